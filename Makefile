@@ -1,0 +1,35 @@
+# Each target sets up .venv first, from the versions pinned in requirements.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: demo test bench install
+
+demo: $(READY)
+	$(BIN)/briskrl train PongDeterministic-v4 --target 19.7 --out $(DEMO_OUT)
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+# ONLY="pong cartpole" picks benchmarks by name.
+bench: $(READY) .venv-peers/ready
+	$(BIN)/python -m benchmarks $(ONLY)
+
+install: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "briskrl needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+.venv-peers/ready: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -r $<
+	touch $@

@@ -1,0 +1,107 @@
+"""briskrl: deep reinforcement learning in the least wall-clock time.
+
+The names here are the whole public interface. Heavy libraries load when a function is called.
+"""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from briskrl.core.errors import InputError, RunError
+from briskrl.core.results import Progress, Run
+
+if TYPE_CHECKING:
+    from briskrl.training.policy import Policy
+
+__all__ = ["InputError", "Policy", "Progress", "Run", "RunError", "load", "train"]
+
+
+def train(
+    env: str | Callable[..., Any] | None = None,
+    *,
+    algo: str | None = None,
+    preset: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    steps: int | None = None,
+    seconds: float | None = None,
+    target: float | None = None,
+    seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    encoder: Callable[..., Any] | None = None,
+    callback: Callable[[Progress], bool | None] | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Trains a policy, and writes a run folder.
+
+    Args:
+        env: A Gymnasium id, "file.py:Name", "module:name", or a class or function that makes one.
+        algo: "ppo" (the default) or "a2c".
+        preset: "fast" (the default), "paper" or "sb3".
+        config: A TOML or JoyRL YAML file. It overrides the preset, and arguments override it.
+        settings: Any other settings by name, as `--set` takes them.
+        steps: Stop after this many steps. It is also the horizon of the schedules.
+        seconds: Stop after this long.
+        target: Stop when the last 16 training episodes average this raw score.
+        seed: 0 by default.
+        out: The run folder; runs/<env>-<algo>-<seed> by default.
+        env_args: Arguments for the environment's constructor.
+        device: "auto" (the default), "cpu" or "cuda".
+        encoder: Given the shape of each input, returns a torch module that maps them to features.
+        callback: Called after each rollout. Returning False stops the run.
+        quiet: Print nothing.
+
+    Raises:
+        InputError: The request can't work. Nothing has been written.
+        RunError: The environment broke, or training diverged.
+    """
+    started = time.perf_counter()
+    from briskrl.commands.train import train as run
+    from briskrl.settings.layers import Layer
+
+    named: dict[str, Any] = {
+        "env": env,
+        "algo": algo,
+        "preset": preset,
+        "seed": seed,
+        "device": device,
+    }
+    named |= {"steps": steps, "seconds": seconds, "target": target}
+    values = dict(settings or {}) | {
+        key: value for key, value in named.items() if value is not None
+    }
+    flags = Layer(values, env_args=dict(env_args or {}))
+    return run(flags, config, out, encoder, callback, quiet, started)
+
+
+def load(
+    run: str | os.PathLike[str],
+    *,
+    checkpoint: str = "best",
+    encoder: Callable[..., Any] | None = None,
+) -> "Policy":
+    """Loads a run's policy, with its preprocessing and normalisers.
+
+    Args:
+        run: The run folder.
+        checkpoint: "best" or "latest".
+        encoder: The custom encoder that the run was trained with, if it had one.
+    """
+    from briskrl.build.saved import read_player
+    from briskrl.envs.codecs import Codec
+    from briskrl.runs.folder import RunFolder
+    from briskrl.training.policy import Policy
+
+    player, interface = read_player(RunFolder(run).checkpoint(checkpoint), encoder)
+    return Policy(player, Codec(interface))
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Policy":
+        from briskrl.training.policy import Policy
+
+        return Policy
+    raise AttributeError(f"module 'briskrl' has no attribute {name!r}")

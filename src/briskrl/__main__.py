@@ -1,0 +1,3 @@
+from briskrl.cli.main import main
+
+main()

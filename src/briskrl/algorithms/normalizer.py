@@ -1,0 +1,81 @@
+"""Running statistics of observations and returns, from which a policy's scaling is set."""
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Doubles, Ints, State
+from briskrl.core.rollout import Rollout
+from briskrl.core.scaling import Scaling
+from briskrl.core.specs import ModelSpec
+from briskrl.kernels.inputs import add_moments
+
+_LIMIT = 10.0  # deviations
+_LEAST_RETURN_DEVIATION = 1e-4
+
+
+class Moments:
+    def __init__(self, size: int) -> None:
+        self.count = 0
+        self._moments: Doubles = np.zeros((2, size))
+
+    @property
+    def mean(self) -> Doubles:
+        return self._moments[0, :]
+
+    @property
+    def variance(self) -> Doubles:
+        return self._moments[1, :] / max(self.count, 1)
+
+    def add(self, samples: Array, picks: Ints) -> None:
+        add_moments(samples, picks, self.count, self._moments)
+        self.count += len(picks)
+
+    def state(self) -> State:
+        return {"count": self.count, "moments": self._moments}
+
+    def restore(self, state: State) -> None:
+        self.count = state["count"]
+        self._moments[:] = state["moments"]
+
+
+class Normalizer:
+    def __init__(self, spec: ModelSpec, scaling: Scaling) -> None:
+        self.scaling = scaling
+        self._parts = spec.parts
+        self._observations = [Moments(part.size - part.one_hot) for part in spec.parts]
+        self._returns = Moments(1)
+
+    @property
+    def needs_observations(self) -> bool:
+        return any(len(moments.mean) and not moments.count for moments in self._observations)
+
+    def add_observations(self, rollout: Rollout, cells: Ints) -> None:
+        for index, part in enumerate(self._parts):
+            moments = self._observations[index]
+            stored = rollout.observations[index][rollout.history :]
+            moments.add(stored.reshape(-1, part.size), cells)
+            variance = moments.variance
+            if part.is_image:
+                # A rarely lit pixel, as on a ball's path, stands out, but not without bound.
+                variance += variance.mean()
+            # What has never varied is left unscaled: it says nothing about its own scale.
+            deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
+            shift, scale, limit = self.scaling.parts[index][:, : len(variance)]
+            shift[:], scale[:], limit[:] = moments.mean, 1 / deviation, _LIMIT
+
+    def add_returns(self, returns: Array, cells: Ints) -> None:
+        self._returns.add(returns.reshape(-1, 1), cells)
+        deviation = max(np.sqrt(self._returns.variance[0]), _LEAST_RETURN_DEVIATION)
+        self.scaling.value[:] = self._returns.mean[0], deviation
+
+    def state(self) -> State:
+        return {
+            "scaling": self.scaling.vector,
+            "observations": [moments.state() for moments in self._observations],
+            "returns": self._returns.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        self.scaling.vector[:] = state["scaling"]
+        for moments, saved in zip(self._observations, state["observations"], strict=True):
+            moments.restore(saved)
+        self._returns.restore(state["returns"])

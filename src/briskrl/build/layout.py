@@ -1,0 +1,140 @@
+"""Picks the engine, the device and the number of processes. None changes a learning setting."""
+
+import math
+from dataclasses import dataclass, field
+from importlib import metadata
+
+from briskrl.core.errors import InputError
+from briskrl.core.specs import ModelSpec
+from briskrl.envs.probe import StepCost
+from briskrl.nets import flat
+from briskrl.settings.schema import Settings
+
+_LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads or a GPU win
+_MOST_WAITING_ACTORS = 32
+# Rough costs in seconds. They only rank layouts, and near a tie either choice will do.
+_START = {"compiled": 1.0, "torch": 3.0}  # of a worker process
+_ORDER = 300e-6  # for the main process to send one worker its order and take the result
+_DECISION = 4e-6  # for one environment's action, besides the arithmetic
+_WEIGHT = 1e-10  # for one weight's share of that arithmetic
+_CONVOLUTIONAL_DECISION = 30e-6
+
+
+@dataclass
+class Layout:
+    cores: int
+    engine: str = "compiled"
+    device: str = "cpu"
+    workers: int = 0
+    threads: int = 1
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def choose(self, name: str, value: object, reason: str) -> None:
+        setattr(self, name, value)
+        self.reasons[name] = reason
+
+
+def can_compile(spec: ModelSpec) -> bool:
+    return spec.network == "mlp" and not spec.memory
+
+
+def has_cuda() -> bool:
+    # A CPU-only build says so in its version, which spares importing it to ask.
+    if metadata.version("torch").endswith("+cpu"):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def plan(
+    settings: Settings, spec: ModelSpec, cost: StepCost, cores: int, unsendable: str | None
+) -> Layout:
+    """`unsendable` is why the environment can't be sent to another process, if it can't."""
+    asked, layout = settings.layout, Layout(cores)
+    weights = flat.towers(spec)[2] if spec.network == "mlp" else None
+    is_small = weights is not None and weights <= _LARGEST_COMPILED
+    size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"
+
+    if asked.engine == "compiled" and not can_compile(spec):
+        raise InputError("engine=compiled runs only network=mlp without memory. Use engine=torch.")
+    if asked.engine == "compiled" and asked.device == "cuda":
+        raise InputError("engine=compiled runs only on the CPU. Use engine=torch with CUDA.")
+    if asked.engine != "auto":
+        layout.choose("engine", asked.engine, "as asked")
+    elif asked.device == "cuda":
+        layout.choose("engine", "torch", "CUDA needs it")
+    elif can_compile(spec) and is_small:
+        layout.choose("engine", "compiled", f"{size} is fastest without a framework")
+    else:
+        layout.choose("engine", "torch", f"for {'memory' if spec.memory else size}")
+
+    if asked.device != "auto":
+        layout.choose("device", asked.device, "as asked")
+    elif is_small or layout.engine == "compiled":
+        layout.choose("device", "cpu", "a GPU would only slow so small a network")
+    elif has_cuda():
+        layout.choose("device", "cuda", "a GPU is there, and the network is large enough")
+    else:
+        layout.choose("device", "cpu", "no GPU found")
+
+    if layout.engine == "compiled":
+        layout.choose("threads", 1, "the compiled engine uses one")
+    elif asked.threads != "auto":
+        limited = f"only {cores} usable cores" if asked.threads > cores else "as asked"
+        layout.choose("threads", min(asked.threads, cores), limited)
+    elif is_small:
+        layout.choose("threads", 1, "more would only slow so small a network")
+    else:
+        layout.choose("threads", cores, "all usable cores learn, while the actors rest")
+
+    decision = _DECISION + weights * _WEIGHT if weights else _CONVOLUTIONAL_DECISION
+    _plan_workers(
+        layout, settings, StepCost(cost.seconds + decision, cost.busy + decision), unsendable
+    )
+    if asked.workers == "auto":
+        waits = ", mostly waiting" if cost.busy < cost.seconds / 2 else ""
+        layout.reasons["workers"] += f"; a step takes {cost.seconds * 1e6:,.0f} us{waits}"
+    return layout
+
+
+def _plan_workers(
+    layout: Layout, settings: Settings, cost: StepCost, unsendable: str | None
+) -> None:
+    asked, envs, cores = settings.layout.workers, settings.run.num_envs, layout.cores
+    if asked != "auto":
+        if asked and unsendable:
+            raise InputError(f"workers={asked} can't be used: {unsendable}. Set workers=0.")
+        limited = f"num_envs is {envs}, and this process acts too" if asked >= envs else "as asked"
+        layout.choose("workers", min(asked, envs - 1), limited)
+        return
+    if unsendable:
+        layout.choose("workers", 0, f"inline, since {unsendable}")
+        return
+
+    limits = settings.limits
+    steps = float(limits.steps or settings.run.horizon)
+    if limits.seconds and not limits.steps:
+        steps = limits.seconds / cost.seconds
+
+    def seconds(actors: int) -> float:
+        stepping = max(
+            cost.seconds * math.ceil(envs / actors) / envs, cost.busy / min(actors, cores)
+        )
+        ordering = (actors - 1) * _ORDER / (envs * settings.run.rollout_length)
+        starting = _START[layout.engine] * math.ceil((actors - 1) / cores)
+        return steps * (stepping + ordering) + starting
+
+    # More processes than cores are for an environment that waits, and only as many as it leaves room for.
+    most = max(cores, min(int(cores * cost.seconds / cost.busy), _MOST_WAITING_ACTORS))
+    actors = min(
+        range(1, min(most if cost.busy < cost.seconds / 2 else cores, envs) + 1), key=seconds
+    )
+    if actors > 1:
+        layout.choose(
+            "workers", actors - 1, f"{envs} environments over {actors} processes, this one included"
+        )
+    elif min(envs, most) == 1:
+        layout.choose("workers", 0, f"inline, with one {'environment' if envs == 1 else 'core'}")
+    else:
+        layout.choose("workers", 0, "inline, since a worker would cost more than it saves")

@@ -1,0 +1,75 @@
+"""The command line's grammar. It imports nothing heavy, so `--help` is instant."""
+
+import argparse
+from typing import Any, NoReturn
+
+from briskrl.core.errors import InputError, unknown
+
+_ENV = "a Gymnasium id, file.py:Name or module:name"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
+        parsed, extra = super().parse_known_args(*args, **kwargs)
+        for word in extra:
+            if word.startswith("--"):
+                raise unknown("flag", word.partition("=")[0], self._option_string_actions)
+        return parsed, extra
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} should be KEY=VALUE")
+    return key.strip(), value
+
+
+def build() -> argparse.ArgumentParser:
+    parser = _Parser(prog="briskrl", description="Deep reinforcement learning, briskly.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, about: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+
+    pairs: dict[str, Any] = {
+        "action": "append",
+        "type": _pair,
+        "default": [],
+        "metavar": "KEY=VALUE",
+    }
+    train = command("train", "Train a policy. It stops at whichever limit comes first.")
+    add = train.add_argument
+    add("env", nargs="?", metavar="ENV", help=_ENV)
+    add("--algo", metavar="NAME", help="ppo (default) or a2c")
+    add("--preset", metavar="NAME", help="fast (default), paper or sb3")
+    add("--config", metavar="FILE", help="TOML, or JoyRL's YAML; flags override it")
+    add("--set", **pairs, help="change a setting; a run prints them all as it starts")
+    add("--steps", metavar="N", help="stop after N steps; schedules stretch to fit")
+    add("--seconds", metavar="S", help="stop after S seconds")
+    add("--target", metavar="SCORE", help="stop when the last 16 episodes average SCORE")
+    add("--seed", metavar="N", help="default: 0")
+    add("--out", metavar="DIR", help="default: runs/<env>-<algo>-<seed>")
+    add("--device", metavar="NAME", help="auto (default), cpu or cuda")
+
+    evaluate = command("eval", "Score a saved policy.")
+    add = evaluate.add_argument
+    add("run", metavar="RUN", help="a run folder")
+    add("--episodes", metavar="N", default="10", help="default: 10")
+    add("--env", metavar="ENV", help=f"{_ENV}; default: the id that the run was trained on")
+    add("--checkpoint", metavar="NAME", default="best", help="best (default) or latest")
+    add("--sample", action="store_true", help="sample actions; default: greedy")
+    add("--seed", metavar="N", help="default: the run's")
+    add("--json", action="store_true", help="print one JSON object")
+
+    check = command("check", "Look for what would stop an environment from training.")
+    check.add_argument("env", metavar="ENV", help=_ENV)
+
+    for each in (train, evaluate, check):
+        each.add_argument("--env-arg", **pairs, help="pass an argument to the environment")
+    for each in (train, evaluate):
+        each.add_argument("--encoder", metavar="FILE.py:NAME", help="a custom torch encoder")
+    return parser

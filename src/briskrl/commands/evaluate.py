@@ -1,0 +1,125 @@
+"""Scoring a saved run."""
+
+import shlex
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from statistics import pstdev
+from time import perf_counter
+from typing import Any
+
+from briskrl.build.assembly import one_thread
+from briskrl.build.layout import can_compile
+from briskrl.build.model import EncoderFactory
+from briskrl.build.saved import read_player
+from briskrl.core.errors import InputError
+from briskrl.core.results import Run
+from briskrl.envs import sources
+from briskrl.envs.task import Sample
+from briskrl.runs.folder import RunFolder
+from briskrl.settings import files
+from briskrl.settings.layers import Test
+from briskrl.settings.resolve import Request
+from briskrl.training import display
+from briskrl.training.evaluation import Evaluator
+
+
+def evaluate(
+    folder: RunFolder,
+    episodes: int,
+    *,
+    env: sources.EnvLike | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    changes: Mapping[str, Any] | None = None,
+    encoder: EncoderFactory | None = None,
+    checkpoint: str = "best",
+    greedy: bool = True,
+) -> dict[str, Any]:
+    """`changes` are checked settings that replace the run's own."""
+    path = folder.checkpoint(checkpoint)
+    request = Request([files.read(folder.config).layer])
+    request.values |= changes or {}
+    trained_on = str(request.env)
+    is_code = sources.names_code(trained_on)
+    if env is None and is_code:
+        name = "file.py:Name" if sources.is_from_python(trained_on) else trained_on
+        command = shlex.join(["briskrl", "eval", str(folder.path), "--env", name])
+        raise InputError(f"a run folder never makes code run by itself. Name it: {command}")
+    # Arguments meant for one registered id would be wrong for another.
+    keeps_arguments = is_code or env in (None, trained_on)
+    arguments = (request.env_args if keeps_arguments else {}) | dict(env_args or {})
+    files.require_saved(arguments)
+
+    player, interface = read_player(path, encoder)
+    with closing(Sample(env or trained_on, arguments)) as sample:
+        task = None
+        if sample.is_atari == ("screen" in request.values):
+            settings = request.resolve(sample.name, sample.traits)
+            task = sample.task(settings.env, settings.atari)
+        if task is None or task.interface != interface:
+            raise InputError(
+                f"{sample.name} has other spaces than {trained_on}, which the run knows."
+            )
+        evaluator = Evaluator(
+            task.make(sample.env), player, settings.env, task.reward_threshold, settings.run.seed
+        )
+        with one_thread("compiled" if can_compile(player.decider.spec) else "torch"):
+            result = evaluator.play(episodes, settings.evaluation.eval_max_steps, greedy)
+    return result.as_json() | {
+        "env": task.name,
+        "checkpoint": checkpoint,
+        "protocol": task.protocol(),
+    }
+
+
+def describe(result: dict[str, Any]) -> str:
+    scores = result["scores"]
+    lines = [f"Atari protocol: {display.pairs(result['protocol'])}"] if result["protocol"] else []
+    for number, episode in enumerate(
+        zip(scores, result["lengths"], result["capped"], strict=True), 1
+    ):
+        score, length, capped = episode
+        note = " (capped by eval_max_steps)" if capped else ""
+        lines.append(f"Episode {number}: score {score:g}, {length} steps{note}")
+    success = (
+        "" if result["success_rate"] is None else f" Success rate {result['success_rate']:.0%}."
+    )
+    lines.append(
+        f"Mean {result['mean']:.2f}, deviation {pstdev(scores):.2f}, over {len(scores)} episodes of "
+        f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint.{success}"
+    )
+    return "\n".join(lines)
+
+
+def run_test(
+    test: Test,
+    request: Request,
+    usual: RunFolder,
+    encoder: EncoderFactory | None,
+    output: display.Display,
+) -> Run:
+    """A config file's test mode. `usual` is where its train mode would have written."""
+    started = perf_counter()
+    named = (
+        [RunFolder(Path(parent, test.run)) for parent in ("", "tasks", "runs")] if test.run else []
+    )
+    folder = next((f for f in (*named, usual) if f.config.is_file()), None)
+    if folder is None:
+        places = ", ".join(str(f.path) for f in (*named, usual))
+        raise InputError(
+            f"mode is test, but there is no run to load (load_path). Looked in: {places}."
+        )
+    missed = f"There is no run at load_path, {test.run}. " if named and folder is usual else ""
+    output.say(f"{missed}Testing the run in {folder.path}")
+    changes = {key: request.values[key] for key in ("seed", "max_episode_steps")}
+    result = evaluate(
+        folder,
+        test.episodes,
+        env=request.env,
+        env_args=request.env_args,
+        changes=changes,
+        encoder=encoder,
+    )
+    output.say(describe(result))
+    totals = {"steps": sum(result["lengths"]), "seconds": perf_counter() - started}
+    return Run(folder.path, result | totals | {"stopped_by": "episodes"})

@@ -1,0 +1,75 @@
+"""Everything that can be checked or chosen before a run writes anything."""
+
+import os
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from briskrl.build import layout, model
+from briskrl.build.assembly import Recipe
+from briskrl.core.errors import InputError
+from briskrl.core.protocols import Environment
+from briskrl.envs import probe
+from briskrl.envs.task import Sample
+from briskrl.pools.cores import usable_cores
+from briskrl.runs.folder import RunFolder, default_path
+from briskrl.settings import files
+from briskrl.settings.resolve import Request
+from briskrl.training import display
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    layout: layout.Layout
+    folder: RunFolder
+    env: Environment  # the one that was measured, which goes on to serve evaluation
+
+    def describe(self) -> str:
+        settings, task = self.recipe.settings, self.recipe.task
+        lines = ["Settings", display.table(settings.flat())]
+        if settings.env_args:
+            lines.append(f"Environment arguments: {display.pairs(settings.env_args):.300}")
+        if protocol := task.protocol():
+            if "Deterministic" in task.name or "-ram" in task.name:
+                lines.append(f"ale-py no longer registers {task.name}; it is played as it was:")
+            elif "NoFrameskip" in task.name:
+                lines.append(
+                    f"{task.name} leaves frame skipping to the trainer, which does it once:"
+                )
+            lines.append(f"Atari protocol: {display.pairs(protocol)}")
+        for leaf in task.interface.leaves:
+            if leaf.kind == "image" and len(leaf.shape) == 3:
+                read, other = ("last", "first") if leaf.channels_last else ("first", "last")
+                lines.append(
+                    f"Reading {leaf.name} {leaf.shape} as an image with channels {read}. "
+                    f"If that is wrong, set channels={other}."
+                )
+        lines.append(f"Layout, on {self.layout.cores} usable cores")
+        lines.append(f"  network: {self.recipe.spec.network}")
+        for name, reason in self.layout.reasons.items():
+            lines.append(f"  {name}: {getattr(self.layout, name)} ({reason})")
+        return "\n".join(lines)
+
+
+def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) -> RunFolder:
+    default = default_path(name, request.algo, request.values.get("seed", 0))
+    return RunFolder(default if out is None else out)
+
+
+def prepare(
+    request: Request, folder: RunFolder, encoder: model.EncoderFactory | None, stack: ExitStack
+) -> Plan:
+    files.require_saved(request.env_args)
+    if request.values.get("device") == "cuda" and not layout.has_cuda():
+        raise InputError("device is cuda, but PyTorch finds no GPU here. Choose from: auto, cpu.")
+    sample = stack.enter_context(closing(Sample(request.env, request.env_args)))
+    settings = request.resolve(sample.name, sample.traits)
+    task = sample.task(settings.env, settings.atari)
+    settings, spec = model.describe(settings, task.interface, encoder is not None)
+    folder.require_unused()
+
+    env = task.make(sample.env)
+    cost = probe.measure(env, spec, task.name)
+    recipe = Recipe(task, spec, settings, encoder)
+    chosen = layout.plan(settings, spec, cost, usable_cores(), recipe.why_unsendable())
+    return Plan(recipe, chosen, folder, env)

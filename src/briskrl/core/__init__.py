@@ -1,0 +1,1 @@
+"""What every other part agrees on: the rollout record, specs, protocols, seeds and errors."""

@@ -1,0 +1,24 @@
+"""Names for the array types that pass between parts."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+Arrays = dict[str, Array]
+Shapes = dict[str, tuple[tuple[int, ...], str]]
+"""The shape and dtype of each named array: enough for a pool to allocate them."""
+
+State = dict[str, Any]
+"""A tree of dicts and lists whose leaves are arrays and JSON scalars."""
+
+
+def allocate(shapes: Shapes) -> Arrays:
+    return {name: np.zeros(shape, dtype) for name, (shape, dtype) in shapes.items()}

@@ -1,0 +1,65 @@
+"""What an algorithm and an engine hand to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from briskrl.core.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ENGINE_SIGNALS = (
+    "Loss",
+    "Policy Loss",
+    "Value Loss",
+    "Entropy",
+    "KL Divergence",
+    "Grads (unclipped)",
+)
+"""What an engine reports for each update, under Intel Coach's names."""
+
+
+class Minibatch(NamedTuple):
+    cells: Ints  # row * width + column, in a rollout
+    lengths: Ints | None = None  # with memory: `cells` is runs of steps, this long, end to end
+
+
+class Targets(NamedTuple):
+    """Both are laid out like the rollout. `value` is in the network's own units."""
+
+    advantage: Floats
+    value: Floats
+
+
+class Terms(NamedTuple):
+    """The numbers in a policy-gradient loss. The compiled engine's gradient reads only these."""
+
+    ratio: bool  # weigh advantages by the probability ratio (PPO), or by the log-probability
+    clip: float
+    kl_weight: float
+    entropy_weight: float
+    value_weight: float
+    normalize_advantages: bool
+
+
+class Batch(NamedTuple):
+    """One number a step: what the network says now, and what it is measured against."""
+
+    log_prob: Tensor
+    entropy: Tensor
+    kl: Tensor  # KL(policy that acted || policy now)
+    value: Tensor
+    old_log_prob: Tensor
+    advantage: Tensor
+    value_target: Tensor
+
+
+class Losses(NamedTuple):
+    total: Tensor
+    policy: Tensor
+    value: Tensor
+
+
+Loss = Callable[[Batch, Terms], Losses]

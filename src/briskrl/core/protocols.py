@@ -1,0 +1,97 @@
+"""The seams between parts. Only `briskrl.build` knows which class stands behind each."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from briskrl.core.arrays import Arrays, Doubles, Floats, Shapes, State
+from briskrl.core.learning import Loss, Minibatch, Targets, Terms
+from briskrl.core.rollout import Rollout
+
+
+class Stateful(Protocol):
+    def state(self) -> State:
+        """All that `restore` needs. Its arrays may be live ones: save them before going on."""
+
+    def restore(self, state: State) -> None: ...
+
+
+class Environment(Stateful, Protocol):
+    def seed(self, seed: int) -> None:
+        """Restarts the stream from which the coming episodes draw their chance."""
+
+    def reset(self) -> None: ...
+
+    def step(self, action: list[float]) -> tuple[float, bool, bool]:
+        """Returns the raw reward, `terminal` and `last`."""
+
+    def show(self, rollout: Rollout, row: int, column: int) -> None:
+        """Writes the current observation and legal-action mask."""
+
+    def report(self) -> dict[str, float]:
+        """The last value of each number that this episode's `info` has held."""
+
+    def close(self) -> None: ...
+
+
+class Network(Protocol):
+    weights: Floats  # flat, and the only copy: writing to it changes the network
+
+    def forward(
+        self, inputs: Floats, head: Floats, value: Floats, memory: Floats, next_memory: Floats
+    ) -> None:
+        """Fills `head` (raw logits, or means and log deviations), `value` and `next_memory`."""
+
+
+class Engine(Stateful, Protocol):
+    """A network under training, with its optimiser."""
+
+    def weights(self) -> Floats: ...
+
+    def fit(
+        self,
+        rollout: Rollout,
+        targets: Targets,
+        minibatches: Sequence[Minibatch],
+        loss: Loss,
+        terms: Terms,
+        rate: float,
+    ) -> Doubles:
+        """Makes one update for each minibatch, and returns a row of ENGINE_SIGNALS for each."""
+
+    def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
+        """The mean KL divergence from the policy that acted to the current one."""
+
+
+class Algorithm(Stateful, Protocol):
+    signals: tuple[str, ...]
+    group: int  # actors that report before any of them gets a new order; 0 is all
+    depth: int  # orders that an actor may hold
+
+    def learn(self, rollout: Rollout, steps: int) -> Doubles:
+        """Returns a row of `signals` for each update made. `steps` came before this rollout."""
+
+    def parameters(self) -> Arrays:
+        """What an actor needs to act as the policy now would."""
+
+
+class Worker(Stateful, Protocol):
+    """What a pool runs: something that fills arrays on an order."""
+
+    def shapes(self) -> Shapes: ...
+
+    def work(self, arrays: Arrays) -> Any:
+        """Returns a small report."""
+
+    def close(self) -> None: ...
+
+
+class Pool(Stateful, Protocol):
+    size: int
+
+    def order(self, worker: int, inputs: Arrays) -> None:
+        """Copies `inputs` into the worker's next free slot, and asks it to work on that slot."""
+
+    def next(self) -> tuple[int, Arrays, Any]:
+        """Waits for an order to be done: the worker, its slot and its report."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,94 @@
+"""The one record that actors fill and learners read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Arrays, Bools, Floats, Ints, Shapes, allocate
+from briskrl.core.specs import ModelSpec
+
+
+class Episode(NamedTuple):
+    row: int  # where it ended
+    env: int
+    length: int
+    score: float  # raw, and for the whole game
+    shaped: float  # after reward scaling and clipping
+    info: dict[str, float]
+
+
+class Rollout:
+    """Time-major arrays, `length + 1` rows by `width` environments.
+
+    Row t holds what an environment showed, and what the policy did about it. The last row only
+    bootstraps, and becomes row 0 of the next rollout.
+
+    An episode's final observation has a row of its own, marked `last`, whose action is never
+    taken. A time limit is `last` alone, a real ending is `terminal` too, and a lost life is
+    `terminal` alone.
+
+    Each observation is stored once. The observation arrays start with `history` extra rows, from
+    which the stacks of the first rows are built.
+    """
+
+    def __init__(self, spec: ModelSpec, arrays: Arrays) -> None:
+        self.arrays = {name: arrays[name] for name in self.shapes(spec, 0, 0)}
+        self.observations: list[Array] = [arrays[f"part{i}"] for i in range(len(spec.parts))]
+        self.mask: Bools = arrays["mask"]
+        self.reward: Floats = arrays["reward"]  # received on the way into this row
+        self.age: Ints = arrays["age"]  # steps since the episode began: 0 marks its first row
+        self.last: Bools = arrays["last"]
+        self.terminal: Bools = arrays["terminal"]
+        self.memory: Floats = arrays["memory"]  # the recurrent state before this row is seen
+        self.action: Floats = arrays["action"]  # indices too, which float32 holds exactly
+        self.log_prob: Floats = arrays["log_prob"]
+        self.head: Floats = arrays["head"]
+        self.value: Floats = arrays["value"]
+
+        self.history = spec.stack - 1
+        self.length = self.age.shape[0] - 1
+        self.width = self.age.shape[1]
+        self.version = 0  # of the weights that acted
+        self.episodes: list[Episode] = []
+
+    @staticmethod
+    def shapes(spec: ModelSpec, length: int, width: int) -> Shapes:
+        grid = (length + 1, width)
+        return {
+            **{
+                f"part{i}": ((length + spec.stack, width, part.size), part.dtype)
+                for i, part in enumerate(spec.parts)
+            },
+            "mask": ((*grid, sum(spec.actions.choices)), "bool"),
+            "reward": (grid, "float32"),
+            "age": (grid, "int64"),
+            "last": (grid, "bool"),
+            "terminal": (grid, "bool"),
+            "memory": ((*grid, 2 * spec.memory), "float32"),
+            "action": ((*grid, spec.actions.size), "float32"),
+            "log_prob": (grid, "float32"),
+            "head": ((*grid, spec.actions.head), "float32"),
+            "value": (grid, "float32"),
+        }
+
+    @classmethod
+    def empty(cls, spec: ModelSpec, length: int, width: int) -> "Rollout":
+        return cls(spec, allocate(cls.shapes(spec, length, width)))
+
+    def steps(self) -> Ints:
+        """The cells (row * width + column) in which an action was taken."""
+        return np.flatnonzero(~self.last[:-1])
+
+    def start_from(self, earlier: "Rollout") -> None:
+        """Makes the last row of `earlier`, with its history, row 0 of this one."""
+        for mine, theirs in zip(self.arrays.values(), earlier.arrays.values(), strict=True):
+            mine[: len(mine) - self.length] = theirs[earlier.length :]
+
+    def join(self, pieces: Sequence["Rollout"]) -> None:
+        """Fills this rollout with `pieces` side by side, as if one actor had collected them."""
+        for name, array in self.arrays.items():
+            np.concatenate([piece.arrays[name] for piece in pieces], axis=1, out=array)
+        self.version = min(piece.version for piece in pieces)
+        ended = (episode for piece in pieces for episode in piece.episodes)
+        self.episodes = sorted(ended, key=lambda episode: (episode.row, episode.env))

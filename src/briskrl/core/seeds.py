@@ -1,0 +1,15 @@
+"""Every random stream of a run is derived from (seed, role, index), so none depends on another."""
+
+import zlib
+
+import numpy as np
+
+
+def generator(seed: int, role: str, index: int = 0) -> np.random.Generator:
+    key = (zlib.crc32(role.encode()), index)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def draw_seed(source: np.random.Generator) -> int:
+    """A seed for other people's code, some of which takes only 31 bits."""
+    return int(source.random() * 2**31)

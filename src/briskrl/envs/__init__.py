@@ -1,0 +1,1 @@
+"""Environments, and the translation between their spaces and a rollout."""

@@ -1,0 +1,102 @@
+"""Any supported action space, as the indices or real numbers that a policy produces."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from msgspec import Struct
+
+from briskrl.core.arrays import Bools
+from briskrl.core.errors import InputError
+from briskrl.core.specs import ActionSpec
+
+MOST_OUTPUTS = 2**20
+_WIDEST_RANGE = 1e9  # wider bounds, such as float32's largest value, stand for "no bound"
+
+
+class ActionSpace(Struct, frozen=True):
+    shape: tuple[int, ...]
+    dtype: str
+    counts: tuple[int, ...] = ()  # Discrete, MultiDiscrete and MultiBinary
+    starts: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()  # Box
+    high: tuple[float, ...] = ()
+
+
+def describe(space: spaces.Space[Any]) -> ActionSpace:
+    def flat(values: Any) -> tuple[Any, ...]:
+        return tuple(np.ravel(values).tolist())
+
+    shape, dtype = tuple(map(int, space.shape or ())), str(space.dtype)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        described = ActionSpace(shape, dtype, flat(counts), flat(space.start))
+    elif isinstance(space, spaces.MultiBinary):
+        described = ActionSpace(shape, dtype, flat(np.full(shape, 2)), flat(np.full(shape, 0)))
+    elif isinstance(space, spaces.Box):
+        low, high = (flat(bound.astype(np.float64)) for bound in (space.low, space.high))
+        described = ActionSpace(shape, dtype, low=low, high=high)
+    else:
+        raise InputError(
+            f"the action space is a {type(space).__name__}, which no algorithm here can act in. "
+            "ppo and a2c take Discrete, MultiDiscrete, MultiBinary and Box."
+        )
+    outputs = sum(described.counts) + len(described.low)
+    if not 0 < outputs <= MOST_OUTPUTS:
+        raise InputError(
+            f"the actions need {outputs:,} outputs. The range is 1 to {MOST_OUTPUTS:,}."
+        )
+    return described
+
+
+class Choices:
+    def __init__(self, space: ActionSpace) -> None:
+        self.spec = ActionSpec(choices=space.counts)
+        self._space = space
+        self._starts = np.array(space.starts, np.int64)
+        self._scalars = []
+        if not space.shape:
+            self._scalars = list((self._starts + np.arange(space.counts[0])).astype(space.dtype))
+
+    def __call__(self, numbers: list[float]) -> Any:
+        if self._scalars:
+            return self._scalars[int(numbers[0])]
+        indices = np.array(numbers, np.int64) + self._starts
+        return indices.astype(self._space.dtype).reshape(self._space.shape)
+
+
+class Bounded:
+    """Maps -1 and 1 to the bounds where both are finite, and clips to whichever are."""
+
+    def __init__(self, space: ActionSpace) -> None:
+        self.spec = ActionSpec(continuous=len(space.low))
+        self._space = space
+        self._low, self._high = np.array(space.low), np.array(space.high)
+        closed = self._high / 2 - self._low / 2 < _WIDEST_RANGE / 2
+        low, high = np.where(closed, self._low, -1.0), np.where(closed, self._high, 1.0)
+        self._radius = (high - low) / 2
+        # A policy starts out around 0, which must be within the bounds for it to explore at all.
+        self._centre = ((high + low) / 2).clip(self._low, self._high)
+        self._is_whole = np.dtype(space.dtype).kind != "f"
+
+    def __call__(self, numbers: list[float]) -> Any:
+        action = np.minimum(
+            np.maximum(self._radius * numbers + self._centre, self._low), self._high
+        )
+        if self._is_whole:
+            action = action.round()
+        return action.astype(self._space.dtype).reshape(self._space.shape)
+
+
+def write_mask(mask: Any, row: Bools) -> None:
+    """Takes one flag for each choice, as one array or as Gymnasium's nested tuples of arrays."""
+    flags = _flatten(mask)
+    if flags.size != row.size:
+        raise InputError(f"the action mask has {flags.size} entries, but should have {row.size}.")
+    row[:] = flags
+
+
+def _flatten(mask: Any) -> Any:
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        return np.concatenate([_flatten(inner) for inner in mask])
+    return np.ravel(mask)

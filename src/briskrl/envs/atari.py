@@ -1,0 +1,133 @@
+"""An Atari game on the bare emulator: faster than its Gymnasium wrapper, and it has snapshots."""
+
+import numpy as np
+from ale_py import Action, ALEInterface, ALEState, LoggerMode, roms
+from msgspec import Struct
+
+from briskrl.core.arrays import State
+from briskrl.core.errors import InputError
+from briskrl.core.rollout import Rollout
+from briskrl.envs.atari_ids import Game
+from briskrl.envs.codecs import Screen, Screens
+from briskrl.kernels import frames
+
+
+class Rules(Struct, frozen=True):
+    """What the trainer adds to the game."""
+
+    max_pool: bool
+    noop_max: int
+    life_loss_terminal: bool
+
+
+def load(game: Game) -> ALEInterface:
+    """The emulator is left deterministic and unskipped: AtariEnvironment adds chance and skipping.
+
+    ALE's own sticky actions would not survive a snapshot, which leaves out the action held.
+    """
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    ale = ALEInterface()
+    ale.setFloat("repeat_action_probability", 0.0)
+    ale.setInt("max_num_frames_per_episode", game.max_num_frames_per_episode or 0)
+    ale.loadROM(str(roms.get_rom_path(game.game)))
+    for name, value, available, select in (
+        ("mode", game.mode, ale.getAvailableModes(), ale.setMode),
+        ("difficulty", game.difficulty, ale.getAvailableDifficulties(), ale.setDifficulty),
+    ):
+        if value is not None:
+            if value not in available:
+                raise InputError(f"{game.game} has no {name} {value}. Choose from: {available}.")
+            select(value)
+    return ale
+
+
+def action_set(ale: ALEInterface, game: Game) -> list[Action]:
+    return ale.getLegalActionSet() if game.full_action_space else ale.getMinimalActionSet()
+
+
+class AtariEnvironment:
+    def __init__(self, ale: ALEInterface, game: Game, rules: Rules, screen: Screen | None) -> None:
+        """Without a `screen`, the observation is the console's RAM."""
+        self._ale = ale
+        self._game = game
+        self._rules = rules
+        self._actions = action_set(ale, game)
+        self._chance = np.random.default_rng(0)
+        self._held = 0  # the action in force
+        self._lives = 0
+
+        self._screens = Screens(screen) if screen else None
+        self._colours = np.zeros(ale.getScreenDims(), np.uint8)
+        self._palette = np.full(256, frames.UNSEEN, np.uint16)
+        self._rgb, self._previous_rgb = np.zeros((2, *self._colours.shape, 3), np.uint8)
+        self._is_pooled = False
+
+    def seed(self, seed: int) -> None:
+        self._chance = np.random.default_rng(seed)
+
+    def reset(self) -> None:
+        ale = self._ale
+        ale.reset_game()
+        self._held, self._is_pooled = 0, False
+        if self._rules.noop_max:
+            for _ in range(self._chance.integers(1, self._rules.noop_max + 1)):
+                ale.act(Action.NOOP)
+                if ale.game_over():
+                    ale.reset_game()
+        self._lives = ale.lives()
+
+    def step(self, action: list[float]) -> tuple[float, bool, bool]:
+        ale, skip, sticky = self._ale, self._game.frameskip, self._game.repeat_action_probability
+        reward, self._is_pooled = 0, False
+        for left in range(skip if isinstance(skip, int) else self._chance.integers(*skip), 0, -1):
+            if left == 1 and self._rules.max_pool:
+                ale.getScreenRGB(self._previous_rgb)
+                self._is_pooled = True
+            if not sticky or self._chance.random() >= sticky:
+                self._held = int(action[0])
+            reward += ale.act(self._actions[self._held])
+
+        lives, before = ale.lives(), self._lives
+        self._lives = lives
+        lost_life = self._rules.life_loss_terminal and lives < before
+        return reward, lost_life or ale.game_over(with_truncation=False), ale.game_over()
+
+    def show(self, rollout: Rollout, row: int, column: int) -> None:
+        stored, screens = rollout.observations[0][rollout.history + row, column], self._screens
+        if screens is None:
+            self._ale.getRAM(stored)
+            return
+        grey = screens.grey.ravel()
+        if self._is_pooled:
+            self._ale.getScreenRGB(self._rgb)
+            frames.rgb_to_grey(
+                np.maximum(self._rgb, self._previous_rgb, out=self._rgb).ravel(), grey
+            )
+        else:
+            # Palette indices are 25 times quicker to read than RGB. ALE's own grey won't do: in
+            # PAL games it isn't the grey of the RGB frame that `policy.act` will be given.
+            self._ale.getScreen(self._colours)
+            if not frames.palette_to_grey(self._colours.ravel(), self._palette, grey):
+                self._ale.getScreenRGB(self._rgb)
+                frames.rgb_to_grey(self._rgb.ravel(), grey)
+                self._palette[self._colours.ravel()] = grey
+        screens.shrink(stored)
+
+    def report(self) -> dict[str, float]:
+        return {}
+
+    def close(self) -> None:
+        pass
+
+    def state(self) -> State:
+        return {
+            "console": np.frombuffer(self._ale.cloneState(include_rng=True).serialize(), np.uint8),
+            "chance": self._chance.bit_generator.state,
+            "held": self._held,
+            "lives": self._lives,
+        }
+
+    def restore(self, state: State) -> None:
+        self._ale.restoreState(ALEState(state["console"].tobytes()))
+        self._chance.bit_generator.state = state["chance"]
+        self._held, self._lives = state["held"], state["lives"]

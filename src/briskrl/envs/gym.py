@@ -1,0 +1,118 @@
+"""A Gymnasium environment, as an actor drives it."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from briskrl.core.arrays import State
+from briskrl.core.errors import RunError
+from briskrl.core.rollout import Rollout
+from briskrl.core.seeds import draw_seed
+from briskrl.envs.actions import write_mask
+from briskrl.envs.codecs import Codec, Interface
+
+_LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
+_MOST_INFO_NESTING = 4
+
+
+def mask_finder(env: gymnasium.Env[Any, Any], codec: Codec) -> Callable[[Any, Any], Any]:
+    """Returns a function from an observation and its info to the legal-action mask, or None."""
+    if not codec.actions.choices:
+        return lambda observation, info: None
+    if codec.has_mask:
+        return lambda observation, info: observation["action_mask"]
+    if env.has_wrapper_attr("action_masks"):
+        method = env.get_wrapper_attr("action_masks")
+        return lambda observation, info: method()
+    return lambda observation, info: info.get("action_mask") if info else None
+
+
+class GymEnvironment:
+    """Every episode has a seed of its own, so its seed and actions are enough to restore it."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], interface: Interface) -> None:
+        self._env = env
+        self._codec = Codec(interface)
+        self._write, self._decode = self._codec.write, self._codec.action
+        self._seeds = np.random.default_rng(0)
+        self._episode_seed = 0
+        self._trail: list[float] = []
+        self._observation: Any = None
+        self._info: Any = {}
+        self._seen: dict[Any, Any] = {}
+        self._is_checked = False
+        self._find_mask = mask_finder(env, self._codec)
+
+    def seed(self, seed: int) -> None:
+        self._seeds = np.random.default_rng(seed)
+
+    def reset(self) -> None:
+        self._begin(draw_seed(self._seeds))
+
+    def step(self, action: list[float]) -> tuple[float, bool, bool]:
+        result = self._env.step(self._decode(action))
+        self._observation, reward, terminated, truncated, self._info = result
+        if self._info:
+            self._seen.update(self._info)
+        if len(self._trail) < _LONGEST_TRAIL:
+            self._trail += action
+        # NumPy no longer takes an array of one element for a number.
+        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        if not math.isfinite(reward):
+            raise RunError(f"the reward is {reward}.")
+        return reward, bool(terminated), bool(terminated or truncated)
+
+    def show(self, rollout: Rollout, row: int, column: int) -> None:
+        self._write(self._observation, rollout.observations, rollout.history + row, column)
+        if (mask := self._find_mask(self._observation, self._info)) is not None:
+            write_mask(mask, rollout.mask[row, column])
+
+    def report(self) -> dict[str, float]:
+        return dict(_numbers(self._seen, "", 0)) if self._seen else {}
+
+    def close(self) -> None:
+        self._env.close()
+
+    def state(self) -> State:
+        return {
+            "seeds": self._seeds.bit_generator.state,
+            "episode_seed": self._episode_seed,
+            "actions": np.array(self._trail, np.float32),
+            "checksum": self._checksum(),
+        }
+
+    def restore(self, state: State) -> None:
+        self._seeds.bit_generator.state = state["seeds"]
+        self._begin(state["episode_seed"])
+        for action in state["actions"].reshape(-1, self._codec.actions.size).tolist():
+            self.step(action)
+        if self._checksum() != state["checksum"]:
+            raise RunError("the episode's seed and actions did not lead to the same observation.")
+
+    def _begin(self, seed: int) -> None:
+        self._observation, self._info = self._env.reset(seed=seed)
+        self._episode_seed = seed
+        self._trail.clear()
+        self._seen = dict(self._info or {})
+        if not self._is_checked:
+            self._codec.check(self._observation)
+            self._is_checked = True
+
+    def _checksum(self) -> int:
+        parts = [np.zeros((1, 1, part.size), part.dtype) for part in self._codec.parts]
+        self._write(self._observation, parts, 0, 0)
+        return zlib.crc32(b"".join(part.tobytes() for part in parts))
+
+
+def _numbers(info: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+    for key, value in info.items():
+        if isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            yield f"{prefix}{key}", float(value)
+        elif isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf":
+            yield f"{prefix}{key}", float(value.item())
+        elif isinstance(value, Mapping) and depth < _MOST_INFO_NESTING:
+            yield from _numbers(value, f"{prefix}{key}/", depth + 1)

@@ -1,0 +1,67 @@
+"""A brief look at an environment under random play: does it work, and what does a step cost?"""
+
+import resource
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Bools, Doubles
+from briskrl.core.errors import InputError, raised
+from briskrl.core.protocols import Environment
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ActionSpec, ModelSpec
+
+_SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
+_WARM_UP = 2  # the first reset and step often set things up
+_SLEEPS = 0.05  # a step, above which an environment counts as one that waits
+_OLD_API = ("values to unpack", "cannot unpack", "unexpected keyword argument 'seed'")
+
+
+class StepCost(NamedTuple):
+    seconds: float
+    busy: float  # the part of `seconds` spent on a core, rather than waiting
+
+
+def random_action(spec: ActionSpec, mask: Bools, source: np.random.Generator) -> list[float]:
+    if spec.continuous:
+        return list(source.uniform(-1, 1, spec.continuous))
+    scores = np.split(source.random(len(mask)) + mask, np.cumsum(spec.choices)[:-1])
+    return [float(group.argmax()) for group in scores]
+
+
+def measure(env: Environment, spec: ModelSpec, name: str) -> StepCost:
+    rollout, source = Rollout.empty(spec, 0, 1), np.random.default_rng(0)
+    costs: list[Doubles] = []
+    last, spent = True, 0.0
+    try:
+        while len(costs) < _FEWEST_STEPS or (len(costs) < _MOST_STEPS and spent < _SECONDS):
+            action = random_action(spec.actions, rollout.mask[0, 0], source)
+            rollout.mask[:] = True
+            before = _usage()
+            if last:
+                env.reset()
+            last = not last and env.step(action)[2]
+            env.show(rollout, 0, 0)
+            costs.append(_usage() - before)
+            spent += costs[-1][0] if len(costs) > _WARM_UP else 0.0
+            if spec.actions.choices and not (last or rollout.mask.any()):
+                last = True  # no action is legal: the actor will name this fault
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    except Exception as error:
+        if any(sign in str(error) for sign in _OLD_API):
+            raise InputError(
+                f"{name} seems to follow the old Gym API ({error}). `reset(seed=...)` must return "
+                "(observation, info), and `step` (observation, reward, terminated, truncated, "
+                "info). `briskrl check` lists what to fix."
+            ) from error
+        raise raised(f"{name}, in a trial of random play", error) from error
+    wall, busy, sleeps = np.mean(costs[_WARM_UP:], axis=0).tolist()
+    # Time lost to other programs is no reason to start more processes. Time asleep is.
+    return StepCost(max(wall, busy) if sleeps > _SLEEPS else busy, busy)
+
+
+def _usage() -> Doubles:
+    sleeps = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+    return np.array([time.perf_counter(), time.process_time(), sleeps])

@@ -1,0 +1,161 @@
+"""Finds what the user named: a Gymnasium id, `file.py:Name`, `module:name`, a class or a factory."""
+
+import dataclasses
+import functools
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from briskrl.core.errors import InputError, unknown
+from briskrl.envs import atari_ids
+
+GymEnv = gymnasium.Env[Any, Any]
+Factory = Callable[..., Any]
+EnvLike = str | Factory
+
+_FROM_PYTHON = "python:"
+
+
+def name_of(env: EnvLike) -> str:
+    if isinstance(env, str):
+        return env
+    if isinstance(env, gymnasium.Env) or not callable(env):
+        raise InputError(
+            f"got an object of type {type(env).__name__} for the environment. Pass its id, its class "
+            "or a function that makes one: training needs several."
+        )
+    inner = getattr(env, "func", env)
+    return f"<{_FROM_PYTHON}{getattr(inner, '__name__', type(inner).__name__).strip('<>')}>"
+
+
+def is_from_python(name: str) -> bool:
+    return name.startswith(f"<{_FROM_PYTHON}")
+
+
+def names_code(name: str) -> bool:
+    """Whether opening `name` would import something that it chooses."""
+    return ":" in name.removeprefix("ale_py:")
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Turns an exception in the user's set-up code into one line that says where it was."""
+    try:
+        yield
+    except InputError:
+        raise
+    except gymnasium.error.DependencyNotInstalled as error:
+        advice = "Install briskrl's `box2d` extra." if "box2d" in str(error).lower() else ""
+        raise InputError(f"{what} failed: {error}. {advice}".strip()) from error
+    except Exception as error:
+        raise InputError(f"{what} failed: {explain(error)}") from error
+
+
+def explain(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    says_where = isinstance(error, SyntaxError | ImportError)
+    is_ours = Path(frame.filename).parent == Path(__file__).parent
+    where = "" if says_where or is_ours else f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return f"{type(error).__name__}: {error}{where}"
+
+
+def _import(location: str) -> ModuleType:
+    path = Path(location).expanduser().resolve()
+    is_file = location.endswith(".py")
+    if is_file and not path.is_file():
+        raise InputError(f"there is no file {location}.")
+    # A file may import its neighbours, and a module may be in the current folder.
+    folder = str(path.parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
+    with blaming(f"importing {location}"):
+        return (
+            _import_file(path, path.stat().st_mtime_ns)
+            if is_file
+            else importlib.import_module(location)
+        )
+
+
+@functools.cache
+def _import_file(path: Path, _version: int) -> ModuleType:
+    # The name can't clash with a real module's, whatever the file is called.
+    spec = importlib.util.spec_from_file_location(f"_briskrl_user_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def find(name: str) -> Factory:
+    """The class or function that `file.py:Name` or `module:name` names."""
+    location, _, attribute = name.rpartition(":")
+    if not location:
+        raise InputError(f"{name!r} should be file.py:Name or module:name.")
+    module = _import(location)
+    found = getattr(module, attribute, None)
+    if callable(found):
+        return found  # type: ignore[no-any-return]
+    if attribute in gymnasium.registry:  # Gymnasium's own "module:Id-v0"
+        return _from_registry(gymnasium.registry[attribute])
+    names = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+    raise unknown(f"name in {location}:", attribute, names)
+
+
+def _from_registry(spec: EnvSpec) -> Factory:
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        # A worker has another __main__, so it needs the class itself.
+        creator: Any = load_env_creator(spec.entry_point)
+        spec = dataclasses.replace(spec, entry_point=creator)
+    return functools.partial(gymnasium.make, spec, disable_env_checker=True)
+
+
+def _call_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return find(name)(*args, **kwargs)
+
+
+def by_name(name: str) -> Factory:
+    """Like `find`, but a worker that is sent the result imports the code for itself."""
+    find(name)
+    return functools.partial(_call_named, name)
+
+
+def resolve(env: EnvLike, arguments: dict[str, Any]) -> Factory | atari_ids.Game:
+    """Returns a factory that can be sent to a worker, or else an Atari game."""
+    if not isinstance(env, str):
+        return functools.partial(env, **arguments)
+    if is_from_python(env):
+        raise InputError(f"the environment {env} came from Python: name it, as file.py:Name.")
+    if env.endswith(".py"):
+        raise InputError(f"name the class or function too, as in {env}:MyEnv.")
+    if names_code(env):
+        return functools.partial(by_name(env), **arguments)
+
+    id = env.removeprefix("ale_py:")
+    spec = gymnasium.registry.get(id)
+    if spec is not None and not atari_ids.is_ale(spec.entry_point):
+        return functools.partial(_from_registry(spec), **arguments)
+    if game := atari_ids.parse(id, arguments):
+        return game
+    raise unknown("environment", env, [*gymnasium.registry, *atari_ids.all_ids()])
+
+
+def make(factory: Factory, name: str) -> GymEnv:
+    with blaming(f"making {name}"):
+        env = factory()
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise InputError(f"{name} is a vector environment. Give a single one, and set num_envs.")
+    if not isinstance(env, gymnasium.Env):
+        raise InputError(f"{name} made a {type(env).__name__}, which is not a gymnasium.Env.")
+    for space in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, space, None), gymnasium.Space):
+            raise InputError(f"{name} needs a `{space}` attribute from gymnasium.spaces.")
+    return env

@@ -1,0 +1,1 @@
+"""Pools run workers and move their arrays. They know nothing about RL."""

@@ -1,0 +1,105 @@
+"""A worker in a process of its own: the parent's end, and the child's `serve`.
+
+The child is a fresh interpreter. A fork would be unsafe after CUDA or OpenMP has started, and
+multiprocessing's spawn would run the user's script again.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import traceback
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+from briskrl.core.arrays import Arrays
+from briskrl.core.errors import InputError, RunError
+from briskrl.core.protocols import Worker
+from briskrl.pools import shared
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_START = "import sys; sys.path[:] = sys.argv[3:]; from briskrl.pools.process import serve; serve()"
+_SECONDS_TO_CLOSE = 3
+
+
+class WorkerProcess:
+    def __init__(self, number: int, pickled_factory: bytes, slots: int) -> None:
+        self._number = number
+        self._job = (pickled_factory, slots)
+        self._memory = shared.create()
+        self.connection, theirs = Pipe()
+        with theirs:
+            handed = (theirs.fileno(), self._memory)
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _START, *map(str, handed), *map(str, sys.path)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=handed,
+                env=os.environ | _ONE_THREAD,
+                start_new_session=True,  # Ctrl-C reaches the parent alone, which then saves
+            )
+        self.send("start", self._job)
+
+    def attach(self) -> list[Arrays]:
+        """Waits until the worker is ready, and returns its slots."""
+        return shared.attach(self._memory, self.receive(), self._job[1])
+
+    def send(self, command: str, argument: Any = None) -> None:
+        with suppress(OSError):  # `receive` will say how it died
+            self.connection.send((command, argument))
+
+    def receive(self) -> Any:
+        try:
+            reply = self.connection.recv()
+        except (EOFError, OSError):
+            status = self._process.wait()
+            how = (
+                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            )
+            raise RunError(f"worker {self._number} {how}.") from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def hang_up(self) -> None:
+        self.connection.close()
+        os.close(self._memory)
+
+    def reap(self) -> None:
+        try:
+            self._process.wait(_SECONDS_TO_CLOSE)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def serve() -> None:
+    """Ends when the parent hangs up, or dies."""
+    connection = Connection(int(sys.argv[1]))
+    with suppress(EOFError, ConnectionError):
+        try:
+            _obey(connection, int(sys.argv[2]))
+        except (InputError, RunError) as error:
+            connection.send(error)
+        except Exception:
+            connection.send(RunError(f"a worker failed:\n{traceback.format_exc()}"))
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)  # unloading Numba and PyTorch would keep the parent waiting
+
+
+def _obey(connection: Connection, memory: int) -> None:
+    _, (pickled_factory, count) = connection.recv()
+    worker: Worker = pickle.loads(pickled_factory)()  # from our parent, over a private socket
+    with closing(worker):
+        slots = shared.attach(memory, worker.shapes(), count)
+        connection.send(worker.shapes())
+        while True:
+            command, argument = connection.recv()
+            if command == "work":
+                connection.send(worker.work(slots[argument]))
+            elif command == "state":
+                connection.send(worker.state())
+            else:
+                worker.restore(argument)
+                connection.send(None)

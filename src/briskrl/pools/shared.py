@@ -1,0 +1,35 @@
+"""Arrays in memory that two processes share. It has no name, so it can't outlive them."""
+
+import math
+import mmap
+import os
+import sys
+import tempfile
+
+import numpy as np
+
+from briskrl.core.arrays import Arrays, Shapes
+
+_CACHE_LINE = 64
+
+
+def create() -> int:
+    """Returns a file descriptor."""
+    if sys.platform == "linux":
+        return os.memfd_create("briskrl")  # unlike /dev/shm, not capped at 64 MB in Docker
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def attach(descriptor: int, shapes: Shapes, slots: int) -> list[Arrays]:
+    places, size = [], _CACHE_LINE
+    for slot in range(slots):
+        for name, (shape, dtype) in shapes.items():
+            places.append((slot, name, size))
+            size += -(-math.prod(shape) * np.dtype(dtype).itemsize // _CACHE_LINE) * _CACHE_LINE
+    os.ftruncate(descriptor, size)
+    memory = mmap.mmap(descriptor, size)
+    arrays: list[Arrays] = [{} for _ in range(slots)]
+    for slot, name, offset in places:
+        arrays[slot][name] = np.ndarray(*shapes[name], buffer=memory, offset=offset)
+    return arrays

@@ -1,0 +1,134 @@
+"""episodes.csv: a row for each episode, under Intel Coach's column names."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Doubles, State
+from briskrl.runs import files
+
+COLUMNS = (
+    *("Episode #", "Training Iter", "Epoch", "In Heatup", "ER #Transitions", "ER #Episodes"),
+    *("Episode Length", "Total steps", "Epsilon", "Shaped Training Reward", "Training Reward"),
+    *("Update Target Network", "Wall-Clock Time"),
+    *("Evaluation Reward", "Shaped Evaluation Reward", "Success Rate"),
+)
+STATISTICS = ("Mean", "Stdev", "Max", "Min")
+MOST_INFO_COLUMNS = 100
+_FIRST_SIGNALS = ("Loss", "Learning Rate", "Grads (unclipped)")
+
+
+class Row(NamedTuple):
+    number: int
+    updates: int
+    epoch: int
+    length: int
+    steps: int
+    shaped: float
+    score: float
+    seconds: float
+    info: dict[str, float]
+
+
+class Spread:
+    """Mean, population deviation, maximum and minimum of each signal, in constant memory."""
+
+    def __init__(self, signals: int) -> None:
+        self.count = 0
+        self._rows = np.zeros((4, signals))  # mean, summed square error, maximum, minimum
+
+    def add(self, values: Doubles) -> None:
+        """Merges by the formula of Chan et al. 1979."""
+        mean, squares, high, low = self._rows
+        if not self.count:
+            # Starting from a real value keeps a constant signal's mean exact and deviation zero.
+            mean[:], squares[:], high[:], low[:] = values[0], 0.0, values[0], values[0]
+        self.count += len(values)
+        errors = values - mean
+        mean += errors.sum(0) / self.count
+        squares += (errors * (values - mean)).sum(0)
+        np.maximum(high, values.max(0), out=high)
+        np.minimum(low, values.min(0), out=low)
+
+    def take(self) -> Doubles:
+        """Returns [signals, 4], and starts again."""
+        result = self._rows.T.copy()
+        result[:, 1] = np.sqrt(result[:, 1].clip(0) / self.count)
+        self.count = 0
+        return result
+
+    def state(self) -> State:
+        return {"count": self.count, "rows": self._rows}
+
+    def restore(self, state: State) -> None:
+        self.count, self._rows[:] = state["count"], state["rows"]
+
+
+class EpisodeLog:
+    """Updates and evaluations go on the next episode's row. Only whole rows are ever written."""
+
+    def __init__(self, path: Path, signals: Sequence[str]) -> None:
+        self._path = path
+        self._signals = sorted(signals, key=[*_FIRST_SIGNALS, *signals].index)
+        self._order = [signals.index(name) for name in self._signals]
+        self._spread = Spread(len(signals))
+        self._evaluation = ",,"
+        self._info: list[str] = []
+        self._size = 0  # bytes in the file
+
+    def add_updates(self, signals: Doubles) -> None:
+        self._spread.add(signals)
+
+    def add_evaluation(self, score: float, shaped: float, success: float) -> None:
+        self._evaluation = f"{score!r},{shaped!r},{success!r}"
+
+    def write(self, rows: Sequence[Row]) -> None:
+        new = dict.fromkeys(key for row in rows for key in row.info if key not in self._info)
+        added = list(new)[: MOST_INFO_COLUMNS - len(self._info)]
+        if added or not self._size:
+            self._widen(added)
+        lines = []
+        no_updates = "," * (4 * len(self._signals) - 1)
+        for row in rows:
+            spread = no_updates
+            if self._spread.count:
+                spread = ",".join(
+                    f"{x:.7g}" for x in self._spread.take()[self._order].ravel().tolist()
+                )
+            info = "".join(f",{row.info.get(key, '')}" for key in self._info)
+            lines.append(
+                f"{row.number},{row.updates},{row.epoch},0,0,0,{row.length},{row.steps},0,"
+                f"{row.shaped!r},{row.score!r},0,{row.seconds:.3f},{self._evaluation},{spread}{info}\n"
+            )
+            self._evaluation = ",,"
+        with self._path.open("ab") as file:
+            self._size += file.write("".join(lines).encode())
+
+    def state(self) -> State:
+        pending = {"spread": self._spread.state(), "evaluation": self._evaluation}
+        return pending | {"info": list(self._info)}
+
+    def restore(self, state: State) -> None:
+        self._spread.restore(state["spread"])
+        self._evaluation, self._info = state["evaluation"], list(state["info"])
+        self._size = self._path.stat().st_size if self._path.exists() else 0
+
+    def _widen(self, keys: list[str]) -> None:
+        """Writes the header. An `info` key may first turn up long after the run began."""
+        old_rows = self._path.read_bytes().partition(b"\n")[2] if self._size else b""
+        self._info += keys
+        spreads = [f"{signal}/{statistic}" for signal in self._signals for statistic in STATISTICS]
+        # The prefix also keeps a spreadsheet from taking the user's key for a formula.
+        names = [
+            f"Info/{key.encode('unicode_escape').decode() if not key.isprintable() else key}"
+            for key in self._info
+        ]
+        header = io.StringIO()
+        csv.writer(header, lineterminator="\n").writerow([*COLUMNS, *spreads, *names])
+        content = header.getvalue().encode() + old_rows.replace(b"\n", b"," * len(keys) + b"\n")
+        files.replace(self._path, content)
+        self._size = len(content)

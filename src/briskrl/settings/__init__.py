@@ -1,0 +1,1 @@
+"""From presets, config files and flags to one checked set of settings."""

@@ -1,0 +1,106 @@
+"""Config files: reading ours and JoyRL's, and writing the resolved one."""
+
+import ast
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from briskrl.core.errors import InputError
+from briskrl.runs.checkpoints import FORMAT
+from briskrl.settings.layers import Config, Layer
+from briskrl.settings.schema import Settings
+
+MOST_BYTES = 64 * 1024
+_PYTHON = "$python"  # marks an environment argument that TOML has no type for
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """Stands for an object that was passed from Python, which a config file can only describe."""
+
+    description: str
+
+
+def read(name: str | os.PathLike[str]) -> Config:
+    path = Path(name).expanduser()
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise InputError(f"a config file may be up to {MOST_BYTES // 1024} kB.")
+        if path.suffix.lower() in (".yaml", ".yml"):
+            from briskrl.settings import joyrl
+
+            config = joyrl.read(content)
+        else:
+            config = _read_toml(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply.") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+    config.layer.origin = f"{path}: "
+    config.notes = [f"{path}: {note}" for note in config.notes]
+    return config
+
+
+def _read_toml(text: str) -> Config:
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"not valid TOML: {error}.") from error
+    version, env_args = table.pop("format", FORMAT), table.pop("env_args", {})
+    if version not in range(1, FORMAT + 1):
+        raise InputError(f"format is {version!r}, and this briskrl reads up to {FORMAT}.")
+    if not isinstance(env_args, dict):
+        raise InputError(
+            "env_args must be a table: a line [env_args], with the arguments below it."
+        )
+    if not isinstance(table.get("env", ""), str):
+        raise InputError('env must be text, such as "CartPole-v1".')
+    return Config(Layer(table, env_args={key: _load(value) for key, value in env_args.items()}))
+
+
+def _load(value: Any) -> Any:
+    if not (isinstance(value, dict) and _PYTHON in value):
+        return value
+    try:
+        return ast.literal_eval(value[_PYTHON])
+    except (ValueError, SyntaxError, TypeError, MemoryError):
+        return Unsaved(str(value[_PYTHON]))
+
+
+def require_saved(env_args: dict[str, Any]) -> None:
+    for key, value in env_args.items():
+        if isinstance(value, Unsaved):
+            raise InputError(
+                f"the environment's argument {key} was {value.description:.60}, which a config "
+                "file can't hold. Give it again, with --env-arg or env_args."
+            )
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain(inner) for key, inner in value.items())
+    return (
+        all(map(_is_plain, value))
+        if type(value) is list
+        else type(value) in (str, int, float, bool)
+    )
+
+
+def to_toml(settings: Settings) -> str:
+    table = {key: "none" if value is None else value for key, value in settings.flat().items()}
+    if settings.env_args:
+        table["env_args"] = {
+            key: value if _is_plain(value) else {_PYTHON: repr(value)[:1000]}
+            for key, value in settings.env_args.items()
+        }
+    return tomli_w.dumps(table)

@@ -1,0 +1,29 @@
+"""What one source of settings has to say."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Layer:
+    """Settings from one source. `origin` starts any message about them."""
+
+    values: dict[str, Any]
+    origin: str = ""
+    env_args: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Test:
+    """A file's request to score a saved run, and not to train."""
+
+    run: str | None
+    episodes: int
+
+
+@dataclass
+class Config:
+    layer: Layer
+    notes: list[str] = field(default_factory=list)
+    test: Test | None = None
+    prefers_cuda: bool = False  # a GPU is asked for, but the CPU will do

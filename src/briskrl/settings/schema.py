@@ -1,0 +1,84 @@
+"""All the settings of a run. Users see one flat list of names; each part gets its own group."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from briskrl.algorithms.a2c import A2CSettings
+from briskrl.algorithms.on_policy import OnPolicySettings
+from briskrl.algorithms.ppo import PPOSettings
+from briskrl.core.ranges import Count, Natural, Positive
+from briskrl.envs.task import AtariSettings, EnvSettings
+from briskrl.training.judge import EvalSettings
+from briskrl.training.tally import Limits
+
+ALGORITHMS: dict[str, type[OnPolicySettings]] = {"ppo": PPOSettings, "a2c": A2CSettings}
+PRESETS = ("fast", "paper", "sb3")
+
+Width = Annotated[int, Meta(ge=1, le=16384)]
+Widths = Annotated[tuple[Width, ...], Meta(max_length=32)]
+
+
+class RunSettings(Struct, frozen=True, kw_only=True):
+    env: str
+    algo: str = "ppo"
+    preset: str = "fast"
+    seed: Natural = 0
+    horizon: Count = 1_000_000
+    num_envs: Annotated[int, Meta(ge=1, le=4096)] = 1
+    rollout_length: Count = 2048
+    save_seconds: Positive = 60.0
+
+
+class NetSettings(Struct, frozen=True, kw_only=True):
+    network: Literal["mlp", "small", "nature", "impala", "custom"] = "mlp"
+    hidden: Widths | None = None
+    value_hidden: Widths | None = None
+    activation: Literal["tanh", "relu"] = "tanh"
+    stack: Annotated[int, Meta(ge=1, le=256)] = 1
+    differences: bool = False
+    memory: Literal["lstm"] | None = None
+    memory_size: Width = 64
+
+
+class LayoutSettings(Struct, frozen=True, kw_only=True):
+    engine: Literal["auto", "compiled", "torch"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    workers: Natural | Literal["auto"] = "auto"
+    threads: Count | Literal["auto"] = "auto"
+
+
+def groups(algo: str) -> dict[str, type[Struct]]:
+    return {
+        "run": RunSettings,
+        "limits": Limits,
+        "algorithm": ALGORITHMS[algo],
+        "net": NetSettings,
+        "env": EnvSettings,
+        "atari": AtariSettings,
+        "evaluation": EvalSettings,
+        "layout": LayoutSettings,
+    }
+
+
+@dataclass(frozen=True)
+class Settings:
+    run: RunSettings
+    limits: Limits
+    algorithm: OnPolicySettings
+    net: NetSettings
+    env: EnvSettings
+    atari: AtariSettings
+    evaluation: EvalSettings
+    layout: LayoutSettings
+    env_args: dict[str, Any]
+    is_atari: bool
+
+    def flat(self) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name in groups(self.run.algo):
+            if name != "atari" or self.is_atari:
+                values |= msgspec.structs.asdict(getattr(self, name))
+        return values

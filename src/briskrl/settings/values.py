@@ -1,0 +1,68 @@
+"""Reading one setting's value, and saying what is allowed when it can't be read."""
+
+import ast
+import reprlib
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import inspect
+
+from briskrl.core.errors import InputError
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_LONGEST = 10_000
+
+
+def literal(text: str) -> Any:
+    """What `text` means as a Python literal or as true, false or none. Otherwise it stays text."""
+    text = text.strip()
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text) if len(text) < _LONGEST else text
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
+
+
+def convert(key: str, value: Any, annotation: Any) -> Any:
+    given = value
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, str):
+        value = literal(value.lower())
+    # The second try lets `hidden=64` stand for one layer.
+    for candidate in (value, [value]):
+        try:
+            result = msgspec.convert(candidate, annotation, strict=False)
+        except (msgspec.ValidationError, OverflowError):
+            continue
+        if not isinstance(result, int | float) or abs(result) < 2**63:  # NaN fails this too
+            return result
+    raise InputError(f"{key} must be {allowed(annotation)}, but is {reprlib.repr(given)}.")
+
+
+def allowed(annotation: Any) -> str:
+    return _describe(inspect.type_info(annotation))
+
+
+def _describe(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.UnionType(types=types):
+            return ", or ".join(map(_describe, types))
+        case inspect.LiteralType(values=values):
+            return " or ".join(map(str, values))
+        case inspect.IntType() | inspect.FloatType():
+            noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+            if kind.ge is not None and kind.le is not None:
+                return f"{noun} from {kind.ge} to {kind.le}"
+            bounds = (("above", kind.gt), ("at least", kind.ge), ("at most", kind.le))
+            said = " and ".join(f"{word} {bound}" for word, bound in bounds if bound is not None)
+            return f"{noun}, {said}" if said else noun
+        case inspect.VarTupleType(item_type=item):
+            return f"a list of up to {kind.max_length}, each {_describe(item)}"
+        case inspect.TupleType(item_types=items):
+            return f"a list of {len(items)}, each {_describe(items[0])}"
+        case inspect.BoolType():
+            return "true or false"
+    return "none"

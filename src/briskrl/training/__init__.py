@@ -1,0 +1,1 @@
+"""The actor, the loop, and what watches over it."""

@@ -1,0 +1,141 @@
+"""The actor: plays some of a run's environments, and fills rollouts."""
+
+import math
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Arrays, Shapes, State
+from briskrl.core.errors import raised
+from briskrl.core.protocols import Environment, Network
+from briskrl.core.rollout import Episode, Rollout
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.core.specs import ModelSpec
+from briskrl.envs.task import EnvSettings
+from briskrl.nets.decider import Decider
+
+
+class Report(NamedTuple):
+    episodes: list[Episode]
+    environment_seconds: float
+    acting_seconds: float
+
+
+class Actor:
+    """Each environment draws from streams of its own, so how they are shared out changes nothing."""
+
+    def __init__(
+        self,
+        envs: dict[int, Environment],
+        spec: ModelSpec,
+        network: Network,
+        settings: EnvSettings,
+        length: int,
+        seed: int,
+    ) -> None:
+        """`envs` is keyed by consecutive numbers, counted over the whole run."""
+        self._envs = list(envs.values())
+        self._first = min(envs)
+        self._spec = spec
+        self._settings = settings
+        self._length = length
+        self._decider = Decider(spec, network, length, len(envs), self._first)
+        self._noise = [generator(seed, "actions", number) for number in envs]
+        self._scores = [0.0] * len(envs)
+        self._shaped = [0.0] * len(envs)
+        self._tail = Rollout.empty(spec, 0, len(envs))  # row 0 of the next rollout
+        self._tail.mask[:] = True
+        for column, (number, env) in enumerate(envs.items()):
+            try:
+                env.seed(draw_seed(generator(seed, "environment", number)))
+                env.reset()
+                env.show(self._tail, 0, column)
+            except Exception as error:
+                raise raised(f"environment {number}, at its first reset", error) from error
+
+    def shapes(self) -> Shapes:
+        parameters = self._decider.parameters.items()
+        return Rollout.shapes(self._spec, self._length, len(self._envs)) | {
+            **{name: (array.shape, array.dtype.name) for name, array in parameters},
+            "version": ((1,), "int64"),
+        }
+
+    def work(self, arrays: Arrays) -> Report:
+        started = perf_counter()
+        decider, rollout = self._decider, Rollout(self._spec, arrays)
+        decider.adopt(arrays)
+        for column, source in enumerate(self._noise):
+            decider.draw_noise(column, source)
+        rollout.mask[:], rollout.last[:], rollout.terminal[:] = True, False, False
+        rollout.start_from(self._tail)
+
+        ages, ended = rollout.age[0].tolist(), rollout.last[0].tolist()
+        stepping = 0.0
+        for t in range(rollout.length):
+            decider.decide(rollout, t)
+            before = perf_counter()
+            self._step(rollout, t + 1, ages, ended)
+            stepping += perf_counter() - before
+        decider.decide(rollout, rollout.length)
+
+        mean, deviation = decider.scaling.value.tolist()
+        rollout.value *= deviation
+        rollout.value += mean
+        self._tail.start_from(rollout)
+        return Report(rollout.episodes, stepping, perf_counter() - started - stepping)
+
+    def _step(self, rollout: Rollout, row: int, ages: list[int], ended: list[bool]) -> None:
+        """Fills what the environments show in `row`."""
+        s, scores, shaped = self._settings, self._scores, self._shaped
+        limit, actions = s.max_episode_steps or math.inf, rollout.action[row - 1].tolist()
+        for b, env in enumerate(self._envs):
+            try:
+                if ended[b]:
+                    ages[b], ended[b], scores[b], shaped[b], reward = 0, False, 0.0, 0.0, 0.0
+                    rollout.memory[row, b] = 0
+                    env.reset()
+                else:
+                    ages[b] += 1
+                    raw, terminal, last = env.step(actions[b])
+                    reward = s.shape(raw)
+                    scores[b] += raw
+                    shaped[b] += reward
+                    if terminal:
+                        rollout.terminal[row, b] = True
+                    if last or ages[b] >= limit:
+                        rollout.last[row, b] = ended[b] = True
+                        totals = (ages[b], scores[b], shaped[b], env.report())
+                        rollout.episodes.append(Episode(row, self._first + b, *totals))
+                env.show(rollout, row, b)
+            except Exception as error:
+                where = f"environment {self._first + b}, step {ages[b]} of its episode"
+                raise raised(where, error) from error
+            rollout.reward[row, b] = reward
+            rollout.age[row, b] = ages[b]
+
+    def state(self) -> State:
+        """Kept by environment, so that another layout can share them out afresh."""
+        return {
+            str(self._first + b): {
+                "environment": env.state(),
+                "noise": self._noise[b].bit_generator.state,
+                "score": self._scores[b],
+                "shaped": self._shaped[b],
+                "tail": {name: np.array(array[:, b]) for name, array in self._tail.arrays.items()},
+            }
+            for b, env in enumerate(self._envs)
+        }
+
+    def restore(self, state: State) -> None:
+        for b, env in enumerate(self._envs):
+            saved = state[str(self._first + b)]
+            env.restore(saved["environment"])
+            self._noise[b].bit_generator.state = saved["noise"]
+            self._scores[b], self._shaped[b] = saved["score"], saved["shaped"]
+            for name, array in self._tail.arrays.items():
+                array[:, b] = saved["tail"][name]
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()

@@ -1,0 +1,87 @@
+"""Playing whole episodes to score a policy."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from briskrl.core.errors import raised
+from briskrl.core.protocols import Environment
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs.task import EnvSettings
+from briskrl.training.player import Player
+
+
+@dataclass
+class Evaluation:
+    greedy: bool
+    scores: list[float] = field(default_factory=list)
+    shaped: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    capped: list[bool] = field(default_factory=list)  # cut short by the evaluation's own cap
+    successes: list[bool | None] = field(default_factory=list)  # None: nothing defines success
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.scores)
+
+    @property
+    def success_rate(self) -> float | None:
+        if all(success is None for success in self.successes):
+            return None
+        return fmean(map(bool, self.successes))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "mean": self.mean,
+            "scores": self.scores,
+            "lengths": self.lengths,
+            "capped": self.capped,
+            "success_rate": self.success_rate,
+            "action_mode": "greedy" if self.greedy else "sampled",
+        }
+
+
+@dataclass
+class Evaluator:
+    """Plays episodes one after another, so short ones are no likelier to count than long ones.
+
+    Every call starts from the same seeds, which differ from training's and between episodes.
+    """
+
+    env: Environment
+    player: Player
+    settings: EnvSettings
+    reward_threshold: float | None
+    seed: int
+
+    def play(self, episodes: int, cap: int, greedy: bool = True) -> Evaluation:
+        result = Evaluation(greedy)
+        chance = None if greedy else generator(self.seed, "evaluation actions")
+        env, player, limit = self.env, self.player, self.settings.max_episode_steps
+        env.seed(draw_seed(generator(self.seed, "evaluation")))
+        for episode in range(1, episodes + 1):
+            score, shaped, length, last = 0.0, 0.0, 0, False
+            try:
+                env.reset()
+                player.reset()
+                while not last and length < cap:
+                    player.advance()
+                    env.show(player.now, 0, 0)
+                    reward, _, last = env.step(player.decide(chance))
+                    score += reward
+                    shaped += self.settings.shape(reward)
+                    length += 1
+                    last = last or length == limit
+            except Exception as error:
+                raise raised(f"evaluation episode {episode}, step {length}", error) from error
+            result.scores.append(score)
+            result.shaped.append(shaped)
+            result.lengths.append(length)
+            result.capped.append(not last)
+            result.successes.append(self._succeeded(score))
+        return result
+
+    def _succeeded(self, score: float) -> bool | None:
+        if (flag := self.env.report().get("is_success")) is not None:
+            return bool(flag)
+        return None if self.reward_threshold is None else score >= self.reward_threshold

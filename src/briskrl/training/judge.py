@@ -1,0 +1,77 @@
+"""Decides when to evaluate, and keeps the best policy seen."""
+
+from collections.abc import Callable
+from statistics import fmean
+
+from msgspec import Struct
+
+from briskrl.core.arrays import Arrays, State
+from briskrl.core.ranges import Count, Natural
+from briskrl.training.evaluation import Evaluation, Evaluator
+from briskrl.training.tally import Tally
+
+# Training steps for each evaluation step, on each core. Evaluation plays on one core and doesn't
+# learn, so this holds it to about 3% of the time. Counting steps keeps a seeded run repeatable.
+_STEPS_PER_EVALUATION_STEP = 30
+_SHORTEST_CAP = 1000
+
+
+class EvalSettings(Struct, frozen=True, kw_only=True):
+    eval_episodes: Natural = 10
+    eval_every: Count | None = None
+    eval_every_episodes: Count | None = None
+    eval_max_steps: Count = 10_000
+
+
+class Judge:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        settings: EvalSettings,
+        episodes: int,
+        cores: int,
+        keep: Callable[[Arrays], None],
+    ) -> None:
+        """`keep` is given each set of parameters that scores at least as well as all before it."""
+        self._evaluator = evaluator
+        self._settings = settings
+        self._episodes = episodes
+        self._price = _STEPS_PER_EVALUATION_STEP * cores
+        self._keep = keep
+        self._spent = 0  # evaluation steps
+        self._latest = {"steps": 0, "episodes": 0}
+        self.best: State | None = None
+
+    def is_due(self, tally: Tally) -> bool:
+        s, latest = self._settings, self._latest
+        if not self._episodes:
+            return False
+        if s.eval_every:
+            return tally.steps // s.eval_every > latest["steps"] // s.eval_every
+        if every := s.eval_every_episodes:
+            return tally.episodes // every > latest["episodes"] // every
+        length = fmean(tally.lengths) if tally.lengths else _SHORTEST_CAP
+        # The first comes on credit: episodes may lengthen faster than steps can pay for them.
+        cost = self._spent + self._episodes * length if self._spent else length
+        return tally.steps >= cost * self._price and tally.steps >= 1.05 * latest["steps"]
+
+    def is_stale(self, tally: Tally) -> bool:
+        return bool(self._episodes) and tally.steps > self._latest["steps"]
+
+    def evaluate(self, tally: Tally, parameters: Arrays) -> Evaluation:
+        # A greedy policy can get stuck where a sampling one never does, as by not serving a ball.
+        cap = min(self._settings.eval_max_steps, max(_SHORTEST_CAP, 2 * tally.longest))
+        self._evaluator.player.decider.adopt(parameters)
+        result = self._evaluator.play(self._episodes, cap)
+        self._spent += sum(result.lengths)
+        self._latest = {"steps": tally.steps, "episodes": tally.episodes}
+        if self.best is None or result.mean >= self.best["mean"]:
+            self.best = {"steps": tally.steps} | result.as_json()
+            self._keep(parameters)
+        return result
+
+    def state(self) -> State:
+        return {"spent": self._spent, "latest": self._latest, "best": self.best}
+
+    def restore(self, state: State) -> None:
+        self._spent, self._latest, self.best = state["spent"], state["latest"], state["best"]

@@ -1,0 +1,103 @@
+"""The one training loop. It names no algorithm, engine or layout."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from briskrl.core.arrays import State
+from briskrl.core.protocols import Algorithm, Pool, Stateful
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ModelSpec
+from briskrl.training.clock import Clock
+from briskrl.training.judge import Judge
+from briskrl.training.recorder import Recorder
+from briskrl.training.tally import Limits
+
+
+@dataclass
+class Loop:
+    spec: ModelSpec
+    pool: Pool
+    algorithm: Algorithm
+    recorder: Recorder
+    judge: Judge
+    limits: Limits
+    clock: Clock
+    _joined: dict[int, Rollout] = field(default_factory=dict)  # by width
+
+    def run(self, between_rounds: Callable[[], str | None]) -> str:
+        """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
+        tally, clock = self.recorder.tally, self.clock
+        for _ in range(self.algorithm.depth):
+            self._order(range(self.pool.size))
+        clock.charge("start-up")
+        while True:
+            actors, rollout = self._collect()
+            steps = tally.steps
+            self.recorder.collected(rollout)
+            clock.charge("logging")
+
+            # The policy that reached the target is the one to keep.
+            if not self.limits.hit_target(tally):
+                signals = self.algorithm.learn(rollout, steps)
+                clock.charge("learning")
+                self.recorder.learned(signals)
+            if self.judge.is_due(tally):
+                self.evaluate()
+
+            asked = between_rounds()
+            clock.charge("logging")
+            if reason := self.limits.reached(tally, clock.seconds) or asked:
+                return reason
+            self._order(actors)
+
+    def evaluate(self) -> None:
+        self.clock.charge("logging")
+        result = self.judge.evaluate(self.recorder.tally, self.algorithm.parameters())
+        self.clock.charge("evaluation")
+        self.recorder.evaluated(result)
+
+    def _order(self, actors: Iterable[int]) -> None:
+        order = self.algorithm.parameters() | {"version": np.array([self.recorder.tally.epoch])}
+        for actor in actors:
+            self.pool.order(actor, order)
+
+    def _collect(self) -> tuple[list[int], Rollout]:
+        """Waits for a group of actors, and returns their rollouts as one."""
+        done = [self.pool.next() for _ in range(self.algorithm.group or self.pool.size)]
+        done.sort(key=lambda result: result[0])
+        pieces = []
+        for actor, arrays, report in done:
+            piece = Rollout(self.spec, arrays)
+            piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
+            pieces.append(piece)
+            if actor == 0:  # the one that runs in this process
+                self.clock.move(report.environment_seconds, "waiting", "environment")
+                self.clock.move(report.acting_seconds, "waiting", "acting")
+        rollout = pieces[0]
+        if len(pieces) > 1:
+            width = sum(piece.width for piece in pieces)
+            if width not in self._joined:
+                self._joined[width] = Rollout.empty(self.spec, rollout.length, width)
+            rollout = self._joined[width]
+            rollout.join(pieces)
+        self.clock.charge("waiting")
+        return [actor for actor, _, _ in done], rollout
+
+    def _parts(self) -> dict[str, Stateful]:
+        return {
+            "algorithm": self.algorithm,
+            "actors": self.pool,
+            "clock": self.clock,
+            "recorder": self.recorder,
+            "judge": self.judge,
+        }
+
+    def state(self) -> State:
+        """Between rounds, this is the whole run."""
+        return {name: part.state() for name, part in self._parts().items()}
+
+    def restore(self, state: State) -> None:
+        for name, part in self._parts().items():
+            part.restore(state[name])

@@ -1,0 +1,41 @@
+"""A trained policy, as users hold it."""
+
+from typing import Any
+
+import numpy as np
+
+from briskrl.core.errors import InputError, RunError
+from briskrl.envs.actions import write_mask
+from briskrl.envs.codecs import Codec
+from briskrl.training.player import Player
+
+
+class Policy:
+    """Takes what the environment returns, and gives what its `step` takes. See `briskrl.load`."""
+
+    def __init__(self, player: Player, codec: Codec) -> None:
+        self._player = player
+        self._codec = codec
+        self._chance = np.random.default_rng()
+
+    def reset(self) -> None:
+        """Call at the start of each episode: it clears memory and stacked observations."""
+        self._player.reset()
+
+    def act(self, observation: Any, *, mask: Any = None, greedy: bool = True) -> Any:
+        """Returns the likeliest legal action or, with `greedy=False`, a sampled one.
+
+        `mask` flags the legal actions. One in `observation["action_mask"]` is found by itself.
+        """
+        codec, player = self._codec, self._player
+        codec.check(observation)
+        if mask is None and codec.has_mask:
+            mask = observation["action_mask"]
+        player.advance()
+        codec.write(observation, player.now.observations, player.now.history, 0)
+        if mask is not None and codec.actions.choices:
+            write_mask(mask, player.now.mask[0, 0])
+        try:
+            return codec.action(player.decide(None if greedy else self._chance))
+        except RunError as error:
+            raise InputError(str(error).partition(": ")[2]) from None

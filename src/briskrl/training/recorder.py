@@ -1,0 +1,107 @@
+"""Turns what happens into counts, CSV rows and TensorBoard curves."""
+
+from collections import defaultdict
+from statistics import fmean
+
+import numpy as np
+
+from briskrl.core.arrays import Doubles, State
+from briskrl.core.errors import RunError
+from briskrl.core.rollout import Rollout
+from briskrl.runs.board import Board
+from briskrl.runs.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row
+from briskrl.runs.folder import RunFolder
+from briskrl.training.clock import Clock
+from briskrl.training.evaluation import Evaluation
+from briskrl.training.tally import Tally
+
+# TensorBoard gets a point when the steps have grown by this share, or after this long.
+_POINT_SHARE, _POINT_SECONDS = 0.01, 5.0
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, signals: tuple[str, ...], clock: Clock) -> None:
+        self.tally = Tally()
+        self._clock = clock
+        self._signals = signals
+        self._log = EpisodeLog(folder.episodes, signals)
+        self._log.write([])
+        self._board = Board(folder.path)
+        self._rows: list[Row] = []  # since the last point
+        self._sums, self._updates = np.zeros(len(signals)), 0
+        self._point = (0, clock.seconds)
+
+    def collected(self, rollout: Rollout) -> None:
+        tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
+        if rollout.episodes:
+            final_steps = [
+                (e.row - 1) * rollout.width + e.env % rollout.width for e in rollout.episodes
+            ]
+            totals = (tally.steps + 1 + cells.searchsorted(final_steps)).tolist()
+            rows = []
+            for e, steps in zip(rollout.episodes, totals, strict=True):
+                tally.add(e)
+                counts = (tally.episodes, tally.updates, tally.epoch, e.length, steps)
+                rows.append(Row(*counts, e.shaped, e.score, seconds, e.info))
+            self._log.write(rows)
+            self._rows += rows
+        tally.steps += len(cells)
+
+    def learned(self, signals: Doubles) -> None:
+        if len(signals):
+            sums = signals.sum(0)
+            if not np.isfinite(sums).all():
+                name = self._signals[int(np.isfinite(sums).argmin())]
+                raise RunError(
+                    f"training diverged by step {self.tally.steps:,}: {name} is not finite. Try a "
+                    "lower learning_rate or reward_scale, or normalize_values=true."
+                )
+            self.tally.updates += len(signals)
+            self.tally.epoch += 1
+            self._log.add_updates(signals)
+            self._sums += sums
+            self._updates += len(signals)
+        steps, seconds = self._point
+        if (
+            self.tally.steps >= steps * (1 + _POINT_SHARE)
+            or self._clock.seconds > seconds + _POINT_SECONDS
+        ):
+            self.flush()
+
+    def evaluated(self, result: Evaluation) -> None:
+        scalars = {
+            "Evaluation Reward": result.mean,
+            "Shaped Evaluation Reward": fmean(result.shaped),
+            "Success Rate": result.success_rate or 0.0,
+        }
+        self._log.add_evaluation(*scalars.values())
+        self._board.write(self.tally.steps, scalars)
+
+    def flush(self) -> None:
+        """Gives TensorBoard the means since its last point."""
+        (steps, seconds), self._point = self._point, (self.tally.steps, self._clock.seconds)
+        if self.tally.steps == steps:
+            return
+        scalars = {"Steps per Second": (self._point[0] - steps) / (self._point[1] - seconds)}
+        if rows := self._rows:
+            scalars["Training Reward"] = fmean([row.score for row in rows])
+            scalars["Shaped Training Reward"] = fmean([row.shaped for row in rows])
+            scalars["Episode Length"] = fmean([row.length for row in rows])
+            info = defaultdict(list)
+            for row in rows:
+                for key, value in row.info.items():
+                    info[key].append(value)
+            for key, values in list(info.items())[:MOST_INFO_COLUMNS]:
+                scalars[f"Info/{key}"] = sum(values) / len(values)
+        if self._updates:
+            scalars |= zip(self._signals, (self._sums / self._updates).tolist(), strict=True)
+        self._board.write(self.tally.steps, scalars)
+        self._rows, self._sums[:], self._updates = [], 0.0, 0
+
+    def state(self) -> State:
+        return {"tally": self.tally.state(), "log": self._log.state()}
+
+    def restore(self, state: State) -> None:
+        self.tally.restore(state["tally"])
+        self._log.restore(state["log"])
+        self._point = (self.tally.steps, self._clock.seconds)
