@@ -16,7 +16,7 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-# ONLY="pong cartpole" picks benchmarks by name.
+# ONLY="pong cartpole_race" picks benchmarks by name.
 bench: $(READY) .venv-peers/ready
 	$(BIN)/python -m benchmarks $(ONLY)
 

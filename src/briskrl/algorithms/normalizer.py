@@ -9,6 +9,7 @@ from briskrl.core.specs import ModelSpec
 from briskrl.kernels.inputs import add_moments
 
 _LIMIT = 10.0  # deviations
+_PIXEL_FLOOR = 3.0  # in mean variances of a pixel
 _LEAST_RETURN_DEVIATION = 1e-4
 
 
@@ -56,7 +57,7 @@ class Normalizer:
             variance = moments.variance
             if part.is_image:
                 # A rarely lit pixel, as on a ball's path, stands out, but not without bound.
-                variance += variance.mean()
+                variance += _PIXEL_FLOOR * variance.mean()
             # What has never varied is left unscaled: it says nothing about its own scale.
             deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
             shift, scale, limit = self.scaling.parts[index][:, : len(variance)]

@@ -125,7 +125,7 @@ def _plan_workers(
         starting = _START[layout.engine] * math.ceil((actors - 1) / cores)
         return steps * (stepping + ordering) + starting
 
-    # More processes than cores are for an environment that waits, and only as many as it leaves room for.
+    # An environment that waits leaves room for more processes than there are cores.
     most = max(cores, min(int(cores * cost.seconds / cost.busy), _MOST_WAITING_ACTORS))
     actors = min(
         range(1, min(most if cost.busy < cost.seconds / 2 else cores, envs) + 1), key=seconds

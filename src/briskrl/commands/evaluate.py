@@ -85,8 +85,9 @@ def describe(result: dict[str, Any]) -> str:
         "" if result["success_rate"] is None else f" Success rate {result['success_rate']:.0%}."
     )
     lines.append(
-        f"Mean {result['mean']:.2f}, deviation {pstdev(scores):.2f}, over {len(scores)} episodes of "
-        f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint.{success}"
+        f"Mean {result['mean']:.2f}, deviation {pstdev(scores):.2f}, in {len(scores)} episodes of "
+        f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
+        + success
     )
     return "\n".join(lines)
 

@@ -49,7 +49,7 @@ class Screens:
         shape = getattr(observation, "shape", None)
         if shape not in (self.grey.shape, (*self.grey.shape, 3)):
             raise InputError(
-                f"this policy takes the game's own frame, an array of shape {(*self.grey.shape, 3)}, "
+                f"this policy takes the game's own frame, of shape {(*self.grey.shape, 3)}, "
                 f"but got {shape or type(observation).__name__}."
             )
 

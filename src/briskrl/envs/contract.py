@@ -92,7 +92,7 @@ class Inspector:
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             self._breach("reset", "reset does not return a pair.", "Return (observation, info).")
             result = result, {}
-        self._look(*result, step, False)
+        self._look(result[0], result[1], step, False)
         return result[0]
 
     def _step(self, action: Any, step: int) -> tuple[Any, Any, bool]:

@@ -1,4 +1,4 @@
-"""Finds what the user named: a Gymnasium id, `file.py:Name`, `module:name`, a class or a factory."""
+"""Finds what the user named: an id, `file.py:Name`, `module:name`, a class or a factory."""
 
 import dataclasses
 import functools
@@ -30,8 +30,8 @@ def name_of(env: EnvLike) -> str:
         return env
     if isinstance(env, gymnasium.Env) or not callable(env):
         raise InputError(
-            f"got an object of type {type(env).__name__} for the environment. Pass its id, its class "
-            "or a function that makes one: training needs several."
+            f"got an object of type {type(env).__name__} for the environment. Pass its id, "
+            "its class or a function that makes one: training needs several."
         )
     inner = getattr(env, "func", env)
     return f"<{_FROM_PYTHON}{getattr(inner, '__name__', type(inner).__name__).strip('<>')}>"

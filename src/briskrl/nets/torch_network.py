@@ -60,7 +60,10 @@ class ActorCritic(nn.Module):
 
     def initialize(self, source: np.random.Generator) -> None:
         """Draws what the compiled engine draws. A custom encoder keeps its own first weights."""
-        gains = {self.policy[-1]: flat.POLICY_GAIN, self.value[-1]: flat.VALUE_GAIN}
+        # On the small network's normalised features, the usual gain gives first values so noisy
+        # that they drown sparse rewards.
+        value_gain = flat.POLICY_GAIN if self.spec.network == "small" else flat.VALUE_GAIN
+        gains = {self.policy[-1]: flat.POLICY_GAIN, self.value[-1]: value_gain}
         ours = [self.policy, self.value] + ([self.encoder] if self.spec.network != "custom" else [])
         for layer in (layer for module in ours for layer in module.modules()):
             if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
@@ -70,7 +73,7 @@ class ActorCritic(nn.Module):
                 layer.bias.data.zero_()
 
     def flatten(self, device: str) -> Tensor:
-        """Moves to `device`, and makes every parameter, then every float buffer, a view of the result."""
+        """Makes every parameter, and then every float buffer, a view of one vector on `device`."""
         self.to(device)
         tensors = [*self.parameters(), *(b for b in self.buffers() if b.is_floating_point())]
         vector = torch.zeros(sum(tensor.numel() for tensor in tensors), device=device)

@@ -114,8 +114,8 @@ class EpisodeLog:
 
     def restore(self, state: State) -> None:
         self._spread.restore(state["spread"])
-        self._evaluation, self._info = state["evaluation"], list(state["info"])
-        self._size = self._path.stat().st_size if self._path.exists() else 0
+        self._evaluation = state["evaluation"]
+        self._widen([key for key in state["info"] if key not in self._info])
 
     def _widen(self, keys: list[str]) -> None:
         """Writes the header. An `info` key may first turn up long after the run began."""

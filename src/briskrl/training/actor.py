@@ -23,7 +23,7 @@ class Report(NamedTuple):
 
 
 class Actor:
-    """Each environment draws from streams of its own, so how they are shared out changes nothing."""
+    """Each environment has random streams of its own, so it plays the same under any actor."""
 
     def __init__(
         self,

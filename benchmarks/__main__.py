@@ -1,0 +1,28 @@
+"""Runs the benchmarks named, or all of them. Each writes bench/<date>/<name>.json."""
+
+import json
+import sys
+
+from benchmarks import atari, small
+from benchmarks.harness import OUT
+
+ALL = (
+    *(atari.pong, atari.pong_throughput, atari.pong_running_reward, atari.pong_a2c),
+    *(small.cartpole_kl, small.cartpole_throughput, small.pendulum_throughput),
+    *(small.cartpole_race, small.lunarlander_race, small.defaults, small.layouts),
+)
+
+
+def main(names):
+    known = {benchmark.__name__: benchmark for benchmark in ALL}
+    if strange := set(names) - set(known):
+        sys.exit(f"unknown benchmark {', '.join(strange)}. Choose from: {', '.join(known)}.")
+    for name in names or known:
+        print(f"== {name}", flush=True)
+        text = json.dumps(known[name](), indent=2)
+        (OUT / f"{name}.json").write_text(f"{text}\n")
+        print(text, flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,48 @@
+"""Pong. Each time is also given in E, measured just before its run."""
+
+from statistics import fmean, median
+
+import gymnasium
+
+from benchmarks import emulator
+from benchmarks.harness import ours, peer, play, train
+
+PONG = "PongDeterministic-v4"
+
+
+def _in_e(run):
+    e = emulator.measure()
+    result = run()
+    return result | {"E": e, "in_E": result["seconds"] / e}
+
+
+def _warm_up():
+    train(PONG, "--steps", 1500)
+
+
+def pong():
+    _warm_up()
+    runs = [_in_e(lambda s=seed: train(PONG, "--target", 19.7, "--seed", s)) for seed in range(3)]
+    for run in runs:
+        for key, sticky, episodes in (("stock", 0.0, 1), ("stock_sticky", 0.25, 3)):
+            env = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=sticky)
+            run[key] = fmean(play(run["out"], env, episodes))
+    return {"median_in_E": median(run["in_E"] for run in runs), "runs": runs}
+
+
+def pong_running_reward():
+    return _in_e(lambda: ours(env=PONG, seconds=3600, running_reward=19.7))
+
+
+def pong_a2c():
+    return _in_e(lambda: train(PONG, "--algo", "a2c", "--target", 18, "--seconds", 3600))
+
+
+def pong_throughput():
+    job = {"env": "PongNoFrameskip-v4", "rollouts": 4}
+    theirs = [
+        peer("sb3", **job, zoo=True, threads=threads, processes=processes)
+        for threads, processes in ((1, True), (2, False), (2, True))
+    ]
+    mine = ours(**job | {"rollouts": 10}, preset="sb3")
+    return {"ratio": mine["rate"] / max(run["rate"] for run in theirs), "ours": mine, "sb3": theirs}

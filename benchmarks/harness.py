@@ -1,0 +1,88 @@
+"""Runs and times whole processes."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+OUT = ROOT / "bench" / time.strftime("%Y%m%d-%H%M%S")
+
+
+def _resident_mb(pid):
+    """A process and its children. Shared pages count once for each, so this errs high."""
+    with contextlib.suppress(OSError, IndexError):
+        status = Path(f"/proc/{pid}/status").read_text()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        own = int(status.split("VmRSS:")[1].split()[0]) * 1024 / 1e6
+        return own + sum(map(_resident_mb, children))
+    return 0.0
+
+
+def timed(*command):
+    """Returns a command's seconds, its peak memory in MB, and what it printed."""
+    peak, done = [0.0], threading.Event()
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
+
+        def watch():
+            while not done.wait(0.1):
+                peak[0] = max(peak[0], _resident_mb(process.pid))
+
+        threading.Thread(target=watch).start()
+        try:
+            output = process.communicate()[0]
+        finally:
+            done.set()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - started, peak[0], output
+
+
+def fresh_folder():
+    OUT.mkdir(parents=True, exist_ok=True)
+    return tempfile.mkdtemp(prefix="run-", dir=OUT)
+
+
+def train(*words):
+    """`briskrl train`, as a whole process."""
+    out = fresh_folder()
+    command = (sys.executable, "-m", "briskrl", "train", *map(str, words), "--out", out)
+    seconds, peak, _ = timed(*command)
+    summary = json.loads(Path(out, "summary.json").read_text())
+    kept = ("seed", "steps", "stopped_by", "recent_mean", "workers", "time")
+    return {"out": out, "seconds": seconds, "peak_mb": peak} | {key: summary[key] for key in kept}
+
+
+def _job(command, job):
+    seconds, peak, output = timed(*command, json.dumps(job))
+    return job | json.loads(output.splitlines()[-1]) | {"seconds": seconds, "peak_mb": peak}
+
+
+def ours(**job):
+    return _job((sys.executable, "-m", "benchmarks.run_briskrl"), job | {"out": fresh_folder()})
+
+
+def peer(name, **job):
+    script = ROOT / "benchmarks" / "peers" / f"run_{name}.py"
+    return _job((str(ROOT / ".venv-peers" / "bin" / "python"), str(script)), job)
+
+
+def play(run, env, episodes):
+    """Greedy scores through the public interface, on a stock Gymnasium environment."""
+    import briskrl
+
+    policy, scores = briskrl.load(run), []
+    for episode in range(episodes):
+        observation, _ = env.reset(seed=10_000 + episode)
+        policy.reset()
+        score, done = 0.0, False
+        while not done:
+            observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
+            score, done = score + float(reward), terminated or truncated
+        scores.append(score)
+    return scores

@@ -1,0 +1,77 @@
+"""Stable-Baselines3's PPO. Takes its job as JSON, and prints its result as JSON."""
+
+import json
+import sys
+import time
+from statistics import fmean
+
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+
+
+def falling(start):
+    return lambda remaining: start * remaining
+
+
+# RL Baselines3 Zoo's tuned settings: environments, budget, and PPO's arguments.
+ZOO = {
+    "CartPole-v1": (
+        8,
+        100_000,
+        {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20}
+        | {"learning_rate": falling(1e-3), "clip_range": falling(0.2)},
+    ),
+    "LunarLander-v3": (
+        16,
+        1_000_000,
+        {"n_steps": 1024, "batch_size": 64, "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4}
+        | {"ent_coef": 0.01},
+    ),
+    "PongNoFrameskip-v4": (
+        8,
+        10_000_000,
+        {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "ent_coef": 0.01}
+        | {"learning_rate": falling(2.5e-4), "clip_range": falling(0.1)},
+    ),
+}
+
+
+class Watch(BaseCallback):
+    def __init__(self, job):
+        super().__init__()
+        self.job, self.marks, self.reached = job, [], False
+
+    def _on_rollout_start(self):
+        self.marks.append((self.num_timesteps, time.perf_counter()))
+
+    def _on_step(self):
+        if "target" not in self.job:
+            return len(self.marks) < self.job["rollouts"] + 2
+        if self.locals["dones"].any():
+            scores = [episode["r"] for episode in list(self.model.ep_info_buffer)[-16:]]
+            self.reached = len(scores) == 16 and fmean(scores) >= self.job["target"]
+        return not self.reached
+
+
+def main(job):
+    torch.set_num_threads(job["threads"])
+    name, seed = job["env"], job.get("seed", 0)
+    count, budget, arguments = ZOO[name] if job.get("zoo") else (1, 1_000_000, {})
+    kind = SubprocVecEnv if job.get("processes") else DummyVecEnv
+    if "NoFrameskip" in name:
+        env = make_atari_env(f"ale_py:{name}", count, seed, vec_env_cls=kind)
+        env, policy = VecFrameStack(env, 4), "CnnPolicy"
+    else:
+        env, policy = make_vec_env(name, count, seed, vec_env_cls=kind), "MlpPolicy"
+    watch = Watch(job)
+    model = PPO(policy, env, seed=seed, device="cpu", **arguments).learn(budget, watch)
+    (first, started), (last, ended) = watch.marks[1], watch.marks[-1]
+    rate = (last - first) / (ended - started)
+    print(json.dumps({"rate": rate, "steps": model.num_timesteps, "reached": watch.reached}))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

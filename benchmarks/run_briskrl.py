@@ -1,0 +1,28 @@
+"""briskrl, for jobs that need a callback. Takes its job as JSON, and prints its result as JSON."""
+
+import json
+import sys
+
+import briskrl
+
+
+def main(job):
+    rollouts, goal = job.pop("rollouts", None), job.pop("running_reward", None)
+    marks = []
+
+    def watch(progress):
+        marks.append(progress)
+        if goal is not None:
+            return progress.running_reward is None or progress.running_reward < goal
+        return len(marks) < rollouts + 2
+
+    briskrl.train(**job, callback=watch)
+    # Start-up ends with the second rollout: the first may only have set the scaling.
+    first, last = marks[1], marks[-1]
+    rate = (last.steps - first.steps) / (last.seconds - first.seconds)
+    totals = {"steps": last.steps, "episodes": last.episodes, "final": last.running_reward}
+    print(json.dumps({"rate": rate} | totals))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,111 @@
+"""Small networks, on stock Gymnasium environments."""
+
+import csv
+import time
+from pathlib import Path
+from statistics import fmean, median
+
+import gymnasium
+
+from benchmarks.harness import ours, peer, play, train
+
+GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "Pendulum-v1": -200, "LunarLander-v3": 200}
+
+
+def _warm_up():
+    for env in ("CartPole-v1", "Pendulum-v1"):
+        train(env, "--steps", 3000)
+
+
+def _best_rate(runs):
+    return max(run["rate"] for run in runs)
+
+
+def cartpole_throughput():
+    _warm_up()
+    theirs = [peer("sb3", env="CartPole-v1", rollouts=4, threads=threads) for threads in (1, 2)]
+    mine = ours(env="CartPole-v1", preset="sb3", rollouts=50)
+    return {"ratio": mine["rate"] / _best_rate(theirs), "ours": mine, "sb3": theirs}
+
+
+def pendulum_throughput():
+    _warm_up()
+    job = {"env": "Pendulum-v1", "rollouts": 25}
+    theirs = [peer("rltools", **job, activation=name) for name in ("TANH", "FAST_TANH")]
+    mine = ours(**job, preset="sb3")
+    return {"ratio": mine["rate"] / _best_rate(theirs), "ours": mine, "rltools": theirs}
+
+
+def _race(env):
+    _warm_up()
+    rates = {t: peer("sb3", env=env, zoo=True, rollouts=1, threads=t)["rate"] for t in (1, 2)}
+    job = {"env": env, "zoo": True, "target": GOALS[env], "threads": max(rates, key=rates.get)}
+    theirs = [peer("sb3", **job, seed=seed) for seed in range(3)]
+    mine = [train(env, "--target", GOALS[env], "--seed", seed) for seed in range(3)]
+    slow, fast = (median(run["seconds"] for run in runs) for runs in (theirs, mine))
+    return {"ratio": slow / fast, "ours": mine, "sb3": theirs}
+
+
+def cartpole_race():
+    return _race("CartPole-v1")
+
+
+def lunarlander_race():
+    return _race("LunarLander-v3")
+
+
+def defaults():
+    """With no flags but the seed: the greedy mean over 100 episodes."""
+    results = {}
+    for env, goal in GOALS.items():
+        runs = [train(env, "--seed", seed) for seed in range(5)]
+        means = [fmean(play(run["out"], gymnasium.make(env), 100)) for run in runs]
+        results[env] = {"goal": goal, "means": means, "seconds": [run["seconds"] for run in runs]}
+    return results
+
+
+def cartpole_kl():
+    run = train("CartPole-v1", "--set", "objective=kl", "--target", 475)
+    with Path(run["out"], "episodes.csv").open() as file:
+        weights = {
+            float(row["KL Weight/Max"]) for row in csv.DictReader(file) if row["KL Weight/Max"]
+        }
+    return run | {"kl_weights": sorted(weights)}
+
+
+class Slow(gymnasium.Wrapper):
+    """CartPole at 1 ms a step, spent either computing or asleep."""
+
+    def __init__(self, sleeps):
+        super().__init__(gymnasium.make("CartPole-v1"))
+        self.sleeps = sleeps
+
+    def step(self, action):
+        until = time.process_time() + 1e-3
+        if self.sleeps:
+            time.sleep(1e-3)
+        while not self.sleeps and time.process_time() < until:
+            pass
+        return super().step(action)
+
+
+def layouts():
+    """Whole-process seconds for the chosen layout, and for each one picked by hand."""
+    _warm_up()
+    slow = ("benchmarks.small:Slow", "--env-arg")
+    cases = {
+        "cheap": (("CartPole-v1", "--steps", 100_000), (0, 1), 5),
+        "cheap, long": (("CartPole-v1", "--steps", 500_000), (0, 1), 1),
+        "1 ms busy": ((*slow, "sleeps=false", "--steps", 15_000), (0, 1, 3), 1),
+        "1 ms asleep": ((*slow, "sleeps=true", "--steps", 30_000), (1, 3, 5, 7, 15), 1),
+    }
+    results = {}
+    for name, (words, counts, repeats) in cases.items():
+        runs = {workers: [] for workers in ("auto", *counts)}
+        for _ in range(repeats):
+            for workers, done in runs.items():
+                done.append(train(*words, "--set", f"workers={workers}"))
+        seconds = {w: median(run["seconds"] for run in done) for w, done in runs.items()}
+        ratio = seconds["auto"] / min(seconds[count] for count in counts)
+        results[name] = {"ratio": ratio, "chosen": runs["auto"][0]["workers"], "seconds": seconds}
+    return results

@@ -1,0 +1,40 @@
+import itertools
+
+import pytest
+from hypothesis import settings
+
+import briskrl
+from briskrl.cli.main import run
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def train(tmp_path):
+    """`briskrl.train`, quiet and inline, into a new folder, with settings as keywords."""
+    numbers = itertools.count()
+
+    def call(env=None, *, env_args=None, encoder=None, callback=None, config=None, **values):
+        options = {"env_args": env_args, "encoder": encoder, "callback": callback, "config": config}
+        out = tmp_path / f"run{next(numbers)}"
+        values = {"workers": 0, "threads": 1} | values
+        return briskrl.train(env, settings=values, out=out, quiet=True, **options)
+
+    return call
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Returns its status, output and errors."""
+
+    def call(*words):
+        capsys.readouterr()
+        return run([str(word) for word in words]), *capsys.readouterr()
+
+    return call

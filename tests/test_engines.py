@@ -1,0 +1,248 @@
+"""The compiled engine against autograd, and both against torch.optim."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+import briskrl
+from briskrl.algorithms import a2c, ppo
+from briskrl.algorithms.minibatches import deal
+from briskrl.build import model
+from briskrl.build.layout import Layout
+from briskrl.core.learning import ENGINE_SIGNALS, Targets, Terms
+from briskrl.core.scaling import Scaling
+from briskrl.core.specs import OptimizerSpec
+from briskrl.kernels.mlp import activate
+from briskrl.nets.torch_optimizer import FlatOptimizer
+from helpers import collect, column, greedy_score, python, recipe_for
+from tasks import Counter, Masked, Quiz, Recall
+
+OBJECTIVES = {
+    "clip": (ppo.loss, Terms(True, 0.1, 0.0, 0.03, 0.7, True)),
+    "kl": (ppo.loss, Terms(True, math.inf, 1.5, 0.03, 0.7, False)),
+    "a2c": (a2c.loss, Terms(False, math.inf, 0.0, 0.03, 0.7, False)),
+}
+TASKS = {
+    "discrete": (Quiz, {"observations": "nested", "length": 4}),
+    "multi-discrete": (Quiz, {"actions": "multi-discrete", "observations": "grid"}),
+    "multi-binary": (Quiz, {"actions": "multi-binary"}),
+    "continuous": (Quiz, {"actions": "open box", "length": 3}),
+    "masked": (Masked, {}),
+}
+
+
+def fit_on_both(task, objective, epochs, device="cpu", **settings):
+    """Each engine's signals, state and divergence, from the same weights and minibatches."""
+    recipe = recipe_for(*TASKS[task], num_envs=4, rollout_length=20, stack=2, **settings)
+    chance, scaling = np.random.default_rng(0), Scaling(recipe.spec)
+    scaling.parts[0][:] = np.array([0.1, 0.9, 0.5])[:, None]
+    engines = [
+        model.engine(recipe.settings, recipe.spec, scaling, layout, None)
+        for layout in (Layout(1, "compiled"), Layout(1, "torch", device))
+    ]
+    state = engines[0].state()
+
+    def shaken(size):
+        return (state["weights"] + chance.normal(0, size, len(state["weights"]))).astype("float32")
+
+    state["weights"] = shaken(0.1)
+    rollout, _ = collect(
+        recipe, parameters={"weights": state["weights"], "scaling": scaling.vector}
+    )
+    state["weights"] = shaken(0.02)  # so that ratios leave 1, and some are clipped
+    targets = Targets(*chance.normal(size=(2, 21, 4)).astype("float32"))
+    minibatches = deal(rollout, 1, epochs, 0, chance)
+    for engine in engines:
+        engine.restore(state)
+    return [
+        (
+            engine.fit(rollout, targets, minibatches, *OBJECTIVES[objective], 1e-3),
+            engine.state(),
+            engine.divergence(rollout, minibatches),
+        )
+        for engine in engines
+    ]
+
+
+def assert_same(results):
+    (signals, state, kl), (torch_signals, torch_state, torch_kl) = results
+    np.testing.assert_allclose(signals, torch_signals, rtol=2e-4, atol=2e-6)
+    np.testing.assert_allclose(state["moments"], torch_state["moments"], rtol=1e-3, atol=1e-7)
+    np.testing.assert_allclose(state["weights"], torch_state["weights"], atol=5e-6)
+    assert kl == pytest.approx(torch_kl, rel=1e-3)
+    assert kl > 1e-5
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("task", TASKS)
+def test_compiled_gradient_equals_autograd(task, objective):
+    # After one unclipped Adam step, the first moment is a tenth of the gradient.
+    assert_same(fit_on_both(task, objective, 1, max_grad_norm=None))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer": "adam", "activation": "relu", "value_learning_rate": 3e-3},
+        {
+            "optimizer": "rmsprop",
+            "hidden": [],
+            "value_hidden": [8, 5, 3],
+            "optimizer_epsilon": 1e-3,
+        },
+        {"optimizer": "rmsprop_tf", "differences": True, "max_grad_norm": 0.01},
+    ],
+    ids=lambda settings: settings["optimizer"],
+)
+def test_compiled_updates_equal_pytorchs(settings):
+    assert_same(fit_on_both("continuous", "clip", 4, **settings))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_update_equals_the_cpus_and_learns(train):
+    assert_same(fit_on_both("masked", "kl", 2, device="cuda"))
+    run = train(Quiz, env_args={"observations": "image"}, device="cuda", memory="lstm", steps=6000)
+    assert greedy_score(run, Quiz("image")) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["adam", "rmsprop"])
+def test_flat_optimizer_equals_torch_optim(kind):
+    gradients = torch.randn(6, 20, generator=torch.Generator().manual_seed(0))
+    ours, theirs = torch.ones(20), torch.nn.Parameter(torch.ones(20))
+    optimizer = FlatOptimizer(OptimizerSpec(kind, 1e-2, max_grad_norm=4.5), ours, 20)
+    reference = {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[kind](
+        [theirs], 0.1, eps=1e-2
+    )
+    for gradient in gradients:
+        optimizer.gradient[:], theirs.grad = gradient, gradient.clone()
+        assert optimizer.step(0.1) == pytest.approx(torch.nn.utils.clip_grad_norm_(theirs, 4.5))
+        reference.step()
+    torch.testing.assert_close(ours, theirs.detach())
+
+
+def test_tensorflow_rmsprop_by_hand():
+    weights = torch.zeros(1)
+    optimizer = FlatOptimizer(OptimizerSpec("rmsprop_tf", 0.1), weights, 1)
+    optimizer.gradient[:] = 2
+    optimizer.step(0.5)
+    assert weights.item() == pytest.approx(-0.5 * 2 / math.sqrt(0.99 + 0.01 * 4 + 0.1))
+
+
+def test_tanh_is_good_to_rounding():
+    values = np.concatenate([np.linspace(-12, 12, 100_001), [1e-30, 1e30, np.nan]]).astype(
+        "float32"
+    )
+    expected = np.tanh(values.astype(float))
+    activate(values, False)
+    np.testing.assert_allclose(values, expected, rtol=5e-7)
+
+
+def test_both_engines_start_from_the_same_weights_and_act_alike():
+    recipe = recipe_for("Pendulum-v1", num_envs=2, rollout_length=8)
+    (compiled, first), (by_torch, second) = (collect(recipe, e) for e in ("compiled", "torch"))
+    np.testing.assert_array_equal(first.parameters()["weights"], second.parameters()["weights"])
+    for name in ("action", "log_prob", "value"):
+        np.testing.assert_allclose(compiled.arrays[name], by_torch.arrays[name], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("space", "mask", "entropy"),
+    [
+        (spaces.MultiDiscrete([[2, 3], [4, 5]]), None, math.log(120)),
+        (spaces.MultiBinary([2, 3]), None, 6 * math.log(2)),
+        (spaces.Discrete(2000), np.isin(np.arange(2000), [3, 700, 1999]), math.log(3)),
+        (spaces.MultiDiscrete([2, 3]), (np.int8([1, 0]), np.int8([1, 1, 0])), math.log(2)),
+        (spaces.Box(-1, 1, (2,)), None, math.log(2 * math.pi * math.e)),
+    ],
+)
+@pytest.mark.parametrize("engine", ["compiled", "torch"])
+def test_first_entropy(train, engine, space, mask, entropy):
+    def make():
+        env = Counter()
+        env.action_space, env.info["action_mask"] = space, mask
+        return env
+
+    run = train(make, algo="a2c", engine=engine, steps=400)
+    assert column(run, "Entropy/Mean")[0] == pytest.approx(entropy, abs=2e-3)
+
+
+def test_sampling_follows_the_masked_probabilities():
+    def make():
+        env = Counter(length=10**6)
+        env.action_space = spaces.Discrete(2000)
+        env.info["action_mask"] = np.isin(np.arange(2000), [3, 700, 1999])
+        return env
+
+    recipe = recipe_for(make, num_envs=10, rollout_length=1000, hidden=[])
+    weights = np.zeros(2 * 2000 + 2, np.float32)
+    weights[2000 + np.array([3, 700, 1999, 5])] = np.log([1, 2, 5, 1000])
+    rollout, _ = collect(
+        recipe, parameters={"weights": weights, "scaling": Scaling(recipe.spec).vector}
+    )
+    actions, counts = np.unique(rollout.action, return_counts=True)
+    assert actions.tolist() == [3, 700, 1999]
+    np.testing.assert_allclose(counts / counts.sum(), [1 / 8, 2 / 8, 5 / 8], atol=0.015)
+
+
+def test_training_sees_memory_as_the_actor_did():
+    recipe = recipe_for(Recall, memory="lstm", num_envs=3, rollout_length=17, sequence_length=4)
+    engine = model.engine(
+        recipe.settings, recipe.spec, Scaling(recipe.spec), Layout(1, "torch"), None
+    )
+    engine.weights()[:] = np.random.default_rng(0).normal(0, 0.3, len(engine.weights()))
+    parameters = {"weights": engine.weights(), "scaling": Scaling(recipe.spec).vector}
+    rollout, _ = collect(recipe, "torch", rounds=2, parameters=parameters)
+    assert not rollout.memory[rollout.age == 0].any() and rollout.memory[0].any()
+
+    ratios = []
+
+    def spy(batch, terms):
+        ratios.append((batch.log_prob - batch.old_log_prob).exp().detach())
+        return ppo.loss(batch, terms)
+
+    minibatches = deal(rollout, 2, 1, 4, np.random.default_rng(0))
+    targets = Targets(rollout.value, rollout.value)
+    signals = engine.fit(rollout, targets, minibatches, spy, OBJECTIVES["clip"][1], 0.0)
+    np.testing.assert_allclose(torch.cat(ratios), 1, atol=1e-5)
+    assert signals[:, ENGINE_SIGNALS.index("Value Loss")].max() < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("network", "weights"),
+    [("nature", 1_684_128), ("impala", 1_089_232)],  # the encoders' published sizes on 4x84x84
+)
+def test_published_networks_have_their_size(network, weights):
+    recipe = recipe_for("ALE/Pong-v5", preset="paper", network=network)
+    assert len(model.network(recipe.spec, "torch", None).weights) == weights + 7 * (
+        513 if network == "nature" else 257
+    )
+
+
+@pytest.mark.parametrize("shape", [(7, 7, 3), (84, 84), (1, 5, 300), (210, 160, 3), (2, 2, 1)])
+def test_small_network_fits_any_image(shape):
+    def make():
+        env = Counter(constant=True)
+        env.observation_space, env.shown = (
+            spaces.Box(0, 255, shape, np.uint8),
+            np.zeros(shape, np.uint8),
+        )
+        return env
+
+    rollout, _ = collect(recipe_for(make, network="small", num_envs=1, rollout_length=2), "torch")
+    assert rollout.observations[0].dtype == np.uint8
+    np.testing.assert_allclose(np.exp(rollout.head).sum(2), 1, rtol=1e-5)
+
+
+def test_a_run_by_torch_loads_and_a_compiled_one_trains_without_torch(train):
+    run = train("CartPole-v1", engine="torch", steps=3000)
+    code = """
+import sys, numpy, briskrl
+briskrl.train("CartPole-v1", steps=3000, quiet=True)
+print(briskrl.load(sys.argv[1]).act(numpy.float32([0, 0, 0.1, 1])))
+print({"torch", "ale_py"} & set(sys.modules))
+"""
+    expected = briskrl.load(run).act(np.float32([0, 0, 0.1, 1]))
+    assert python(code, run.path).split() == [str(expected), "set()"]

@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pytest
+
+from briskrl.runs import checkpoints
+from briskrl.runs.folder import RunFolder
+from helpers import TASKS, column, rows
+from tasks import Counter
+
+
+def test_an_endless_episode_is_capped(train, cli):
+    run = train(f"{TASKS}:Counter", env_args={"length": -1}, steps=100, eval_max_steps=1000)
+    words = ("eval", run.path, "--env", f"{TASKS}:Counter", "--episodes", 2)
+    result = json.loads(cli(*words, "--json")[1])
+    assert (result["lengths"], result["capped"], result["mean"]) == ([1000] * 2, [True] * 2, 1000)
+    assert "capped" in cli(*words)[1]
+
+
+def test_short_episodes_get_no_extra_weight(train):
+    class Alternating(Counter):
+        def reset(self, **options):
+            self.length = 11 - self.length
+            return super().reset(**options)
+
+    assert train(Alternating, env_args={"length": 1}, steps=100).summary["best"]["mean"] == 5.5
+
+
+def test_eval_repeats_and_states_its_mode(train, cli):
+    run = train("CartPole-v1", steps=3000)
+    first, second = (json.loads(cli("eval", run.path, "--json")[1]) for _ in range(2))
+    assert first == second and first["action_mode"] == "greedy"
+    assert first["scores"] == first["lengths"] == run.summary["best"]["scores"]
+    assert len(set(first["scores"])) > 1  # each episode has its own seed
+    assert first["success_rate"] == np.mean(np.array(first["scores"]) >= 475)
+    assert json.loads(cli("eval", run.path, "--json", "--seed", 5)[1])["scores"] != first["scores"]
+    assert (
+        "sampled actions, latest" in cli("eval", run.path, "--sample", "--checkpoint", "latest")[1]
+    )
+
+
+def test_evaluating_changes_nothing_else(train):
+    on, off = (train("CartPole-v1", steps=8000, eval_every=2000, eval_episodes=n) for n in (3, 0))
+    blank = dict.fromkeys(("Evaluation Reward", "Shaped Evaluation Reward", "Success Rate"), "")
+    assert [row | blank for row in rows(on, timings=False)] == rows(off, timings=False)
+    assert len(column(on, "Evaluation Reward")) >= 3
+
+
+def test_the_best_checkpoint_outlasts_a_decline(train):
+    made = []
+
+    def spoil(progress):
+        for env in made:
+            env.reward = -progress.steps
+
+    run = train(
+        lambda: made.append(Counter()) or made[-1], steps=5000, eval_every=1400, callback=spoil
+    )
+    folder = RunFolder(run)
+    best, latest = (checkpoints.read(p, "policy")["weights"] for p in (folder.best, folder.latest))
+    assert run.summary["best"]["steps"] < 2000 and (best != latest).any()
+
+
+def test_default_evaluation_plays_few_steps(train):
+    run = train(Counter, env_args={"length": 10}, steps=30_000)
+    assert 2 <= len(column(run, "Evaluation Reward")) <= run.steps / 30 / 100 + 1
+
+
+def test_a_run_folder_never_runs_code_by_itself(train, cli, tmp_path):
+    code = "from tasks import Counter\nopen('marker', 'w').close()\n"
+    (tmp_path / "mine.py").write_text(code)
+    run = train(Counter, steps=1)
+    config = RunFolder(run).config
+    config.write_text(config.read_text().replace("<python:Counter>", "mine.py:Counter"))
+    status, _, error = cli("eval", run.path)
+    assert status == 2 and f"briskrl eval {run.path} --env mine.py:Counter" in error
+    assert not (tmp_path / "marker").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--env", "Acrobot-v1"), "other spaces"),
+        (("--env", "ALE/Pong-v5"), "other spaces"),
+        (("--episodes", 0), "at least 1"),
+        (("--checkpoint", "last"), "'latest'"),
+    ],
+)
+def test_bad_eval_input(train, cli, words, message):
+    status, _, error = cli("eval", train("CartPole-v1", steps=1).path, *words)
+    assert status == 2 and message in error

@@ -1,0 +1,188 @@
+"""Workers, cores, and the choice between layouts."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+import briskrl
+from briskrl.build import layout
+from briskrl.envs import probe
+from briskrl.envs.probe import StepCost
+from briskrl.pools.cores import usable_cores
+from helpers import COMMAND, collect, column, python, recipe_for, rows
+from tasks import Counter, Faulty, Sleepy, Threads
+
+
+@pytest.mark.parametrize(
+    ("files", "affinity", "cores"),
+    [
+        ({"cpu.max": "200000 100000"}, 64, 2),
+        ({"cpu.max": "50000 100000"}, 64, 1),
+        ({"cpu.max": "max 100000"}, 3, 3),
+        ({}, 3, 3),
+        ({"job/cpu.max": "400000 100000", "job/step/cpu.max": "max 100000"}, 64, 4),
+        ({"cpu/cpu.cfs_quota_us": "250000", "cpu/cpu.cfs_period_us": "100000"}, 64, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 5, 5),
+    ],
+)
+def test_usable_cores(tmp_path, monkeypatch, files, affinity, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(affinity), raising=False)
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (named | {"proc/self/cgroup": "0::/job/step"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert usable_cores(tmp_path) == cores
+
+
+def plan(wall, busy, cores, env="CartPole-v1", **settings):
+    recipe = recipe_for(env, **{"steps": 100_000} | settings)
+    return layout.plan(recipe.settings, recipe.spec, StepCost(wall, busy), cores, None)
+
+
+def test_workers_follow_the_cost_of_a_step():
+    assert plan(5e-6, 5e-6, 4).workers == 0
+    assert [plan(1e-3, 1e-3, cores).workers for cores in (1, 2, 4)] == [0, 1, 3]
+    assert plan(5e-3, 2e-5, 2).workers == 15
+    assert plan(1e-3, 1e-3, 4, num_envs=1).workers == 0
+    assert plan(5e-6, 5e-6, 4, workers=2).workers == 2
+
+
+def test_engine_and_device_follow_the_network(monkeypatch):
+    monkeypatch.setattr(layout, "has_cuda", lambda: True)
+
+    def chosen(**settings):
+        result = plan(1e-5, 1e-5, 4, **settings)
+        return result.engine, result.device, result.threads
+
+    assert chosen() == ("compiled", "cpu", 1)
+    assert chosen(memory="lstm") == ("torch", "cpu", 1)
+    assert chosen(device="cuda")[:2] == ("torch", "cuda")
+    assert chosen(hidden=[1024, 1024])[:2] == ("torch", "cuda")
+    assert chosen(env="ALE/Pong-v5", device="cpu", threads=99) == ("torch", "cpu", 4)
+
+
+def test_the_probe_tells_waiting_from_working():
+    recipe = recipe_for(Sleepy)
+    cost = probe.measure(recipe.task.make(), recipe.spec, "Sleepy")
+    assert cost.seconds > 1e-3 > cost.busy
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_workers_change_no_episode(train, env):
+    inline, spread = (train(env, steps=8000, num_envs=7, workers=workers) for workers in (0, 2))
+    assert rows(inline, timings=False) == rows(spread, timings=False)
+    assert spread.summary["workers"] == 2
+
+
+def test_every_environment_has_its_own_stream():
+    rollouts = [collect(recipe_for("CartPole-v1", num_envs=8, seed=seed))[0] for seed in (0, 1)]
+    for name, rows_used in (("part0", 1), ("action", 60)):
+        streams = np.concatenate([r.arrays[name][:rows_used] for r in rollouts], axis=1)
+        assert len({streams[:, b].tobytes() for b in range(16)}) == 16
+
+
+def test_each_process_has_one_maths_thread(train):
+    run = train(Threads, steps=20, num_envs=2, rollout_length=12, workers=1, engine="torch")
+    assert set(column(run, "Info/threads")[2:]) == {1}
+
+
+def test_a_script_needs_no_main_guard_for_lambdas_or_its_own_ids(tmp_path):
+    code = """
+import gymnasium, briskrl
+from gymnasium.envs.classic_control import CartPoleEnv
+class Mine(CartPoleEnv): pass
+gymnasium.register("Mine-v0", "__main__:Mine", max_episode_steps=7)
+for env in (lambda: Mine(), "Mine-v0"):
+    run = briskrl.train(env, steps=500, settings={"workers": 1}, quiet=True)
+    print(run.path, run.summary["workers"])
+"""
+    assert python(code).splitlines() == ["runs/lambda-ppo-0 1", "runs/Mine-v0-ppo-0 1"]
+
+
+def test_an_environment_that_cannot_travel_stays_inline(train):
+    lock = threading.Lock()
+    assert (
+        train(
+            lambda: lock and Sleepy(), workers="auto", steps=10**6, seconds=0.1, rollout_length=2
+        ).summary["workers"]
+        == 0
+    )
+    with pytest.raises(briskrl.InputError, match="can't be sent"):
+        train(lambda: lock and Counter(), workers=1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "workers", "message"),
+    [
+        ("raise", 1, r"(?s)environment \d, step 300 .*ZeroDivisionError: the pump ran dry"),
+        ("nan", 0, "environment 0, step 300 of its episode: element 0 of the observation is nan"),
+        ("reward", 0, "step 300 of its episode: the reward is inf"),
+        ("mask", 0, "step 300 of its episode: the action mask allows no action"),
+        ("exit", 1, "worker 1 exited with status 7"),
+    ],
+)
+def test_a_broken_environment_is_named(train, tmp_path, fault, workers, message):
+    with pytest.raises(briskrl.RunError, match=message):
+        train(
+            Faulty,
+            env_args={"fault": fault, "at": 300},
+            num_envs=2,
+            workers=workers,
+            eval_episodes=0,
+        )
+    assert '"stopped_by": "error"' in (tmp_path / "run0" / "summary.json").read_text()
+
+
+def test_environments_are_closed(train):
+    opened = []
+
+    class Tracked(gymnasium.Wrapper):
+        def __init__(self):
+            super().__init__(Counter())
+            opened.append(self)
+
+        def close(self):
+            opened.remove(self)
+
+    assert train(Tracked, steps=1).steps and not opened
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.skipif(not Path("/proc").exists(), reason="reads /proc")
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_a_signal_saves_and_leaves_no_worker(tmp_path, number, status):
+    words = ["train", "CartPole-v1", "--seconds", "200", "--set", "workers=1", "--out", "run"]
+    with subprocess.Popen(
+        [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as parent:
+        wait_for(lambda: Path("run/episodes.csv").exists() and rows("run"))
+        (child,) = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+        parent.send_signal(number)
+        assert parent.communicate(timeout=120)[1] == b""
+    assert parent.returncode == status
+    wait_for(lambda: not is_running(child))
+    if number != signal.SIGKILL:
+        assert '"stopped_by": "interrupt"' in Path("run/summary.json").read_text()
+        assert briskrl.load("run", checkpoint="latest").act(np.zeros(4)) in (0, 1)

@@ -1,0 +1,134 @@
+"""Observations and actions on their way between an environment and a network."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from briskrl import InputError
+from briskrl.core.scaling import Scaling
+from briskrl.envs import actions, observations
+from briskrl.envs.codecs import Codec, Interface
+from briskrl.nets.inputs import Inputs
+from helpers import TASKS, collect, recipe_for
+from tasks import ANSWERS, Counter, Quiz
+
+
+def encode(space, observation, channels=None):
+    codec = Codec(
+        Interface(actions.describe(spaces.Discrete(2)), observations.describe(space, channels))
+    )
+    parts = [np.ones((1, 1, part.size), part.dtype) for part in codec.parts]
+    codec.write(observation, parts, 0, 0)
+    return np.concatenate(parts, axis=None)
+
+
+def test_discrete_observation_counts_from_its_start():
+    assert encode(spaces.Discrete(3, start=5), 5).tolist() == [1, 0, 0]
+    with pytest.raises(InputError, match="is 4, which is outside"):
+        encode(spaces.Discrete(3, start=5), 4)
+
+
+def test_blackjack_trains_unwrapped(train):
+    assert recipe_for("Blackjack-v1").spec.inputs == 45
+    assert train("Blackjack-v1", steps=3000).summary["updates"] > 0
+
+
+def test_key_order_changes_nothing():
+    inner = [("b", spaces.Discrete(2)), ("a", spaces.Box(0, 9, (2,)))]
+    first = encode(spaces.Dict(x=spaces.Dict(inner)), {"x": {"b": 1, "a": [3, 4]}})
+    second = encode(spaces.Dict(x=spaces.Dict(inner[::-1])), {"x": {"a": [3, 4], "b": 1}})
+    assert first.tolist() == second.tolist() == [3, 4, 0, 1]
+
+
+def test_channel_order_changes_nothing():
+    image = np.random.default_rng(0).integers(256, size=(3, 64, 48), dtype=np.uint8)
+    last = image.transpose(1, 2, 0)
+    for given in (image, last):
+        stored = encode(spaces.Box(0, 255, given.shape, np.uint8), given)
+        assert stored.dtype == np.uint8 and (stored == image.ravel()).all()
+
+
+def test_an_ambiguous_channel_order_is_printed_and_can_be_set(cli):
+    image, space = (
+        np.arange(64, dtype=np.uint8).reshape(4, 4, 4),
+        spaces.Box(0, 255, (4, 4, 4), np.uint8),
+    )
+    assert (encode(space, image, "first") == image.ravel()).all()
+    assert (encode(space, image) == image.transpose(2, 0, 1).ravel()).all()
+    out = cli("train", f"{TASKS}:Quiz", "--env-arg", "observations=grid", "--steps", 1)[1]
+    assert "(7, 7, 3) as an image with channels last" in out and "channels=first" in out
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        *(space for space, _ in ANSWERS.values() if isinstance(space, spaces.Box)),
+        spaces.Box(-np.finfo("float32").max, np.finfo("float32").max, (2, 2)),
+        spaces.Box(-np.inf, -5.0, ()),
+        spaces.Box(0.1, 0.1, (1,)),
+    ],
+    ids=str,
+)
+def test_continuous_actions_are_always_legal(space):
+    decode = actions.Bounded(actions.describe(space))
+    for numbers in np.random.default_rng(0).normal(0, 3, (1000, decode.spec.size)).tolist():
+        action = decode(numbers)
+        assert isinstance(action, np.ndarray) and action.dtype == space.dtype
+        assert action in space and np.abs(action).max() < 100
+
+
+def test_log_probability_is_of_the_draw_before_clipping():
+    rollout, _ = collect(recipe_for(Quiz, {"actions": "box"}))
+    assert np.abs(rollout.action).max() > 1.5
+    noise = (rollout.action - rollout.head[..., :1])[..., 0]
+    np.testing.assert_allclose(rollout.log_prob, -0.5 * (noise**2 + np.log(2 * np.pi)), atol=1e-5)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    "wrap", [lambda env: env, gymnasium.wrappers.Autoreset], ids=["bare", "autoreset"]
+)
+def test_steps_never_join_two_episodes(workers, wrap):
+    rollout, _ = collect(
+        recipe_for(lambda: wrap(Counter()), num_envs=2, rollout_length=16), workers=workers
+    )
+    seen = rollout.observations[0][..., 0]
+    for b in range(2):
+        steps = np.flatnonzero(~rollout.last[:-1, b])
+        assert [(seen[t, b], seen[t + 1, b]) for t in steps] == [(0, 1), (1, 2), (2, 3)] * 4
+        assert rollout.reward[:, b].sum() == 12
+        ended = [(e.length, e.score, e.info) for e in rollout.episodes if e.env == b]
+        assert ended == [(3, 3, {"count": 3})] * 4
+
+
+@pytest.mark.parametrize(
+    ("differences", "expected"),
+    [
+        (False, [[1, 2, 3], [2, 3, 4], [0, 0, 0], [0, 0, 1]]),
+        (True, [[1, 1, 3], [1, 1, 4], [0, 0, 0], [0, 1, 1]]),
+    ],
+)
+def test_stacks_reach_into_the_rollout_before_but_not_the_episode_before(differences, expected):
+    recipe = recipe_for(
+        Counter, {"length": 4}, num_envs=1, rollout_length=3, stack=3, differences=differences
+    )
+    rollout, _ = collect(recipe, rounds=2)
+    assert Inputs(recipe.spec, Scaling(recipe.spec))(rollout, np.arange(4)).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("attribute", "space", "message"),
+    [
+        ("action_space", spaces.Dict(a=spaces.Discrete(2)), "ppo and a2c take Discrete"),
+        ("observation_space", spaces.Dict(a=spaces.Text(5)), r"observation\['a'\] is a Text"),
+        ("observation_space", spaces.Discrete(10**12), "The range is 1 to"),
+        ("observation_space", spaces.Box(0, 1, (4,)), r"shape \(1,\), but its space has \(4,\)"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_the_first_step(
+    train, tmp_path, attribute, space, message
+):
+    with pytest.raises(InputError, match=message):
+        train(type("Odd", (Counter,), {attribute: space, "step": None}))
+    assert not list(tmp_path.iterdir())
