@@ -13,7 +13,7 @@ ALL = (
 )
 
 
-def main(names):
+def main(names: list[str]) -> None:
     known = {benchmark.__name__: benchmark for benchmark in ALL}
     if strange := set(names) - set(known):
         sys.exit(f"unknown benchmark {', '.join(strange)}. Choose from: {', '.join(known)}.")

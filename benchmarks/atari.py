@@ -1,26 +1,27 @@
 """Pong. Each time is also given in E, measured just before its run."""
 
+from collections.abc import Callable
 from statistics import fmean, median
 
 import gymnasium
 
 from benchmarks import emulator
-from benchmarks.harness import ours, peer, play, train
+from benchmarks.harness import Result, ours, peer, play, train
 
 PONG = "PongDeterministic-v4"
 
 
-def _in_e(run):
+def _in_e(run: Callable[[], Result]) -> Result:
     e = emulator.measure()
     result = run()
     return result | {"E": e, "in_E": result["seconds"] / e}
 
 
-def _warm_up():
+def _warm_up() -> None:
     train(PONG, "--steps", 1500)
 
 
-def pong():
+def pong() -> Result:
     _warm_up()
     runs = [_in_e(lambda s=seed: train(PONG, "--target", 19.7, "--seed", s)) for seed in range(3)]
     for run in runs:
@@ -30,15 +31,15 @@ def pong():
     return {"median_in_E": median(run["in_E"] for run in runs), "runs": runs}
 
 
-def pong_running_reward():
+def pong_running_reward() -> Result:
     return _in_e(lambda: ours(env=PONG, seconds=3600, running_reward=19.7))
 
 
-def pong_a2c():
+def pong_a2c() -> Result:
     return _in_e(lambda: train(PONG, "--algo", "a2c", "--target", 18, "--seconds", 3600))
 
 
-def pong_throughput():
+def pong_throughput() -> Result:
     job = {"env": "PongNoFrameskip-v4", "rollouts": 4}
     theirs = [
         peer("sb3", **job, zoo=True, threads=threads, processes=processes)

@@ -11,7 +11,7 @@ from briskrl.pools.cores import usable_cores
 SECONDS = 8
 
 
-def _rate(seed):
+def _rate(seed: int) -> float:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
     ale.setInt("frame_skip", 4)
@@ -27,6 +27,6 @@ def _rate(seed):
     return steps / elapsed
 
 
-def measure():
+def measure() -> float:
     with multiprocessing.get_context("spawn").Pool(usable_cores()) as pool:
         return 1_000_000 / sum(pool.map(_rate, range(usable_cores())))

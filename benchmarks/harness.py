@@ -8,12 +8,19 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+import briskrl
+
+Result = dict[str, Any]
 
 ROOT = Path(__file__).parent.parent
 OUT = ROOT / "bench" / time.strftime("%Y%m%d-%H%M%S")
 
 
-def _resident_mb(pid):
+def _resident_mb(pid: int | str) -> float:
     """A process and its children. Shared pages count once for each, so this errs high."""
     with contextlib.suppress(OSError, IndexError):
         status = Path(f"/proc/{pid}/status").read_text()
@@ -23,13 +30,13 @@ def _resident_mb(pid):
     return 0.0
 
 
-def timed(*command):
+def timed(*command: str) -> tuple[float, float, str]:
     """Returns a command's seconds, its peak memory in MB, and what it printed."""
     peak, done = [0.0], threading.Event()
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
 
-        def watch():
+        def watch() -> None:
             while not done.wait(0.1):
                 peak[0] = max(peak[0], _resident_mb(process.pid))
 
@@ -43,12 +50,12 @@ def timed(*command):
     return time.perf_counter() - started, peak[0], output
 
 
-def fresh_folder():
+def fresh_folder() -> str:
     OUT.mkdir(parents=True, exist_ok=True)
     return tempfile.mkdtemp(prefix="run-", dir=OUT)
 
 
-def train(*words):
+def train(*words: object) -> Result:
     """`briskrl train`, as a whole process."""
     out = fresh_folder()
     command = (sys.executable, "-m", "briskrl", "train", *map(str, words), "--out", out)
@@ -58,24 +65,22 @@ def train(*words):
     return {"out": out, "seconds": seconds, "peak_mb": peak} | {key: summary[key] for key in kept}
 
 
-def _job(command, job):
+def _job(command: tuple[str, ...], job: Result) -> Result:
     seconds, peak, output = timed(*command, json.dumps(job))
     return job | json.loads(output.splitlines()[-1]) | {"seconds": seconds, "peak_mb": peak}
 
 
-def ours(**job):
+def ours(**job: Any) -> Result:
     return _job((sys.executable, "-m", "benchmarks.run_briskrl"), job | {"out": fresh_folder()})
 
 
-def peer(name, **job):
+def peer(name: str, **job: Any) -> Result:
     script = ROOT / "benchmarks" / "peers" / f"run_{name}.py"
     return _job((str(ROOT / ".venv-peers" / "bin" / "python"), str(script)), job)
 
 
-def play(run, env, episodes):
+def play(run: str, env: gymnasium.Env[Any, Any], episodes: int) -> list[float]:
     """Greedy scores through the public interface, on a stock Gymnasium environment."""
-    import briskrl
-
     policy, scores = briskrl.load(run), []
     for episode in range(episodes):
         observation, _ = env.reset(seed=10_000 + episode)

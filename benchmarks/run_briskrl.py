@@ -2,15 +2,16 @@
 
 import json
 import sys
+from typing import Any
 
 import briskrl
 
 
-def main(job):
+def main(job: dict[str, Any]) -> None:
     rollouts, goal = job.pop("rollouts", None), job.pop("running_reward", None)
     marks = []
 
-    def watch(progress):
+    def watch(progress: briskrl.Progress) -> bool:
         marks.append(progress)
         if goal is not None:
             return progress.running_reward is None or progress.running_reward < goal

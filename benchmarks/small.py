@@ -1,34 +1,33 @@
 """Small networks, on stock Gymnasium environments."""
 
 import csv
-import time
 from pathlib import Path
 from statistics import fmean, median
 
 import gymnasium
 
-from benchmarks.harness import ours, peer, play, train
+from benchmarks.harness import Result, ours, peer, play, train
 
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "Pendulum-v1": -200, "LunarLander-v3": 200}
 
 
-def _warm_up():
+def _warm_up() -> None:
     for env in ("CartPole-v1", "Pendulum-v1"):
         train(env, "--steps", 3000)
 
 
-def _best_rate(runs):
+def _best_rate(runs: list[Result]) -> float:
     return max(run["rate"] for run in runs)
 
 
-def cartpole_throughput():
+def cartpole_throughput() -> Result:
     _warm_up()
     theirs = [peer("sb3", env="CartPole-v1", rollouts=4, threads=threads) for threads in (1, 2)]
     mine = ours(env="CartPole-v1", preset="sb3", rollouts=50)
     return {"ratio": mine["rate"] / _best_rate(theirs), "ours": mine, "sb3": theirs}
 
 
-def pendulum_throughput():
+def pendulum_throughput() -> Result:
     _warm_up()
     job = {"env": "Pendulum-v1", "rollouts": 25}
     theirs = [peer("rltools", **job, activation=name) for name in ("TANH", "FAST_TANH")]
@@ -36,7 +35,7 @@ def pendulum_throughput():
     return {"ratio": mine["rate"] / _best_rate(theirs), "ours": mine, "rltools": theirs}
 
 
-def _race(env):
+def _race(env: str) -> Result:
     _warm_up()
     rates = {t: peer("sb3", env=env, zoo=True, rollouts=1, threads=t)["rate"] for t in (1, 2)}
     job = {"env": env, "zoo": True, "target": GOALS[env], "threads": max(rates, key=rates.get)}
@@ -46,15 +45,15 @@ def _race(env):
     return {"ratio": slow / fast, "ours": mine, "sb3": theirs}
 
 
-def cartpole_race():
+def cartpole_race() -> Result:
     return _race("CartPole-v1")
 
 
-def lunarlander_race():
+def lunarlander_race() -> Result:
     return _race("LunarLander-v3")
 
 
-def defaults():
+def defaults() -> Result:
     """With no flags but the seed: the greedy mean over 100 episodes."""
     results = {}
     for env, goal in GOALS.items():
@@ -64,7 +63,7 @@ def defaults():
     return results
 
 
-def cartpole_kl():
+def cartpole_kl() -> Result:
     run = train("CartPole-v1", "--set", "objective=kl", "--target", 475)
     with Path(run["out"], "episodes.csv").open() as file:
         weights = {
@@ -73,26 +72,10 @@ def cartpole_kl():
     return run | {"kl_weights": sorted(weights)}
 
 
-class Slow(gymnasium.Wrapper):
-    """CartPole at 1 ms a step, spent either computing or asleep."""
-
-    def __init__(self, sleeps):
-        super().__init__(gymnasium.make("CartPole-v1"))
-        self.sleeps = sleeps
-
-    def step(self, action):
-        until = time.process_time() + 1e-3
-        if self.sleeps:
-            time.sleep(1e-3)
-        while not self.sleeps and time.process_time() < until:
-            pass
-        return super().step(action)
-
-
-def layouts():
+def layouts() -> Result:
     """Whole-process seconds for the chosen layout, and for each one picked by hand."""
     _warm_up()
-    slow = ("benchmarks.small:Slow", "--env-arg")
+    slow = ("benchmarks.slow:Slow", "--env-arg")
     cases = {
         "cheap": (("CartPole-v1", "--steps", 100_000), (0, 1), 5),
         "cheap, long": (("CartPole-v1", "--steps", 500_000), (0, 1), 1),

@@ -194,6 +194,8 @@ class Faulty(Counter):
                         os._exit(7)
                 case "nan":
                     observation = np.float32([np.nan])
+                case "inf":
+                    observation = np.float32([np.inf])
                 case "reward":
                     reward = np.inf
                 case "shape":
@@ -233,3 +235,20 @@ class Threads(Counter):
 
         self.info["threads"] = max(library["num_threads"] for library in threadpool_info())
         return super().reset(seed=seed)
+
+
+class Corridor(gymnasium.Env):
+    """The far end pays 1, and the near end a tempting 0.1. Time runs out after 25 steps."""
+
+    observation_space = spaces.Discrete(9)
+    action_space = spaces.Discrete(3, start=-1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.count = 2, 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place, self.count = self.place + int(action), self.count + 1
+        reward = {0: 0.1, 8: 1.0}.get(self.place, 0.0)
+        return self.place, reward, reward > 0, self.count == 25, {}

@@ -123,6 +123,7 @@ def test_an_environment_that_cannot_travel_stays_inline(train):
     [
         ("raise", 1, r"(?s)environment \d, step 300 .*ZeroDivisionError: the pump ran dry"),
         ("nan", 0, "environment 0, step 300 of its episode: element 0 of the observation is nan"),
+        ("inf", 1, "step 300 of its episode: element 0 of the observation is inf"),
         ("reward", 0, "step 300 of its episode: the reward is inf"),
         ("mask", 0, "step 300 of its episode: the action mask allows no action"),
         ("exit", 1, "worker 1 exited with status 7"),
@@ -138,6 +139,17 @@ def test_a_broken_environment_is_named(train, tmp_path, fault, workers, message)
             eval_episodes=0,
         )
     assert '"stopped_by": "error"' in (tmp_path / "run0" / "summary.json").read_text()
+
+
+def test_an_environment_that_no_worker_can_make_stays_inline(train):
+    home = os.getpid()
+
+    def make():
+        assert os.getpid() == home
+        return Sleepy()
+
+    options = {"num_envs": 2, "steps": 10**6, "seconds": 0.1}
+    assert train(make, workers="auto", **options).summary["workers"] == 0
 
 
 def test_environments_are_closed(train):

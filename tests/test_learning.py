@@ -5,7 +5,7 @@ import torch
 
 import briskrl
 from helpers import TASKS, column, greedy_score
-from tasks import ANSWERS, CUES, Masked, Quiz, Recall
+from tasks import ANSWERS, CUES, Corridor, Masked, Quiz, Recall
 
 IMAGES = [name for name in CUES if "image" in name]
 
@@ -20,7 +20,9 @@ def test_ppo_learns_from_any_observation(train, observations):
 @pytest.mark.parametrize("algo", ["ppo", "a2c"])
 @pytest.mark.parametrize("actions", ANSWERS)
 def test_learns_any_action(train, algo, actions):
-    run = train(Quiz, env_args={"actions": actions}, algo=algo, steps=15_000 if algo == "ppo" else 40_000)
+    run = train(
+        Quiz, env_args={"actions": actions}, algo=algo, steps=15_000 if algo == "ppo" else 40_000
+    )
     assert greedy_score(run, Quiz(actions=actions), checkpoint="latest") > 0.9
 
 
@@ -38,6 +40,12 @@ def test_learns_any_action(train, algo, actions):
 )
 def test_other_engines_and_presets_learn(train, settings):
     assert greedy_score(train(Quiz, **{"steps": 4000} | settings), Quiz()) == 1
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c"])
+def test_a_sparse_reward_beats_a_near_one_and_stays_learned(train, algo):
+    run = train(Corridor, algo=algo, steps=40_000)
+    assert column(run, "Training Reward")[-2000:].mean() > 0.95
 
 
 def test_impala_network_learns(train):
@@ -98,9 +106,7 @@ def test_custom_encoder_trains_on_workers_and_is_handed_over_again(train, cli):
 
 
 def test_custom_encoder_keeps_its_buffers(train):
-    def normed(shape):
-        layers = (torch.nn.Conv2d(shape[0], 4, 5, 5), torch.nn.BatchNorm2d(4), torch.nn.Flatten())
-        return torch.nn.Sequential(*layers)
-
+    layers = (torch.nn.Conv2d(3, 4, 5, 5), torch.nn.BatchNorm2d(4), torch.nn.Flatten())
+    normed = torch.nn.Sequential(*layers)
     run = train(Quiz, env_args={"observations": "image"}, encoder=normed, steps=4000)
     assert greedy_score(run, Quiz("image"), encoder=normed) == 1

@@ -61,7 +61,15 @@ def test_gae_is_the_discounted_sum_of_errors(seed, gamma, lam):
 def test_learned_value_of_a_constant_task(train, algo, ends, value):
     # Terminated, it is the mean over the five steps of (1 - 0.9**left) / (1 - 0.9).
     arguments = {"length": 5, "constant": True, "terminate": ends[0], "truncate": ends[1]}
-    run = train(Counter, env_args=arguments, algo=algo, gamma=0.9, gae_lambda=1, steps=60_000, rollout_length=12)
+    run = train(
+        Counter,
+        env_args=arguments,
+        algo=algo,
+        gamma=0.9,
+        gae_lambda=1,
+        steps=60_000,
+        rollout_length=12,
+    )
     assert column(run, "Values/Mean")[-10:].mean() == pytest.approx(value, rel=0.05)
 
 

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from typing import Any
 
 import gymnasium
 from rltools import PPO
@@ -10,8 +11,8 @@ from rltools import PPO
 ROLLOUT = 2048
 
 
-def main(job):
-    def make():
+def main(job: dict[str, Any]) -> None:
+    def make() -> gymnasium.Env[Any, Any]:
         env = gymnasium.wrappers.RescaleAction(gymnasium.make(job["env"]), -1, 1)
         env.reset(seed=0)
         return env

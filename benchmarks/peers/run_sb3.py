@@ -3,7 +3,9 @@
 import json
 import sys
 import time
+from collections.abc import Callable
 from statistics import fmean
+from typing import Any
 
 import torch
 from stable_baselines3 import PPO
@@ -12,7 +14,7 @@ from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 
 
-def falling(start):
+def falling(start: float) -> Callable[[float], float]:
     return lambda remaining: start * remaining
 
 
@@ -40,14 +42,14 @@ ZOO = {
 
 
 class Watch(BaseCallback):
-    def __init__(self, job):
+    def __init__(self, job: dict[str, Any]) -> None:
         super().__init__()
         self.job, self.marks, self.reached = job, [], False
 
-    def _on_rollout_start(self):
+    def _on_rollout_start(self) -> None:
         self.marks.append((self.num_timesteps, time.perf_counter()))
 
-    def _on_step(self):
+    def _on_step(self) -> bool:
         if "target" not in self.job:
             return len(self.marks) < self.job["rollouts"] + 2
         if self.locals["dones"].any():
@@ -56,7 +58,7 @@ class Watch(BaseCallback):
         return not self.reached
 
 
-def main(job):
+def main(job: dict[str, Any]) -> None:
     torch.set_num_threads(job["threads"])
     name, seed = job["env"], job.get("seed", 0)
     count, budget, arguments = ZOO[name] if job.get("zoo") else (1, 1_000_000, {})

@@ -50,7 +50,7 @@ def train(
         out: The run folder; runs/<env>-<algo>-<seed> by default.
         env_args: Arguments for the environment's constructor.
         device: "auto" (the default), "cpu" or "cuda".
-        encoder: Given the shape of each input, returns a torch module that maps them to features.
+        encoder: A torch module from inputs to features, or a function from their shapes to one.
         callback: Called after each rollout. Returning False stops the run.
         quiet: Print nothing.
 

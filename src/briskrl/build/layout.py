@@ -116,6 +116,8 @@ def _plan_workers(
     steps = float(limits.steps or settings.run.horizon)
     if limits.seconds and not limits.steps:
         steps = limits.seconds / cost.seconds
+    elif limits.target is not None and not limits.steps:
+        steps /= 2  # a target tends to come well before the horizon
 
     def seconds(actors: int) -> float:
         stepping = max(

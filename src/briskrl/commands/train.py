@@ -11,7 +11,7 @@ from briskrl.commands.evaluate import run_test
 from briskrl.commands.prepare import Plan, folder_for, prepare
 from briskrl.commands.session import Callback, Session
 from briskrl.core.arrays import Arrays
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, RunError
 from briskrl.core.results import Run
 from briskrl.envs import sources
 from briskrl.kernels.jit import announcing_compilation
@@ -70,7 +70,8 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
         plan.recipe.settings,
         plan.recipe.task,
     )
-    pool = stack.enter_context(closing(recipe.pool(layout)))
+    pool = recipe.pool(layout)
+    stack.callback(lambda: pool.close())  # whichever pool it is by then
     stack.enter_context(one_thread(layout.engine))
     algorithm = recipe.algorithm(layout)
 
@@ -86,6 +87,15 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
         checkpoints.write(plan.folder.best, policy_state(recipe.spec, task.interface, parameters))
 
     judge = Judge(evaluator, settings.evaluation, episodes, layout.cores, keep)
+    try:
+        pool.wait_until_ready()
+    except (InputError, RunError) as error:
+        if settings.layout.workers != "auto":
+            raise
+        # Some environments can be made only in the process that defined them.
+        layout.choose("workers", 0, f"inline, since a worker failed: {str(error).splitlines()[-1]}")
+        failed, pool = pool, recipe.pool(layout)
+        failed.close()
     plan.folder.create(files.to_toml(settings))
     recorder = Recorder(plan.folder, algorithm.signals, clock)
     return Loop(recipe.spec, pool, algorithm, recorder, judge, settings.limits, clock)

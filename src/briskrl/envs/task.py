@@ -98,7 +98,8 @@ class Sample:
             self.env = sources.make(self.source, self.name)
             self.observation_space = self.env.observation_space
             self.action_space = self.env.action_space
-            self._threshold = self.env.spec.reward_threshold if self.env.spec else None
+            holder = self.env.spec or self.env.unwrapped
+            self._threshold = getattr(holder, "reward_threshold", None)
         self._actions = actions.describe(self.action_space)
 
     @property

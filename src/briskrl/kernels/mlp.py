@@ -33,25 +33,58 @@ def activate(values: Floats, relu: bool) -> None:
 
 
 @kernel
-def forward_each(
-    weights: Floats, layers: Ints, relu: bool, inputs: Floats, scratch: Floats, outputs: Floats
+def _dense(weights: Floats, below: Floats, above: Floats) -> None:
+    """Four outputs at a time, so that each input is loaded once for four sums."""
+    fan_in, fan_out = len(below), len(above)
+    bias, whole = weights[fan_in * fan_out :], fan_out - fan_out % 4
+    for j in range(0, whole, 4):
+        w0, w1 = weights[j * fan_in :], weights[(j + 1) * fan_in :]
+        w2, w3 = weights[(j + 2) * fan_in :], weights[(j + 3) * fan_in :]
+        a, b, c, d = bias[j], bias[j + 1], bias[j + 2], bias[j + 3]
+        for i in range(fan_in):
+            a += w0[i] * below[i]
+            b += w1[i] * below[i]
+            c += w2[i] * below[i]
+            d += w3[i] * below[i]
+        above[j], above[j + 1], above[j + 2], above[j + 3] = a, b, c, d
+    for j in range(whole, fan_out):
+        row, total = weights[j * fan_in :], bias[j]
+        for i in range(fan_in):
+            total += row[i] * below[i]
+        above[j] = total
+
+
+@kernel
+def _forward_one(weights: Floats, layers: Ints, relu: bool, below: Floats, kept: Floats) -> Floats:
+    for depth in range(len(layers)):
+        above = kept[depth, : layers[depth, 2]]
+        _dense(weights[layers[depth, 0] :], below, above)
+        if depth < len(layers) - 1:
+            activate(above, relu)
+        below = above
+    return below
+
+
+@kernel
+def act(
+    weights: Floats,
+    policy: Ints,
+    critic: Ints,
+    relu: bool,
+    inputs: Floats,
+    scratch: Floats,
+    head: Floats,
+    value: Floats,
 ) -> None:
-    """For acting. Rows are computed one by one, so a result never depends on the batch's size."""
+    """Rows are computed one by one, so that a result never depends on the batch's size.
+
+    What is left of `head` after the policy's outputs gets the first weights: the log deviations.
+    """
     for n in range(len(inputs)):
-        below = inputs[n]
-        for depth in range(len(layers)):
-            offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
-            is_last = depth == len(layers) - 1
-            above = outputs[n] if is_last else scratch[depth, :fan_out]
-            for j in range(fan_out):
-                start = np.uint64(offset + j * fan_in)
-                total = weights[offset + fan_in * fan_out + j]
-                for i in range(fan_in):
-                    total += weights[start + np.uint64(i)] * below[i]
-                above[j] = total
-            if not is_last:
-                activate(above, relu)
-            below = above
+        outputs = _forward_one(weights, policy, relu, inputs[n], scratch)
+        for j in range(head.shape[1]):
+            head[n, j] = outputs[j] if j < len(outputs) else weights[j - len(outputs)]
+        value[n] = _forward_one(weights, critic, relu, inputs[n], scratch)[0]
 
 
 @kernel

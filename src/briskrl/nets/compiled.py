@@ -22,7 +22,7 @@ class CompiledNetwork:
         self.weights: Floats = np.zeros(size, np.float32)
         self.log_std = self.weights[: spec.actions.continuous]
         self.relu = spec.activation == "relu"
-        widths = (*spec.hidden, *spec.value_hidden, 1)
+        widths = (*spec.hidden, *spec.value_hidden, spec.actions.outputs)
         self._scratch = np.zeros((len(widths), max(widths)), np.float32)
 
     def initialize(self, source: np.random.Generator) -> None:
@@ -36,11 +36,8 @@ class CompiledNetwork:
     def forward(
         self, inputs: Floats, head: Floats, value: Floats, memory: Floats, next_memory: Floats
     ) -> None:
-        weights, scratch = self.weights, self._scratch
-        mlp.forward_each(weights, self.policy_layers, self.relu, inputs, scratch, head)
-        mlp.forward_each(weights, self.value_layers, self.relu, inputs, scratch, value[:, None])
-        if len(self.log_std):
-            head[:, len(self.log_std) :] = self.log_std
+        layers = (self.policy_layers, self.value_layers)
+        mlp.act(self.weights, *layers, self.relu, inputs, self._scratch, head, value)
 
 
 class _Tower:

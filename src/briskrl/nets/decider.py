@@ -42,26 +42,32 @@ class Decider:
         """Leaves the value in the network's own units."""
         r = rollout
         inputs = self._inputs(r, self._cells[t])
-        next_memory = r.memory[t + 1] if t < r.length else self.final_memory
-        self._network.forward(inputs, r.head[t], r.value[t], r.memory[t], next_memory)
+        memory = next_memory = self.final_memory
+        if self.spec.memory:
+            memory, next_memory = r.memory[t], r.memory[t + 1] if t < r.length else next_memory
+        self._network.forward(inputs, r.head[t], r.value[t], memory, next_memory)
         if self.spec.actions.continuous:
             status, b = choose_continuous(t, self._noise, greedy, r.head, r.action, r.log_prob)
         else:
             status, b = choose_discrete(
                 t, self._choices, r.mask, r.last, self._noise, greedy, r.head, r.action, r.log_prob
             )
-        if status:
-            where = f"environment {self._first + b}, step {r.age[t, b]} of its episode"
-            raise RunError(f"{where}: {self._fault(r, t, b, status)}")
-
-    def _fault(self, rollout: Rollout, t: int, column: int, status: int) -> str:
         if status == NO_LEGAL_ACTION:
-            return "the action mask allows no action, but the episode isn't over."
+            raise self._fault(r, t, b, "the action mask allows no action, but the episode goes on.")
+        if status:
+            self.require_finite(r, t + 1)
+            advice = "Try a lower learning_rate, or normalize_observations=true."
+            raise self._fault(r, t, b, f"the policy's output is not finite. {advice}")
+
+    def require_finite(self, rollout: Rollout, rows: int | None = None) -> None:
+        """An infinity gets past `decide`, which clips it, but it would ruin the normaliser."""
         for stored in rollout.observations:
-            observation = stored[rollout.history + t, column]
-            for index in np.flatnonzero(~np.isfinite(observation)):
-                return f"element {index} of the observation is {observation[index]}."
-        return (
-            "the policy's output is not finite. Try a lower learning_rate, or "
-            "normalize_observations=true."
-        )
+            seen = stored[rollout.history :][:rows]
+            if seen.dtype.kind == "f" and not np.isfinite(seen).all():
+                t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
+                what = f"element {index} of the observation is {seen[t, b, index]}."
+                raise self._fault(rollout, t, b, what)
+
+    def _fault(self, rollout: Rollout, t: int, column: int, what: str) -> RunError:
+        where = f"environment {self._first + column}, step {rollout.age[t, column]} of its episode"
+        return RunError(f"{where}: {what}")

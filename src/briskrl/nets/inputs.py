@@ -28,4 +28,4 @@ class Inputs:
         for index, scaling, offset in self._parts:
             stored = rollout.observations[index]
             gather(stored, rollout.age, cells, scaling, self._differences, self._buffer, offset)
-        return self._buffer[: len(cells)]
+        return self._buffer if len(cells) == len(self._buffer) else self._buffer[: len(cells)]

@@ -1,5 +1,6 @@
 """Encoders: from an input matrix to features."""
 
+import copy
 from collections.abc import Callable
 
 import torch
@@ -83,7 +84,9 @@ class Encoder(nn.Module):
             self.branches.extend(build(s) if len(s) == 3 else nn.Identity() for s in self._shapes)
         try:
             if custom is not None:
-                self.branches.append(custom(*self._shapes))
+                # A copy, since the learner and each actor must have weights of their own.
+                made = custom if isinstance(custom, nn.Module) else custom(*self._shapes)
+                self.branches.append(copy.deepcopy(made))
             with torch.no_grad():
                 _, self.features = self.eval()(torch.zeros(2, spec.inputs)).shape
         except Exception as error:

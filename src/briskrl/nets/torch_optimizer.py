@@ -43,7 +43,8 @@ class FlatOptimizer:
         if spec.kind == "rmsprop_tf":
             torch.add(squares, epsilon, out=root).sqrt_()
         else:
-            torch.sqrt(squares, out=root).add_(epsilon)
+            # On a CPU, `sqrt` is ten times slower on the zeros that dead units leave.
+            torch.rsqrt(squares, out=root).reciprocal_().add_(epsilon)
         for part, multiple in self._groups:
             self._weights[part].addcdiv_(direction[part], root[part], value=-rate * multiple)
         gradient.zero_()

@@ -35,7 +35,7 @@ class LocalPool:
         self._slots = [[allocate(self._own.shapes()) for _ in range(depth)]]
 
     def order(self, worker: int, inputs: Arrays) -> None:
-        self._attach()
+        self.wait_until_ready()
         slot = self._free[worker].popleft()
         for name, array in inputs.items():
             self._slots[worker][slot][name][:] = array
@@ -55,13 +55,13 @@ class LocalPool:
 
     def state(self) -> State:
         """Like `restore`, this is for when no order is out."""
-        self._attach()
+        self.wait_until_ready()
         for process in self._processes:
             process.send("state")
         return {"workers": [self._own.state(), *(p.receive() for p in self._processes)]}
 
     def restore(self, state: State) -> None:
-        self._attach()
+        self.wait_until_ready()
         self._own.restore(state["workers"][0])
         for process, saved in zip(self._processes, state["workers"][1:], strict=True):
             process.send("restore", saved)
@@ -77,6 +77,6 @@ class LocalPool:
             for process in self._processes:
                 process.reap()
 
-    def _attach(self) -> None:
-        """Put off until a worker is needed, since the caller has its own set-up to do meanwhile."""
+    def wait_until_ready(self) -> None:
+        """Raises what a worker raised as it started. The caller can set itself up first."""
         self._slots += [process.attach() for process in self._processes[len(self._slots) - 1 :]]

@@ -79,6 +79,7 @@ class Actor:
             stepping += perf_counter() - before
         decider.decide(rollout, rollout.length)
 
+        decider.require_finite(rollout)
         mean, deviation = decider.scaling.value.tolist()
         rollout.value *= deviation
         rollout.value += mean
