@@ -1,12 +1,13 @@
 """Pong. Each time is also given in E, measured just before its run."""
 
 from collections.abc import Callable
+from functools import partial
 from statistics import fmean, median
 
 import gymnasium
 
 from benchmarks import emulator
-from benchmarks.harness import Result, ours, peer, play, train
+from benchmarks.harness import Result, ours, peer, play, side_by_side, train
 
 PONG = "PongDeterministic-v4"
 
@@ -40,10 +41,12 @@ def pong_a2c() -> Result:
 
 
 def pong_throughput() -> Result:
-    job = {"env": "PongNoFrameskip-v4", "rollouts": 4}
-    theirs = [
-        peer("sb3", **job, zoo=True, threads=threads, processes=processes)
+    job = {"env": "PongNoFrameskip-v4"}
+    sb3 = partial(peer, "sb3", **job, zoo=True, rollouts=2)
+    theirs = {
+        f"threads {threads}, {'processes' if processes else 'inline'}": partial(
+            sb3, threads=threads, processes=processes
+        )
         for threads, processes in ((1, True), (2, False), (2, True))
-    ]
-    mine = ours(**job | {"rollouts": 10}, preset="sb3")
-    return {"ratio": mine["rate"] / max(run["rate"] for run in theirs), "ours": mine, "sb3": theirs}
+    }
+    return side_by_side(partial(ours, **job, preset="sb3", rollouts=5), theirs, 3)

@@ -7,7 +7,9 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import gymnasium
@@ -77,6 +79,22 @@ def ours(**job: Any) -> Result:
 def peer(name: str, **job: Any) -> Result:
     script = ROOT / "benchmarks" / "peers" / f"run_{name}.py"
     return _job((str(ROOT / ".venv-peers" / "bin" / "python"), str(script)), job)
+
+
+def side_by_side(
+    mine: Callable[[], Result], theirs: dict[str, Callable[[], Result]], rounds: int
+) -> Result:
+    """Median steps per second, over rounds in which the sides take turns against the noise.
+
+    The first round finds the peer's best set-up, and the later ones use it alone.
+    """
+    tried = {name: run()["rate"] for name, run in theirs.items()}
+    best = max(tried, key=tried.__getitem__)
+    rates = {"ours": [mine()["rate"]], "peer": [tried[best]]}
+    for _ in range(rounds - 1):
+        rates["peer"].append(theirs[best]()["rate"])
+        rates["ours"].append(mine()["rate"])
+    return {"ratio": median(rates["ours"]) / median(rates["peer"]), "tried": tried} | rates
 
 
 def play(run: str, env: gymnasium.Env[Any, Any], episodes: int) -> list[float]:

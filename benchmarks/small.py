@@ -1,12 +1,13 @@
 """Small networks, on stock Gymnasium environments."""
 
 import csv
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
 import gymnasium
 
-from benchmarks.harness import Result, ours, peer, play, train
+from benchmarks.harness import Result, ours, peer, play, side_by_side, train
 
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "Pendulum-v1": -200, "LunarLander-v3": 200}
 
@@ -16,23 +17,19 @@ def _warm_up() -> None:
         train(env, "--steps", 3000)
 
 
-def _best_rate(runs: list[Result]) -> float:
-    return max(run["rate"] for run in runs)
-
-
 def cartpole_throughput() -> Result:
     _warm_up()
-    theirs = [peer("sb3", env="CartPole-v1", rollouts=4, threads=threads) for threads in (1, 2)]
-    mine = ours(env="CartPole-v1", preset="sb3", rollouts=50)
-    return {"ratio": mine["rate"] / _best_rate(theirs), "ours": mine, "sb3": theirs}
+    job = {"env": "CartPole-v1"}
+    theirs = {f"threads {n}": partial(peer, "sb3", **job, rollouts=3, threads=n) for n in (1, 2)}
+    return side_by_side(partial(ours, **job, preset="sb3", rollouts=40), theirs, 3)
 
 
 def pendulum_throughput() -> Result:
     _warm_up()
-    job = {"env": "Pendulum-v1", "rollouts": 25}
-    theirs = [peer("rltools", **job, activation=name) for name in ("TANH", "FAST_TANH")]
-    mine = ours(**job, preset="sb3")
-    return {"ratio": mine["rate"] / _best_rate(theirs), "ours": mine, "rltools": theirs}
+    job = {"env": "Pendulum-v1", "rollouts": 40}
+    # FAST_TANH is its quickest tanh.
+    theirs = {"rltools": partial(peer, "rltools", **job, activation="FAST_TANH")}
+    return side_by_side(partial(ours, **job, preset="sb3"), theirs, 5)
 
 
 def _race(env: str) -> Result:

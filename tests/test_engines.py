@@ -16,7 +16,9 @@ from briskrl.core.learning import ENGINE_SIGNALS, Targets, Terms
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import OptimizerSpec
 from briskrl.kernels.mlp import activate
+from briskrl.nets.torch_engine import torch_threads
 from briskrl.nets.torch_optimizer import FlatOptimizer
+from briskrl.nets.torch_sparse import FirstConvolution
 from helpers import collect, column, greedy_score, python, recipe_for
 from tasks import Counter, Masked, Quiz, Recall
 
@@ -138,6 +140,27 @@ def test_tanh_is_good_to_rounding():
     expected = np.tanh(values.astype(float))
     activate(values, False)
     np.testing.assert_allclose(values, expected, rtol=5e-7)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride"), [((4, 84, 84), 8, 4), ((2, 43, 40), 4, 2), ((1, 22, 23), 8, 4)]
+)
+@pytest.mark.parametrize(("changed", "is_sparse"), [(0.0, True), (0.002, True), (0.9, False)])
+def test_skipping_unchanged_pixels_changes_nothing(shape, kernel, stride, changed, is_sparse):
+    torch.manual_seed(0)
+    images = torch.randn(shape) + torch.randn(40, *shape) * (torch.rand(40, *shape) < changed)
+    images[1, :, :: shape[1] - 1, :: shape[2] - 1] += 1  # the corners
+    ours = FirstConvolution(shape[0], 16, kernel, stride)
+    with torch_threads(1):
+        actual = ours(images)
+    expected = torch.nn.functional.conv2d(images, ours.weight, ours.bias, stride)
+    assert ("Changes" in actual.grad_fn.name()) == is_sparse
+    torch.testing.assert_close(actual, expected)
+    slopes = torch.randn_like(actual)
+    gradients = (
+        torch.autograd.grad(y, [ours.weight, ours.bias], slopes) for y in (actual, expected)
+    )
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=2e-3)
 
 
 def test_both_engines_start_from_the_same_weights_and_act_alike():

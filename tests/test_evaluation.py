@@ -30,7 +30,7 @@ def test_eval_repeats_and_states_its_mode(train, cli):
     run = train("CartPole-v1", steps=3000)
     first, second = (json.loads(cli("eval", run.path, "--json")[1]) for _ in range(2))
     assert first == second and first["action_mode"] == "greedy"
-    assert first["scores"] == first["lengths"] == run.summary["best"]["scores"]
+    assert first["scores"] == first["lengths"] != run.summary["best"]["scores"]
     assert len(set(first["scores"])) > 1  # each episode has its own seed
     assert first["success_rate"] == np.mean(np.array(first["scores"]) >= 475)
     assert json.loads(cli("eval", run.path, "--json", "--seed", 5)[1])["scores"] != first["scores"]

@@ -56,8 +56,10 @@ class Normalizer:
             moments.add(stored.reshape(-1, part.size), cells)
             variance = moments.variance
             if part.is_image:
-                # A rarely lit pixel, as on a ball's path, stands out, but not without bound.
-                variance += _PIXEL_FLOOR * variance.mean()
+                # A rarely lit pixel, as on a ball's path, stands out, but not without bound. One
+                # that varies far more than most, as in a score's digits, is turned further down.
+                floor = _PIXEL_FLOOR * variance.mean()
+                variance = (variance + floor) ** 2 / (floor or 1.0)
             # What has never varied is left unscaled: it says nothing about its own scale.
             deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
             shift, scale, limit = self.scaling.parts[index][:, : len(variance)]

@@ -13,7 +13,7 @@ from briskrl.settings.schema import Settings
 _LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads or a GPU win
 _MOST_WAITING_ACTORS = 32
 # Rough costs in seconds. They only rank layouts, and near a tie either choice will do.
-_START = {"compiled": 1.0, "torch": 3.0}  # of a worker process
+_START = {"compiled": 1.5, "torch": 3.0}  # of a worker process
 _ORDER = 300e-6  # for the main process to send one worker its order and take the result
 _DECISION = 4e-6  # for one environment's action, besides the arithmetic
 _WEIGHT = 1e-10  # for one weight's share of that arithmetic

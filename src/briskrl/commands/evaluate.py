@@ -60,9 +60,9 @@ def evaluate(
             raise InputError(
                 f"{sample.name} has other spaces than {trained_on}, which the run knows."
             )
-        evaluator = Evaluator(
-            task.make(sample.env), player, settings.env, task.reward_threshold, settings.run.seed
-        )
+        # Not the episodes that picked the best checkpoint, which would flatter it.
+        judged = (task.make(sample.env), player, settings.env, task.reward_threshold)
+        evaluator = Evaluator(*judged, settings.run.seed, role="test")
         with one_thread("compiled" if can_compile(player.decider.spec) else "torch"):
             result = evaluator.play(episodes, settings.evaluation.eval_max_steps, greedy)
     return result.as_json() | {

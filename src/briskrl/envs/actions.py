@@ -71,21 +71,23 @@ class Bounded:
     def __init__(self, space: ActionSpace) -> None:
         self.spec = ActionSpec(continuous=len(space.low))
         self._space = space
-        self._low, self._high = np.array(space.low), np.array(space.high)
-        closed = self._high / 2 - self._low / 2 < _WIDEST_RANGE / 2
-        low, high = np.where(closed, self._low, -1.0), np.where(closed, self._high, 1.0)
-        self._radius = (high - low) / 2
-        # A policy starts out around 0, which must be within the bounds for it to explore at all.
-        self._centre = ((high + low) / 2).clip(self._low, self._high)
         self._is_whole = np.dtype(space.dtype).kind != "f"
+        self._axes = []
+        for low, high in zip(space.low, space.high, strict=True):
+            if high - low < _WIDEST_RANGE:
+                self._axes.append(((low + high) / 2, (high - low) / 2, low, high))
+            else:
+                # A policy starts out near 0, which must map within the bounds for it to explore.
+                self._axes.append((min(max(0.0, low), high), 1.0, low, high))
 
     def __call__(self, numbers: list[float]) -> Any:
-        action = np.minimum(
-            np.maximum(self._radius * numbers + self._centre, self._low), self._high
-        )
-        if self._is_whole:
-            action = action.round()
-        return action.astype(self._space.dtype).reshape(self._space.shape)
+        # On so few numbers, plain Python is several times quicker than NumPy.
+        action = [
+            min(max(centre + radius * number, low), high)
+            for number, (centre, radius, low, high) in zip(numbers, self._axes, strict=True)
+        ]
+        array = np.array(np.round(action) if self._is_whole else action, self._space.dtype)
+        return array if array.shape == self._space.shape else array.reshape(self._space.shape)
 
 
 def write_mask(mask: Any, row: Bools) -> None:

@@ -57,7 +57,8 @@ def measure(env: Environment, spec: ModelSpec, name: str) -> StepCost:
                 "info). `briskrl check` lists what to fix."
             ) from error
         raise raised(f"{name}, in a trial of random play", error) from error
-    wall, busy, sleeps = np.mean(costs[_WARM_UP:], axis=0).tolist()
+    idle = np.median([-_usage() + _usage() for _ in range(9)], axis=0)  # the cost of measuring
+    wall, busy, sleeps = (np.mean(costs[_WARM_UP:], axis=0) - idle).clip(1e-7).tolist()
     # Time lost to other programs is no reason to start more processes. Time asleep is.
     return StepCost(max(wall, busy) if sleeps > _SLEEPS else busy, busy)
 

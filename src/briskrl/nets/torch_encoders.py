@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from briskrl.core.errors import InputError
 from briskrl.core.specs import ModelSpec
+from briskrl.nets.torch_sparse import FirstConvolution
 
 Shape = tuple[int, ...]
 EncoderFactory = Callable[..., nn.Module]
@@ -44,7 +45,8 @@ def small(shape: Shape) -> nn.Module:
         # (kernel, stride, padding) along each axis: a short one is left as it is
         axes = [(4, 2, 0) if side > 10 else (3, 1, 1) for side in sides]
         kernel, stride, padding = zip(*axes, strict=True)
-        layers += [nn.Conv2d(channels, 16, kernel, stride, padding), nn.ReLU(inplace=True)]
+        kind = nn.Conv2d if layers else FirstConvolution
+        layers += [kind(channels, 16, kernel, stride, padding), nn.ReLU(inplace=True)]
         channels = 16
         sides = [(side + 2 * p - k) // s + 1 for side, (k, s, p) in zip(sides, axes, strict=True)]
     return nn.Sequential(*_dense(layers, shape, 256), nn.LayerNorm(256), nn.ReLU(inplace=True))
@@ -54,7 +56,7 @@ def nature(shape: Shape) -> nn.Module:
     """Mnih et al. 2015."""
     layers: list[nn.Module] = []
     for sizes in ((shape[0], 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
-        layers += [nn.Conv2d(*sizes), nn.ReLU(inplace=True)]
+        layers += [(nn.Conv2d if layers else FirstConvolution)(*sizes), nn.ReLU(inplace=True)]
     return nn.Sequential(*_dense(layers, shape, 512), nn.ReLU(inplace=True))
 
 
@@ -62,7 +64,8 @@ def impala(shape: Shape) -> nn.Module:
     """The deep network of Espeholt et al. 2018."""
     layers: list[nn.Module] = []
     for before, channels in ((shape[0], 16), (16, 32), (32, 32)):
-        layers += [nn.Conv2d(before, channels, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)]
+        kind = nn.Conv2d if layers else FirstConvolution
+        layers += [kind(before, channels, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)]
         layers += [_Residual(channels), _Residual(channels)]
     return nn.Sequential(*_dense([*layers, nn.ReLU()], shape, 256), nn.ReLU(inplace=True))
 
@@ -108,8 +111,5 @@ class Encoder(nn.Module):
         if self._kind == "custom":
             features: Tensor = self.branches[0](*parts)
             return features
-        encoded = [
-            branch(part.contiguous(memory_format=torch.channels_last) if part.ndim == 4 else part)
-            for branch, part in zip(self.branches, parts, strict=True)
-        ]
+        encoded = [branch(part) for branch, part in zip(self.branches, parts, strict=True)]
         return encoded[0] if len(encoded) == 1 else torch.cat(encoded, 1)

@@ -37,6 +37,7 @@ _RENAMED: dict[str, tuple[str, Any]] = {
 _IMPLIED = {
     "num_envs": 1,
     "activation": "relu",
+    "normalize_observations": False,
     "learning_rate_floor": 1.0,
     "clip_floor": 1.0,
     "entropy_floor": 1.0,

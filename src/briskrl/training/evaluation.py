@@ -53,12 +53,13 @@ class Evaluator:
     settings: EnvSettings
     reward_threshold: float | None
     seed: int
+    role: str = "evaluation"  # names its random streams
 
     def play(self, episodes: int, cap: int, greedy: bool = True) -> Evaluation:
         result = Evaluation(greedy)
-        chance = None if greedy else generator(self.seed, "evaluation actions")
+        chance = None if greedy else generator(self.seed, f"{self.role} actions")
         env, player, limit = self.env, self.player, self.settings.max_episode_steps
-        env.seed(draw_seed(generator(self.seed, "evaluation")))
+        env.seed(draw_seed(generator(self.seed, self.role)))
         for episode in range(1, episodes + 1):
             score, shaped, length, last = 0.0, 0.0, 0, False
             try:
