@@ -49,7 +49,7 @@ def plan(wall, busy, cores, env="CartPole-v1", **settings):
 def test_workers_follow_the_cost_of_a_step():
     assert plan(5e-6, 5e-6, 4).workers == 0
     assert [plan(1e-3, 1e-3, cores).workers for cores in (1, 2, 4)] == [0, 1, 3]
-    assert plan(5e-3, 2e-5, 2).workers == 15
+    assert plan(5e-3, 2e-5, 2, num_envs=16).workers == 15
     assert plan(1e-3, 1e-3, 4, num_envs=1).workers == 0
     assert plan(5e-6, 5e-6, 4, workers=2).workers == 2
 

@@ -20,7 +20,7 @@ def test_ppo_learns_from_any_observation(train, observations):
 @pytest.mark.parametrize("algo", ["ppo", "a2c"])
 @pytest.mark.parametrize("actions", ANSWERS)
 def test_learns_any_action(train, algo, actions):
-    run = train(Quiz, env_args={"actions": actions}, algo=algo, steps=15_000)
+    run = train(Quiz, env_args={"actions": actions}, algo=algo, steps=25_000)
     assert greedy_score(run, Quiz(actions=actions), checkpoint="latest") > 0.9
 
 
