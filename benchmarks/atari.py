@@ -1,4 +1,4 @@
-"""Pong. Each time is also given in E, measured just before its run."""
+"""Pong. Each time is also given in E, the mean of one measured before its run and one after."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,8 +13,9 @@ PONG = "PongDeterministic-v4"
 
 
 def _in_e(run: Callable[[], Result]) -> Result:
-    e = emulator.measure()
+    before = emulator.measure()
     result = run()
+    e = (before + emulator.measure()) / 2
     return result | {"E": e, "in_E": result["seconds"] / e}
 
 

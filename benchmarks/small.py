@@ -32,22 +32,24 @@ def pendulum_throughput() -> Result:
     return side_by_side(partial(ours, **job, preset="sb3"), theirs, 5)
 
 
-def _race(env: str) -> Result:
+def _race(env: str, peer_seeds: int) -> Result:
     _warm_up()
-    rates = {t: peer("sb3", env=env, zoo=True, rollouts=1, threads=t)["rate"] for t in (1, 2)}
+    # Both tasks have the same small network, and CartPole is much the quicker to try.
+    trial = {"env": "CartPole-v1", "zoo": True, "rollouts": 10}
+    rates = {threads: peer("sb3", **trial, threads=threads)["rate"] for threads in (1, 2)}
     job = {"env": env, "zoo": True, "target": GOALS[env], "threads": max(rates, key=rates.get)}
-    theirs = [peer("sb3", **job, seed=seed) for seed in range(3)]
+    theirs = [peer("sb3", **job, seed=seed) for seed in range(peer_seeds)]
     mine = [train(env, "--target", GOALS[env], "--seed", seed) for seed in range(3)]
     slow, fast = (median(run["seconds"] for run in runs) for runs in (theirs, mine))
     return {"ratio": slow / fast, "ours": mine, "sb3": theirs}
 
 
 def cartpole_race() -> Result:
-    return _race("CartPole-v1")
+    return _race("CartPole-v1", 3)
 
 
 def lunarlander_race() -> Result:
-    return _race("LunarLander-v3")
+    return _race("LunarLander-v3", 1)
 
 
 def defaults() -> Result:
@@ -74,10 +76,10 @@ def layouts() -> Result:
     _warm_up()
     slow = ("benchmarks.slow:Slow", "--env-arg")
     cases = {
-        "cheap": (("CartPole-v1", "--steps", 100_000), (0, 1), 5),
-        "cheap, long": (("CartPole-v1", "--steps", 500_000), (0, 1), 1),
+        "cheap": (("CartPole-v1", "--steps", 50_000), (0, 1), 3),
+        "cheap, long": (("CartPole-v1", "--steps", 300_000), (0, 1), 1),
         "1 ms busy": ((*slow, "sleeps=false", "--steps", 15_000), (0, 1, 3), 1),
-        "1 ms asleep": ((*slow, "sleeps=true", "--steps", 30_000), (1, 3, 5, 7, 15), 1),
+        "1 ms asleep": ((*slow, "sleeps=true", "--steps", 30_000), (1, 3, 7, 15), 1),
     }
     results = {}
     for name, (words, counts, repeats) in cases.items():

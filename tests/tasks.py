@@ -91,6 +91,13 @@ CUES = {
         ),
         [{"a": (1, {"cue": cue}), "z": np.array(0.5, np.float32)} for cue in range(3)],
     ),
+    "uneven planes": (
+        spaces.Box(-1e4, 1e4, (3, 3, 2)),
+        [
+            np.float32(np.dstack([np.full((3, 3), 5e3 * (cue == 2)), np.eye(3) * cue]))
+            for cue in range(3)
+        ],
+    ),
     "grid": pictures((7, 7, 3)),
     "image": pictures((20, 24, 3)),
     "float image": pictures((3, 16, 20), np.float32),

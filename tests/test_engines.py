@@ -16,7 +16,9 @@ from briskrl.core.learning import ENGINE_SIGNALS, Targets, Terms
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import OptimizerSpec
 from briskrl.kernels.mlp import activate
+from briskrl.nets.small import SmallNetwork
 from briskrl.nets.torch_engine import torch_threads
+from briskrl.nets.torch_network import TorchNetwork, actor_critic
 from briskrl.nets.torch_optimizer import FlatOptimizer
 from briskrl.nets.torch_sparse import FirstConvolution
 from helpers import collect, column, greedy_score, python, recipe_for
@@ -161,6 +163,25 @@ def test_skipping_unchanged_pixels_changes_nothing(shape, kernel, stride, change
         torch.autograd.grad(y, [ours.weight, ours.bias], slopes) for y in (actual, expected)
     )
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "actions", "hidden"),
+    [((42, 40), spaces.Discrete(6), []), ((64, 51, 3), spaces.Box(-1, 1, (2,)), [7])],
+)
+def test_compiled_small_network_acts_as_pytorchs(shape, actions, hidden):
+    spaced = {"observation_space": spaces.Box(0, 255, shape, np.uint8), "action_space": actions}
+    spec = recipe_for(type("Spaced", (Counter,), spaced), stack=2, hidden=hidden).spec
+    chance, results = np.random.default_rng(0), []
+    inputs, no_memory = chance.normal(size=(3, spec.inputs)).astype("float32"), np.zeros((3, 0))
+    networks = (SmallNetwork(spec), TorchNetwork(actor_critic(spec, None)))
+    weights = chance.normal(0, 0.2, len(networks[1].weights))
+    for network in networks:
+        network.weights[:] = weights
+        results.append((np.zeros((3, spec.actions.head), "float32"), np.zeros(3, "float32")))
+        network.forward(inputs, *results[-1], no_memory, no_memory)
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_both_engines_start_from_the_same_weights_and_act_alike():

@@ -14,7 +14,25 @@ def test_an_endless_episode_is_capped(train, cli):
     words = ("eval", run.path, "--env", f"{TASKS}:Counter", "--episodes", 2)
     result = json.loads(cli(*words, "--json")[1])
     assert (result["lengths"], result["capped"], result["mean"]) == ([1000] * 2, [True] * 2, 1000)
-    assert "capped" in cli(*words)[1]
+    assert "7 steps (capped" in cli(*words, "--max-steps", 7)[1]
+
+
+def test_a_score_cut_short_before_any_episode_ended_does_not_stay_the_best(train):
+    run = train(
+        Counter,
+        env_args={"length": 1500, "reward": -1},
+        num_envs=1,
+        steps=2000,
+        eval_every=900,
+        eval_episodes=1,
+    )
+    assert run.summary["best"]["mean"] == -1500
+
+
+def test_the_final_evaluation_is_on_the_last_row(train):
+    run = train(Counter, steps=500, eval_every=10**6)
+    assert [row["Evaluation Reward"] for row in rows(run)][-2:] == ["", "3.0"]
+    assert rows(run)[-1]["Info/count"] == "3.0"
 
 
 def test_short_episodes_get_no_extra_weight(train):

@@ -12,6 +12,7 @@ from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import ALGORITHMS, PRESETS
 from helpers import column, recipe_for, rows
+from tasks import Counter, Quiz
 
 JOYRL = """\
 general_cfg:
@@ -118,6 +119,16 @@ def test_environment_arguments_survive_the_config(train, cli):
     assert "is_slippery was <object" in cli("eval", run.path)[2]
 
 
+def test_a_large_argument_leaves_the_config_readable(train):
+    run = train(lambda prices: Counter(), env_args={"prices": [0.123456] * 20_000}, steps=1)
+    assert isinstance(files.read(run.path / "config.toml").layer.env_args["prices"], files.Unsaved)
+
+
+def test_a_preset_network_gives_way_on_small_images(train):
+    run = train(Quiz, env_args={"observations": "image"}, preset="sb3", rollout_length=4, steps=1)
+    assert run.summary["network"] == "small"
+
+
 def test_joyrl_trains_and_then_tests(cli, monkeypatch):
     monkeypatch.setattr("briskrl.commands.train.has_cuda", lambda: False)
     Path("joy.yaml").write_text(JOYRL)
@@ -136,7 +147,7 @@ def test_joyrl_trains_and_then_tests(cli, monkeypatch):
     saved = tomllib.loads((run / "config.toml").read_text())
     assert {key: saved[key] for key in expected} == expected
     assert 30 <= len(rows(run)) < 36 and column(run, "Episode Length").max() <= 40
-    assert len(column(run, "Evaluation Reward")) == 2
+    assert len(column(run, "Evaluation Reward")) == 3
 
     test = JOYRL.replace("mode: train", "mode: test\n  load_checkpoint: true\n  load_path: moved")
     Path("joy.yaml").write_text(test)

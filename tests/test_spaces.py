@@ -49,6 +49,35 @@ def test_channel_order_changes_nothing():
         assert stored.dtype == np.uint8 and (stored == image.ravel()).all()
 
 
+def test_stacked_colour_frames_are_one_image():
+    frames = np.random.default_rng(0).integers(256, size=(4, 9, 8, 3), dtype=np.uint8)
+    space = spaces.Box(0, 255, frames.shape, np.uint8)
+    assert observations.describe(space)[0].image_shape == (12, 9, 8)
+    assert (encode(space, frames) == frames.transpose(0, 3, 1, 2).ravel()).all()
+
+
+def test_one_shared_instance_is_refused(train, tmp_path):
+    env = Counter()
+    with pytest.raises(InputError, match="same environment each time"):
+        train(lambda: env)
+    assert not list(tmp_path.iterdir())
+
+
+def test_nothing_is_asked_of_an_environment_past_its_end(train):
+    class Table(Counter):
+        def step(self, action):
+            assert self.count < 4
+            return super().step(action)
+
+        def action_masks(self):
+            assert self.count < self.length
+            return [1, 1]
+
+    for length, episode in ((3, 3), (99, 4)):
+        run = train(Table, env_args={"length": length}, max_episode_steps=4, steps=100)
+        assert run.summary["recent_mean"] == episode
+
+
 def test_an_ambiguous_channel_order_is_printed_and_can_be_set(cli):
     image, space = (
         np.arange(64, dtype=np.uint8).reshape(4, 4, 4),

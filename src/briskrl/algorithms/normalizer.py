@@ -42,6 +42,7 @@ class Normalizer:
     def __init__(self, spec: ModelSpec, scaling: Scaling) -> None:
         self.scaling = scaling
         self._parts = spec.parts
+        self._is_convolutional = spec.network != "mlp"
         self._observations = [Moments(part.size - part.one_hot) for part in spec.parts]
         self._returns = Moments(1)
 
@@ -55,11 +56,12 @@ class Normalizer:
             stored = rollout.observations[index][rollout.history :]
             moments.add(stored.reshape(-1, part.size), cells)
             variance = moments.variance
-            if part.is_image:
+            if part.is_image and part.dtype == "uint8" and self._is_convolutional:
                 # A rarely lit pixel, as on a ball's path, stands out, but not without bound. One
                 # that varies far more than most, as in a score's digits, is turned further down.
-                floor = _PIXEL_FLOOR * variance.mean()
-                variance = (variance + floor) ** 2 / (floor or 1.0)
+                by_channel = variance.reshape(part.shape[0], -1)
+                floor = _PIXEL_FLOOR * by_channel.mean(1, keepdims=True)
+                variance = ((by_channel + floor) ** 2 / np.where(floor > 0, floor, 1.0)).ravel()
             # What has never varied is left unscaled: it says nothing about its own scale.
             deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
             shift, scale, limit = self.scaling.parts[index][:, : len(variance)]

@@ -18,6 +18,7 @@ _ORDER = 300e-6  # for the main process to send one worker its order and take th
 _DECISION = 4e-6  # for one environment's action, besides the arithmetic
 _WEIGHT = 1e-10  # for one weight's share of that arithmetic
 _CONVOLUTIONAL_DECISION = 30e-6
+_COSTLY_STEP = 300e-6
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Layout:
     device: str = "cpu"
     workers: int = 0
     threads: int = 1
+    parallelism: int = 1  # how many steps training could take at once, whatever was asked for
     reasons: dict[str, str] = field(default_factory=dict)
 
     def choose(self, name: str, value: object, reason: str) -> None:
@@ -92,8 +94,13 @@ def plan(
     _plan_workers(
         layout, settings, StepCost(cost.seconds + decision, cost.busy + decision), unsendable
     )
+    if cost.waits:
+        layout.parallelism = min(settings.run.num_envs, _MOST_WAITING_ACTORS)
+    else:
+        # A cheap environment's run is held back by its one learning thread.
+        layout.parallelism = min(cores, 2) if is_small and cost.busy < _COSTLY_STEP else cores
     if asked.workers == "auto":
-        waits = ", mostly waiting" if cost.busy < cost.seconds / 2 else ""
+        waits = ", mostly waiting" if cost.waits else ""
         layout.reasons["workers"] += f"; a step takes {cost.seconds * 1e6:,.0f} us{waits}"
     return layout
 
@@ -129,9 +136,7 @@ def _plan_workers(
 
     # An environment that waits leaves room for more processes than there are cores.
     most = max(cores, min(int(cores * cost.seconds / cost.busy), _MOST_WAITING_ACTORS))
-    actors = min(
-        range(1, min(most if cost.busy < cost.seconds / 2 else cores, envs) + 1), key=seconds
-    )
+    actors = min(range(1, min(most if cost.waits else cores, envs) + 1), key=seconds)
     if actors > 1:
         layout.choose(
             "workers", actors - 1, f"{envs} environments over {actors} processes, this one included"

@@ -16,8 +16,9 @@ from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import ModelSpec, OptimizerSpec
+from briskrl.envs import sources
 from briskrl.envs.codecs import Codec, Interface
-from briskrl.nets import flat
+from briskrl.nets import flat, small
 from briskrl.nets.compiled import CompiledEngine, CompiledNetwork
 from briskrl.settings.schema import Settings
 
@@ -27,9 +28,12 @@ _NATURE_SMALLEST_SIDE = 36
 
 
 def describe(
-    settings: Settings, interface: Interface, has_encoder: bool
+    settings: Settings, interface: Interface, has_encoder: bool, is_named: bool = True
 ) -> tuple[Settings, ModelSpec]:
-    """Also returns the settings with the network's open choices filled in."""
+    """Also returns the settings with the network's open choices filled in.
+
+    `is_named` is whether the user, and not the preset, chose the network.
+    """
     net, codec = settings.net, Codec(interface)
     kind = "custom" if has_encoder else net.network
     images = [part for part in codec.parts if part.is_image]
@@ -38,10 +42,12 @@ def describe(
     if kind not in ("mlp", "custom") and not images:
         raise InputError(f"network={kind} needs an image, and {settings.run.env} shows none.")
     if kind == "nature" and min(min(part.shape[1:]) for part in images) < _NATURE_SMALLEST_SIDE:
-        raise InputError(
-            f"network=nature needs images of at least {_NATURE_SMALLEST_SIDE} pixels a side. "
-            "Use network=small, which fits any size."
-        )
+        if is_named:
+            raise InputError(
+                f"network=nature needs images of at least {_NATURE_SMALLEST_SIDE} pixels a side. "
+                "Use network=small, which fits any size."
+            )
+        kind = "small"
     hidden = net.hidden
     if hidden is None:
         # An encoder ends in a dense layer of its own, but a vector beside its image has had none.
@@ -77,10 +83,20 @@ def _require_room(spec: ModelSpec, settings: Settings) -> None:
         )
 
 
+def named_encoder(name: str, *shapes: tuple[int, ...]) -> Any:
+    """Makes the encoder at `file.py:Name`, in whichever process calls this."""
+    from torch import nn
+
+    found = sources.find(name)
+    return found if isinstance(found, nn.Module) else found(*shapes)
+
+
 def network(spec: ModelSpec, engine: str, encoder: EncoderFactory | None) -> Network:
     """For acting. Its weights are still to be filled in."""
     if engine == "compiled":
         return CompiledNetwork(spec)
+    if small.can_act(spec):
+        return small.SmallNetwork(spec)
     from briskrl.nets.torch_network import TorchNetwork, actor_critic
 
     return TorchNetwork(actor_critic(spec, encoder))

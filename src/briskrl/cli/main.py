@@ -1,5 +1,6 @@
 """Runs a command, and turns its outcome into one message and an exit status."""
 
+import functools
 import gc
 import json
 import os
@@ -23,9 +24,11 @@ def _env_args(args: Namespace) -> dict[str, Any]:
 def _encoder(args: Namespace) -> Callable[..., Any] | None:
     if args.encoder is None:
         return None
-    from briskrl.envs.sources import by_name
+    from briskrl.build.model import named_encoder
+    from briskrl.envs.sources import find
 
-    return by_name(args.encoder)
+    find(args.encoder)
+    return functools.partial(named_encoder, args.encoder)
 
 
 def _train(args: Namespace) -> int:
@@ -47,6 +50,11 @@ def _eval(args: Namespace) -> int:
     from briskrl.runs.folder import RunFolder
     from briskrl.settings.values import convert
 
+    changes = {}
+    if args.seed is not None:
+        changes["seed"] = convert("--seed", args.seed, Natural)
+    if args.max_steps is not None:
+        changes["eval_max_steps"] = convert("--max-steps", args.max_steps, Count)
     # Whatever the environment prints must not get into the JSON.
     with redirect_stdout(sys.stderr), announcing_compilation(print):
         result = evaluate(
@@ -54,7 +62,7 @@ def _eval(args: Namespace) -> int:
             convert("--episodes", args.episodes, Count),
             env=args.env,
             env_args=_env_args(args),
-            changes={} if args.seed is None else {"seed": convert("--seed", args.seed, Natural)},
+            changes=changes,
             encoder=_encoder(args),
             checkpoint=args.checkpoint,
             greedy=not args.sample,
@@ -97,6 +105,8 @@ def run(words: Sequence[str]) -> int:
 def main() -> NoReturn:
     # OpenBLAS starts a spinning thread for each core as it loads, and we would use none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # After an update, PyTorch's threads would spin for 8 ms on the cores that the actors need.
+    os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     # Imports make some 300,000 objects that all stay, and the collector would keep visiting them.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])

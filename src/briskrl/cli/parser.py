@@ -63,6 +63,7 @@ def build() -> argparse.ArgumentParser:
     add("--checkpoint", metavar="NAME", default="best", help="best (default) or latest")
     add("--sample", action="store_true", help="sample actions; default: greedy")
     add("--seed", metavar="N", help="default: the run's")
+    add("--max-steps", metavar="N", help="cut episodes short; default: the run's eval_max_steps")
     add("--json", action="store_true", help="print one JSON object")
 
     check = command("check", "Look for what would stop an environment from training.")

@@ -79,7 +79,7 @@ def describe(result: dict[str, Any]) -> str:
         zip(scores, result["lengths"], result["capped"], strict=True), 1
     ):
         score, length, capped = episode
-        note = " (capped by eval_max_steps)" if capped else ""
+        note = " (capped: see --max-steps)" if capped else ""
         lines.append(f"Episode {number}: score {score:g}, {length} steps{note}")
     success = (
         "" if result["success_rate"] is None else f" Success rate {result['success_rate']:.0%}."
@@ -113,6 +113,8 @@ def run_test(
     missed = f"There is no run at load_path, {test.run}. " if named and folder is usual else ""
     output.say(f"{missed}Testing the run in {folder.path}")
     changes = {key: request.values[key] for key in ("seed", "max_episode_steps")}
+    if changes["max_episode_steps"]:
+        changes["eval_max_steps"] = changes["max_episode_steps"]
     result = evaluate(
         folder,
         test.episodes,

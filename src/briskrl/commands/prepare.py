@@ -38,7 +38,7 @@ class Plan:
                 )
             lines.append(f"Atari protocol: {display.pairs(protocol)}")
         for leaf in task.interface.leaves:
-            if leaf.kind == "image" and len(leaf.shape) == 3:
+            if leaf.kind == "image" and len(leaf.shape) > 2:
                 read, other = ("last", "first") if leaf.channels_last else ("first", "last")
                 lines.append(
                     f"Reading {leaf.name} {leaf.shape} as an image with channels {read}. "
@@ -65,11 +65,12 @@ def prepare(
     sample = stack.enter_context(closing(Sample(request.env, request.env_args)))
     settings = request.resolve(sample.name, sample.traits)
     task = sample.task(settings.env, settings.atari)
-    settings, spec = model.describe(settings, task.interface, encoder is not None)
+    is_named = "network" in request.values
+    settings, spec = model.describe(settings, task.interface, encoder is not None, is_named)
     folder.require_unused()
 
     env = task.make(sample.env)
-    cost = probe.measure(env, spec, task.name)
+    cost = probe.measure(env, spec, task.name, settings.env.max_episode_steps)
     recipe = Recipe(task, spec, settings, encoder)
     chosen = layout.plan(settings, spec, cost, usable_cores(), recipe.why_unsendable())
     return Plan(recipe, chosen, folder, env)

@@ -36,10 +36,11 @@ class Session:
             try:
                 stopped_by = loop.run(lambda: self._between_rounds(bool(signals)))
                 self._show(final=True)
-                self._save()
                 if not signals and loop.judge.is_stale(loop.recorder.tally):
+                    self._save()  # in case the evaluation breaks, or is killed
                     loop.evaluate()
-                    self._save()
+                loop.recorder.finish()
+                self._save()
             except Exception:
                 stopped_by = "error"
                 raise
@@ -92,7 +93,7 @@ class Session:
             "best": self.loop.judge.best,
             "time": clock.spent,
             "network": self.plan.recipe.spec.network,
-            **{name: value for name, value in asdict(layout).items() if name != "reasons"},
+            **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
             "protocol": self.plan.recipe.task.protocol(),
             "versions": {"python": platform.python_version()} | versions,
         }

@@ -86,7 +86,7 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     def keep(parameters: Arrays) -> None:
         checkpoints.write(plan.folder.best, policy_state(recipe.spec, task.interface, parameters))
 
-    judge = Judge(evaluator, settings.evaluation, episodes, layout.cores, keep)
+    judge = Judge(evaluator, settings.evaluation, episodes, layout.parallelism, keep)
     try:
         pool.wait_until_ready()
     except (InputError, RunError) as error:

@@ -142,12 +142,12 @@ class Inspector:
             self._breach("space", fault, "Give it the space's dtype, or widen the space's bounds.")
 
         self._mask[:] = True
-        if (mask := self._find_mask(observation, info)) is not None:
+        if not is_last and (mask := self._find_mask(observation, info)) is not None:
             try:
                 write_mask(mask, self._mask)
             except InputError as error:
                 self._breach("mask", str(error), "Give one flag for each choice.")
             groups = np.split(self._mask, np.cumsum(self._codec.actions.choices)[:-1])
-            if not is_last and not all(group.any() for group in groups):
+            if not all(group.any() for group in groups):
                 fault = f"the action mask allows no action at step {step}."
                 self._breach("empty mask", fault, "End the episode there, or allow a pass.")

@@ -44,7 +44,7 @@ class GymEnvironment:
         self._observation: Any = None
         self._info: Any = {}
         self._seen: dict[Any, Any] = {}
-        self._is_checked = False
+        self._is_checked = self._is_over = False
         self._find_mask = mask_finder(env, self._codec)
 
     def seed(self, seed: int) -> None:
@@ -64,10 +64,13 @@ class GymEnvironment:
         reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
         if not math.isfinite(reward):
             raise RunError(f"the reward is {reward}.")
-        return reward, bool(terminated), bool(terminated or truncated)
+        self._is_over = bool(terminated or truncated)
+        return reward, bool(terminated), self._is_over
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
         self._write(self._observation, rollout.observations, rollout.history + row, column)
+        if self._is_over:  # there may be no mask to ask for
+            return
         if (mask := self._find_mask(self._observation, self._info)) is not None:
             write_mask(mask, rollout.mask[row, column])
 
@@ -95,7 +98,7 @@ class GymEnvironment:
 
     def _begin(self, seed: int) -> None:
         self._observation, self._info = self._env.reset(seed=seed)
-        self._episode_seed = seed
+        self._episode_seed, self._is_over = seed, False
         self._trail.clear()
         self._seen = dict(self._info or {})
         if not self._is_checked:

@@ -47,7 +47,9 @@ class Leaf(Struct, frozen=True):
     def image_shape(self) -> tuple[int, ...]:
         if len(self.shape) == 2:
             return (1, *self.shape)
-        return (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
+        # Any leading axis, as of stacked frames, is folded into the channels.
+        sides = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+        return (self.size // math.prod(sides), *sides)
 
     def find(self, observation: Any) -> Any:
         for key in self.path:
@@ -94,9 +96,11 @@ def _box(space: spaces.Box, path: Path, channels: Channels | None) -> Leaf:
     shape, own = tuple(map(int, space.shape)), np.dtype(space.dtype)
     dtype = next((d for d in ("uint8", "float32") if np.can_cast(own, d)), "float64")
     # A small 2-D array is more likely a table or a board than a picture.
-    if len(shape) == 3 or (len(shape) == 2 and min(shape) >= (8 if dtype == "uint8" else 32)):
-        last = channels == "last" if channels else shape[-1] <= shape[0]
-        return Leaf(path, "image", shape, dtype, channels_last=last and len(shape) == 3)
+    if len(shape) == 2 and min(shape) >= (8 if dtype == "uint8" else 32):
+        return Leaf(path, "image", shape, dtype)
+    if len(shape) in (3, 4):
+        last = channels == "last" if channels else shape[-1] <= shape[-3]
+        return Leaf(path, "image", shape, dtype, channels_last=last)
     return Leaf(path, "numbers", shape, dtype)
 
 
@@ -135,8 +139,8 @@ class Observations:
             return
         for leaf, part in zip(self._images, parts, strict=False):
             image = np.asarray(leaf.find(observation))
-            stored = part[row, column].reshape(leaf.image_shape)
-            stored[:] = image.transpose(2, 0, 1) if leaf.channels_last else image
+            image = np.moveaxis(image, -1, -3) if leaf.channels_last else image
+            part[row, column].reshape(image.shape)[:] = image
         vector = parts[-1][row, column]
         for leaf, span in self._flat:
             vector[span] = np.ravel(leaf.find(observation))

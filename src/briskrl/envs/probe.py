@@ -2,6 +2,7 @@
 
 import resource
 import time
+import traceback
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,10 @@ class StepCost(NamedTuple):
     seconds: float
     busy: float  # the part of `seconds` spent on a core, rather than waiting
 
+    @property
+    def waits(self) -> bool:
+        return self.busy < self.seconds / 2
+
 
 def random_action(spec: ActionSpec, mask: Bools, source: np.random.Generator) -> list[float]:
     if spec.continuous:
@@ -30,10 +35,10 @@ def random_action(spec: ActionSpec, mask: Bools, source: np.random.Generator) ->
     return [float(group.argmax()) for group in scores]
 
 
-def measure(env: Environment, spec: ModelSpec, name: str) -> StepCost:
+def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = None) -> StepCost:
     rollout, source = Rollout.empty(spec, 0, 1), np.random.default_rng(0)
     costs: list[Doubles] = []
-    last, spent = True, 0.0
+    last, age, spent = True, 0, 0.0
     try:
         while len(costs) < _FEWEST_STEPS or (len(costs) < _MOST_STEPS and spent < _SECONDS):
             action = random_action(spec.actions, rollout.mask[0, 0], source)
@@ -41,7 +46,8 @@ def measure(env: Environment, spec: ModelSpec, name: str) -> StepCost:
             before = _usage()
             if last:
                 env.reset()
-            last = not last and env.step(action)[2]
+            age = 0 if last else age + 1
+            last = not last and (env.step(action)[2] or age == longest)
             env.show(rollout, 0, 0)
             costs.append(_usage() - before)
             spent += costs[-1][0] if len(costs) > _WARM_UP else 0.0
@@ -50,9 +56,13 @@ def measure(env: Environment, spec: ModelSpec, name: str) -> StepCost:
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     except Exception as error:
-        if any(sign in str(error) for sign in _OLD_API):
+        # The same words from the user's own lines are a bug of another kind.
+        module = list(traceback.walk_tb(error.__traceback__))[-1][0].f_globals.get("__name__", "")
+        is_ours = module.startswith(("briskrl.", "gymnasium."))
+        if is_ours and any(sign in str(error) for sign in _OLD_API):
             raise InputError(
-                f"{name} seems to follow the old Gym API ({error}). `reset(seed=...)` must return "
+                f"{name} seems to follow the old Gym API: {error}. "
+                "`reset(seed=...)` must return "
                 "(observation, info), and `step` (observation, reward, terminated, truncated, "
                 "info). `briskrl check` lists what to fix."
             ) from error

@@ -23,6 +23,7 @@ Factory = Callable[..., Any]
 EnvLike = str | Factory
 
 _FROM_PYTHON = "python:"
+_IN_USE = "_briskrl_in_use"
 
 
 def name_of(env: EnvLike) -> str:
@@ -118,14 +119,9 @@ def _from_registry(spec: EnvSpec) -> Factory:
     return functools.partial(gymnasium.make, spec, disable_env_checker=True)
 
 
-def _call_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return find(name)(*args, **kwargs)
-
-
-def by_name(name: str) -> Factory:
-    """Like `find`, but a worker that is sent the result imports the code for itself."""
-    find(name)
-    return functools.partial(_call_named, name)
+def _make_named(name: str, /, **arguments: Any) -> Any:
+    """A worker that is sent this imports the code for itself."""
+    return find(name)(**arguments)
 
 
 def resolve(env: EnvLike, arguments: dict[str, Any]) -> Factory | atari_ids.Game:
@@ -137,7 +133,8 @@ def resolve(env: EnvLike, arguments: dict[str, Any]) -> Factory | atari_ids.Game
     if env.endswith(".py"):
         raise InputError(f"name the class or function too, as in {env}:MyEnv.")
     if names_code(env):
-        return functools.partial(by_name(env), **arguments)
+        find(env)
+        return functools.partial(_make_named, env, **arguments)
 
     id = env.removeprefix("ale_py:")
     spec = gymnasium.registry.get(id)
@@ -158,4 +155,7 @@ def make(factory: Factory, name: str) -> GymEnv:
     for space in ("observation_space", "action_space"):
         if not isinstance(getattr(env, space, None), gymnasium.Space):
             raise InputError(f"{name} needs a `{space}` attribute from gymnasium.spaces.")
+    if getattr(env.unwrapped, _IN_USE, None) == id(env.unwrapped):
+        raise InputError(f"{name} returns the same environment each time. It must make a new one.")
+    setattr(env.unwrapped, _IN_USE, id(env.unwrapped))
     return env

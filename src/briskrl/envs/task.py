@@ -98,8 +98,9 @@ class Sample:
             self.env = sources.make(self.source, self.name)
             self.observation_space = self.env.observation_space
             self.action_space = self.env.action_space
-            holder = self.env.spec or self.env.unwrapped
-            self._threshold = getattr(holder, "reward_threshold", None)
+            holders = (self.env.spec, self.env.unwrapped)
+            thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
+            self._threshold = next((value for value in thresholds if value is not None), None)
         self._actions = actions.describe(self.action_space)
 
     @property

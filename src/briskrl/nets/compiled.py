@@ -22,8 +22,7 @@ class CompiledNetwork:
         self.weights: Floats = np.zeros(size, np.float32)
         self.log_std = self.weights[: spec.actions.continuous]
         self.relu = spec.activation == "relu"
-        widths = (*spec.hidden, *spec.value_hidden, spec.actions.outputs)
-        self._scratch = np.zeros((len(widths), max(widths)), np.float32)
+        self._scratch = flat.acting_scratch(spec)
 
     def initialize(self, source: np.random.Generator) -> None:
         tables = ((self.policy_layers, flat.POLICY_GAIN), (self.value_layers, flat.VALUE_GAIN))

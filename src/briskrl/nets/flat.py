@@ -24,16 +24,24 @@ def orthogonal(rows: int, columns: int, gain: float, source: np.random.Generator
     return np.ascontiguousarray(q.T if rows < columns else q, np.float32)
 
 
-def towers(spec: ModelSpec) -> tuple[Ints, Ints, int]:
-    """An MLP's policy and value layers as `kernels.mlp` takes them, and its count of weights."""
-    offset, tables = spec.actions.continuous, []
+def towers(spec: ModelSpec, features: int = 0, start: int = 0) -> tuple[Ints, Ints, int]:
+    """An MLP's policy and value layers as `kernels.mlp` takes them, and its count of weights.
+
+    After an encoder, they take its `features`, and their weights `start` where its own end.
+    """
+    offset, tables = start or spec.actions.continuous, []
     for widths in ((*spec.hidden, spec.actions.outputs), (*spec.value_hidden, 1)):
         rows = []
-        for fan_in, fan_out in itertools.pairwise((spec.inputs, *widths)):
+        for fan_in, fan_out in itertools.pairwise((features or spec.inputs, *widths)):
             rows.append((offset, fan_in, fan_out))
             offset += (fan_in + 1) * fan_out
         tables.append(np.array(rows, np.int64))
     return tables[0], tables[1], offset
+
+
+def acting_scratch(spec: ModelSpec) -> Floats:
+    widths = (*spec.hidden, *spec.value_hidden, spec.actions.outputs)
+    return np.zeros((len(widths), max(widths)), np.float32)
 
 
 def first_moments(optimizer: OptimizerSpec, size: int) -> Floats:

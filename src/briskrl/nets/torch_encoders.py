@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from briskrl.core.errors import InputError
 from briskrl.core.specs import ModelSpec
+from briskrl.nets.small import FILTERS, UNITS, convolutions
 from briskrl.nets.torch_sparse import FirstConvolution
 
 Shape = tuple[int, ...]
@@ -38,18 +39,11 @@ def _dense(convolutions: list[nn.Module], shape: Shape, units: int) -> list[nn.M
 
 
 def small(shape: Shape) -> nn.Module:
-    """Narrow convolutions that halve the image until it is small. Fits any size."""
-    channels, *sides = shape
     layers: list[nn.Module] = []
-    while len(layers) < 4 or sides[0] * sides[1] > 100:
-        # (kernel, stride, padding) along each axis: a short one is left as it is
-        axes = [(4, 2, 0) if side > 10 else (3, 1, 1) for side in sides]
-        kernel, stride, padding = zip(*axes, strict=True)
+    for channels, _, kernel, stride, padding in convolutions(shape)[0]:
         kind = nn.Conv2d if layers else FirstConvolution
-        layers += [kind(channels, 16, kernel, stride, padding), nn.ReLU(inplace=True)]
-        channels = 16
-        sides = [(side + 2 * p - k) // s + 1 for side, (k, s, p) in zip(sides, axes, strict=True)]
-    return nn.Sequential(*_dense(layers, shape, 256), nn.LayerNorm(256), nn.ReLU(inplace=True))
+        layers += [kind(channels, FILTERS, kernel, stride, padding), nn.ReLU(inplace=True)]
+    return nn.Sequential(*_dense(layers, shape, UNITS), nn.LayerNorm(UNITS), nn.ReLU(inplace=True))
 
 
 def nature(shape: Shape) -> nn.Module:

@@ -19,6 +19,8 @@ COLUMNS = (
 )
 STATISTICS = ("Mean", "Stdev", "Max", "Min")
 MOST_INFO_COLUMNS = 100
+_NO_EVALUATION = ",,"
+_LONGEST_ROW = 16_384  # bytes
 _FIRST_SIGNALS = ("Loss", "Learning Rate", "Grads (unclipped)")
 
 
@@ -76,7 +78,7 @@ class EpisodeLog:
         self._signals = sorted(signals, key=[*_FIRST_SIGNALS, *signals].index)
         self._order = [signals.index(name) for name in self._signals]
         self._spread = Spread(len(signals))
-        self._evaluation = ",,"
+        self._evaluation = _NO_EVALUATION
         self._info: list[str] = []
         self._size = 0  # bytes in the file
 
@@ -104,9 +106,24 @@ class EpisodeLog:
                 f"{row.number},{row.updates},{row.epoch},0,0,0,{row.length},{row.steps},0,"
                 f"{row.shaped!r},{row.score!r},0,{row.seconds:.3f},{self._evaluation},{spread}{info}\n"
             )
-            self._evaluation = ",,"
+            self._evaluation = _NO_EVALUATION
         with self._path.open("ab") as file:
             self._size += file.write("".join(lines).encode())
+
+    def settle_evaluation(self) -> None:
+        """No episode will follow, so a waiting evaluation goes on the last row."""
+        if self._evaluation == _NO_EVALUATION:
+            return
+        with self._path.open("r+b") as file:
+            file.seek(max(0, self._size - _LONGEST_ROW))
+            *earlier, row = file.read().splitlines(keepends=True)
+            if earlier:  # else `row` is the header
+                fields, first = row.split(b","), COLUMNS.index("Evaluation Reward")
+                fields[first : first + 3] = [self._evaluation.encode()]
+                file.seek(self._size - len(row))
+                file.write(b",".join(fields))
+                self._size = file.truncate()
+                self._evaluation = _NO_EVALUATION
 
     def state(self) -> State:
         pending = {"spread": self._spread.state(), "evaluation": self._evaluation}

@@ -98,9 +98,13 @@ def _is_plain(value: Any) -> bool:
 
 def to_toml(settings: Settings) -> str:
     table = {key: "none" if value is None else value for key, value in settings.flat().items()}
-    if settings.env_args:
-        table["env_args"] = {
-            key: value if _is_plain(value) else {_PYTHON: repr(value)[:1000]}
-            for key, value in settings.env_args.items()
-        }
+    if arguments := settings.env_args:
+        room = MOST_BYTES // 2 // len(arguments)  # so that the file can be read again
+        table["env_args"] = {key: _save(value, room) for key, value in arguments.items()}
     return tomli_w.dumps(table)
+
+
+def _save(value: Any, room: int) -> Any:
+    saved = value if _is_plain(value) else {_PYTHON: repr(value)}
+    fits = len(tomli_w.dumps({"value": saved}).encode()) <= room
+    return saved if fits else {_PYTHON: f"<a large {type(value).__name__}>"}

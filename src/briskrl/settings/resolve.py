@@ -81,6 +81,8 @@ class Request:
         merged = {"horizon": budget} | _checked(Layer(preset), self.algo) | self.values
         if all(merged.get(limit) is None for limit in Limits.__struct_fields__):
             merged["steps"] = budget
+        if merged.get("max_episode_steps") and "eval_max_steps" not in self.values:
+            merged["eval_max_steps"] = merged["max_episode_steps"]
         merged |= {"env": env, "algo": self.algo, "preset": self.preset}
         parts: dict[str, Any] = {
             name: group(**{key: merged[key] for key in group.__struct_fields__ if key in merged})

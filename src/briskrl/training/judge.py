@@ -10,8 +10,8 @@ from briskrl.core.ranges import Count, Natural
 from briskrl.training.evaluation import Evaluation, Evaluator
 from briskrl.training.tally import Tally
 
-# Training steps for each evaluation step, on each core. Evaluation plays on one core and doesn't
-# learn, so this holds it to about 3% of the time. Counting steps keeps a seeded run repeatable.
+# Training steps for each evaluation step, times training's parallelism. Evaluation is serial and
+# doesn't learn, so this holds it to about 3% of the time. Counting steps keeps a run repeatable.
 _STEPS_PER_EVALUATION_STEP = 30
 _SHORTEST_CAP = 1000
 
@@ -29,18 +29,20 @@ class Judge:
         evaluator: Evaluator,
         settings: EvalSettings,
         episodes: int,
-        cores: int,
+        parallelism: int,
         keep: Callable[[Arrays], None],
     ) -> None:
         """`keep` is given each set of parameters that scores at least as well as all before it."""
         self._evaluator = evaluator
         self._settings = settings
         self._episodes = episodes
-        self._price = _STEPS_PER_EVALUATION_STEP * cores
+        self._price = _STEPS_PER_EVALUATION_STEP * parallelism
         self._keep = keep
         self._spent = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
         self.best: State | None = None
+        # Cut short before any episode's length was known, so no match for a whole one's score.
+        self._best_is_blind = False
 
     def is_due(self, tally: Tally) -> bool:
         s, latest = self._settings, self._latest
@@ -65,13 +67,17 @@ class Judge:
         result = self._evaluator.play(self._episodes, cap)
         self._spent += sum(result.lengths)
         self._latest = {"steps": tally.steps, "episodes": tally.episodes}
-        if self.best is None or result.mean >= self.best["mean"]:
+        is_void = self._best_is_blind and tally.longest > 0
+        if self.best is None or is_void or result.mean >= self.best["mean"]:
+            self._best_is_blind = not tally.longest and any(result.capped)
             self.best = {"steps": tally.steps} | result.as_json()
             self._keep(parameters)
         return result
 
     def state(self) -> State:
-        return {"spent": self._spent, "latest": self._latest, "best": self.best}
+        best = {"best": self.best, "best_is_blind": self._best_is_blind}
+        return {"spent": self._spent, "latest": self._latest} | best
 
     def restore(self, state: State) -> None:
         self._spent, self._latest, self.best = state["spent"], state["latest"], state["best"]
+        self._best_is_blind = state["best_is_blind"]

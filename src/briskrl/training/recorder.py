@@ -77,6 +77,9 @@ class Recorder:
         self._log.add_evaluation(*scalars.values())
         self._board.write(self.tally.steps, scalars)
 
+    def finish(self) -> None:
+        self._log.settle_evaluation()
+
     def flush(self) -> None:
         """Gives TensorBoard the means since its last point."""
         (steps, seconds), self._point = self._point, (self.tally.steps, self._clock.seconds)
