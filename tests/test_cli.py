@@ -84,6 +84,12 @@ def test_plain_output(cli):
         assert words in out
 
 
+def test_an_atari_run_leaves_standard_error_empty():
+    words = ["train", "ALE/Pong-ram-v5", "--steps", "9", "--set", "num_envs=1"]
+    result = subprocess.run([*COMMAND, *words], capture_output=True, timeout=240)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
 def test_a_terminal_gets_a_bar():
     ours, theirs = pty.openpty()
     command, output = [*COMMAND, "train", "CartPole-v1", "--steps", "9000"], b""

@@ -109,6 +109,4 @@ def main() -> NoReturn:
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     # Imports make some 300,000 objects that all stay, and the collector would keep visiting them.
     gc.set_threshold(100_000)
-    status = run(sys.argv[1:])
-    gc.freeze()  # or it would visit them again on the way out
-    sys.exit(status)
+    sys.exit(run(sys.argv[1:]))
