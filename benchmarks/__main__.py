@@ -3,13 +3,16 @@
 import json
 import sys
 
-from benchmarks import atari, small
+from benchmarks import atari, dqn, small
 from benchmarks.harness import OUT
 
 ALL = (
     *(atari.pong, atari.pong_throughput, atari.pong_running_reward, atari.pong_a2c),
     *(small.cartpole_kl, small.cartpole_throughput, small.pendulum_throughput),
     *(small.cartpole_race, small.lunarlander_race, small.defaults, small.layouts),
+    small.first_compilation,
+    *(dqn.dqn_cartpole_throughput, dqn.dqn_pong_throughput, dqn.dqn_defaults, dqn.dqn_pong),
+    dqn.replay,
 )
 
 
@@ -20,6 +23,7 @@ def main(names: list[str]) -> None:
     for name in names or known:
         print(f"== {name}", flush=True)
         text = json.dumps(known[name](), indent=2)
+        OUT.mkdir(parents=True, exist_ok=True)
         (OUT / f"{name}.json").write_text(f"{text}\n")
         print(text, flush=True)
 

@@ -12,7 +12,7 @@ from benchmarks.harness import Result, ours, peer, play, side_by_side, train
 PONG = "PongDeterministic-v4"
 
 
-def _in_e(run: Callable[[], Result]) -> Result:
+def in_e(run: Callable[[], Result]) -> Result:
     before = emulator.measure()
     result = run()
     e = (before + emulator.measure()) / 2
@@ -25,7 +25,7 @@ def _warm_up() -> None:
 
 def pong() -> Result:
     _warm_up()
-    runs = [_in_e(lambda s=seed: train(PONG, "--target", 19.7, "--seed", s)) for seed in range(3)]
+    runs = [in_e(lambda s=seed: train(PONG, "--target", 19.7, "--seed", s)) for seed in range(3)]
     for run in runs:
         for key, sticky, episodes in (("stock", 0.0, 1), ("stock_sticky", 0.25, 3)):
             env = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=sticky)
@@ -34,11 +34,11 @@ def pong() -> Result:
 
 
 def pong_running_reward() -> Result:
-    return _in_e(lambda: ours(env=PONG, seconds=3600, running_reward=19.7))
+    return in_e(lambda: ours(env=PONG, seconds=3600, running_reward=19.7))
 
 
 def pong_a2c() -> Result:
-    return _in_e(lambda: train(PONG, "--algo", "a2c", "--target", 18, "--seconds", 3600))
+    return in_e(lambda: train(PONG, "--algo", "a2c", "--target", 18, "--seconds", 3600))
 
 
 def pong_throughput() -> Result:

@@ -6,7 +6,7 @@ import time
 
 from ale_py import ALEInterface, LoggerMode, roms
 
-from briskrl.pools.cores import usable_cores
+from briskrl.pools.machine import usable_cores
 
 SECONDS = 8
 

@@ -1,9 +1,12 @@
 """Small networks, on stock Gymnasium environments."""
 
 import csv
+import os
+import tempfile
 from functools import partial
 from pathlib import Path
 from statistics import fmean, median
+from unittest import mock
 
 import gymnasium
 
@@ -53,10 +56,14 @@ def lunarlander_race() -> Result:
 
 
 def defaults() -> Result:
-    """With no flags but the seed: the greedy mean over 100 episodes."""
+    return greedy_means(GOALS)
+
+
+def greedy_means(goals: dict[str, int], *words: str) -> Result:
+    """With no other flags but the seed: the greedy mean over 100 episodes."""
     results = {}
-    for env, goal in GOALS.items():
-        runs = [train(env, "--seed", seed) for seed in range(5)]
+    for env, goal in goals.items():
+        runs = [train(env, *words, "--seed", seed) for seed in range(5)]
         means = [fmean(play(run["out"], gymnasium.make(env), 100)) for run in runs]
         results[env] = {"goal": goal, "means": means, "seconds": [run["seconds"] for run in runs]}
     return results
@@ -69,6 +76,19 @@ def cartpole_kl() -> Result:
             float(row["KL Weight/Max"]) for row in csv.DictReader(file) if row["KL Weight/Max"]
         }
     return run | {"kl_weights": sorted(weights)}
+
+
+def first_compilation() -> Result:
+    """Seconds that a short run takes with an empty cache, less those with a full one."""
+    results = {}
+    for env in ("CartPole-v1", "PongDeterministic-v4"):
+        with (
+            tempfile.TemporaryDirectory() as cache,
+            mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
+        ):
+            cold, warm = (train(env, "--steps", 1500)["seconds"] for _ in range(2))
+        results[env] = cold - warm
+    return results
 
 
 def layouts() -> Result:

@@ -99,7 +99,7 @@ CUES = {
         ],
     ),
     "grid": pictures((7, 7, 3)),
-    "image": pictures((20, 24, 3)),
+    "image": pictures((24, 28, 3)),
     "float image": pictures((3, 16, 20), np.float32),
     "image and vector": (
         spaces.Dict(view=pictures((24, 24))[0], cue=spaces.Discrete(3)),

@@ -14,13 +14,13 @@ from briskrl.build import model
 from briskrl.build.layout import Layout
 from briskrl.core.learning import ENGINE_SIGNALS, Targets, Terms
 from briskrl.core.scaling import Scaling
+from briskrl.core.seeds import generator
 from briskrl.core.specs import OptimizerSpec
-from briskrl.kernels.mlp import activate
-from briskrl.nets.small import SmallNetwork
-from briskrl.nets.torch_engine import torch_threads
+from briskrl.kernels.cnn import distinct_patches
+from briskrl.kernels.mlp import TANH, activate
+from briskrl.nets.compiled_network import CompiledNetwork
 from briskrl.nets.torch_network import TorchNetwork, actor_critic
 from briskrl.nets.torch_optimizer import FlatOptimizer
-from briskrl.nets.torch_sparse import FirstConvolution
 from helpers import collect, column, greedy_score, python, recipe_for
 from tasks import Counter, Masked, Quiz, Recall
 
@@ -36,20 +36,27 @@ TASKS = {
     "continuous": (Quiz, {"actions": "open box", "length": 3}),
     "masked": (Masked, {}),
 }
+PICTURES = {
+    "pong": ("PongDeterministic-v4", {}),
+    "continuous image": (Quiz, {"observations": "image", "actions": "open box"}),
+}
 
 
-def fit_on_both(task, objective, epochs, device="cpu", **settings):
+def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
     """Each engine's signals, state and divergence, from the same weights and minibatches."""
-    recipe = recipe_for(*TASKS[task], num_envs=4, rollout_length=20, stack=2, **settings)
+    recipe = recipe_for(
+        *(TASKS | PICTURES)[task], num_envs=4, rollout_length=20, stack=2, **settings
+    )
     chance, scaling = np.random.default_rng(0), Scaling(recipe.spec)
     scaling.parts[0][:] = np.array([0.1, 0.9, 0.5])[:, None]
     engines = [
         model.engine(recipe.settings, recipe.spec, scaling, layout, None)
-        for layout in (Layout(1, "compiled"), Layout(1, "torch", device))
+        for layout in (Layout(1, "compiled", threads=threads), Layout(1, "torch", device))
     ]
     state = engines[0].state()
 
     def shaken(size):
+        size /= 10 if task in PICTURES else 1
         return (state["weights"] + chance.normal(0, size, len(state["weights"]))).astype("float32")
 
     state["weights"] = shaken(0.1)
@@ -98,6 +105,7 @@ def test_compiled_gradient_equals_autograd(task, objective):
             "optimizer_epsilon": 1e-3,
         },
         {"optimizer": "rmsprop_tf", "differences": True, "max_grad_norm": 0.01},
+        {"optimizer": "rmsprop_centered", "optimizer_epsilon": 0.01},
     ],
     ids=lambda settings: settings["optimizer"],
 )
@@ -140,48 +148,56 @@ def test_tanh_is_good_to_rounding():
         "float32"
     )
     expected = np.tanh(values.astype(float))
-    activate(values, False)
+    activate(values, TANH)
     np.testing.assert_allclose(values, expected, rtol=5e-7)
 
 
-@pytest.mark.parametrize(
-    ("shape", "kernel", "stride"), [((4, 84, 84), 8, 4), ((2, 43, 40), 4, 2), ((1, 22, 23), 8, 4)]
-)
-@pytest.mark.parametrize(("changed", "is_sparse"), [(0.0, True), (0.002, True), (0.9, False)])
-def test_skipping_unchanged_pixels_changes_nothing(shape, kernel, stride, changed, is_sparse):
-    torch.manual_seed(0)
-    images = torch.randn(shape) + torch.randn(40, *shape) * (torch.rand(40, *shape) < changed)
-    images[1, :, :: shape[1] - 1, :: shape[2] - 1] += 1  # the corners
-    ours = FirstConvolution(shape[0], 16, kernel, stride)
-    with torch_threads(1):
-        actual = ours(images)
-    expected = torch.nn.functional.conv2d(images, ours.weight, ours.bias, stride)
-    assert ("Changes" in actual.grad_fn.name()) == is_sparse
-    torch.testing.assert_close(actual, expected)
-    slopes = torch.randn_like(actual)
-    gradients = (
-        torch.autograd.grad(y, [ours.weight, ours.bias], slopes) for y in (actual, expected)
+@pytest.mark.parametrize("changed", [0.0, 0.01, 1.0])
+@pytest.mark.parametrize(("size", "stride"), [(4, 2), (8, 4), (3, 1)])
+def test_distinct_patches_are_those_that_numpy_finds(changed, size, stride):
+    chance, shape = np.random.default_rng(0), (5, 2, 21, 18)
+    images = (chance.integers(3, size=shape) * (chance.random(shape) < changed)).astype("uint32")
+    windows = np.lib.stride_tricks.sliding_window_view(images, (size, size), (2, 3))
+    expected = np.moveaxis(windows[:, :, ::stride, ::stride], 1, -1).reshape(5, -1, 2 * size**2)
+    index, patches = (
+        np.zeros(expected.shape[:2], "uint32"),
+        np.zeros_like(expected.reshape(-1, 2 * size**2)),
     )
-    torch.testing.assert_close(*gradients, rtol=1e-4, atol=2e-3)
+    slots = np.zeros(4 * index.size, "int32")
+    count = distinct_patches(
+        images.reshape(5, -1), (*shape[1:], size, stride), index, patches, slots
+    )
+    np.testing.assert_array_equal(patches[index], expected)
+    assert count == len(np.unique(expected.reshape(patches.shape), axis=0))
 
 
 @pytest.mark.parametrize(
-    ("shape", "actions", "hidden"),
-    [((42, 40), spaces.Discrete(6), []), ((64, 51, 3), spaces.Box(-1, 1, (2,)), [7])],
+    ("task", "settings", "threads"),
+    [
+        ("pong", {}, 1),
+        ("pong", {"network": "nature"}, 3),
+        ("continuous image", {"hidden": [7]}, 2),
+    ],
 )
-def test_compiled_small_network_acts_as_pytorchs(shape, actions, hidden):
-    spaced = {"observation_space": spaces.Box(0, 255, shape, np.uint8), "action_space": actions}
-    spec = recipe_for(type("Spaced", (Counter,), spaced), stack=2, hidden=hidden).spec
-    chance, results = np.random.default_rng(0), []
-    inputs, no_memory = chance.normal(size=(3, spec.inputs)).astype("float32"), np.zeros((3, 0))
-    networks = (SmallNetwork(spec), TorchNetwork(actor_critic(spec, None)))
-    weights = chance.normal(0, 0.2, len(networks[1].weights))
-    for network in networks:
-        network.weights[:] = weights
-        results.append((np.zeros((3, spec.actions.head), "float32"), np.zeros(3, "float32")))
-        network.forward(inputs, *results[-1], no_memory, no_memory)
-    for ours, theirs in zip(*results, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+def test_compiled_convolutions_equal_autograd(task, settings, threads):
+    assert_same(fit_on_both(task, "clip", 1, threads=threads, max_grad_norm=None, **settings))
+
+
+@pytest.mark.parametrize("network", ["small", "nature"])
+def test_compiled_convolutions_start_and_act_as_pytorchs_in_any_batch(network):
+    spec = recipe_for("ALE/Pong-v5", network=network).spec
+    ours, theirs = CompiledNetwork(spec), TorchNetwork(actor_critic(spec, None, generator(0, "")))
+    ours.initialize(generator(0, ""))
+    np.testing.assert_array_equal(ours.weights, theirs.weights)
+    inputs = np.random.default_rng(0).normal(size=(3, spec.inputs)).astype("float32")
+
+    def act(network, rows):
+        head, value = np.zeros((len(rows), 6), "float32"), np.zeros(len(rows), "float32")
+        network.forward(rows, head, value, *np.zeros((2, len(rows), 0)))
+        return np.column_stack([head, value])
+
+    np.testing.assert_allclose(act(ours, inputs), act(theirs, inputs), atol=1e-5)
+    np.testing.assert_array_equal(act(ours, inputs)[2:], act(ours, inputs[2:]))
 
 
 def test_both_engines_start_from_the_same_weights_and_act_alike():

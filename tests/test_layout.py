@@ -15,9 +15,16 @@ import briskrl
 from briskrl.build import layout
 from briskrl.envs import probe
 from briskrl.envs.probe import StepCost
-from briskrl.pools.cores import usable_cores
+from briskrl.pools.machine import usable_cores, usable_memory
 from helpers import COMMAND, collect, column, python, recipe_for, rows
 from tasks import Counter, Faulty, Sleepy, Threads
+
+
+def lay_out_cgroups(root, files):
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (named | {"proc/self/cgroup": "0::/job/step"}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
 
 
 @pytest.mark.parametrize(
@@ -34,10 +41,7 @@ from tasks import Counter, Faulty, Sleepy, Threads
 )
 def test_usable_cores(tmp_path, monkeypatch, files, affinity, cores):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(affinity), raising=False)
-    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (named | {"proc/self/cgroup": "0::/job/step"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
+    lay_out_cgroups(tmp_path, files)
     assert usable_cores(tmp_path) == cores
 
 
@@ -65,7 +69,7 @@ def test_engine_and_device_follow_the_network(monkeypatch):
     assert chosen(memory="lstm") == ("torch", "cpu", 1)
     assert chosen(device="cuda")[:2] == ("torch", "cuda")
     assert chosen(hidden=[1024, 1024])[:2] == ("torch", "cuda")
-    assert chosen(env="ALE/Pong-v5", device="cpu", threads=99) == ("torch", "cpu", 4)
+    assert chosen(env="ALE/Pong-v5", device="cpu", threads=99) == ("compiled", "cpu", 4)
 
 
 def test_the_probe_tells_waiting_from_working():
@@ -198,3 +202,16 @@ def test_a_signal_saves_and_leaves_no_worker(tmp_path, number, status):
     if number != signal.SIGKILL:
         assert '"stopped_by": "interrupt"' in Path("run/summary.json").read_text()
         assert briskrl.load("run", checkpoint="latest").act(np.zeros(4)) in (0, 1)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"job/memory.max": "5000000", "job/step/memory.max": "max"},
+        {"memory/memory.limit_in_bytes": "5000000"},
+    ],
+)
+def test_usable_memory_obeys_the_container(tmp_path, files):
+    assert usable_memory(tmp_path) > 1e8
+    lay_out_cgroups(tmp_path, files)
+    assert usable_memory(tmp_path) == 5_000_000

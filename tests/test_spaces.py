@@ -100,9 +100,9 @@ def test_an_ambiguous_channel_order_is_printed_and_can_be_set(cli):
     ids=str,
 )
 def test_continuous_actions_are_always_legal(space):
-    decode = actions.Bounded(actions.describe(space))
-    for numbers in np.random.default_rng(0).normal(0, 3, (1000, decode.spec.size)).tolist():
-        action = decode(numbers)
+    bounded = actions.Bounded(actions.describe(space))
+    for numbers in np.random.default_rng(0).normal(0, 3, (1000, bounded.spec.size)).tolist():
+        action = bounded.decode(numbers)
         assert isinstance(action, np.ndarray) and action.dtype == space.dtype
         assert action in space and np.abs(action).max() < 100
 

@@ -124,7 +124,7 @@ def test_kl_weight_follows_the_rule_through_a_run(train):
     run = train(Counter, objective="kl", steps=20_000)  # an episode ends in every rollout
     weights, kls = column(run, "KL Weight/Mean"), column(run, "Final KL/Mean")
     factors = np.select([kls < 0.01 / 1.5, kls > 0.015], [0.5, 2.0], 1.0)
-    np.testing.assert_allclose(weights[1:], (weights * factors)[:-1], rtol=1e-5)
+    np.testing.assert_allclose(weights[1:], (weights * factors)[:-1].clip(1e-8), rtol=1e-5)
     assert len(set(weights)) > 2
 
 

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO. Takes its job as JSON, and prints its result as JSON."""
+"""Stable-Baselines3's PPO or DQN. Takes its job as JSON, and prints its result as JSON."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
@@ -39,6 +39,11 @@ ZOO = {
         | {"learning_rate": falling(2.5e-4), "clip_range": falling(0.1)},
     ),
 }
+ZOO_ATARI_DQN = {
+    "buffer_size": 100_000,
+    "target_update_interval": 1000,
+    "exploration_final_eps": 0.01,
+}
 
 
 class Watch(BaseCallback):
@@ -51,7 +56,7 @@ class Watch(BaseCallback):
 
     def _on_step(self) -> bool:
         if "target" not in self.job:
-            return len(self.marks) < self.job["rollouts"] + 2
+            return len(self.marks) < self.job.get("skip", 1) + self.job["rollouts"] + 1
         if self.locals["dones"].any():
             scores = [episode["r"] for episode in list(self.model.ep_info_buffer)[-16:]]
             self.reached = len(scores) == 16 and fmean(scores) >= self.job["target"]
@@ -62,6 +67,8 @@ def main(job: dict[str, Any]) -> None:
     torch.set_num_threads(job["threads"])
     name, seed = job["env"], job.get("seed", 0)
     count, budget, arguments = ZOO[name] if job.get("zoo") else (1, 1_000_000, {})
+    if is_dqn := job.get("algo") == "dqn":
+        count, arguments = 1, ZOO_ATARI_DQN if job.get("zoo") else {}
     kind = SubprocVecEnv if job.get("processes") else DummyVecEnv
     if "NoFrameskip" in name:
         env = make_atari_env(f"ale_py:{name}", count, seed, vec_env_cls=kind)
@@ -69,8 +76,10 @@ def main(job: dict[str, Any]) -> None:
     else:
         env, policy = make_vec_env(name, count, seed, vec_env_cls=kind), "MlpPolicy"
     watch = Watch(job)
-    model = PPO(policy, env, seed=seed, device="cpu", **arguments).learn(budget, watch)
-    (first, started), (last, ended) = watch.marks[1], watch.marks[-1]
+    model = (DQN if is_dqn else PPO)(policy, env, seed=seed, device="cpu", **arguments).learn(
+        budget, watch
+    )
+    (first, started), (last, ended) = watch.marks[job.get("skip", 1)], watch.marks[-1]
     rate = (last - first) / (ended - started)
     print(json.dumps({"rate": rate, "steps": model.num_timesteps, "reached": watch.reached}))
 

@@ -39,13 +39,14 @@ def train(
 
     Args:
         env: A Gymnasium id, "file.py:Name", "module:name", or a class or function that makes one.
-        algo: "ppo" (the default) or "a2c".
+        algo: "ppo" (the default), "a2c" or "dqn".
         preset: "fast" (the default), "paper" or "sb3".
         config: A TOML or JoyRL YAML file. It overrides the preset, and arguments override it.
         settings: Any other settings by name, as `--set` takes them.
         steps: Stop after this many steps. It is also the horizon of the schedules.
         seconds: Stop after this long.
-        target: Stop when the last 16 training episodes average this raw score.
+        target: Stop when the last 16 training episodes average this raw score. For DQN, which
+            keeps exploring, 16 greedy episodes count instead.
         seed: 0 by default.
         out: The run folder; runs/<env>-<algo>-<seed> by default.
         env_args: Arguments for the environment's constructor.

@@ -6,7 +6,7 @@ from briskrl.core.arrays import Array, Doubles, Ints, State
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ModelSpec
-from briskrl.kernels.inputs import add_moments
+from briskrl.kernels.moments import add_moments
 
 _LIMIT = 10.0  # deviations
 _PIXEL_FLOOR = 3.0  # in mean variances of a pixel
@@ -71,6 +71,11 @@ class Normalizer:
         self._returns.add(returns.reshape(-1, 1), cells)
         deviation = max(np.sqrt(self._returns.variance[0]), _LEAST_RETURN_DEVIATION)
         self.scaling.value[:] = self._returns.mean[0], deviation
+
+    def add_rewards(self, rewards: Array, cells: Ints) -> None:
+        """For action values, whose unit is the root mean square of a reward."""
+        self._returns.add(rewards.reshape(-1, 1), cells)
+        self.scaling.value[1] = np.sqrt(self._returns.variance + self._returns.mean**2)[0] or 1.0
 
     def state(self) -> State:
         return {

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import Struct
 
 from briskrl.algorithms.normalizer import Normalizer
+from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.arrays import Arrays, Doubles, State
 from briskrl.core.learning import ENGINE_SIGNALS, Batch, Loss, Losses, Minibatch, Targets, Terms
 from briskrl.core.protocols import Engine
-from briskrl.core.ranges import Count, Floor, Fraction, Positive, Weight
+from briskrl.core.ranges import Count, Fraction, Positive, Weight
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
 from briskrl.kernels.returns import gae
@@ -20,21 +20,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-class OnPolicySettings(Struct, frozen=True, kw_only=True):
-    gamma: Fraction = 0.99
+class OnPolicySettings(LearnerSettings, frozen=True, kw_only=True):
     gae_lambda: Fraction = 0.95
-    optimizer: Literal["adam", "rmsprop", "rmsprop_tf"] = "adam"
-    optimizer_epsilon: Positive = 1e-5
-    learning_rate: Positive = 3e-4
     value_learning_rate: Positive | None = None
-    learning_rate_floor: Floor = 1.0
-    max_grad_norm: Positive | None = 0.5
     entropy_weight: Weight = 0.0
     entropy_floor: Fraction = 1.0
     value_weight: Weight = 0.5
     normalize_advantages: bool = True
-    normalize_observations: bool = False
-    normalize_values: bool = False
     sequence_length: Count = 32
 
 

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import cloudpickle
@@ -13,21 +13,27 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that its
 from threadpoolctl import threadpool_limits
 
 from briskrl.algorithms.a2c import A2C
+from briskrl.algorithms.dqn import DQN, DQNSettings
 from briskrl.algorithms.normalizer import Normalizer
-from briskrl.algorithms.on_policy import OnPolicyLearner
+from briskrl.algorithms.on_policy import OnPolicyLearner, OnPolicySettings
 from briskrl.algorithms.ppo import PPO, PPOSettings
+from briskrl.algorithms.q_learner import QLearner
 from briskrl.build import model
 from briskrl.build.layout import Layout
+from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Algorithm
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import ModelSpec
 from briskrl.envs.task import Task
 from briskrl.pools.local import LocalPool
+from briskrl.replay.buffer import Replay
 from briskrl.settings.schema import Settings
 from briskrl.training.actor import Actor
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KINDS: dict[str, type[Algorithm]] = {"ppo": PPO, "a2c": A2C, "dqn": DQN}
+_SAMPLES_PER_STEP = 4  # that learning gets through in the time of one step
 
 
 @dataclass(frozen=True)
@@ -54,18 +60,45 @@ class Recipe:
     def pool(self, layout: Layout) -> LocalPool:
         shares = np.array_split(np.arange(self.settings.run.num_envs), layout.workers + 1)
         factories = [functools.partial(self.actor, layout.engine, s.tolist()) for s in shares]
-        kind = PPO if isinstance(self.settings.algorithm, PPOSettings) else A2C
-        return LocalPool(factories, kind.depth)
+        return LocalPool(factories, _KINDS[self.settings.run.algo].depth)
+
+    def ready_pool(self, pool: LocalPool, layout: Layout, stack: ExitStack) -> LocalPool:
+        """Waits for `pool`. Some environments can be made only in the process that defined them."""
+        try:
+            pool.wait_until_ready()
+        except (InputError, RunError) as error:
+            if self.settings.layout.workers != "auto":
+                raise
+            cause = str(error).splitlines()[-1]
+            layout.choose("workers", 0, f"inline, since a worker failed: {cause}")
+            pool.close()
+            return stack.enter_context(closing(self.pool(layout)))
+        return pool
+
+    @property
+    def effort(self) -> float:
+        """Roughly what a training step costs, in steps that only act."""
+        s = self.settings.algorithm
+        if not isinstance(s, DQNSettings):
+            return 1.0
+        return 1 + s.minibatch_size / s.update_every_steps / _SAMPLES_PER_STEP
 
     def algorithm(self, layout: Layout) -> Algorithm:
-        settings, spec, scaling = self.settings, self.spec, Scaling(self.spec)
-        engine = model.engine(settings, spec, scaling, layout, self.encoder)
-        normalizer, horizon = Normalizer(spec, scaling), settings.run.horizon
-        learner = OnPolicyLearner(
-            settings.algorithm, engine, normalizer, horizon, bool(spec.memory)
-        )
-        if isinstance(settings.algorithm, PPOSettings):
-            return PPO(settings.algorithm, learner, generator(settings.run.seed, "minibatches"))
+        s, run, spec = self.settings.algorithm, self.settings.run, self.spec
+        scaling = Scaling(spec)
+        normalizer = Normalizer(spec, scaling)
+        parts = (self.settings, spec, scaling, layout, self.encoder)
+        if isinstance(s, DQNSettings):
+            exponent = s.priority_exponent if s.prioritized else 0.0
+            source = generator(run.seed, "replay")
+            replay = Replay(spec, s.replay_steps, run.num_envs, exponent, source)
+            q_learner = QLearner(s, model.q_engine(*parts), replay, scaling)
+            return DQN(s, q_learner, normalizer, run.horizon)
+        assert isinstance(s, OnPolicySettings)
+        engine = model.engine(*parts)
+        learner = OnPolicyLearner(s, engine, normalizer, run.horizon, bool(spec.memory))
+        if isinstance(s, PPOSettings):
+            return PPO(s, learner, generator(run.seed, "minibatches"))
         return A2C(learner)
 
 
@@ -75,7 +108,7 @@ def one_thread(engine: str) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         if engine == "torch":
-            from briskrl.nets.torch_engine import torch_threads
+            from briskrl.nets.torch_model import torch_threads
 
             stack.enter_context(torch_threads(1))
             _keep_freed_memory()

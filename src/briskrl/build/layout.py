@@ -8,6 +8,7 @@ from briskrl.core.errors import InputError
 from briskrl.core.specs import ModelSpec
 from briskrl.envs.probe import StepCost
 from briskrl.nets import flat
+from briskrl.nets.compiled_network import can_compile
 from briskrl.settings.schema import Settings
 
 _LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads or a GPU win
@@ -36,10 +37,6 @@ class Layout:
         self.reasons[name] = reason
 
 
-def can_compile(spec: ModelSpec) -> bool:
-    return spec.network == "mlp" and not spec.memory
-
-
 def has_cuda() -> bool:
     # A CPU-only build says so in its version, which spares importing it to ask.
     if metadata.version("torch").endswith("+cpu"):
@@ -54,12 +51,15 @@ def plan(
 ) -> Layout:
     """`unsendable` is why the environment can't be sent to another process, if it can't."""
     asked, layout = settings.layout, Layout(cores)
-    weights = flat.towers(spec)[2] if spec.network == "mlp" else None
+    weights = flat.layers(spec).size if spec.network == "mlp" else None
     is_small = weights is not None and weights <= _LARGEST_COMPILED
     size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"
 
     if asked.engine == "compiled" and not can_compile(spec):
-        raise InputError("engine=compiled runs only network=mlp without memory. Use engine=torch.")
+        raise InputError(
+            "engine=compiled runs network=mlp, and small or nature on one image of 22 pixels a "
+            "side or more, all without memory. Use engine=torch."
+        )
     if asked.engine == "compiled" and asked.device == "cuda":
         raise InputError("engine=compiled runs only on the CPU. Use engine=torch with CUDA.")
     if asked.engine != "auto":
@@ -68,20 +68,24 @@ def plan(
         layout.choose("engine", "torch", "CUDA needs it")
     elif can_compile(spec) and is_small:
         layout.choose("engine", "compiled", f"{size} is fastest without a framework")
+    elif can_compile(spec) and weights is None and (asked.device == "cpu" or not has_cuda()):
+        layout.choose("engine", "compiled", f"on a CPU, it runs {size} fastest")
     else:
         layout.choose("engine", "torch", f"for {'memory' if spec.memory else size}")
 
     if asked.device != "auto":
         layout.choose("device", asked.device, "as asked")
-    elif is_small or layout.engine == "compiled":
+    elif is_small:
         layout.choose("device", "cpu", "a GPU would only slow so small a network")
+    elif asked.engine == "compiled":
+        layout.choose("device", "cpu", "the compiled engine runs on no other")
     elif has_cuda():
         layout.choose("device", "cuda", "a GPU is there, and the network is large enough")
     else:
         layout.choose("device", "cpu", "no GPU found")
 
-    if layout.engine == "compiled":
-        layout.choose("threads", 1, "the compiled engine uses one")
+    if layout.engine == "compiled" and weights:
+        layout.choose("threads", 1, "the compiled engine uses one for an MLP")
     elif asked.threads != "auto":
         limited = f"only {cores} usable cores" if asked.threads > cores else "as asked"
         layout.choose("threads", min(asked.threads, cores), limited)

@@ -2,27 +2,30 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
-import numpy as np
 
+from briskrl.algorithms.q_learner import QSettings
 from briskrl.build.layout import Layout
 from briskrl.core.errors import InputError
-from briskrl.core.protocols import Engine, Network
-from briskrl.core.rollout import Rollout
+from briskrl.core.protocols import Engine, Network, QEngine
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
-from briskrl.core.specs import ModelSpec, OptimizerSpec
+from briskrl.core.specs import ActionSpec, ModelSpec, OptimizerSpec
 from briskrl.envs import sources
 from briskrl.envs.codecs import Codec, Interface
-from briskrl.nets import flat, small
-from briskrl.nets.compiled import CompiledEngine, CompiledNetwork
+from briskrl.nets.compiled_engines import CompiledEngine, CompiledQEngine
+from briskrl.nets.compiled_model import CompiledModel
+from briskrl.nets.compiled_network import CompiledNetwork, can_compile
 from briskrl.settings.schema import Settings
 
+if TYPE_CHECKING:
+    from briskrl.nets.torch_model import TorchModel
+
 EncoderFactory = Callable[..., Any]
+_Parts = tuple[Settings, ModelSpec, Scaling, Layout, EncoderFactory | None]
 
 _NATURE_SMALLEST_SIDE = 36
 
@@ -64,23 +67,23 @@ def describe(
         value_hidden=value_hidden,
         activation=net.activation,
         memory=net.memory_size if net.memory else 0,
+        head=_head(settings, codec.actions),
     )
-    _require_room(spec, settings)
     net = msgspec.structs.replace(net, network=kind, hidden=hidden, value_hidden=value_hidden)
     return dataclasses.replace(settings, net=net), spec
 
 
-def _require_room(spec: ModelSpec, settings: Settings) -> None:
-    shapes = Rollout.shapes(spec, settings.run.rollout_length, settings.run.num_envs).values()
-    # The actors' rollouts and the joined one; and the weights, with gradient, moments and copies.
-    need = 2 * sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
-    need += 32 * flat.towers(spec)[2] if spec.network == "mlp" else 0
-    have = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if need > have:
+def _head(settings: Settings, actions: ActionSpec) -> Literal["policy", "q", "dueling"]:
+    s = settings.algorithm
+    if not isinstance(s, QSettings):
+        return "policy"
+    if len(actions.choices) != 1:
+        kind = "are continuous" if actions.continuous else f"have {len(actions.choices)} parts"
         raise InputError(
-            f"these settings need {need / 1e9:,.0f} GB of memory, and this machine has "
-            f"{have / 1e9:,.0f} GB. Lower num_envs, rollout_length or hidden."
+            f"{settings.run.algo} picks one of a list of actions (Discrete), but those of "
+            f"{settings.run.env} {kind}. Use --algo ppo or a2c."
         )
+    return "dueling" if s.dueling else "q"
 
 
 def named_encoder(name: str, *shapes: tuple[int, ...]) -> Any:
@@ -93,33 +96,48 @@ def named_encoder(name: str, *shapes: tuple[int, ...]) -> Any:
 
 def network(spec: ModelSpec, engine: str, encoder: EncoderFactory | None) -> Network:
     """For acting. Its weights are still to be filled in."""
-    if engine == "compiled":
+    if can_compile(spec) and (engine == "compiled" or spec.network != "mlp"):
+        # Between emulator steps PyTorch runs on cold caches, and takes several times as long.
         return CompiledNetwork(spec)
-    if small.can_act(spec):
-        return small.SmallNetwork(spec)
     from briskrl.nets.torch_network import TorchNetwork, actor_critic
 
     return TorchNetwork(actor_critic(spec, encoder))
 
 
-def engine(
+def engine(*parts: *_Parts) -> Engine:
+    if isinstance(made := _model(*parts), CompiledModel):
+        return CompiledEngine(made)
+    from briskrl.nets.torch_engines import TorchEngine
+
+    return TorchEngine(made)
+
+
+def q_engine(*parts: *_Parts) -> QEngine:
+    if isinstance(made := _model(*parts), CompiledModel):
+        return CompiledQEngine(made)
+    from briskrl.nets.torch_engines import TorchQEngine
+
+    return TorchQEngine(made)
+
+
+def _model(
     settings: Settings,
     spec: ModelSpec,
     scaling: Scaling,
     layout: Layout,
     encoder: EncoderFactory | None,
-) -> Engine:
+) -> "CompiledModel | TorchModel":
     s, source = settings.algorithm, generator(settings.run.seed, "weights")
-    value_rate = (s.value_learning_rate or s.learning_rate) / s.learning_rate
+    value_rate = (getattr(s, "value_learning_rate", None) or s.learning_rate) / s.learning_rate
     optimizer = OptimizerSpec(
         s.optimizer, s.optimizer_epsilon, s.max_grad_norm or math.inf, value_rate
     )
     if layout.engine == "compiled":
         compiled = CompiledNetwork(spec)
         compiled.initialize(source)
-        return CompiledEngine(compiled, scaling, optimizer)
-    from briskrl.nets.torch_engine import TorchEngine
+        return CompiledModel(compiled, scaling, optimizer, layout.threads)
+    from briskrl.nets.torch_model import TorchModel
     from briskrl.nets.torch_network import actor_critic
 
     module = actor_critic(spec, encoder, source)
-    return TorchEngine(module, scaling, optimizer, layout.device, layout.threads)
+    return TorchModel(module, scaling, optimizer, layout.device, layout.threads)

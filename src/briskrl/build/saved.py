@@ -5,11 +5,11 @@ from pathlib import Path
 import msgspec
 
 from briskrl.build import model
-from briskrl.build.layout import can_compile
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import InputError
 from briskrl.core.specs import ModelSpec
 from briskrl.envs.codecs import Interface
+from briskrl.nets.compiled_network import can_compile
 from briskrl.runs import checkpoints
 from briskrl.training.player import Player
 

@@ -44,7 +44,7 @@ def build() -> argparse.ArgumentParser:
     train = command("train", "Train a policy. It stops at whichever limit comes first.")
     add = train.add_argument
     add("env", nargs="?", metavar="ENV", help=_ENV)
-    add("--algo", metavar="NAME", help="ppo (default) or a2c")
+    add("--algo", metavar="NAME", help="ppo (default), a2c or dqn")
     add("--preset", metavar="NAME", help="fast (default), paper or sb3")
     add("--config", metavar="FILE", help="TOML, or JoyRL's YAML; flags override it")
     add("--set", **pairs, help="change a setting; a run prints them all as it starts")

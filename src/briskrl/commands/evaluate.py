@@ -9,13 +9,13 @@ from time import perf_counter
 from typing import Any
 
 from briskrl.build.assembly import one_thread
-from briskrl.build.layout import can_compile
 from briskrl.build.model import EncoderFactory
 from briskrl.build.saved import read_player
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
 from briskrl.envs import sources
 from briskrl.envs.task import Sample
+from briskrl.nets.compiled_network import can_compile
 from briskrl.runs.folder import RunFolder
 from briskrl.settings import files
 from briskrl.settings.layers import Test

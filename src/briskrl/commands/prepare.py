@@ -4,13 +4,13 @@ import os
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from briskrl.build import layout, model
+from briskrl.build import layout, model, room
 from briskrl.build.assembly import Recipe
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment
 from briskrl.envs import probe
 from briskrl.envs.task import Sample
-from briskrl.pools.cores import usable_cores
+from briskrl.pools.machine import usable_cores, usable_memory
 from briskrl.runs.folder import RunFolder, default_path
 from briskrl.settings import files
 from briskrl.settings.resolve import Request
@@ -23,6 +23,7 @@ class Plan:
     layout: layout.Layout
     folder: RunFolder
     env: Environment  # the one that was measured, which goes on to serve evaluation
+    memory: str  # what the run will need, in words
 
     def describe(self) -> str:
         settings, task = self.recipe.settings, self.recipe.task
@@ -48,7 +49,7 @@ class Plan:
         lines.append(f"  network: {self.recipe.spec.network}")
         for name, reason in self.layout.reasons.items():
             lines.append(f"  {name}: {getattr(self.layout, name)} ({reason})")
-        return "\n".join(lines)
+        return "\n".join([*lines, self.memory])
 
 
 def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) -> RunFolder:
@@ -73,4 +74,5 @@ def prepare(
     cost = probe.measure(env, spec, task.name, settings.env.max_episode_steps)
     recipe = Recipe(task, spec, settings, encoder)
     chosen = layout.plan(settings, spec, cost, usable_cores(), recipe.why_unsendable())
-    return Plan(recipe, chosen, folder, env)
+    memory = room.require_room(settings, spec, chosen, usable_memory())
+    return Plan(recipe, chosen, folder, env, memory)

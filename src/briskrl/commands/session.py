@@ -39,6 +39,7 @@ class Session:
                 if not signals and loop.judge.is_stale(loop.recorder.tally):
                     self._save()  # in case the evaluation breaks, or is killed
                     loop.evaluate()
+                    stopped_by = "target" if loop.judge.has_hit_target else stopped_by
                 loop.recorder.finish()
                 self._save()
             except Exception:
@@ -72,7 +73,9 @@ class Session:
     def _save(self) -> None:
         recipe, loop = self.plan.recipe, self.loop
         policy = policy_state(recipe.spec, recipe.task.interface, loop.algorithm.parameters())
-        checkpoints.write(self.plan.folder.latest, policy | loop.state())
+        state = loop.state()
+        state["algorithm"].pop("replay", None)  # gigabytes can't be written afresh every minute
+        checkpoints.write(self.plan.folder.latest, policy | state)
         if loop.judge.best is None:
             checkpoints.write(self.plan.folder.best, policy)
         self._saved_at = loop.clock.seconds

@@ -11,7 +11,7 @@ from briskrl.commands.evaluate import run_test
 from briskrl.commands.prepare import Plan, folder_for, prepare
 from briskrl.commands.session import Callback, Session
 from briskrl.core.arrays import Arrays
-from briskrl.core.errors import InputError, RunError
+from briskrl.core.errors import InputError
 from briskrl.core.results import Run
 from briskrl.envs import sources
 from briskrl.kernels.jit import announcing_compilation
@@ -64,14 +64,9 @@ def train(
 
 def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     """Builds every part, and only then the run folder: a part that fails leaves nothing behind."""
-    recipe, layout, settings, task = (
-        plan.recipe,
-        plan.layout,
-        plan.recipe.settings,
-        plan.recipe.task,
-    )
-    pool = recipe.pool(layout)
-    stack.callback(lambda: pool.close())  # whichever pool it is by then
+    recipe, layout = plan.recipe, plan.layout
+    settings, task = recipe.settings, recipe.task
+    pool = stack.enter_context(closing(recipe.pool(layout)))
     stack.enter_context(one_thread(layout.engine))
     algorithm = recipe.algorithm(layout)
 
@@ -80,22 +75,14 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     player.advance()
     player.decide()
     evaluator = Evaluator(plan.env, player, settings.env, task.reward_threshold, settings.run.seed)
-    episodes = settings.evaluation.eval_episodes
-    episodes = min(episodes, 1) if task.is_deterministic else episodes
 
     def keep(parameters: Arrays) -> None:
         checkpoints.write(plan.folder.best, policy_state(recipe.spec, task.interface, parameters))
 
-    judge = Judge(evaluator, settings.evaluation, episodes, layout.parallelism, keep)
-    try:
-        pool.wait_until_ready()
-    except (InputError, RunError) as error:
-        if settings.layout.workers != "auto":
-            raise
-        # Some environments can be made only in the process that defined them.
-        layout.choose("workers", 0, f"inline, since a worker failed: {str(error).splitlines()[-1]}")
-        failed, pool = pool, recipe.pool(layout)
-        failed.close()
+    pace = layout.parallelism / recipe.effort
+    target = settings.limits.target if recipe.spec.head != "policy" else None
+    judge = Judge(evaluator, settings.evaluation, task.is_deterministic, pace, keep, target)
+    pool = recipe.ready_pool(pool, layout, stack)
     plan.folder.create(files.to_toml(settings))
     recorder = Recorder(plan.folder, algorithm.signals, clock)
     return Loop(recipe.spec, pool, algorithm, recorder, judge, settings.limits, clock)

@@ -12,12 +12,20 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
+CACHE_LINE = 64  # bytes
+
 Arrays = dict[str, Array]
 Shapes = dict[str, tuple[tuple[int, ...], str]]
 """The shape and dtype of each named array: enough for a pool to allocate them."""
 
 State = dict[str, Any]
 """A tree of dicts and lists whose leaves are arrays and JSON scalars."""
+
+
+def aligned(count: int, dtype: str) -> Array:
+    """Zeros that start on a cache line."""
+    room = np.zeros(count * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % CACHE_LINE :][: len(room) - CACHE_LINE].view(dtype)
 
 
 def allocate(shapes: Shapes) -> Arrays:

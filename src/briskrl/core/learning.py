@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from briskrl.core.arrays import Floats, Ints
+from briskrl.core.arrays import Doubles, Floats, Ints
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,7 +22,7 @@ ENGINE_SIGNALS = (
 
 
 class Minibatch(NamedTuple):
-    cells: Ints  # row * width + column, in a rollout
+    cells: Ints  # row * width + column, in a rollout or a replay
     lengths: Ints | None = None  # with memory: `cells` is runs of steps, this long, end to end
 
 
@@ -63,3 +63,38 @@ class Losses(NamedTuple):
 
 
 Loss = Callable[[Batch, Terms], Losses]
+
+
+class Window(NamedTuple):
+    """The shape of a replay's samples, in steps."""
+
+    burn_in: int  # before the step that was drawn, to warm a memory up
+    length: int  # to train on, from that step on
+    ahead: int  # after those, for their targets
+
+
+class Windows(NamedTuple):
+    starts: Ints  # the cells that were drawn, which are column `burn_in` of `cells`
+    cells: Ints  # [windows, burn_in + length + ahead]
+    spans: Ints  # each one's first and final real column; the rest is padding
+    weights: Doubles | None  # for importance sampling; None if all are 1
+
+
+class QTargets(NamedTuple):
+    """One number for each cell of a minibatch. `value` is in the network's own units."""
+
+    value: Floats
+    weight: Floats
+
+
+QLoss = Callable[["Tensor", "Tensor", bool], "Tensor"]
+
+
+class Status(NamedTuple):
+    """How an algorithm with a replay stood as an episode ended."""
+
+    in_heatup: bool = False
+    replay_steps: int = 0
+    replay_episodes: int = 0
+    epsilon: float = 0
+    syncs: int = 0  # of the target network, so far

@@ -3,9 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from briskrl.core.arrays import Arrays, Doubles, Floats, Shapes, State
-from briskrl.core.learning import Loss, Minibatch, Targets, Terms
-from briskrl.core.rollout import Rollout
+from briskrl.core.arrays import Arrays, Bools, Doubles, Floats, Ints, Shapes, State
+from briskrl.core.learning import (
+    Loss,
+    Minibatch,
+    QLoss,
+    QTargets,
+    Status,
+    Targets,
+    Terms,
+    Window,
+    Windows,
+)
+from briskrl.core.rollout import Rollout, Steps
 
 
 class Stateful(Protocol):
@@ -62,10 +72,58 @@ class Engine(Stateful, Protocol):
         """The mean KL divergence from the policy that acted to the current one."""
 
 
+class QEngine(Stateful, Protocol):
+    """A network of action values under training, with its optimiser and its target network."""
+
+    def weights(self) -> Floats: ...
+
+    def values(self, steps: Steps, minibatch: Minibatch, target: bool) -> Floats:
+        """[cells, actions], by the online network or the `target` one."""
+
+    def fit(
+        self,
+        steps: Steps,
+        minibatch: Minibatch,
+        targets: QTargets,
+        loss: QLoss,
+        huber: bool,
+        rate: float,
+        errors: Doubles,
+    ) -> tuple[float, float, float]:
+        """Makes one update and fills `errors`. Returns the loss, gradient norm and mean value."""
+
+    def sync(self, share: float) -> None:
+        """Moves the target network this share of the way to the online one."""
+
+
+class Buffer(Steps, Stateful, Protocol):
+    """A replay. Its arrays mean what a rollout's do."""
+
+    mask: Bools
+    reward: Floats
+    terminal: Bools
+    episodes: int
+
+    @property
+    def steps(self) -> int: ...
+
+    def add(self, rollout: Rollout) -> None: ...
+
+    def sample(self, count: int, window: Window, importance: float) -> Windows: ...
+
+    def prioritize(self, starts: Ints, errors: Doubles) -> None: ...
+
+
 class Algorithm(Stateful, Protocol):
     signals: tuple[str, ...]
     group: int  # actors that report before any of them gets a new order; 0 is all
     depth: int  # orders that an actor may hold
+
+    def store(self, rollout: Rollout) -> None:
+        """Comes first for every rollout, even one that is not then learned from."""
+
+    def status(self, steps: int, episodes: int) -> Status:
+        """For an episode of the stored rollout, which brought the run to these counts."""
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """Returns a row of `signals` for each update made. `steps` came before this rollout."""

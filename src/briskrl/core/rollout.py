@@ -1,12 +1,15 @@
 """The one record that actors fill and learners read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from briskrl.core.arrays import Array, Arrays, Bools, Floats, Ints, Shapes, allocate
 from briskrl.core.specs import ModelSpec
+
+_DECIDED = ("action", "log_prob", "head", "value")
+"""The arrays that hold what the policy did. The rest hold what it was shown."""
 
 
 class Episode(NamedTuple):
@@ -16,6 +19,15 @@ class Episode(NamedTuple):
     score: float  # raw, and for the whole game
     shaped: float  # after reward scaling and clipping
     info: dict[str, float]
+
+
+class Steps(Protocol):
+    """What a network reads, by cell (row * width + column): a rollout, or a replay."""
+
+    observations: list[Array]
+    age: Ints
+    memory: Floats
+    action: Floats
 
 
 class Rollout:
@@ -51,6 +63,11 @@ class Rollout:
         self.width = self.age.shape[1]
         self.version = 0  # of the weights that acted
         self.episodes: list[Episode] = []
+        shown = [
+            array for name, array in self.arrays.items() if array.size and name not in _DECIDED
+        ]
+        self._opening = [array[: len(array) - self.length] for array in shown]
+        self._closing = [array[self.length :] for array in shown]
 
     @staticmethod
     def shapes(spec: ModelSpec, length: int, width: int) -> Shapes:
@@ -78,12 +95,12 @@ class Rollout:
 
     def steps(self) -> Ints:
         """The cells (row * width + column) in which an action was taken."""
-        return np.flatnonzero(~self.last[:-1])
+        return (~self.last[:-1]).ravel().nonzero()[0]
 
     def start_from(self, earlier: "Rollout") -> None:
-        """Makes the last row of `earlier`, with its history, row 0 of this one."""
-        for mine, theirs in zip(self.arrays.values(), earlier.arrays.values(), strict=True):
-            mine[: len(mine) - self.length] = theirs[earlier.length :]
+        """Makes what the last row of `earlier` shows, with its history, row 0 of this one."""
+        for mine, theirs in zip(self._opening, earlier._closing, strict=True):
+            mine[...] = theirs
 
     def join(self, pieces: Sequence["Rollout"]) -> None:
         """Fills this rollout with `pieces` side by side, as if one actor had collected them."""
@@ -92,3 +109,17 @@ class Rollout:
         self.version = min(piece.version for piece in pieces)
         ended = (episode for piece in pieces for episode in piece.episodes)
         self.episodes = sorted(ended, key=lambda episode: (episode.row, episode.env))
+
+
+class Slots:
+    """A pool hands the same few sets of arrays back and forth. This wraps each of them once."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+        self._rollouts: dict[int, Rollout] = {}
+
+    def __getitem__(self, arrays: Arrays) -> Rollout:
+        key = id(arrays["age"])  # which its rollout keeps alive
+        if key not in self._rollouts:
+            self._rollouts[key] = Rollout(self._spec, arrays)
+        return self._rollouts[key]

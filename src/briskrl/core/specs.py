@@ -53,6 +53,12 @@ class ModelSpec(Struct, frozen=True):
     value_hidden: tuple[int, ...] = (64, 64)
     activation: Literal["tanh", "relu"] = "tanh"
     memory: int = 0  # LSTM units
+    # With "q" the policy layers give action values. With "dueling" they give advantages.
+    head: Literal["policy", "q", "dueling"] = "policy"
+
+    @property
+    def has_value(self) -> bool:
+        return self.head != "q"
 
     @property
     def features(self) -> int:
@@ -64,8 +70,11 @@ class ModelSpec(Struct, frozen=True):
         return self.stack * self.features
 
 
+Optimizer = Literal["adam", "rmsprop", "rmsprop_tf", "rmsprop_centered"]
+
+
 class OptimizerSpec(Struct, frozen=True):
-    kind: Literal["adam", "rmsprop", "rmsprop_tf"] = "adam"
+    kind: Optimizer = "adam"
     epsilon: float = 1e-5
     max_grad_norm: float = math.inf
     value_rate: float = 1.0  # the learning rate of the value layers, as a multiple of the policy's
@@ -73,5 +82,6 @@ class OptimizerSpec(Struct, frozen=True):
 
 ADAM_BETAS = (0.9, 0.999)
 RMSPROP_DECAY = 0.99
+CENTERED_DECAY = 0.95
 ILLEGAL = -1e9
 """The logit of a masked action. Finite, so that its zero probability times its log is zero."""

@@ -58,7 +58,7 @@ class Choices:
         if not space.shape:
             self._scalars = list((self._starts + np.arange(space.counts[0])).astype(space.dtype))
 
-    def __call__(self, numbers: list[float]) -> Any:
+    def decode(self, numbers: list[float]) -> Any:
         if self._scalars:
             return self._scalars[int(numbers[0])]
         indices = np.array(numbers, np.int64) + self._starts
@@ -71,7 +71,8 @@ class Bounded:
     def __init__(self, space: ActionSpace) -> None:
         self.spec = ActionSpec(continuous=len(space.low))
         self._space = space
-        self._is_whole = np.dtype(space.dtype).kind != "f"
+        self._dtype = np.dtype(space.dtype)
+        self._is_plain = self._dtype.kind == "f" and len(space.shape) == 1
         self._axes = []
         for low, high in zip(space.low, space.high, strict=True):
             if high - low < _WIDEST_RANGE:
@@ -80,14 +81,16 @@ class Bounded:
                 # A policy starts out near 0, which must map within the bounds for it to explore.
                 self._axes.append((min(max(0.0, low), high), 1.0, low, high))
 
-    def __call__(self, numbers: list[float]) -> Any:
+    def decode(self, numbers: list[float]) -> Any:
         # On so few numbers, plain Python is several times quicker than NumPy.
-        action = [
-            min(max(centre + radius * number, low), high)
-            for number, (centre, radius, low, high) in zip(numbers, self._axes, strict=True)
-        ]
-        array = np.array(np.round(action) if self._is_whole else action, self._space.dtype)
-        return array if array.shape == self._space.shape else array.reshape(self._space.shape)
+        action: list[float] = []
+        for centre, radius, low, high in self._axes:
+            x = centre + radius * numbers[len(action)]
+            action.append(low if x < low else high if x > high else x)
+        if self._is_plain:
+            return np.array(action, self._dtype)
+        whole = action if self._dtype.kind == "f" else np.round(action)
+        return np.array(whole, self._dtype).reshape(self._space.shape)
 
 
 def write_mask(mask: Any, row: Bools) -> None:

@@ -68,6 +68,6 @@ class Codec:
             observations.write,
             observations.check,
         )
-        self.action = Choices(actions) if actions.counts else Bounded(actions)
-        self.actions = self.action.spec
+        decoder = Choices(actions) if actions.counts else Bounded(actions)
+        self.action, self.actions = decoder.decode, decoder.spec
         self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)

@@ -45,6 +45,7 @@ class GymEnvironment:
         self._info: Any = {}
         self._seen: dict[Any, Any] = {}
         self._is_checked = self._is_over = False
+        self._has_choices = bool(self._codec.actions.choices)
         self._find_mask = mask_finder(env, self._codec)
 
     def seed(self, seed: int) -> None:
@@ -69,7 +70,7 @@ class GymEnvironment:
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
         self._write(self._observation, rollout.observations, rollout.history + row, column)
-        if self._is_over:  # there may be no mask to ask for
+        if self._is_over or not self._has_choices:  # at the end there may be no mask to ask for
             return
         if (mask := self._find_mask(self._observation, self._info)) is not None:
             write_mask(mask, rollout.mask[row, column])

@@ -1,7 +1,11 @@
 """Stored observations on their way into a network."""
 
+import numpy as np
+
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
 from briskrl.kernels.jit import kernel
+
+u64 = np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 
 
 @kernel
@@ -10,6 +14,7 @@ def gather(
     age: Ints,
     cells: Ints,
     scaling: Doubles,
+    stack: int,
     differences: bool,
     inputs: Floats,
     offset: int,
@@ -18,33 +23,21 @@ def gather(
 
     The oldest comes first, and an episode's first observation stands in for those before it.
     With `differences`, each but the newest is replaced by its change to the next.
+
+    A ring has no rows of history: there a negative row wraps around.
     """
     history = len(stored) - len(age)
     width, size = stored.shape[1], stored.shape[2]
-    shift, scale, limit = scaling[0], scaling[1], scaling[2]
     for n in range(len(cells)):
         t, b = divmod(cells[n], width)
-        for k in range(history + 1):
-            source = stored[history + t - min(history - k, age[t, b]), b]
-            target = inputs[n, offset + k * size :]
+        for k in range(stack):
+            row = history + t - min(stack - 1 - k, age[t, b])
+            start, before = u64(offset + k * size), u64(offset + (k - 1) * size)
             for i in range(size):
-                x = (source[i] - shift[i]) * scale[i]
-                x = limit[i] if x > limit[i] else x
-                target[i] = -limit[i] if x < -limit[i] else x
+                x, limit = (stored[row, b, i] - scaling[0, i]) * scaling[1, i], scaling[2, i]
+                x = limit if x > limit else x
+                inputs[n, start + u64(i)] = -limit if x < -limit else x
             if differences and k > 0:
-                before = inputs[n, offset + (k - 1) * size :]
                 for i in range(size):
-                    before[i] = target[i] - before[i]
-
-
-@kernel
-def add_moments(samples: Array, picks: Ints, count: int, moments: Doubles) -> None:
-    """Welford's update by the rows `picks`: `moments` is the mean and the summed square error."""
-    mean, squares = moments[0], moments[1]
-    for n in range(len(picks)):
-        sample = samples[picks[n]]
-        share = 1.0 / (count + n + 1)
-        for i in range(len(mean)):
-            error = sample[i] - mean[i]
-            mean[i] += error * share
-            squares[i] += error * error * (1.0 - share)
+                    earlier = inputs[n, before + u64(i)]
+                    inputs[n, before + u64(i)] = inputs[n, start + u64(i)] - earlier

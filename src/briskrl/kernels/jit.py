@@ -1,7 +1,9 @@
 """How kernels are compiled."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,10 +13,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough freedom to vectorise sums. NaN and infinity keep their meaning, since we test for them.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# Numba's cache misses a change to a kernel that another file calls. It goes by name, so this does.
+_EDITION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def kernel(function: Function) -> Function:
-    options: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
+    function.__qualname__ += f"_{_EDITION:x}"
+    options: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
+    options["no_cfunc_wrapper"] = True
+    # A kernel that only kernels call compiles sooner without a way in from Python.
+    options["no_cpython_wrapper"] = function.__name__.startswith("_")
     try:
         # In a read-only install, Numba keeps its cache in the user's cache folder.
         return cast(Function, numba.njit(cache=True, **options)(function))

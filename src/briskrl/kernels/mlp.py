@@ -1,68 +1,66 @@
-"""A multilayer perceptron on a flat weight vector.
+"""Dense layers on a flat weight vector.
 
-`layers` has a row (offset, inputs, outputs) for each layer, whose weights [outputs, inputs] start
-at the offset and are followed by its biases. Every layer but the last has an activation.
+`layers` has a row (offset, inputs, outputs, activation) for each layer, whose weights
+[outputs, inputs] start at the offset and are followed by its biases. Row `depth` of `kept` starts
+with that layer's outputs, [batch, outputs].
 """
 
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.kernels.jit import kernel
+from briskrl.kernels.products import apply, by_inputs, by_weights, column_sums
 
-f32 = np.float32
+f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
+LINEAR, RELU, TANH = range(3)
 
 
 @kernel
-def activate(values: Floats, relu: bool) -> None:
-    if relu:
+def activate(values: Floats, kind: int) -> None:
+    if kind == RELU:
         for i in range(len(values)):
             values[i] = f32(0) if values[i] < 0 else values[i]
-        return
-    for i in range(len(values)):
-        # A minimax rational fit on [-9, 9], with a relative error of 2e-8. Unlike the C library's
-        # tanh, it vectorises.
-        x = values[i]
-        x = f32(9) if x > 9 else x
-        x = f32(-9) if x < -9 else x
-        s = x * x
-        top = (f32(1.342297504e-08) * s + f32(2.066353775e-05)) * s + f32(3.499134223e-03)
-        top = (top * s + f32(1.338409652e-01)) * s + f32(1)
-        bottom = (f32(7.806019949e-07) * s + f32(3.291264396e-04)) * s + f32(2.589073173e-02)
-        bottom = (bottom * s + f32(4.671741802e-01)) * s + f32(1)
-        values[i] = x * top / bottom
+    elif kind == TANH:
+        for i in range(len(values)):
+            # A minimax rational fit on [-9, 9], with a relative error of 2e-8. Unlike the C
+            # library's tanh, it vectorises.
+            x = values[i]
+            x = f32(9) if x > 9 else x
+            x = f32(-9) if x < -9 else x
+            s = x * x
+            top = (f32(1.342297504e-08) * s + f32(2.066353775e-05)) * s + f32(3.499134223e-03)
+            top = (top * s + f32(1.338409652e-01)) * s + f32(1)
+            bottom = (f32(7.806019949e-07) * s + f32(3.291264396e-04)) * s + f32(2.589073173e-02)
+            bottom = (bottom * s + f32(4.671741802e-01)) * s + f32(1)
+            values[i] = x * top / bottom
 
 
 @kernel
-def _dense(weights: Floats, below: Floats, above: Floats) -> None:
-    """Four outputs at a time, so that each input is loaded once for four sums."""
-    fan_in, fan_out = len(below), len(above)
-    bias, whole = weights[fan_in * fan_out :], fan_out - fan_out % 4
-    for j in range(0, whole, 4):
-        w0, w1 = weights[j * fan_in :], weights[(j + 1) * fan_in :]
-        w2, w3 = weights[(j + 2) * fan_in :], weights[(j + 3) * fan_in :]
-        a, b, c, d = bias[j], bias[j + 1], bias[j + 2], bias[j + 3]
-        for i in range(fan_in):
-            a += w0[i] * below[i]
-            b += w1[i] * below[i]
-            c += w2[i] * below[i]
-            d += w3[i] * below[i]
-        above[j], above[j + 1], above[j + 2], above[j + 3] = a, b, c, d
-    for j in range(whole, fan_out):
-        row, total = weights[j * fan_in :], bias[j]
-        for i in range(fan_in):
-            total += row[i] * below[i]
-        above[j] = total
-
-
-@kernel
-def _forward_one(weights: Floats, layers: Ints, relu: bool, below: Floats, kept: Floats) -> Floats:
+def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None:
+    """For acting. Unlike with BLAS, a row's result never depends on the batch that it is in."""
+    batch, below = len(inputs), inputs.reshape(-1)
     for depth in range(len(layers)):
-        above = kept[depth, : layers[depth, 2]]
-        _dense(weights[layers[depth, 0] :], below, above)
-        if depth < len(layers) - 1:
-            activate(above, relu)
+        offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
+        above, bias = kept[depth], offset + fan_in * fan_out
+        # Four rows of the matrix serve the whole batch while they are in the nearest cache.
+        for j in range(0, fan_out, 4):
+            k, m, p = min(j + 1, fan_out - 1), min(j + 2, fan_out - 1), min(j + 3, fan_out - 1)
+            w0, w1 = u64(offset + j * fan_in), u64(offset + k * fan_in)
+            w2, w3 = u64(offset + m * fan_in), u64(offset + p * fan_in)
+            for n in range(batch):
+                start, a, b, c, d = u64(n * fan_in), f32(0), f32(0), f32(0), f32(0)
+                for i in range(u64(fan_in)):
+                    x = below[start + u64(i)]
+                    a += weights[w0 + u64(i)] * x
+                    b += weights[w1 + u64(i)] * x
+                    c += weights[w2 + u64(i)] * x
+                    d += weights[w3 + u64(i)] * x
+                above[u64(n * fan_out + j)] = a + weights[u64(bias + j)]
+                above[u64(n * fan_out + k)] = b + weights[u64(bias + k)]
+                above[u64(n * fan_out + m)] = c + weights[u64(bias + m)]
+                above[u64(n * fan_out + p)] = d + weights[u64(bias + p)]
+        activate(above[: batch * fan_out], layers[depth, 3])
         below = above
-    return below
 
 
 @kernel
@@ -70,38 +68,34 @@ def act(
     weights: Floats,
     policy: Ints,
     critic: Ints,
-    relu: bool,
     inputs: Floats,
-    scratch: Floats,
+    kept: Floats,
     head: Floats,
     value: Floats,
 ) -> None:
-    """Rows are computed one by one, so that a result never depends on the batch's size.
-
-    What is left of `head` after the policy's outputs gets the first weights: the log deviations.
-    """
+    """What is left of `head` after the policy's outputs gets the first weights: log deviations."""
+    forward_by_row(weights, policy, inputs, kept)
+    last, outputs = len(policy) - 1, policy[-1, 2]
     for n in range(len(inputs)):
-        outputs = _forward_one(weights, policy, relu, inputs[n], scratch)
         for j in range(head.shape[1]):
-            head[n, j] = outputs[j] if j < len(outputs) else weights[j - len(outputs)]
-        value[n] = _forward_one(weights, critic, relu, inputs[n], scratch)[0]
+            head[n, j] = kept[last, n * outputs + j] if j < outputs else weights[j - outputs]
+    if len(critic):
+        forward_by_row(weights, critic, inputs, kept)
+        for n in range(len(inputs)):
+            value[n] = kept[len(critic) - 1, n]
 
 
 @kernel
-def forward(weights: Floats, layers: Ints, relu: bool, inputs: Floats, kept: Floats) -> None:
-    """For learning. Row `depth` of `kept` starts with that layer's outputs, [batch, outputs]."""
+def forward(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None:
+    """For learning."""
     batch, below = len(inputs), inputs
     for depth in range(len(layers)):
         offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
         end = offset + fan_in * fan_out
         flat = kept[depth, : batch * fan_out]
-        above, bias = flat.reshape(batch, fan_out), weights[end:]
-        np.dot(below, weights[offset:end].reshape(fan_out, fan_in).T, above)
-        for n in range(batch):
-            for j in range(fan_out):
-                above[n, j] += bias[j]
-        if depth < len(layers) - 1:
-            activate(flat, relu)
+        above = flat.reshape(batch, fan_out)
+        apply(below, weights[offset:end].reshape(fan_out, fan_in), weights[end:], above)
+        activate(flat, layers[depth, 3])
         below = above
 
 
@@ -109,13 +103,13 @@ def forward(weights: Floats, layers: Ints, relu: bool, inputs: Floats, kept: Flo
 def backward(
     weights: Floats,
     layers: Ints,
-    relu: bool,
     inputs: Floats,
     kept: Floats,
     slopes: Floats,
     gradient: Floats,
+    input_slopes: Floats,
 ) -> None:
-    """Writes these layers' part of `gradient`.
+    """Writes these layers' part of `gradient`, and `input_slopes` unless that is empty.
 
     `slopes` is laid out like `kept`. Its last row holds the loss's slope by each output.
     """
@@ -123,22 +117,19 @@ def backward(
     for depth in range(len(layers) - 1, -1, -1):
         offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
         end = offset + fan_in * fan_out
-        above = slopes[depth, : batch * fan_out].reshape(batch, fan_out)
+        flat, active = slopes[depth, : batch * fan_out], kept[depth]
+        if layers[depth, 3] == RELU:
+            for i in range(len(flat)):
+                flat[i] = flat[i] if active[i] > 0 else f32(0)
+        elif layers[depth, 3] == TANH:
+            for i in range(len(flat)):
+                flat[i] *= f32(1) - active[i] * active[i]
+        above = flat.reshape(batch, fan_out)
         below = kept[depth - 1, : batch * fan_in].reshape(batch, fan_in) if depth else inputs
-        np.dot(above.T, below, gradient[offset:end].reshape(fan_out, fan_in))
-        bias = gradient[end:]
-        for j in range(fan_out):
-            bias[j] = 0
-        for n in range(batch):
-            for j in range(fan_out):
-                bias[j] += above[n, j]
+        by_weights(above, below, gradient[offset:end].reshape(fan_out, fan_in))
+        column_sums(above, gradient[end:])
+        matrix = weights[offset:end].reshape(fan_out, fan_in)
         if depth:
-            flat, active = slopes[depth - 1, : batch * fan_in], kept[depth - 1]
-            matrix = weights[offset:end].reshape(fan_out, fan_in)
-            np.dot(above, matrix, flat.reshape(batch, fan_in))
-            if relu:
-                for i in range(len(flat)):
-                    flat[i] = flat[i] if active[i] > 0 else f32(0)
-            else:
-                for i in range(len(flat)):
-                    flat[i] *= f32(1) - active[i] * active[i]
+            by_inputs(above, matrix, slopes[depth - 1, : batch * fan_in].reshape(batch, fan_in))
+        elif len(input_slopes):
+            by_inputs(above, matrix, input_slopes)

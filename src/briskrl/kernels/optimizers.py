@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from briskrl.core.arrays import Floats
-from briskrl.core.specs import ADAM_BETAS, RMSPROP_DECAY
+from briskrl.core.specs import ADAM_BETAS, CENTERED_DECAY, RMSPROP_DECAY
 from briskrl.kernels.jit import kernel
 
 f32 = np.float32
@@ -59,3 +59,23 @@ def rmsprop(
         square = f32(RMSPROP_DECAY) * squares[i] + f32(1 - RMSPROP_DECAY) * g * g
         squares[i] = f32(0) if square < _TINY else square
         weights[i] -= f32(rate) * g / (np.sqrt(square + f32(inside)) + f32(outside))
+
+
+@kernel
+def centered_rmsprop(
+    weights: Floats,
+    gradient: Floats,
+    means: Floats,
+    squares: Floats,
+    shrink: float,
+    rate: float,
+    epsilon: float,
+) -> None:
+    """Graves 2013, as in Mnih et al. 2015: divides by the deviation, with epsilon in the root."""
+    for i in range(len(weights)):
+        g = gradient[i] * f32(shrink)
+        mean = means[i] + f32(1 - CENTERED_DECAY) * (g - means[i])
+        square = squares[i] + f32(1 - CENTERED_DECAY) * (g * g - squares[i])
+        means[i] = f32(0) if abs(mean) < _TINY else mean
+        squares[i] = f32(0) if square < _TINY else square
+        weights[i] -= f32(rate) * g / np.sqrt(abs(square - mean * mean) + f32(epsilon))

@@ -102,8 +102,8 @@ def objective(
         else:
             policy_loss -= gain * stats[LOG_PROB, n]
             stats[BY_LOG_PROB, n] = -gain / count
-        error = value[n] - value_target[cells[n]]
-        value_slope[n] = 2.0 * value_weight * error / count
+        error = value[n, 0] - value_target[cells[n]]
+        value_slope[n, 0] = 2.0 * value_weight * error / count
         value_loss += error * error
         entropy += stats[ENTROPY, n]
         kl += stats[KL, n]

@@ -10,7 +10,7 @@ FINE, NOT_FINITE, NO_LEGAL_ACTION = 0, 1, 2
 
 
 @kernel
-def choose_discrete(
+def _discrete(
     t: int,
     choices: Ints,
     mask: Bools,
@@ -23,7 +23,7 @@ def choose_discrete(
 ) -> tuple[int, int]:
     """Turns row `t` of `head` from logits into masked log-probabilities, and draws from them.
 
-    Returns a status and the column that it is about. The masks of `last` rows are ignored.
+    The masks of `last` rows are ignored.
     """
     for b in range(head.shape[1]):
         logits, start, total_log_prob = head[t, b], 0, 0.0
@@ -60,7 +60,7 @@ def choose_discrete(
 
 
 @kernel
-def choose_continuous(
+def _continuous(
     t: int, normal: Doubles, greedy: bool, head: Floats, action: Floats, log_prob: Floats
 ) -> tuple[int, int]:
     """Draws from a diagonal Gaussian. The draw is stored as it is; bounds are applied later."""
@@ -75,3 +75,49 @@ def choose_continuous(
             total -= 0.5 * noise * noise + log_std + 0.5 * math.log(2 * math.pi)
         log_prob[t, b] = total
     return FINE, 0
+
+
+@kernel
+def _by_value(
+    t: int, mask: Bools, last: Bools, uniform: Doubles, epsilon: float, head: Floats, action: Floats
+) -> tuple[int, int]:
+    """Takes the best legal action or, with chance `epsilon`, any legal one."""
+    for b in range(head.shape[1]):
+        values, best, legal = head[t, b], -1, 0
+        for a in range(len(values)):
+            if not math.isfinite(values[a]):
+                return NOT_FINITE, b
+            if mask[t, b, a]:
+                legal += 1
+                best = a if best < 0 or values[a] > values[best] else best
+        if not (legal or last[t, b]):
+            return NO_LEGAL_ACTION, b
+        if uniform[t, b, 0] < epsilon:
+            # Given that it fell below epsilon, the draw is uniform again.
+            left = int(uniform[t, b, 0] / epsilon * legal)
+            for a in range(len(values)):
+                if mask[t, b, a] and left >= 0:
+                    best, left = a, left - 1
+        action[t, b, 0] = max(best, 0)
+    return FINE, 0
+
+
+@kernel
+def choose(
+    t: int,
+    greedy: bool,
+    rules: tuple[Ints, Bools, Bools, Doubles, Doubles],
+    head: Floats,
+    action: Floats,
+    log_prob: Floats,
+) -> tuple[int, int]:
+    """Decides row `t`. Returns a status, and the column that it is about.
+
+    `choices` is empty for continuous actions, and `epsilon` unless the head holds action values.
+    """
+    choices, mask, last, noise, epsilon = rules
+    if len(epsilon):
+        return _by_value(t, mask, last, noise, 0.0 if greedy else epsilon[0], head, action)
+    if len(choices):
+        return _discrete(t, choices, mask, last, noise, greedy, head, action, log_prob)
+    return _continuous(t, noise, greedy, head, action, log_prob)

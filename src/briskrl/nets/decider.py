@@ -1,14 +1,19 @@
 """Acting: fills in what the policy does about one row of a rollout."""
 
+from collections.abc import Iterator
+from typing import NoReturn
+
 import numpy as np
 
-from briskrl.core.arrays import Arrays
+from briskrl.core.arrays import Arrays, Bools, Doubles, Ints
 from briskrl.core.errors import RunError
 from briskrl.core.protocols import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ModelSpec
-from briskrl.kernels.sampling import NO_LEGAL_ACTION, choose_continuous, choose_discrete
+from briskrl.kernels.acting import decide_rows
+from briskrl.kernels.sampling import NO_LEGAL_ACTION, choose
+from briskrl.nets.compiled_network import CompiledNetwork
 from briskrl.nets.inputs import Inputs
 
 
@@ -21,11 +26,14 @@ class Decider:
         self.spec = spec
         self.scaling = Scaling(spec)
         self.parameters: Arrays = {"weights": network.weights, "scaling": self.scaling.vector}
+        self._epsilon = np.zeros(0 if spec.head == "policy" else 1)
+        if len(self._epsilon):
+            self.parameters["epsilon"] = self._epsilon
         self._network = network
         self._inputs = Inputs(spec, self.scaling)
         self._first = first
         self._choices = np.array(spec.actions.choices, np.int64)
-        self._cells = list(np.arange((length + 1) * width).reshape(-1, width))
+        self._cells = np.arange((length + 1) * width).reshape(-1, width)
         self._noise = np.zeros((length + 1, width, spec.actions.size))
         self.final_memory = np.zeros((width, 2 * spec.memory), np.float32)  # after the last row
 
@@ -36,28 +44,43 @@ class Decider:
     def draw_noise(self, column: int, source: np.random.Generator) -> None:
         """Draws one environment's chance for a whole rollout, whatever others share its actor."""
         draw = source.standard_normal if self.spec.actions.continuous else source.random
-        self._noise[:, column] = draw(self._noise[:, column].shape)
+        self._noise[:, column] = draw(self._noise.shape[::2])
 
     def decide(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
         """Leaves the value in the network's own units."""
-        r = rollout
+        status, column = self._decide(rollout, t, greedy)
+        if status:
+            self.fail(rollout, t, status, column)
+
+    def rows(self, rollout: Rollout) -> Iterator[tuple[int, int]]:
+        """Decides one more row each time. A status other than 0 is for `fail`, with its column."""
+        r, spec, network = rollout, self.spec, self._network
+        if not isinstance(network, CompiledNetwork) or network.convnet or len(spec.parts) > 1:
+            return (self._decide(r, t, False) for t in range(r.length + 1))
+        inputs = self._inputs.room(r.width)
+        stored, stacking = (r.observations[0], r.age), (spec.stack, spec.differences)
+        seen = (*stored, self._cells, self.scaling.parts[0], *stacking, inputs, 0)
+        decided = (r.head, r.action, r.log_prob, r.value)
+        return decide_rows(seen, network.towers(r.width), False, self._rules(r), decided)
+
+    def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:
+        what = "the action mask allows no action, but the episode goes on."
+        if status != NO_LEGAL_ACTION:
+            self.require_finite(rollout, t + 1)
+            advice = "Try a lower learning_rate, or normalize_observations=true."
+            what = f"the policy's output is not finite. {advice}"
+        raise self._fault(rollout, t, column, what)
+
+    def _decide(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:
         inputs = self._inputs(r, self._cells[t])
         memory = next_memory = self.final_memory
         if self.spec.memory:
             memory, next_memory = r.memory[t], r.memory[t + 1] if t < r.length else next_memory
         self._network.forward(inputs, r.head[t], r.value[t], memory, next_memory)
-        if self.spec.actions.continuous:
-            status, b = choose_continuous(t, self._noise, greedy, r.head, r.action, r.log_prob)
-        else:
-            status, b = choose_discrete(
-                t, self._choices, r.mask, r.last, self._noise, greedy, r.head, r.action, r.log_prob
-            )
-        if status == NO_LEGAL_ACTION:
-            raise self._fault(r, t, b, "the action mask allows no action, but the episode goes on.")
-        if status:
-            self.require_finite(r, t + 1)
-            advice = "Try a lower learning_rate, or normalize_observations=true."
-            raise self._fault(r, t, b, f"the policy's output is not finite. {advice}")
+        return choose(t, greedy, self._rules(r), r.head, r.action, r.log_prob)
+
+    def _rules(self, rollout: Rollout) -> tuple[Ints, Bools, Bools, Doubles, Doubles]:
+        return self._choices, rollout.mask, rollout.last, self._noise, self._epsilon
 
     def require_finite(self, rollout: Rollout, rows: int | None = None) -> None:
         """An infinity gets past `decide`, which clips it, but it would ruin the normaliser."""

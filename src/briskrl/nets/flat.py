@@ -3,17 +3,20 @@
 The order is: log deviations (continuous actions), shared layers, policy layers, value layers.
 """
 
-import itertools
 import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.specs import ModelSpec, OptimizerSpec
+from briskrl.kernels.mlp import LINEAR, RELU, TANH
+from briskrl.nets.convolutions import ConvNet
 
 HIDDEN_GAIN = math.sqrt(2)
 POLICY_GAIN = 0.01  # so that the first policy is close to uniform
-VALUE_GAIN = 1.0
 
 
 def orthogonal(rows: int, columns: int, gain: float, source: np.random.Generator) -> Floats:
@@ -24,24 +27,52 @@ def orthogonal(rows: int, columns: int, gain: float, source: np.random.Generator
     return np.ascontiguousarray(q.T if rows < columns else q, np.float32)
 
 
-def towers(spec: ModelSpec, features: int = 0, start: int = 0) -> tuple[Ints, Ints, int]:
-    """An MLP's policy and value layers as `kernels.mlp` takes them, and its count of weights.
+def value_gain(spec: ModelSpec) -> float:
+    # On the small network's normalised features, the usual gain gives first values so noisy that
+    # they drown sparse rewards.
+    return POLICY_GAIN if spec.network == "small" else 1.0
 
-    After an encoder, they take its `features`, and their weights `start` where its own end.
-    """
-    offset, tables = start or spec.actions.continuous, []
-    for widths in ((*spec.hidden, spec.actions.outputs), (*spec.value_hidden, 1)):
+
+def hidden_bias(spec: ModelSpec) -> float:
+    # With none, an input of zeros leaves every ReLU dead, and action values too stiff to grow.
+    return 0.0 if spec.head == "policy" else 0.1
+
+
+class Layers(NamedTuple):
+    """Tables as `kernels.mlp` takes them. A convolution is a dense layer on patches."""
+
+    encoder: Ints
+    policy: Ints
+    value: Ints
+    size: int  # of the whole vector
+
+    @property
+    def value_start(self) -> int:
+        return int(self.value[0, 0]) if len(self.value) else self.size
+
+
+def layers(spec: ModelSpec, net: ConvNet | None = None) -> Layers:
+    offset = spec.actions.continuous
+
+    def table(sizes: Sequence[tuple[int, int]], inner: int, last: int) -> Ints:
+        nonlocal offset
         rows = []
-        for fan_in, fan_out in itertools.pairwise((features or spec.inputs, *widths)):
-            rows.append((offset, fan_in, fan_out))
+        for depth, (fan_in, fan_out) in enumerate(sizes, start=1):
+            rows.append((offset, fan_in, fan_out, last if depth == len(sizes) else inner))
             offset += (fan_in + 1) * fan_out
-        tables.append(np.array(rows, np.int64))
-    return tables[0], tables[1], offset
+        return np.array(rows, np.int64).reshape(-1, 4)
 
-
-def acting_scratch(spec: ModelSpec) -> Floats:
-    widths = (*spec.hidden, *spec.value_hidden, spec.actions.outputs)
-    return np.zeros((len(widths), max(widths)), np.float32)
+    encoder, features = table([], RELU, RELU), spec.inputs
+    if net:
+        sizes = [(c.channels * math.prod(c.kernel), c.filters) for c in net.layers]
+        encoder = table([*sizes, (net.features, net.units)], RELU, LINEAR if net.has_norm else RELU)
+        features = net.units
+        offset += 2 * net.units * net.has_norm
+    inner = RELU if spec.activation == "relu" else TANH
+    policy = table(list(pairwise((features, *spec.hidden, spec.actions.outputs))), inner, LINEAR)
+    widths = (features, *spec.value_hidden, 1) if spec.has_value else ()
+    value = table(list(pairwise(widths)), inner, LINEAR)
+    return Layers(encoder, policy, value, offset)
 
 
 def first_moments(optimizer: OptimizerSpec, size: int) -> Floats:

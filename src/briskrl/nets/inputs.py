@@ -1,9 +1,9 @@
-"""Builds a network's input matrix from a rollout."""
+"""Builds a network's input matrix from stored steps."""
 
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ModelSpec
 from briskrl.kernels.inputs import gather
@@ -13,7 +13,7 @@ class Inputs:
     """A row holds each part in turn, as [stack, *part.shape]."""
 
     def __init__(self, spec: ModelSpec, scaling: Scaling) -> None:
-        self._differences = spec.differences
+        self._stacking = (spec.stack, spec.differences)
         self._parts = []
         offset = 0
         for index, part in enumerate(spec.parts):
@@ -21,11 +21,15 @@ class Inputs:
             offset += spec.stack * part.size
         self._buffer: Floats = np.zeros((0, spec.inputs), np.float32)
 
-    def __call__(self, rollout: Rollout, cells: Ints) -> Floats:
+    def __call__(self, steps: Steps, cells: Ints) -> Floats:
         """The result is overwritten by the next call."""
-        if len(cells) > len(self._buffer):
-            self._buffer = np.zeros((len(cells), self._buffer.shape[1]), np.float32)
+        inputs = self.room(len(cells))
         for index, scaling, offset in self._parts:
-            stored = rollout.observations[index]
-            gather(stored, rollout.age, cells, scaling, self._differences, self._buffer, offset)
-        return self._buffer if len(cells) == len(self._buffer) else self._buffer[: len(cells)]
+            stored = steps.observations[index]
+            gather(stored, steps.age, cells, scaling, *self._stacking, inputs, offset)
+        return inputs
+
+    def room(self, count: int) -> Floats:
+        if count > len(self._buffer):
+            self._buffer = np.zeros((count, self._buffer.shape[1]), np.float32)
+        return self._buffer if count == len(self._buffer) else self._buffer[:count]

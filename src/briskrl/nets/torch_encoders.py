@@ -8,11 +8,15 @@ from torch import Tensor, nn
 
 from briskrl.core.errors import InputError
 from briskrl.core.specs import ModelSpec
-from briskrl.nets.small import FILTERS, UNITS, convolutions
-from briskrl.nets.torch_sparse import FirstConvolution
+from briskrl.nets.convolutions import SHAPES, ConvNet
 
 Shape = tuple[int, ...]
 EncoderFactory = Callable[..., nn.Module]
+
+
+class _ChannelsLast(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return images.contiguous(memory_format=torch.channels_last)
 
 
 class _Flatten(nn.Module):
@@ -33,35 +37,30 @@ class _Residual(nn.Module):
         return result
 
 
-def _dense(convolutions: list[nn.Module], shape: Shape, units: int) -> list[nn.Module]:
-    features = nn.Sequential(*convolutions)(torch.zeros(1, *shape)).numel()
-    return [*convolutions, _Flatten(), nn.Linear(features, units)]
-
-
-def small(shape: Shape) -> nn.Module:
+def plain(net: ConvNet) -> nn.Module:
     layers: list[nn.Module] = []
-    for channels, _, kernel, stride, padding in convolutions(shape)[0]:
-        kind = nn.Conv2d if layers else FirstConvolution
-        layers += [kind(channels, FILTERS, kernel, stride, padding), nn.ReLU(inplace=True)]
-    return nn.Sequential(*_dense(layers, shape, UNITS), nn.LayerNorm(UNITS), nn.ReLU(inplace=True))
-
-
-def nature(shape: Shape) -> nn.Module:
-    """Mnih et al. 2015."""
-    layers: list[nn.Module] = []
-    for sizes in ((shape[0], 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
-        layers += [(nn.Conv2d if layers else FirstConvolution)(*sizes), nn.ReLU(inplace=True)]
-    return nn.Sequential(*_dense(layers, shape, 512), nn.ReLU(inplace=True))
+    for channels, _, filters, kernel, stride, padding in net.layers:
+        layers += [nn.Conv2d(channels, filters, kernel, stride, padding), nn.ReLU(inplace=True)]
+    layers += [_Flatten(), nn.Linear(net.features, net.units)]
+    norm = [nn.LayerNorm(net.units)] if net.has_norm else []
+    return nn.Sequential(_ChannelsLast(), *layers, *norm, nn.ReLU(inplace=True))
 
 
 def impala(shape: Shape) -> nn.Module:
     """The deep network of Espeholt et al. 2018."""
-    layers: list[nn.Module] = []
+    layers: list[nn.Module] = [_ChannelsLast()]
     for before, channels in ((shape[0], 16), (16, 32), (32, 32)):
-        kind = nn.Conv2d if layers else FirstConvolution
-        layers += [kind(before, channels, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)]
+        layers += [nn.Conv2d(before, channels, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)]
         layers += [_Residual(channels), _Residual(channels)]
-    return nn.Sequential(*_dense([*layers, nn.ReLU()], shape, 256), nn.ReLU(inplace=True))
+    features = nn.Sequential(*layers)(torch.zeros(1, *shape)).numel()
+    dense = (_Flatten(), nn.Linear(features, 256), nn.ReLU(inplace=True))
+    return nn.Sequential(*layers, nn.ReLU(), *dense)
+
+
+def _branch(network: str, shape: Shape) -> nn.Module:
+    if len(shape) < 3:
+        return nn.Identity()
+    return impala(shape) if network == "impala" else plain(SHAPES[network](shape))
 
 
 class Encoder(nn.Module):
@@ -77,8 +76,7 @@ class Encoder(nn.Module):
         self._kind = spec.network
         self.branches = nn.ModuleList()
         if custom is None and spec.network != "mlp":
-            build = {"small": small, "nature": nature, "impala": impala}[spec.network]
-            self.branches.extend(build(s) if len(s) == 3 else nn.Identity() for s in self._shapes)
+            self.branches.extend(_branch(spec.network, shape) for shape in self._shapes)
         try:
             if custom is not None:
                 # A copy, since the learner and each actor must have weights of their own.

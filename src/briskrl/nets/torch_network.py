@@ -30,7 +30,8 @@ class ActorCritic(nn.Module):
         self.lstm = nn.LSTM(self.encoder.features, spec.memory) if spec.memory else None
         features = self.encoder.features + spec.memory
         self.policy = _tower((features, *spec.hidden, spec.actions.outputs), spec.activation)
-        self.value = _tower((features, *spec.value_hidden, 1), spec.activation)
+        widths = (features, *spec.value_hidden, 1) if spec.has_value else ()
+        self.value = _tower(widths, spec.activation)
 
     def forward(
         self, inputs: Tensor, memory: Tensor, lengths: Ints | None = None
@@ -56,21 +57,22 @@ class ActorCritic(nn.Module):
         head = self.policy(features)
         if self.spec.actions.continuous:
             head = torch.cat([head, self.log_std.expand_as(head)], 1)
-        return head, self.value(features)[:, 0], memory
+        value = self.value(features)[:, 0] if self.spec.has_value else head.new_zeros(len(head))
+        return head, value, memory
 
     def initialize(self, source: np.random.Generator) -> None:
         """Draws what the compiled engine draws. A custom encoder keeps its own first weights."""
-        # On the small network's normalised features, the usual gain gives first values so noisy
-        # that they drown sparse rewards.
-        value_gain = flat.POLICY_GAIN if self.spec.network == "small" else flat.VALUE_GAIN
-        gains = {self.policy[-1]: flat.POLICY_GAIN, self.value[-1]: value_gain}
+        gains = {self.policy[-1]: flat.POLICY_GAIN}
+        if self.spec.has_value:
+            gains[self.value[-1]] = flat.value_gain(self.spec)
         ours = [self.policy, self.value] + ([self.encoder] if self.spec.network != "custom" else [])
         for layer in (layer for module in ours for layer in module.modules()):
             if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
                 gain = gains.get(layer, flat.HIDDEN_GAIN)
                 matrix = flat.orthogonal(len(layer.weight), layer.weight[0].numel(), gain, source)
                 layer.weight.data.copy_(torch.from_numpy(matrix).view(layer.weight.shape))
-                layer.bias.data.zero_()
+                is_hidden = layer in (*self.policy, *self.value) and layer not in gains
+                layer.bias.data.fill_(flat.hidden_bias(self.spec) if is_hidden else 0.0)
 
     def flatten(self, device: str) -> Tensor:
         """Makes every parameter, and then every float buffer, a view of one vector on `device`."""

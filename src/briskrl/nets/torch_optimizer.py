@@ -9,8 +9,10 @@ import math
 import torch
 from torch import Tensor
 
-from briskrl.core.specs import ADAM_BETAS, RMSPROP_DECAY, OptimizerSpec
+from briskrl.core.specs import ADAM_BETAS, CENTERED_DECAY, RMSPROP_DECAY, OptimizerSpec
 from briskrl.nets import flat
+
+_DECAYS = {"adam": ADAM_BETAS[1], "rmsprop_centered": CENTERED_DECAY}
 
 
 class FlatOptimizer:
@@ -33,7 +35,7 @@ class FlatOptimizer:
         self.updates += 1
 
         direction, epsilon = gradient, spec.epsilon
-        decay = ADAM_BETAS[1] if spec.kind == "adam" else RMSPROP_DECAY
+        decay = _DECAYS.get(spec.kind, RMSPROP_DECAY)
         squares.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
         if spec.kind == "adam":
             direction = means.lerp_(gradient, 1 - ADAM_BETAS[0])
@@ -42,6 +44,9 @@ class FlatOptimizer:
             rate, epsilon = rate * unbias / (1 - ADAM_BETAS[0] ** self.updates), epsilon * unbias
         if spec.kind == "rmsprop_tf":
             torch.add(squares, epsilon, out=root).sqrt_()
+        elif spec.kind == "rmsprop_centered":
+            means.lerp_(gradient, 1 - decay)
+            torch.addcmul(squares, means, means, value=-1, out=root).abs_().add_(epsilon).sqrt_()
         else:
             # On a CPU, `sqrt` is ten times slower on the zeros that dead units leave.
             torch.rsqrt(squares, out=root).reciprocal_().add_(epsilon)

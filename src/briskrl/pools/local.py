@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -21,14 +22,15 @@ class LocalPool:
     def __init__(self, factories: Sequence[Callable[[], Worker]], depth: int) -> None:
         self.size = len(factories)
         self._processes: list[WorkerProcess] = []
-        self._inline: Worker | None = None
+        self._closing = ExitStack()
         self._free = [deque(range(depth)) for _ in factories]
         self._ordered: list[deque[int]] = [deque() for _ in factories]
         try:
             # The processes start first, so that they import and build while we do.
             for number, factory in enumerate(factories[1:], start=1):
                 self._processes.append(WorkerProcess(number, cloudpickle.dumps(factory), depth))
-            self._inline = self._own = factories[0]()
+                self._closing.callback(self._processes[-1].reap)
+            self._own = self._closing.enter_context(closing(factories[0]()))
         except BaseException:
             self.close()
             raise
@@ -68,14 +70,9 @@ class LocalPool:
             process.receive()
 
     def close(self) -> None:
-        for process in self._processes:
-            process.hang_up()
-        try:
-            if self._inline is not None:
-                self._inline.close()
-        finally:
-            for process in self._processes:
-                process.reap()
+        while self._processes:
+            self._processes.pop().hang_up()
+        self._closing.close()
 
     def wait_until_ready(self) -> None:
         """Raises what a worker raised as it started. The caller can set itself up first."""

@@ -8,9 +8,7 @@ import tempfile
 
 import numpy as np
 
-from briskrl.core.arrays import Arrays, Shapes
-
-_CACHE_LINE = 64
+from briskrl.core.arrays import CACHE_LINE, Arrays, Shapes
 
 
 def create() -> int:
@@ -22,11 +20,11 @@ def create() -> int:
 
 
 def attach(descriptor: int, shapes: Shapes, slots: int) -> list[Arrays]:
-    places, size = [], _CACHE_LINE
+    places, size = [], CACHE_LINE
     for slot in range(slots):
         for name, (shape, dtype) in shapes.items():
             places.append((slot, name, size))
-            size += -(-math.prod(shape) * np.dtype(dtype).itemsize // _CACHE_LINE) * _CACHE_LINE
+            size += -(-math.prod(shape) * np.dtype(dtype).itemsize // CACHE_LINE) * CACHE_LINE
     os.ftruncate(descriptor, size)
     memory = mmap.mmap(descriptor, size)
     arrays: list[Arrays] = [{} for _ in range(slots)]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from briskrl.core.arrays import Doubles, State
+from briskrl.core.learning import Status
 from briskrl.runs import files
+from briskrl.runs.spread import Spread
 
 COLUMNS = (
     *("Episode #", "Training Iter", "Epoch", "In Heatup", "ER #Transitions", "ER #Episodes"),
@@ -34,40 +34,7 @@ class Row(NamedTuple):
     score: float
     seconds: float
     info: dict[str, float]
-
-
-class Spread:
-    """Mean, population deviation, maximum and minimum of each signal, in constant memory."""
-
-    def __init__(self, signals: int) -> None:
-        self.count = 0
-        self._rows = np.zeros((4, signals))  # mean, summed square error, maximum, minimum
-
-    def add(self, values: Doubles) -> None:
-        """Merges by the formula of Chan et al. 1979."""
-        mean, squares, high, low = self._rows
-        if not self.count:
-            # Starting from a real value keeps a constant signal's mean exact and deviation zero.
-            mean[:], squares[:], high[:], low[:] = values[0], 0.0, values[0], values[0]
-        self.count += len(values)
-        errors = values - mean
-        mean += errors.sum(0) / self.count
-        squares += (errors * (values - mean)).sum(0)
-        np.maximum(high, values.max(0), out=high)
-        np.minimum(low, values.min(0), out=low)
-
-    def take(self) -> Doubles:
-        """Returns [signals, 4], and starts again."""
-        result = self._rows.T.copy()
-        result[:, 1] = np.sqrt(result[:, 1].clip(0) / self.count)
-        self.count = 0
-        return result
-
-    def state(self) -> State:
-        return {"count": self.count, "rows": self._rows}
-
-    def restore(self, state: State) -> None:
-        self.count, self._rows[:] = state["count"], state["rows"]
+    status: Status = Status()
 
 
 class EpisodeLog:
@@ -80,6 +47,7 @@ class EpisodeLog:
         self._spread = Spread(len(signals))
         self._evaluation = _NO_EVALUATION
         self._info: list[str] = []
+        self._syncs = 0  # as of the last row
         self._size = 0  # bytes in the file
 
     def add_updates(self, signals: Doubles) -> None:
@@ -102,11 +70,13 @@ class EpisodeLog:
                     f"{x:.7g}" for x in self._spread.take()[self._order].ravel().tolist()
                 )
             info = "".join(f",{row.info.get(key, '')}" for key in self._info)
+            in_heatup, held_steps, held_episodes, epsilon, syncs = row.status
             lines.append(
-                f"{row.number},{row.updates},{row.epoch},0,0,0,{row.length},{row.steps},0,"
-                f"{row.shaped!r},{row.score!r},0,{row.seconds:.3f},{self._evaluation},{spread}{info}\n"
+                f"{row.number},{row.updates},{row.epoch},{in_heatup:d},{held_steps},{held_episodes},"
+                f"{row.length},{row.steps},{epsilon:.7g},{row.shaped!r},{row.score!r},"
+                f"{syncs > self._syncs:d},{row.seconds:.3f},{self._evaluation},{spread}{info}\n"
             )
-            self._evaluation = _NO_EVALUATION
+            self._evaluation, self._syncs = _NO_EVALUATION, syncs
         with self._path.open("ab") as file:
             self._size += file.write("".join(lines).encode())
 
@@ -127,11 +97,12 @@ class EpisodeLog:
 
     def state(self) -> State:
         pending = {"spread": self._spread.state(), "evaluation": self._evaluation}
-        return pending | {"info": list(self._info)}
+        return pending | {"info": list(self._info), "syncs": self._syncs}
 
     def restore(self, state: State) -> None:
         self._spread.restore(state["spread"])
         self._evaluation = state["evaluation"]
+        self._syncs = state.get("syncs", 0)
         self._widen([key for key in state["info"] if key not in self._info])
 
     def _widen(self, keys: list[str]) -> None:

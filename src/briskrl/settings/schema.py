@@ -7,14 +7,19 @@ import msgspec
 from msgspec import Meta, Struct
 
 from briskrl.algorithms.a2c import A2CSettings
-from briskrl.algorithms.on_policy import OnPolicySettings
+from briskrl.algorithms.dqn import DQNSettings
 from briskrl.algorithms.ppo import PPOSettings
+from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.ranges import Count, Natural, Positive
 from briskrl.envs.task import AtariSettings, EnvSettings
 from briskrl.training.judge import EvalSettings
 from briskrl.training.tally import Limits
 
-ALGORITHMS: dict[str, type[OnPolicySettings]] = {"ppo": PPOSettings, "a2c": A2CSettings}
+ALGORITHMS: dict[str, type[LearnerSettings]] = {
+    "ppo": PPOSettings,
+    "a2c": A2CSettings,
+    "dqn": DQNSettings,
+}
 PRESETS = ("fast", "paper", "sb3")
 
 Width = Annotated[int, Meta(ge=1, le=16384)]
@@ -67,7 +72,7 @@ def groups(algo: str) -> dict[str, type[Struct]]:
 class Settings:
     run: RunSettings
     limits: Limits
-    algorithm: OnPolicySettings
+    algorithm: LearnerSettings
     net: NetSettings
     env: EnvSettings
     atari: AtariSettings

@@ -9,7 +9,7 @@ import numpy as np
 from briskrl.core.arrays import Arrays, Shapes, State
 from briskrl.core.errors import raised
 from briskrl.core.protocols import Environment, Network
-from briskrl.core.rollout import Episode, Rollout
+from briskrl.core.rollout import Episode, Rollout, Slots
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import ModelSpec
 from briskrl.envs.task import EnvSettings
@@ -41,6 +41,7 @@ class Actor:
         self._settings = settings
         self._length = length
         self._decider = Decider(spec, network, length, len(envs), self._first)
+        self._slots = Slots(spec)
         self._noise = [generator(seed, "actions", number) for number in envs]
         self._scores = [0.0] * len(envs)
         self._shaped = [0.0] * len(envs)
@@ -63,57 +64,63 @@ class Actor:
 
     def work(self, arrays: Arrays) -> Report:
         started = perf_counter()
-        decider, rollout = self._decider, Rollout(self._spec, arrays)
+        decider, rollout = self._decider, self._slots[arrays]
+        rollout.episodes = []
         decider.adopt(arrays)
         for column, source in enumerate(self._noise):
             decider.draw_noise(column, source)
         rollout.mask[:], rollout.last[:], rollout.terminal[:] = True, False, False
         rollout.start_from(self._tail)
 
-        ages, ended = rollout.age[0].tolist(), rollout.last[0].tolist()
-        stepping = 0.0
-        for t in range(rollout.length):
-            decider.decide(rollout, t)
-            before = perf_counter()
-            self._step(rollout, t + 1, ages, ended)
-            stepping += perf_counter() - before
-        decider.decide(rollout, rollout.length)
-
+        stepping = self._play(rollout)
         decider.require_finite(rollout)
         mean, deviation = decider.scaling.value.tolist()
-        rollout.value *= deviation
-        rollout.value += mean
+        if (mean, deviation) != (0, 1):
+            rollout.value *= deviation
+            rollout.value += mean
         self._tail.start_from(rollout)
         return Report(rollout.episodes, stepping, perf_counter() - started - stepping)
 
-    def _step(self, rollout: Rollout, row: int, ages: list[int], ended: list[bool]) -> None:
-        """Fills what the environments show in `row`."""
+    def _play(self, rollout: Rollout) -> float:
+        """Returns the seconds spent outside the policy. Every line here is paid for each step."""
         s, scores, shaped = self._settings, self._scores, self._shaped
-        limit, actions = s.max_episode_steps or math.inf, rollout.action[row - 1].tolist()
-        for b, env in enumerate(self._envs):
-            try:
-                if ended[b]:
-                    ages[b], ended[b], scores[b], shaped[b], reward = 0, False, 0.0, 0.0, 0.0
-                    rollout.memory[row, b] = 0
-                    env.reset()
-                else:
-                    ages[b] += 1
-                    raw, terminal, last = env.step(actions[b])
-                    reward = s.shape(raw)
-                    scores[b] += raw
-                    shaped[b] += reward
-                    if terminal:
-                        rollout.terminal[row, b] = True
-                    if last or ages[b] >= limit:
-                        rollout.last[row, b] = ended[b] = True
-                        totals = (ages[b], scores[b], shaped[b], env.report())
-                        rollout.episodes.append(Episode(row, self._first + b, *totals))
-                env.show(rollout, row, b)
-            except Exception as error:
-                where = f"environment {self._first + b}, step {ages[b]} of its episode"
-                raise raised(where, error) from error
-            rollout.reward[row, b] = reward
-            rollout.age[row, b] = ages[b]
+        limit, is_shaped = s.max_episode_steps or math.inf, s.reward_clip or s.reward_scale != 1
+        ages, ended = rollout.age[0].tolist(), rollout.last[0].tolist()
+        # A memoryview takes a number three times as fast as an array does.
+        rewards, age = rollout.reward.data, rollout.age.data
+        envs, length, row, stepping = list(enumerate(self._envs)), rollout.length, 0, 0.0
+        for status, column in self._decider.rows(rollout):
+            if status:
+                self._decider.fail(rollout, row, status, column)
+            if row == length:
+                continue
+            before, actions = perf_counter(), rollout.action[row].tolist()
+            row += 1
+            for b, env in envs:
+                try:
+                    if ended[b]:
+                        ages[b], ended[b], scores[b], shaped[b], reward = 0, False, 0.0, 0.0, 0.0
+                        rollout.memory[row, b] = 0
+                        env.reset()
+                    else:
+                        ages[b] += 1
+                        raw, terminal, last = env.step(actions[b])
+                        reward = s.shape(raw) if is_shaped else raw
+                        scores[b] += raw
+                        shaped[b] += reward
+                        if terminal:
+                            rollout.terminal[row, b] = True
+                        if last or ages[b] >= limit:
+                            rollout.last[row, b] = ended[b] = True
+                            totals = (ages[b], scores[b], shaped[b], env.report())
+                            rollout.episodes.append(Episode(row, self._first + b, *totals))
+                    env.show(rollout, row, b)
+                    rewards[row, b], age[row, b] = reward, ages[b]  # type: ignore[call-overload]
+                except Exception as error:
+                    where = f"environment {self._first + b}, step {ages[b]} of its episode"
+                    raise raised(where, error) from error
+            stepping += perf_counter() - before
+        return stepping
 
     def state(self) -> State:
         """Kept by environment, so that another layout can share them out afresh."""

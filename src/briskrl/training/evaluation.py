@@ -1,7 +1,8 @@
 """Playing whole episodes to score a policy."""
 
+import math
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 from briskrl.core.errors import raised
@@ -9,6 +10,8 @@ from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
 from briskrl.training.player import Player
+
+_FEWEST_EPISODES, _STANDARD_ERRORS = 4, 3
 
 
 @dataclass
@@ -55,7 +58,10 @@ class Evaluator:
     seed: int
     role: str = "evaluation"  # names its random streams
 
-    def play(self, episodes: int, cap: int, greedy: bool = True) -> Evaluation:
+    def play(
+        self, episodes: int, cap: int, greedy: bool = True, bar: float | None = None
+    ) -> Evaluation:
+        """With a `bar`, it stops as soon as the mean is clearly going to fall short of it."""
         result = Evaluation(greedy)
         chance = None if greedy else generator(self.seed, f"{self.role} actions")
         env, player, limit = self.env, self.player, self.settings.max_episode_steps
@@ -80,6 +86,10 @@ class Evaluator:
             result.lengths.append(length)
             result.capped.append(not last)
             result.successes.append(self._succeeded(score))
+            if bar is not None and episode >= _FEWEST_EPISODES:
+                doubt = stdev(result.scores) / math.sqrt(episode)
+                if result.mean + _STANDARD_ERRORS * doubt < bar:
+                    break
         return result
 
     def _succeeded(self, score: float) -> bool | None:

@@ -8,10 +8,10 @@ from msgspec import Struct
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.ranges import Count, Natural
 from briskrl.training.evaluation import Evaluation, Evaluator
-from briskrl.training.tally import Tally
+from briskrl.training.tally import RECENT, Tally
 
-# Training steps for each evaluation step, times training's parallelism. Evaluation is serial and
-# doesn't learn, so this holds it to about 3% of the time. Counting steps keeps a run repeatable.
+# Training steps for each evaluation step, at a pace of 1, which holds evaluation to about 3% of
+# the time. Counting steps keeps a run repeatable.
 _STEPS_PER_EVALUATION_STEP = 30
 _SHORTEST_CAP = 1000
 
@@ -28,18 +28,26 @@ class Judge:
         self,
         evaluator: Evaluator,
         settings: EvalSettings,
-        episodes: int,
-        parallelism: int,
+        is_deterministic: bool,
+        pace: float,
         keep: Callable[[Arrays], None],
+        target: float | None = None,
     ) -> None:
-        """`keep` is given each set of parameters that scores at least as well as all before it."""
+        """`pace` is how many steps training takes in the time of one evaluation step, roughly.
+
+        `keep` is given each set of parameters that scores at least as well as all before it.
+        `target` is for an agent whose exploring keeps its training episodes from showing it.
+        """
         self._evaluator = evaluator
         self._settings = settings
-        self._episodes = episodes
-        self._price = _STEPS_PER_EVALUATION_STEP * parallelism
+        episodes = settings.eval_episodes if target is None else RECENT
+        self._episodes = min(episodes, 1) if is_deterministic else episodes
+        self._price = _STEPS_PER_EVALUATION_STEP * pace
         self._keep = keep
         self._spent = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
+        self.target = target
+        self.has_hit_target = False
         self.best: State | None = None
         # Cut short before any episode's length was known, so no match for a whole one's score.
         self._best_is_blind = False
@@ -53,8 +61,10 @@ class Judge:
         if every := s.eval_every_episodes:
             return tally.episodes // every > latest["episodes"] // every
         length = fmean(tally.lengths) if tally.lengths else _SHORTEST_CAP
-        # The first comes on credit: episodes may lengthen faster than steps can pay for them.
-        cost = self._spent + self._episodes * length if self._spent else length
+        # The first comes on credit: episodes may lengthen faster than steps can pay for them. So
+        # does one that may end the run.
+        is_on_credit = not self._spent or self.target is not None
+        cost = self._spent + length * (1 if is_on_credit else self._episodes)
         return tally.steps >= cost * self._price and tally.steps >= 1.05 * latest["steps"]
 
     def is_stale(self, tally: Tally) -> bool:
@@ -64,15 +74,25 @@ class Judge:
         # A greedy policy can get stuck where a sampling one never does, as by not serving a ball.
         cap = min(self._settings.eval_max_steps, max(_SHORTEST_CAP, 2 * tally.longest))
         self._evaluator.player.decider.adopt(parameters)
-        result = self._evaluator.play(self._episodes, cap)
-        self._spent += sum(result.lengths)
+        result = self._play(cap)
+        if self._passes(result) and any(result.capped) and cap < self._settings.eval_max_steps:
+            result = self._play(self._settings.eval_max_steps)
+        self.has_hit_target = self._passes(result)
         self._latest = {"steps": tally.steps, "episodes": tally.episodes}
         is_void = self._best_is_blind and tally.longest > 0
-        if self.best is None or is_void or result.mean >= self.best["mean"]:
+        if self.best is None or is_void or self.has_hit_target or result.mean >= self.best["mean"]:
             self._best_is_blind = not tally.longest and any(result.capped)
             self.best = {"steps": tally.steps} | result.as_json()
             self._keep(parameters)
         return result
+
+    def _play(self, cap: int) -> Evaluation:
+        result = self._evaluator.play(self._episodes, cap, bar=self.target)
+        self._spent += sum(result.lengths)
+        return result
+
+    def _passes(self, result: Evaluation) -> bool:
+        return self.target is not None and result.mean >= self.target
 
     def state(self) -> State:
         best = {"best": self.best, "best_is_blind": self._best_is_blind}

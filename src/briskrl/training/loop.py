@@ -1,13 +1,13 @@
 """The one training loop. It names no algorithm, engine or layout."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from briskrl.core.arrays import State
 from briskrl.core.protocols import Algorithm, Pool, Stateful
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import Rollout, Slots
 from briskrl.core.specs import ModelSpec
 from briskrl.training.clock import Clock
 from briskrl.training.judge import Judge
@@ -24,7 +24,10 @@ class Loop:
     judge: Judge
     limits: Limits
     clock: Clock
-    _joined: dict[int, Rollout] = field(default_factory=dict)  # by width
+
+    def __post_init__(self) -> None:
+        self._slots = Slots(self.spec)
+        self._joined: dict[int, Rollout] = {}  # by width
 
     def run(self, between_rounds: Callable[[], str | None]) -> str:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
@@ -35,11 +38,13 @@ class Loop:
         while True:
             actors, rollout = self._collect()
             steps = tally.steps
-            self.recorder.collected(rollout)
+            self.algorithm.store(rollout)
+            clock.charge("learning")
+            self.recorder.collected(rollout, self.algorithm.status)
             clock.charge("logging")
 
             # The policy that reached the target is the one to keep.
-            if not self.limits.hit_target(tally):
+            if not self._has_hit_target():
                 signals = self.algorithm.learn(rollout, steps)
                 clock.charge("learning")
                 self.recorder.learned(signals)
@@ -48,6 +53,8 @@ class Loop:
 
             asked = between_rounds()
             clock.charge("logging")
+            if self._has_hit_target():
+                return "target"
             if reason := self.limits.reached(tally, clock.seconds) or asked:
                 return reason
             self._order(actors)
@@ -57,6 +64,11 @@ class Loop:
         result = self.judge.evaluate(self.recorder.tally, self.algorithm.parameters())
         self.clock.charge("evaluation")
         self.recorder.evaluated(result)
+
+    def _has_hit_target(self) -> bool:
+        if self.judge.target is not None:
+            return self.judge.has_hit_target
+        return self.limits.hit_target(self.recorder.tally)
 
     def _order(self, actors: Iterable[int]) -> None:
         order = self.algorithm.parameters() | {"version": np.array([self.recorder.tally.epoch])}
@@ -69,7 +81,7 @@ class Loop:
         done.sort(key=lambda result: result[0])
         pieces = []
         for actor, arrays, report in done:
-            piece = Rollout(self.spec, arrays)
+            piece = self._slots[arrays]
             piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
             pieces.append(piece)
             if actor == 0:  # the one that runs in this process

@@ -23,7 +23,7 @@ class Policy:
         self._player.reset()
 
     def act(self, observation: Any, *, mask: Any = None, greedy: bool = True) -> Any:
-        """Returns the likeliest legal action or, with `greedy=False`, a sampled one.
+        """Returns the likeliest legal action or, with `greedy=False`, one drawn as in training.
 
         `mask` flags the legal actions. One in `observation["action_mask"]` is found by itself.
         """

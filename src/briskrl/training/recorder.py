@@ -1,16 +1,17 @@
 """Turns what happens into counts, CSV rows and TensorBoard curves."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from statistics import fmean
-
-import numpy as np
 
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import RunError
+from briskrl.core.learning import Status
 from briskrl.core.rollout import Rollout
 from briskrl.runs.board import Board
 from briskrl.runs.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row
 from briskrl.runs.folder import RunFolder
+from briskrl.runs.spread import Spread
 from briskrl.training.clock import Clock
 from briskrl.training.evaluation import Evaluation
 from briskrl.training.tally import Tally
@@ -28,10 +29,10 @@ class Recorder:
         self._log.write([])
         self._board = Board(folder.path)
         self._rows: list[Row] = []  # since the last point
-        self._sums, self._updates = np.zeros(len(signals)), 0
+        self._spread = Spread(len(signals))
         self._point = (0, clock.seconds)
 
-    def collected(self, rollout: Rollout) -> None:
+    def collected(self, rollout: Rollout, status: Callable[[int, int], Status]) -> None:
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
         if rollout.episodes:
             final_steps = [
@@ -42,16 +43,16 @@ class Recorder:
             for e, steps in zip(rollout.episodes, totals, strict=True):
                 tally.add(e)
                 counts = (tally.episodes, tally.updates, tally.epoch, e.length, steps)
-                rows.append(Row(*counts, e.shaped, e.score, seconds, e.info))
+                stood = status(steps, tally.episodes)
+                rows.append(Row(*counts, e.shaped, e.score, seconds, e.info, stood))
             self._log.write(rows)
             self._rows += rows
         tally.steps += len(cells)
 
     def learned(self, signals: Doubles) -> None:
         if len(signals):
-            sums = signals.sum(0)
-            if not np.isfinite(sums).all():
-                name = self._signals[int(np.isfinite(sums).argmin())]
+            if (broken := self._spread.add(signals)) >= 0:
+                name = self._signals[broken]
                 raise RunError(
                     f"training diverged by step {self.tally.steps:,}: {name} is not finite. Try a "
                     "lower learning_rate or reward_scale, or normalize_values=true."
@@ -59,8 +60,6 @@ class Recorder:
             self.tally.updates += len(signals)
             self.tally.epoch += 1
             self._log.add_updates(signals)
-            self._sums += sums
-            self._updates += len(signals)
         steps, seconds = self._point
         if (
             self.tally.steps >= steps * (1 + _POINT_SHARE)
@@ -90,16 +89,19 @@ class Recorder:
             scalars["Training Reward"] = fmean([row.score for row in rows])
             scalars["Shaped Training Reward"] = fmean([row.shaped for row in rows])
             scalars["Episode Length"] = fmean([row.length for row in rows])
+            if rows[-1].status.replay_steps:
+                scalars["Epsilon"] = rows[-1].status.epsilon
+                scalars["ER #Transitions"] = rows[-1].status.replay_steps
             info = defaultdict(list)
             for row in rows:
                 for key, value in row.info.items():
                     info[key].append(value)
             for key, values in list(info.items())[:MOST_INFO_COLUMNS]:
                 scalars[f"Info/{key}"] = sum(values) / len(values)
-        if self._updates:
-            scalars |= zip(self._signals, (self._sums / self._updates).tolist(), strict=True)
+        if self._spread.count:
+            scalars |= zip(self._signals, self._spread.take()[:, 0].tolist(), strict=True)
         self._board.write(self.tally.steps, scalars)
-        self._rows, self._sums[:], self._updates = [], 0.0, 0
+        self._rows = []
 
     def state(self) -> State:
         return {"tally": self.tally.state(), "log": self._log.state()}

@@ -59,8 +59,7 @@ class Limits(Struct, frozen=True, kw_only=True):
         return fmean(tally.scores) >= self.target
 
     def reached(self, tally: Tally, seconds: float) -> str | None:
-        if self.hit_target(tally):
-            return "target"
+        """Any limit but the target."""
         for name, limit, value in (
             ("steps", self.steps, tally.steps),
             ("episodes", self.max_episodes, tally.episodes),

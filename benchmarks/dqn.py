@@ -1,0 +1,64 @@
+"""DQN and its replay."""
+
+import timeit
+from functools import partial
+
+import gymnasium
+import numpy as np
+
+from benchmarks.atari import PONG, in_e
+from benchmarks.harness import Result, ours, peer, play, side_by_side, train
+from benchmarks.small import greedy_means
+from briskrl.core.learning import Window
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ActionSpec, ModelSpec, Part
+from briskrl.replay.buffer import Replay, bytes_per_step
+
+GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "MountainCar-v0": -120, "LunarLander-v3": 200}
+
+
+def dqn_cartpole_throughput() -> Result:
+    # A rollout is 4 steps. The first 100 steps are the heat-up.
+    job = {"env": "CartPole-v1", "algo": "dqn", "skip": 100}
+    theirs = {f"threads {n}": partial(peer, "sb3", **job, rollouts=1000, threads=n) for n in (1, 2)}
+    return side_by_side(partial(ours, **job, preset="sb3", rollouts=10_000), theirs, 5)
+
+
+def dqn_pong_throughput() -> Result:
+    """Both sides cut the heat-up to 100 steps, so that what is timed includes learning."""
+    job = {"env": "PongNoFrameskip-v4", "algo": "dqn", "skip": 40}
+    sb3 = partial(peer, "sb3", **job, zoo=True, rollouts=120)
+    mine = partial(ours, **job, preset="sb3", settings={"heatup_steps": 100}, rollouts=250)
+    return side_by_side(mine, {f"threads {n}": partial(sb3, threads=n) for n in (1, 2)}, 3)
+
+
+def dqn_defaults() -> Result:
+    return greedy_means(GOALS, "--algo", "dqn")
+
+
+def dqn_pong() -> Result:
+    run = in_e(lambda: train(PONG, "--algo", "dqn", "--target", 18, "--seconds", 1800))
+    stock = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=0.0)
+    return run | {"stock": play(run["out"], stock, 1)[0]}
+
+
+def _prioritised_round(steps: int) -> partial[None]:
+    spec, chance = ModelSpec((Part((4,), "float32"),), ActionSpec((2,))), np.random.default_rng(0)
+    replay = Replay(spec, steps, 1, 0.6, chance)
+    replay.add(Rollout.empty(spec, steps - 1, 1))
+    replay.prioritize(np.arange(steps - 1), chance.random(steps - 1))
+
+    def draw_and_update(errors: np.ndarray) -> None:
+        replay.prioritize(replay.sample(len(errors), Window(0, 1, 3), 0.4).starts, errors)
+
+    return partial(draw_and_update, chance.random(32))
+
+
+def replay() -> Result:
+    """Bytes for an Atari step, and microseconds to draw 32 steps and update their priorities."""
+    rounds = [_prioritised_round(steps) for steps in (100_000, 1_000_000)]
+    seconds = [[timeit.timeit(each, number=2000) / 2000 for each in rounds] for _ in range(15)]
+    small, large = (1e6 * np.median(seconds, axis=0)).tolist()
+    atari = ModelSpec((Part((1, 84, 84), "uint8"),), ActionSpec((18,)), stack=4)
+    costs = {"us_at_100k": small, "us_at_1m": large, "ratio": large / small}
+    return {"bytes_per_step": bytes_per_step(atari)} | costs

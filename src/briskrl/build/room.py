@@ -1,0 +1,63 @@
+"""The memory that a run will need, and whether it is there."""
+
+import math
+
+import numpy as np
+
+from briskrl.algorithms.q_learner import QSettings
+from briskrl.build.layout import Layout
+from briskrl.core.errors import InputError
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ModelSpec
+from briskrl.nets import flat
+from briskrl.nets.convolutions import compilable
+from briskrl.replay.buffer import bytes_per_step
+from briskrl.settings.schema import Settings
+
+# Rough sizes in bytes.
+_PROCESS = {"compiled": 190e6, "torch": 450e6}
+_WEIGHT = 32  # with its gradient, moments and copies
+_INPUT = 24  # one number in a minibatch, with its patches and activations
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
+
+
+def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int) -> str:
+    """Says what the run needs. `have` is in bytes."""
+    run, algorithm = settings.run, settings.algorithm
+    shapes = Rollout.shapes(spec, run.rollout_length, run.num_envs).values()
+    need = _PROCESS[layout.engine] * (1 + layout.workers)
+    # The actors' rollouts, and the joined one.
+    need += 2 * sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
+    if (net := compilable(spec)) or spec.network == "mlp":
+        need += _WEIGHT * flat.layers(spec, net).size
+    batch = getattr(algorithm, "minibatch_size", math.inf)
+    if not isinstance(algorithm, QSettings):
+        batch = min(batch, run.rollout_length * run.num_envs)
+    need += _INPUT * spec.inputs * batch
+    if need > have:
+        raise InputError(
+            f"these settings need {size(need)} of memory, and {size(have)} is usable here. "
+            "Lower num_envs, rollout_length, hidden or workers."
+        )
+    if not isinstance(algorithm, QSettings):
+        return f"Memory: about {size(need)}, of {size(have)} usable"
+
+    steps, each = algorithm.replay_steps, bytes_per_step(spec)
+    if steps < (least := run.num_envs * (run.rollout_length + spec.stack + 1)):
+        raise InputError(
+            f"replay_steps is {steps}, too few for a rollout of each environment. "
+            f"It must be at least {least}."
+        )
+    if need + steps * each > have:
+        raise InputError(
+            f"a replay of {steps:,} steps needs {size(steps * each)} of memory, and the whole run "
+            f"{size(need + steps * each)}, but {size(have)} is usable here. The largest that fits: "
+            f"--set replay_steps={int(have - need) // each}"
+        )
+    return (
+        f"Memory: about {size(need + steps * each)}, of {size(have)} usable. "
+        f"The full replay takes {size(steps * each)} of it ({each:,} bytes a step)."
+    )

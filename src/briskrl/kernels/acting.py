@@ -1,0 +1,30 @@
+"""An MLP's whole decision in one kernel."""
+
+from collections.abc import Iterator
+
+from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
+from briskrl.kernels.inputs import gather
+from briskrl.kernels.jit import kernel
+from briskrl.kernels.mlp import act
+from briskrl.kernels.sampling import choose
+
+
+@kernel
+def decide_rows(
+    seen: tuple[Array, Ints, Ints, Doubles, int, bool, Floats, int],
+    network: tuple[Floats, Ints, Ints, Floats],
+    greedy: bool,
+    rules: tuple[Ints, Bools, Bools, Doubles, Doubles],
+    decided: tuple[Floats, Floats, Floats, Floats],
+) -> Iterator[tuple[int, int]]:
+    """Decides a rollout's next row each time that it is resumed, and yields as `choose` returns.
+
+    Handing arrays to a kernel costs more than so small a network does. A generator gets them once.
+    """
+    stored, age, cells, scaling, stack, differences, inputs, offset = seen
+    weights, policy, critic, kept = network
+    head, action, log_prob, value = decided
+    for t in range(len(age)):
+        gather(stored, age, cells[t], scaling, stack, differences, inputs, offset)
+        act(weights, policy, critic, inputs, kept, head[t], value[t])
+        yield choose(t, greedy, rules, head, action, log_prob)

@@ -1,0 +1,96 @@
+"""Q-learning's targets, and its loss's slopes by hand. A test holds those equal to autograd's."""
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
+from briskrl.kernels.jit import kernel
+
+
+@kernel
+def n_step(
+    cells: Array,
+    spans: Ints,
+    burn_in: int,
+    steps: int,
+    reward: Floats,
+    terminal: Bools,
+    gamma: float,
+    returns: Doubles,
+    discounts: Doubles,
+    ends: Ints,
+) -> None:
+    """For each step of each window: target = `returns` + `discounts` * the value at column `ends`.
+
+    A return stops short at the window's final column, where it bootstraps as from a time limit,
+    and at a `terminal`, where it doesn't. `reward` and `terminal` are flat.
+    """
+    for n in range(len(cells)):
+        for t in range(returns.shape[1]):
+            total, discount, k = 0.0, 1.0, burn_in + t
+            while k < min(burn_in + t + steps, spans[n, 1]) and discount:
+                k += 1
+                total += discount * reward[cells[n, k]]
+                discount *= 0.0 if terminal[cells[n, k]] else gamma
+            returns[n, t], discounts[n, t], ends[n, t] = total, discount, min(k, spans[n, 1])
+
+
+@kernel
+def bootstrap(
+    chooser: Floats,
+    judge: Floats,
+    mask: Bools,
+    cells: Ints,
+    returns: Doubles,
+    discounts: Doubles,
+    targets: Floats,
+) -> None:
+    """Adds what `judge` says of the legal action that `chooser` rates highest in each cell."""
+    for n in range(len(cells)):
+        best = -1
+        for a in range(mask.shape[1]):
+            if mask[cells[n], a] and (best < 0 or chooser[n, a] > chooser[n, best]):
+                best = a
+        targets[n] = returns[n] + (discounts[n] * judge[n, best] if best >= 0 else 0.0)
+
+
+@kernel
+def duel(outputs: Floats, values: Floats) -> None:
+    """Turns advantages into action values (Wang et al. 2016, equation 9)."""
+    for n in range(len(outputs)):
+        shift = values[n, 0] - outputs[n].sum() / np.float32(outputs.shape[1])
+        for a in range(outputs.shape[1]):
+            outputs[n, a] += shift
+
+
+@kernel
+def objective(
+    q: Floats,
+    cells: Ints,
+    action: Floats,
+    targets: Floats,
+    weights: Floats,
+    huber: bool,
+    slopes: Floats,
+    value_slopes: Floats,
+    errors: Doubles,
+) -> tuple[float, float]:
+    """Returns the loss and the mean value of the actions taken. `weights` sum to at most 1.
+
+    With `value_slopes`, `slopes` are by the advantages that `duel` was given.
+    """
+    loss, taken, count = 0.0, 0.0, 0
+    for n in range(len(cells)):
+        a = int(action[cells[n], 0])
+        error = errors[n] = q[n, a] - targets[n]
+        pull = min(max(error, -1.0), 1.0) if huber else error
+        loss += weights[n] * pull * (error - 0.5 * pull)
+        if weights[n]:
+            taken += q[n, a]
+            count += 1
+        slope = weights[n] * pull
+        for other in range(q.shape[1]):
+            slopes[n, other] = -slope / q.shape[1] if len(value_slopes) else 0.0
+        slopes[n, a] += slope
+        if len(value_slopes):
+            value_slopes[n, 0] = slope
+    return loss, taken / count

@@ -1,0 +1,128 @@
+"""The compiled engine for each kind of loss. Kernels stand in for autograd."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from briskrl.core.arrays import Doubles, Floats, Ints, State
+from briskrl.core.learning import ENGINE_SIGNALS, Loss, Minibatch, QLoss, QTargets, Targets, Terms
+from briskrl.core.rollout import Rollout, Steps
+from briskrl.kernels import policy_gradient as pg
+from briskrl.kernels import q_learning
+from briskrl.nets.compiled_layers import NO_SLOPES, Tower
+from briskrl.nets.compiled_model import CompiledModel
+
+
+class CompiledEngine:
+    def __init__(self, model: CompiledModel) -> None:
+        self._model = model
+        self._choices = np.array(model.spec.actions.choices, np.int64)
+        self._log_std = model.weights[: model.spec.actions.continuous]
+
+    def weights(self) -> Floats:
+        return self._model.weights
+
+    def fit(
+        self,
+        rollout: Rollout,
+        targets: Targets,
+        minibatches: Sequence[Minibatch],
+        loss: Loss,
+        terms: Terms,
+        rate: float,
+    ) -> Doubles:
+        """`loss` isn't called: the kernels are its gradient, for these `terms`."""
+        self._open(rollout, minibatches)
+        model, stats, log_std = self._model, self._stats, self._log_std
+        given = (rollout.log_prob.ravel(), targets.advantage.ravel(), targets.value.ravel())
+        numbers = np.array(terms, np.float64)
+        common = (self._action, self._old_head, numbers, stats)
+        signals = np.zeros((len(minibatches), len(ENGINE_SIGNALS)))
+        for (cells, _), row in zip(minibatches, signals, strict=True):
+            policy, value = self._measure(rollout, cells)
+            pg.objective(cells, *given, value.outputs, numbers, stats, value.slopes, row)
+            if len(log_std):
+                slopes = (policy.slopes, model.gradient)
+                pg.slopes_continuous(policy.outputs, cells, log_std, *common, *slopes)
+            else:
+                pg.slopes_discrete(policy.outputs, cells, self._choices, *common, policy.slopes)
+            row[-1] = model.descend(rate)
+        return signals
+
+    def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
+        self._open(rollout, minibatches)
+        total = 0.0
+        for cells, _ in minibatches:
+            self._measure(rollout, cells)
+            total += self._stats[pg.KL, : len(cells)].sum()
+        return float(total / sum(len(cells) for cells, _ in minibatches))
+
+    def state(self) -> State:
+        return self._model.state()
+
+    def restore(self, state: State) -> None:
+        self._model.restore(state)
+
+    def _open(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> None:
+        self._stats = np.empty((4, max(len(cells) for cells, _ in minibatches)))
+        self._mask = rollout.mask.reshape(rollout.age.size, -1)
+        self._action = rollout.action.reshape(rollout.age.size, -1)
+        self._old_head = rollout.head.reshape(rollout.age.size, -1)
+
+    def _measure(self, rollout: Rollout, cells: Ints) -> list[Tower]:
+        towers = self._model.forward(self._model.weights, rollout, cells)
+        outputs, taken = towers[0].outputs, (self._action, self._old_head, self._stats)
+        if len(self._choices):
+            pg.measure_discrete(outputs, cells, self._choices, self._mask, *taken)
+        else:
+            pg.measure_continuous(outputs, cells, self._log_std, *taken)
+        return towers
+
+
+class CompiledQEngine:
+    def __init__(self, model: CompiledModel) -> None:
+        self._model = model
+        self._target = model.weights.copy()
+
+    def weights(self) -> Floats:
+        return self._model.weights
+
+    def values(self, steps: Steps, minibatch: Minibatch, target: bool) -> Floats:
+        towers = self._forward(self._target if target else self._model.weights, steps, minibatch)
+        return towers[0].outputs[: len(minibatch.cells)].copy()
+
+    def fit(
+        self,
+        steps: Steps,
+        minibatch: Minibatch,
+        targets: QTargets,
+        loss: QLoss,
+        huber: bool,
+        rate: float,
+        errors: Doubles,
+    ) -> tuple[float, float, float]:
+        """`loss` isn't called: the kernel is its gradient."""
+        q, *value = self._forward(self._model.weights, steps, minibatch)
+        taken = (minibatch.cells, steps.action.reshape(-1, 1))
+        slopes = (q.slopes, value[0].slopes if value else NO_SLOPES)
+        total, mean = q_learning.objective(q.outputs, *taken, *targets, huber, *slopes, errors)
+        return total, self._model.descend(rate), mean
+
+    def sync(self, share: float) -> None:
+        if share == 1:
+            self._target[:] = self._model.weights
+        else:
+            self._target += np.float32(share) * (self._model.weights - self._target)
+
+    def state(self) -> State:
+        return self._model.state() | {"target": self._target}
+
+    def restore(self, state: State) -> None:
+        self._model.restore(state)
+        self._target[:] = state["target"]
+
+    def _forward(self, weights: Floats, steps: Steps, minibatch: Minibatch) -> list[Tower]:
+        towers = self._model.forward(weights, steps, minibatch.cells)
+        if len(towers) > 1:
+            q_learning.duel(towers[0].outputs[: len(minibatch.cells)], towers[1].outputs)
+        return towers

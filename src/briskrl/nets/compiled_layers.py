@@ -1,0 +1,99 @@
+"""The compiled engine's layers, with room for a batch. Weights are handed in at each call."""
+
+import math
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Floats, Ints, aligned
+from briskrl.kernels import cnn, mlp
+from briskrl.nets.convolutions import ConvNet, Convolution
+
+NO_SLOPES: Floats = np.zeros((0, 0), np.float32)
+
+
+class Tower:
+    """Dense layers. `by_row` is for acting; see `kernels.mlp`."""
+
+    def __init__(self, layers: Ints, capacity: int, by_row: bool = False) -> None:
+        self._layers = layers
+        self._forward = mlp.forward_by_row if by_row else mlp.forward
+        room = 2 * len(layers) * capacity * layers[:, 2].max()
+        self._kept, self._slopes = aligned(room, "float32").reshape(2, len(layers), -1)
+        width = layers[-1, 2]
+        self.outputs = self._kept[-1, : capacity * width].reshape(capacity, width)
+        self.slopes = self._slopes[-1, : capacity * width].reshape(capacity, width)
+
+    def forward(self, weights: Floats, inputs: Floats) -> None:
+        self._inputs = inputs
+        self._forward(weights, self._layers, inputs, self._kept)
+
+    def backward(self, weights: Floats, gradient: Floats, input_slopes: Floats = NO_SLOPES) -> None:
+        """`input_slopes` may be the inputs themselves, which are read first."""
+        kept = (self._inputs, self._kept, self._slopes)
+        mlp.backward(weights, self._layers, *kept, gradient, input_slopes)
+
+
+class _Patches:
+    """Finds the distinct patches of one convolution's input."""
+
+    def __init__(self, layer: Convolution, words: int, capacity: int) -> None:
+        self._shape = (words, *layer.sides, layer.kernel[0], layer.stride[0])
+        self._index = np.zeros((capacity, math.prod(layer.output_sides)), np.uint32)
+        self.most = self._index.size
+        self._patches = np.zeros((self.most, words * math.prod(layer.kernel)), np.uint32)
+        self._slots = np.zeros(4 * self.most, np.int32)
+
+    def __call__(self, images: Array) -> tuple[Array, Array]:
+        """Returns the patches, and which of them each cell has."""
+        count = cnn.distinct_patches(images, self._shape, self._index, self._patches, self._slots)
+        return self._patches[:count], self._index[: len(images)]
+
+
+class Encoder:
+    """A convolutional network, as a dense layer on each stage's distinct patches."""
+
+    def __init__(self, net: ConvNet, layers: Ints, capacity: int, by_row: bool = False) -> None:
+        """`layers` has a row for each convolution, and one for the dense layer."""
+        self._patches = [
+            _Patches(layer, 1 if depth else layer.channels, capacity)
+            for depth, layer in enumerate(net.layers)
+        ]
+        rooms = [*(patches.most for patches in self._patches), capacity]
+        self._towers = [Tower(layers[k : k + 1], room, by_row) for k, room in enumerate(rooms)]
+        self._inputs = [
+            aligned(room * layers[k, 1], "float32").reshape(room, -1)
+            for k, room in enumerate(rooms)
+            if k
+        ]
+        offset, fan_in, fan_out, _ = layers[-1]
+        self._norm = offset + (fan_in + 1) * fan_out if net.has_norm else None
+        self._normed = np.zeros((capacity, net.units), np.float32)
+
+    def forward(self, weights: Floats, images: Floats) -> Floats:
+        towers = self._towers
+        patches, index = self._patches[0](images.view(np.uint32))
+        towers[0].forward(weights, patches.view(np.float32))
+        self._links = []  # for each stage after the first: its rows, and how many there are below
+        for depth in range(1, len(towers)):
+            below = len(patches)
+            patches, index = self._patches[depth](index) if towers[depth + 1 :] else (index, index)
+            inputs = self._inputs[depth - 1][: len(patches)]
+            cnn.look_up(patches, towers[depth - 1].outputs, inputs)
+            towers[depth].forward(weights, inputs)
+            self._links.append((depth, patches, inputs, below))
+        units = towers[-1].outputs[: len(images)]
+        if self._norm is None:
+            return units
+        cnn.norm_relu(weights[self._norm :], units, self._normed)
+        return self._normed[: len(images)]
+
+    def backward(self, weights: Floats, slopes: Floats, gradient: Floats) -> None:
+        towers, norm = self._towers, self._norm
+        towers[-1].slopes[: len(slopes)] = slopes
+        if norm is not None:
+            kept = (towers[-1].outputs[: len(slopes)], self._normed, towers[-1].slopes)
+            cnn.norm_relu_backward(weights[norm:], *kept, gradient[norm:])
+        for depth, patches, inputs, below in reversed(self._links):
+            towers[depth].backward(weights, gradient, inputs)
+            cnn.look_up_backward(patches, towers[depth - 1].slopes[:below], inputs)
+        towers[0].backward(weights, gradient)

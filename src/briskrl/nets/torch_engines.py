@@ -1,0 +1,117 @@
+"""The PyTorch engine for each kind of loss."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from briskrl.core.arrays import Doubles, Floats, State
+from briskrl.core.learning import Batch, Loss, Minibatch, QLoss, QTargets, Targets, Terms
+from briskrl.core.rollout import Rollout, Steps
+from briskrl.nets.torch_distributions import categorical, gaussian
+from briskrl.nets.torch_model import TorchModel, torch_threads
+from briskrl.nets.torch_network import ActorCritic
+
+
+class TorchEngine:
+    def __init__(self, model: TorchModel) -> None:
+        self._model = model
+
+    def weights(self) -> Floats:
+        return self._model.weights()
+
+    def fit(
+        self,
+        rollout: Rollout,
+        targets: Targets,
+        minibatches: Sequence[Minibatch],
+        loss: Loss,
+        terms: Terms,
+        rate: float,
+    ) -> Doubles:
+        model, rows = self._model, []
+        with torch_threads(model.threads):
+            for minibatch in minibatches:
+                given = (model.take(a, minibatch.cells) for a in (rollout.log_prob, *targets))
+                batch = Batch(*self._measure(rollout, minibatch), *given)
+                losses = loss(batch, terms)
+                norm = model.descend(losses.total, rate)
+                with torch.no_grad():
+                    rows.append(torch.stack([*losses, batch.entropy.mean(), batch.kl.mean(), norm]))
+        return torch.stack(rows).cpu().double().numpy()
+
+    def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
+        with torch_threads(self._model.threads), torch.no_grad():
+            return torch.cat([self._measure(rollout, m)[2] for m in minibatches]).mean().item()
+
+    def state(self) -> State:
+        return self._model.state()
+
+    def restore(self, state: State) -> None:
+        self._model.restore(state)
+
+    def _measure(
+        self, rollout: Rollout, minibatch: Minibatch
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        model, cells = self._model, minibatch.cells
+        head, value = model.forward(model.module, rollout, minibatch)
+        old, action = model.take(rollout.head, cells), model.take(rollout.action, cells)
+        if choices := model.module.spec.actions.choices:
+            return *categorical(head, old, action, model.take(rollout.mask, cells), choices), value
+        return *gaussian(head, old, action), value
+
+
+class TorchQEngine:
+    def __init__(self, model: TorchModel) -> None:
+        self._model = model
+        self._target = copy.deepcopy(model.module).requires_grad_(False).eval()
+        self._target_vector = self._target.flatten(model.device)
+
+    def weights(self) -> Floats:
+        return self._model.weights()
+
+    def values(self, steps: Steps, minibatch: Minibatch, target: bool) -> Floats:
+        module = self._target if target else self._model.module
+        with torch_threads(self._model.threads), torch.no_grad():
+            return self._forward(module, steps, minibatch).cpu().numpy()
+
+    def fit(
+        self,
+        steps: Steps,
+        minibatch: Minibatch,
+        targets: QTargets,
+        loss: QLoss,
+        huber: bool,
+        rate: float,
+        errors: Doubles,
+    ) -> tuple[float, float, float]:
+        model = self._model
+        with torch_threads(model.threads):
+            target, weight = (torch.from_numpy(array).to(model.device) for array in targets)
+            action = model.take(steps.action, minibatch.cells).long()
+            taken = self._forward(model.module, steps, minibatch).gather(1, action)[:, 0]
+            error = taken - target
+            total = loss(error, weight, huber)
+            norm = model.descend(total, rate)
+            # One transfer, so that a GPU is waited for once.
+            results = torch.cat([error, total[None], norm[None]]).detach().cpu().numpy()
+        errors[:] = results[:-2]
+        mean = (errors + targets.value)[targets.weight > 0].mean()
+        return float(results[-2]), float(results[-1]), float(mean)
+
+    def sync(self, share: float) -> None:
+        self._target_vector.lerp_(self._model.vector, share)
+
+    def state(self) -> State:
+        return self._model.state() | {"target": self._target_vector.cpu().numpy()}
+
+    def restore(self, state: State) -> None:
+        self._model.restore(state)
+        self._target_vector.copy_(torch.tensor(state["target"]))
+
+    def _forward(self, module: ActorCritic, steps: Steps, minibatch: Minibatch) -> Tensor:
+        head, value = self._model.forward(module, steps, minibatch)
+        if module.spec.head == "dueling":
+            return value[:, None] + head - head.mean(1, keepdim=True)
+        return head

@@ -1,0 +1,52 @@
+"""How many cores, and how much memory, this process may really use."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """The smaller of the affinity mask and the container's quota, rounded down to at least 1."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return max(1, int(min([cores, *_quotas(root)])))
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """In bytes: the smaller of the machine's memory and the container's limit."""
+    limits = (
+        _read(folder / name).strip()
+        for folder in _groups(root, "memory")
+        for name in ("memory.max", "memory.limit_in_bytes")
+    )
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    for folder in _groups(root, "cpu"):
+        for text in (
+            _read(folder / "cpu.max"),
+            f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}",
+        ):
+            fields = text.split()
+            if len(fields) == 2 and fields[0].isdigit():  # no limit is "max" or -1
+                yield int(fields[0]) / int(fields[1])
+
+
+def _groups(root: Path, controller: str) -> list[Path]:
+    """Our cgroup and those above it, whose limits bind us too, in either version's layout."""
+    mount = root / "sys/fs/cgroup"
+    groups = {Path("/")}
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            groups |= {Path(path), *Path(path).parents}
+    return [top / group.relative_to("/") for top in (mount, mount / controller) for group in groups]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""The one replay, for every algorithm that learns from old steps."""
