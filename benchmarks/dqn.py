@@ -18,10 +18,12 @@ GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "MountainCar-v0": -120, "LunarLa
 
 
 def dqn_cartpole_throughput() -> Result:
-    # A rollout is 4 steps. The first 100 steps are the heat-up.
+    # A rollout is 4 steps for the peer, and 32 for us. The first 100 steps are the heat-up.
     job = {"env": "CartPole-v1", "algo": "dqn", "skip": 100}
     theirs = {f"threads {n}": partial(peer, "sb3", **job, rollouts=1000, threads=n) for n in (1, 2)}
-    return side_by_side(partial(ours, **job, preset="sb3", rollouts=10_000), theirs, 5)
+    mine = partial(ours, **job, preset="sb3")
+    result = side_by_side(partial(mine, rollouts=1500), theirs, 5)
+    return result | {"ours_in_rollouts_of_4": mine(rollouts=8000, settings={"rollout_length": 4})}
 
 
 def dqn_pong_throughput() -> Result:

@@ -22,6 +22,7 @@ class DQNSettings(QSettings, frozen=True, kw_only=True):
     epsilon_end: Fraction = 0.05
     epsilon_fraction: Floor = 0.1
     epsilon_steps: Count | None = None
+    epsilon_hold: Count = 1
 
 
 class DQN:

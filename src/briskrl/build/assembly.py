@@ -48,7 +48,10 @@ class Recipe:
     def actor(self, engine: str, numbers: list[int]) -> Actor:
         run, envs = self.settings.run, {number: self.task.make() for number in numbers}
         network = model.network(self.spec, engine, self.encoder)
-        return Actor(envs, self.spec, network, self.settings.env, run.rollout_length, run.seed)
+        hold = getattr(self.settings.algorithm, "epsilon_hold", 1)
+        return Actor(
+            envs, self.spec, network, self.settings.env, run.rollout_length, run.seed, hold
+        )
 
     def why_unsendable(self) -> str | None:
         try:

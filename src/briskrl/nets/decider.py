@@ -41,10 +41,14 @@ class Decider:
         for name, mine in self.parameters.items():
             mine[:] = parameters[name]
 
-    def draw_noise(self, column: int, source: np.random.Generator) -> None:
-        """Draws one environment's chance for a whole rollout, whatever others share its actor."""
+    def draw_noise(self, column: int, source: np.random.Generator, hold: int = 1) -> None:
+        """Draws one environment's chance for a whole rollout, whatever others share its actor.
+
+        Each draw stands for `hold` rows, so that a random move is kept up for that long.
+        """
         draw = source.standard_normal if self.spec.actions.continuous else source.random
-        self._noise[:, column] = draw(self._noise.shape[::2])
+        noise = draw(self._noise.shape[::2])
+        self._noise[:, column] = noise if hold == 1 else noise[np.arange(len(noise)) // hold]
 
     def decide(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
         """Leaves the value in the network's own units."""

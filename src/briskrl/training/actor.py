@@ -33,13 +33,18 @@ class Actor:
         settings: EnvSettings,
         length: int,
         seed: int,
+        hold: int = 1,
     ) -> None:
-        """`envs` is keyed by consecutive numbers, counted over the whole run."""
+        """`envs` is keyed by consecutive numbers, counted over the whole run.
+
+        `hold` is for how many steps a random move is kept up.
+        """
         self._envs = list(envs.values())
         self._first = min(envs)
         self._spec = spec
         self._settings = settings
         self._length = length
+        self._hold = hold
         self._decider = Decider(spec, network, length, len(envs), self._first)
         self._slots = Slots(spec)
         self._noise = [generator(seed, "actions", number) for number in envs]
@@ -68,7 +73,7 @@ class Actor:
         rollout.episodes = []
         decider.adopt(arrays)
         for column, source in enumerate(self._noise):
-            decider.draw_noise(column, source)
+            decider.draw_noise(column, source, self._hold)
         rollout.mask[:], rollout.last[:], rollout.terminal[:] = True, False, False
         rollout.start_from(self._tail)
 
