@@ -10,7 +10,7 @@ ALL = (
     *(atari.pong, atari.pong_throughput, atari.pong_running_reward, atari.pong_a2c),
     *(small.cartpole_kl, small.cartpole_throughput, small.pendulum_throughput),
     *(small.cartpole_race, small.lunarlander_race, small.defaults, small.layouts),
-    small.first_compilation,
+    *(small.tiny_tasks, small.first_compilation),
     *(dqn.dqn_cartpole_throughput, dqn.dqn_pong_throughput, dqn.dqn_defaults, dqn.dqn_pong),
     dqn.replay,
 )

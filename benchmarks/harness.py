@@ -97,15 +97,18 @@ def side_by_side(
     return {"ratio": median(rates["ours"]) / median(rates["peer"]), "tried": tried} | rates
 
 
-def play(run: str, env: gymnasium.Env[Any, Any], episodes: int) -> list[float]:
+def play(
+    run: str, env: gymnasium.Env[Any, Any], episodes: int, checkpoint: str = "best"
+) -> list[float]:
     """Greedy scores through the public interface, on a stock Gymnasium environment."""
-    policy, scores = briskrl.load(run), []
+    policy, scores = briskrl.load(run, checkpoint=checkpoint), []
     for episode in range(episodes):
-        observation, _ = env.reset(seed=10_000 + episode)
+        observation, info = env.reset(seed=10_000 + episode)
         policy.reset()
         score, done = 0.0, False
         while not done:
-            observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
+            action = policy.act(observation, mask=info.get("action_mask"))
+            observation, reward, terminated, truncated, info = env.step(action)
             score, done = score + float(reward), terminated or truncated
         scores.append(score)
     return scores

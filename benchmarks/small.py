@@ -11,6 +11,7 @@ from unittest import mock
 import gymnasium
 
 from benchmarks.harness import Result, ours, peer, play, side_by_side, train
+from tests import tasks
 
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "Pendulum-v1": -200, "LunarLander-v3": 200}
 
@@ -66,6 +67,21 @@ def greedy_means(goals: dict[str, int], *words: str) -> Result:
         runs = [train(env, *words, "--seed", seed) for seed in range(5)]
         means = [fmean(play(run["out"], gymnasium.make(env), 100)) for run in runs]
         results[env] = {"goal": goal, "means": means, "seconds": [run["seconds"] for run in runs]}
+    return results
+
+
+def tiny_tasks() -> Result:
+    """Greedy means of the latest checkpoint, on tasks with no preset whose best score is 1."""
+    jobs = [(tasks.Corridor, {}), (tasks.Masked, {})]
+    jobs.append((tasks.Quiz, {"observations": "nested", "length": 25}))
+    others = [(tasks.Quiz, {"actions": name}) for name in ("multi-discrete", "open box")]
+    results = {}
+    for algo, steps, chosen in (("ppo", 100_000, jobs + others), ("dqn", 60_000, jobs)):
+        for env, arguments in chosen:
+            words = [f"--env-arg={key}={value}" for key, value in arguments.items()]
+            run = train(f"tests.tasks:{env.__name__}", "--algo", algo, "--steps", steps, *words)
+            scores = play(run["out"], env(**arguments), 100, "latest")
+            results[f"{algo} {env.__name__} {arguments}"] = fmean(scores)
     return results
 
 

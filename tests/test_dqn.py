@@ -21,14 +21,47 @@ from tasks import CUES, Corridor, Counter, Masked, Quiz, Recall
 def test_bootstrap_by_hand():
     def target(chooser, judge, mask):
         result, values = np.zeros(1, "float32"), np.float32([[chooser], [judge]])
-        bootstrap(
-            *values, np.array([mask], bool), np.array([0]), np.ones(1), np.ones(1) / 2, result
-        )
+        sums = np.array([[[1]], [[0.5]]])
+        bootstrap(*values, np.array([mask], bool), np.array([0]), *sums, result)
         return result[0]
 
     assert target([9, 1, 2], [9, 1, 2], [0, 1, 1]) == 1 + 2 / 2
     assert target([0, 5, 3], [9, 1, 2], [1, 1, 1]) == 1 + 1 / 2  # double Q
     assert target([7, 1, 3], [9, 1, 2], [0, 1, 1]) == 1 + 2 / 2
+
+
+@pytest.mark.parametrize(("mask", "kept"), [([0, 1], [0, 1]), ([0, 0], [1, 1]), ([], [1, 1])])
+def test_the_mask_at_a_time_limit_is_kept_for_the_bootstrap(mask, kept):
+    class Limited(Counter):
+        def action_masks(self):
+            return mask if self.count == self.length else [1, 0]
+
+    arguments = {"terminate": False, "truncate": True}
+    rollout, _ = collect(recipe_for(Limited, arguments, algo="dqn"))
+    assert (rollout.mask[rollout.last] == kept).all() and rollout.last.any()
+
+
+def test_a_random_move_is_held():
+    rollout, _ = collect(recipe_for(Counter, {"length": 99}, algo="dqn", epsilon_hold=8))
+    held = rollout.action[:32].reshape(4, 8, -1)
+    assert (held == held[:, :1]).all() and 0 < held.mean() < 1
+
+
+def test_a_target_that_needs_long_episodes_is_noticed(train):
+    class Tightrope(Counter):
+        def step(self, action):
+            observation, reward, _, truncated, info = super().step(action)
+            return observation, reward * action, not action, truncated, info
+
+    arguments = {"length": 2100, "constant": True, "truncate": True}
+    limits = {
+        "target": 2100,
+        "steps": 400_000,
+        "horizon": 10_000,
+        "update_every_steps": 64,
+        "epsilon_end": 0.5,
+    }
+    assert train(Tightrope, env_args=arguments, algo="dqn", **limits).stopped_by == "target"
 
 
 def test_dueling_and_losses_by_hand():
@@ -60,6 +93,7 @@ def filled(env, env_args, layout, **settings):
     [
         (Masked, {}, {"double": False, "dueling": False, "n_step": 1, "loss": "squared"}),
         (Masked, {}, {"prioritized": True, "stack": 2, "update_every_steps": 15}),
+        (Masked, {}, {"update_every_steps": 5}),
         (Quiz, {"observations": "image", "length": 9}, {"minibatch_size": 40}),
     ],
 )
@@ -118,6 +152,17 @@ def test_a_restored_dqn_goes_on_exactly():
         algorithm.store(rollout)
         algorithm.learn(rollout, 48)
     np.testing.assert_equal(first.state(), second.state())
+
+
+def test_without_its_replay_a_restored_dqn_refills_first():
+    algorithm, rollout, state = filled(Masked, {}, Layout(1), heatup_steps=60)
+    del state["replay"]
+    algorithm.restore(state | {"counts": [1000, 23, 3]})
+    updates = []
+    for _ in range(3):
+        algorithm.store(rollout)
+        updates.append(len(algorithm.learn(rollout, 0)))
+    assert updates == [0, 0, 2]
 
 
 @pytest.mark.parametrize("num_envs", [1, 4])
@@ -227,6 +272,7 @@ def test_a_replay_that_cannot_fit_is_refused_with_one_that_can(train, monkeypatc
         ("Pendulum-v1", {}, "continuous. Use --algo ppo or a2c"),
         (Quiz, {"env_args": {"actions": "multi-discrete"}}, "4 parts. Use --algo ppo or a2c"),
         (Quiz, {"replay_steps": 10}, "replay_steps is 10, too few"),
+        (Quiz, {"epsilon_hold": 99}, "at most rollout_length"),
         (Quiz, {"clip": 0.1}, "clip is a setting of ppo, not dqn"),
     ],
 )

@@ -16,6 +16,7 @@ from briskrl.core.learning import ENGINE_SIGNALS, Targets, Terms
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import OptimizerSpec
+from briskrl.kernels import products
 from briskrl.kernels.cnn import distinct_patches
 from briskrl.kernels.mlp import TANH, activate
 from briskrl.nets.compiled_network import CompiledNetwork
@@ -306,3 +307,20 @@ print({"torch", "ale_py"} & set(sys.modules))
 """
     expected = briskrl.load(run).act(np.float32([0, 0, 0.1, 1]))
     assert python(code, run.path).split() == [str(expected), "set()"]
+
+
+@pytest.mark.parametrize(
+    "sizes", [(1, 3, 16), (7, 32, 5), (130, 80, 48), (5, 70, 9), (3, 512, 128)], ids=str
+)
+def test_products_equal_numpys(sizes):
+    batch, fan_in, fan_out = sizes
+    shapes = ((batch, fan_in), (fan_out, fan_in), (fan_out,), (batch, fan_out))
+    arrays = [np.random.default_rng(0).normal(size=shape).astype("float32") for shape in shapes]
+    (below, matrix, bias, above), results = arrays, [np.full_like(a, np.nan) for a in arrays]
+    products.by_inputs(above, matrix, results[0])
+    products.by_weights(above, below, results[1])
+    products.column_sums(above, results[2])
+    products.apply(below, matrix, bias, results[3])
+    expected = (above @ matrix, above.T @ below, above.sum(0), below @ matrix.T + bias)
+    for ours, theirs in zip(results, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-4)

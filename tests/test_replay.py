@@ -42,7 +42,16 @@ def targets(replay, value):
     returns, discounts = np.zeros((2, 300, 1))
     flat = (replay.reward.ravel(), replay.terminal.ravel())
     n_step(
-        windows.cells, windows.spans, 0, 3, *flat, 0.5, returns, discounts, np.zeros((300, 1), int)
+        windows.cells,
+        windows.spans,
+        0,
+        3,
+        *flat,
+        0.5,
+        1.0,
+        returns,
+        discounts,
+        np.zeros((300, 1), int),
     )
     return sorted(
         set(zip(replay.age.take(windows.starts), (returns + discounts * value)[:, 0], strict=True))

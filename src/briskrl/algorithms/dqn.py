@@ -1,5 +1,6 @@
 """Deep Q-networks (Mnih et al. 2015): when to explore, to update, and to move the target."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -29,7 +30,7 @@ class DQN:
     """Every period counts the steps of all environments together, from the end of the heat-up."""
 
     group, depth = 0, 1
-    signals: tuple[str, ...] = ("Loss", "Grads (unclipped)", "Q", "Learning Rate")
+    signals = QLearner.signals
 
     def __init__(
         self, settings: DQNSettings, learner: QLearner, normalizer: Normalizer, horizon: int
@@ -68,10 +69,13 @@ class DQN:
         trained = self._steps - s.heatup_steps
         rate = decay(s.learning_rate, s.learning_rate_floor, steps, self._horizon)
         importance = ramp(s.importance_exponent, 1.0, steps, self._horizon)
-        while (due := (self._updates + 1) * s.update_every_steps) <= trained:
+        every = s.update_every_steps
+        while (due := (self._updates + 1) * every) <= trained:
             self._sync(due)
-            self._updates += 1
-            rows.append((*learner.update(rate, importance), rate))
+            until = min(trained, (self._syncs + 1) * s.target_every_steps - 1)
+            count = min(1 + int(max(until - due, 0) // every), learner.most_at_once)
+            self._updates += count
+            rows += learner.update(count, rate, importance)
         self._sync(trained)
         return np.array(rows).reshape(-1, len(self.signals))
 
@@ -98,6 +102,10 @@ class DQN:
 
     def restore(self, state: State) -> None:
         self._learner.engine.restore(state["engine"])
-        self._learner.replay.restore(state["replay"])
         self._normalizer.restore(state["normalizer"])
         self._steps, self._updates, self._syncs = state["counts"]
+        if "replay" in state:
+            self._learner.replay.restore(state["replay"])
+        else:  # it fills again for as long as a heat-up, before any update
+            s = self._settings
+            self._updates = math.floor(self._steps / s.update_every_steps)

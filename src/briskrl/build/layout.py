@@ -16,6 +16,8 @@ _MOST_WAITING_ACTORS = 32
 # Rough costs in seconds. They only rank layouts, and near a tie either choice will do.
 _START = {"compiled": 1.5, "torch": 3.0}  # of a worker process
 _ORDER = 300e-6  # for the main process to send one worker its order and take the result
+_HANDOVER = 12e-6  # for a step, on processes that take turns with learning and so start cold
+_ADDED_CORE = 0.6  # what each core after the first adds: they share caches, and often more
 _DECISION = 4e-6  # for one environment's action, besides the arithmetic
 _WEIGHT = 1e-10  # for one weight's share of that arithmetic
 _CONVOLUTIONAL_DECISION = 30e-6
@@ -57,8 +59,8 @@ def plan(
 
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
-            "engine=compiled runs network=mlp, and small or nature on one image of 22 pixels a "
-            "side or more, all without memory. Use engine=torch."
+            "engine=compiled has no memory, and runs only network=mlp or, on a lone image that "
+            "needs no padding, small and nature. Use engine=torch."
         )
     if asked.engine == "compiled" and asked.device == "cuda":
         raise InputError("engine=compiled runs only on the CPU. Use engine=torch with CUDA.")
@@ -127,20 +129,20 @@ def _plan_workers(
     steps = float(limits.steps or settings.run.horizon)
     if limits.seconds and not limits.steps:
         steps = limits.seconds / cost.seconds
-    elif limits.target is not None and not limits.steps:
-        steps /= 2  # a target tends to come well before the horizon
 
     def seconds(actors: int) -> float:
-        stepping = max(
-            cost.seconds * math.ceil(envs / actors) / envs, cost.busy / min(actors, cores)
-        )
+        speed = 1 + _ADDED_CORE * (min(actors, cores) - 1)
+        stepping = max(cost.seconds * math.ceil(envs / actors) / envs, cost.busy / speed)
         ordering = (actors - 1) * _ORDER / (envs * settings.run.rollout_length)
+        ordering += _HANDOVER if actors > 1 else 0.0
         starting = _START[layout.engine] * math.ceil((actors - 1) / cores)
         return steps * (stepping + ordering) + starting
 
     # An environment that waits leaves room for more processes than there are cores.
-    most = max(cores, min(int(cores * cost.seconds / cost.busy), _MOST_WAITING_ACTORS))
-    actors = min(range(1, min(most if cost.waits else cores, envs) + 1), key=seconds)
+    most = cores
+    if cost.waits:
+        most = max(cores, min(int(cores * cost.seconds / cost.busy), _MOST_WAITING_ACTORS))
+    actors = min(range(1, min(most, envs) + 1), key=seconds)
     if actors > 1:
         layout.choose(
             "workers", actors - 1, f"{envs} environments over {actors} processes, this one included"

@@ -18,6 +18,7 @@ from briskrl.settings.schema import Settings
 _PROCESS = {"compiled": 190e6, "torch": 450e6}
 _WEIGHT = 32  # with its gradient, moments and copies
 _INPUT = 24  # one number in a minibatch, with its patches and activations
+_USABLE_SHARE = 0.9  # a replay fills slowly, so one that only just fits is killed hours in
 
 
 def size(count: float) -> str:
@@ -28,9 +29,8 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
     """Says what the run needs. `have` is in bytes."""
     run, algorithm = settings.run, settings.algorithm
     shapes = Rollout.shapes(spec, run.rollout_length, run.num_envs).values()
-    need = _PROCESS[layout.engine] * (1 + layout.workers)
     # The actors' rollouts, and the joined one.
-    need += 2 * sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
+    need: float = 2 * sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
     if (net := compilable(spec)) or spec.network == "mlp":
         need += _WEIGHT * flat.layers(spec, net).size
     batch = getattr(algorithm, "minibatch_size", math.inf)
@@ -40,22 +40,21 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
     if need > have:
         raise InputError(
             f"these settings need {size(need)} of memory, and {size(have)} is usable here. "
-            "Lower num_envs, rollout_length, hidden or workers."
+            "Lower num_envs, rollout_length, minibatch_size or hidden."
         )
+    need += _PROCESS[layout.engine] * (1 + layout.workers)  # too rough a figure to refuse on alone
     if not isinstance(algorithm, QSettings):
         return f"Memory: about {size(need)}, of {size(have)} usable"
 
     steps, each = algorithm.replay_steps, bytes_per_step(spec)
-    if steps < (least := run.num_envs * (run.rollout_length + spec.stack + 1)):
-        raise InputError(
-            f"replay_steps is {steps}, too few for a rollout of each environment. "
-            f"It must be at least {least}."
-        )
-    if need + steps * each > have:
+    room = have * _USABLE_SHARE
+    if need + steps * each > room:
+        largest = int(room - need) // each
+        advice = f"The largest that fits: --set replay_steps={largest}"
         raise InputError(
             f"a replay of {steps:,} steps needs {size(steps * each)} of memory, and the whole run "
-            f"{size(need + steps * each)}, but {size(have)} is usable here. The largest that fits: "
-            f"--set replay_steps={int(have - need) // each}"
+            f"{size(need + steps * each)}, but {size(have)} is usable here, less a tenth to spare. "
+            + (advice if largest >= settings.least_replay else "No replay fits: lower workers.")
         )
     return (
         f"Memory: about {size(need + steps * each)}, of {size(have)} usable. "

@@ -45,6 +45,9 @@ class Plan:
                     f"Reading {leaf.name} {leaf.shape} as an image with channels {read}. "
                     f"If that is wrong, set channels={other}."
                 )
+        heatup = getattr(settings.algorithm, "heatup_steps", 0)
+        if settings.limits.steps and settings.limits.steps <= heatup:
+            lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
         lines.append(f"Layout, on {self.layout.cores} usable cores")
         lines.append(f"  network: {self.recipe.spec.network}")
         for name, reason in self.layout.reasons.items():

@@ -3,12 +3,13 @@
 import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from briskrl.core.arrays import State
+from briskrl.core.arrays import Bools, State
 from briskrl.core.errors import RunError
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
@@ -44,7 +45,7 @@ class GymEnvironment:
         self._observation: Any = None
         self._info: Any = {}
         self._seen: dict[Any, Any] = {}
-        self._is_checked = self._is_over = False
+        self._is_checked = self._is_over = self._is_terminal = False
         self._has_choices = bool(self._codec.actions.choices)
         self._find_mask = mask_finder(env, self._codec)
 
@@ -65,15 +66,26 @@ class GymEnvironment:
         reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
         if not math.isfinite(reward):
             raise RunError(f"the reward is {reward}.")
-        self._is_over = bool(terminated or truncated)
-        return reward, bool(terminated), self._is_over
+        if not (terminated or truncated):
+            return reward, False, False
+        self._is_over, self._is_terminal = True, bool(terminated)
+        return reward, self._is_terminal, True
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
         self._write(self._observation, rollout.observations, rollout.history + row, column)
-        if self._is_over or not self._has_choices:  # at the end there may be no mask to ask for
+        if not self._has_choices or self._is_terminal:
             return
-        if (mask := self._find_mask(self._observation, self._info)) is not None:
+        if self._is_over:
+            self._show_final_mask(rollout.mask[row, column])
+        elif (mask := self._find_mask(self._observation, self._info)) is not None:
             write_mask(mask, rollout.mask[row, column])
+
+    def _show_final_mask(self, row: Bools) -> None:
+        """A time limit is bootstrapped over the legal actions, if the environment still knows."""
+        with suppress(Exception):
+            if (mask := self._find_mask(self._observation, self._info)) is not None:
+                write_mask(mask, row)
+        row |= not row.any()
 
     def report(self) -> dict[str, float]:
         return dict(_numbers(self._seen, "", 0)) if self._seen else {}
@@ -99,7 +111,7 @@ class GymEnvironment:
 
     def _begin(self, seed: int) -> None:
         self._observation, self._info = self._env.reset(seed=seed)
-        self._episode_seed, self._is_over = seed, False
+        self._episode_seed, self._is_over, self._is_terminal = seed, False, False
         self._trail.clear()
         self._seen = dict(self._info or {})
         if not self._is_checked:

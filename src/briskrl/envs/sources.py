@@ -116,6 +116,8 @@ def _from_registry(spec: EnvSpec) -> Factory:
         # A worker has another __main__, so it needs the class itself.
         creator: Any = load_env_creator(spec.entry_point)
         spec = dataclasses.replace(spec, entry_point=creator)
+    # These two wrappers would cost every step something. `briskrl check` does their job.
+    spec = dataclasses.replace(spec, order_enforce=False)
     return functools.partial(gymnasium.make, spec, disable_env_checker=True)
 
 

@@ -61,10 +61,17 @@ def apply(below: Floats, matrix: Floats, bias: Floats, above: Floats) -> None:
 @kernel
 def by_weights(above: Floats, below: Floats, result: Floats) -> None:
     """result = above.T @ below."""
-    if below.shape[1] % LANES or result.size > _MOST_WEIGHTS:
+    fan_out, fan_in = result.shape
+    if result.size > _MOST_WEIGHTS or (fan_in % LANES and fan_out % LANES):
         np.dot(above.T, below, result)
+    elif fan_in % LANES:
+        turned = np.empty((fan_in, fan_out), np.float32)
+        _multiply(below, (1, fan_in), above, result[0, :0], turned)
+        for j in range(fan_out):
+            for i in range(fan_in):
+                result[j, i] = turned[i, j]
     else:
-        _multiply(above, (1, above.shape[1]), below, result[0, :0], result)
+        _multiply(above, (1, fan_out), below, result[0, :0], result)
 
 
 @kernel

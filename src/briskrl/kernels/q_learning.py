@@ -15,14 +15,16 @@ def n_step(
     reward: Floats,
     terminal: Bools,
     gamma: float,
+    unit: float,
     returns: Doubles,
     discounts: Doubles,
     ends: Ints,
 ) -> None:
-    """For each step of each window: target = `returns` + `discounts` * the value at column `ends`.
+    """For each step of each window: target = `returns` + `discounts` * the value at place `ends`.
 
     A return stops short at the window's final column, where it bootstraps as from a time limit,
-    and at a `terminal`, where it doesn't. `reward` and `terminal` are flat.
+    and at a `terminal`, where it doesn't. `reward` and `terminal` are flat. Returns are counted
+    in the network's `unit`.
     """
     for n in range(len(cells)):
         for t in range(returns.shape[1]):
@@ -31,7 +33,8 @@ def n_step(
                 k += 1
                 total += discount * reward[cells[n, k]]
                 discount *= 0.0 if terminal[cells[n, k]] else gamma
-            returns[n, t], discounts[n, t], ends[n, t] = total, discount, min(k, spans[n, 1])
+            returns[n, t], discounts[n, t] = total / unit, discount
+            ends[n, t] = n * cells.shape[1] + min(k, spans[n, 1])
 
 
 @kernel
@@ -50,7 +53,7 @@ def bootstrap(
         for a in range(mask.shape[1]):
             if mask[cells[n], a] and (best < 0 or chooser[n, a] > chooser[n, best]):
                 best = a
-        targets[n] = returns[n] + (discounts[n] * judge[n, best] if best >= 0 else 0.0)
+        targets[n] = returns[n, 0] + (discounts[n, 0] * judge[n, best] if best >= 0 else 0.0)
 
 
 @kernel

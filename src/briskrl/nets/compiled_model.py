@@ -26,9 +26,9 @@ class _SharedEncoder:
         self, network: CompiledNetwork, net: ConvNet, scaling: Scaling, capacity: int, threads: int
     ) -> None:
         count = max(1, min(threads, capacity // _SMALLEST_SHARE))
-        self._share = -(-capacity // count)
+        room = max(-(-capacity // count), min(capacity, 2 * _SMALLEST_SHARE))
         self._inputs = [Inputs(network.spec, scaling) for _ in range(count)]
-        self._encoders = [Encoder(net, network.layers.encoder, self._share) for _ in range(count)]
+        self._encoders = [Encoder(net, network.layers.encoder, room) for _ in range(count)]
         self._own = slice(network.layers.encoder[0, 0], network.layers.policy[0, 0])
         self._gradients = np.zeros((count - 1, self._own.stop), np.float32)
         self._helpers = ThreadPoolExecutor(count)
@@ -53,7 +53,8 @@ class _SharedEncoder:
 
     def _share_out(self, work: Callable[[int, slice], None], total: int) -> int:
         """Returns how many other threads took part."""
-        mine, *others = (slice(at, at + self._share) for at in range(0, total, self._share))
+        share = -(-total // max(1, min(len(self._encoders), total // _SMALLEST_SHARE)))
+        mine, *others = (slice(at, at + share) for at in range(0, total, share))
         jobs = [self._helpers.submit(work, *job) for job in enumerate(others, start=1)]
         work(0, mine)
         for job in jobs:

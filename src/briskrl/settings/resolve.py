@@ -49,6 +49,8 @@ def _checked(layer: Layer, algo: str) -> dict[str, Any]:
             raise InputError(f"{layer.origin}{error}") from None
     if result.get("steps"):
         result.setdefault("horizon", result["steps"])
+    if "epsilon_fraction" in result:
+        result.setdefault("epsilon_steps", None)
     return result
 
 

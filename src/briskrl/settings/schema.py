@@ -10,6 +10,7 @@ from briskrl.algorithms.a2c import A2CSettings
 from briskrl.algorithms.dqn import DQNSettings
 from briskrl.algorithms.ppo import PPOSettings
 from briskrl.algorithms.shared import LearnerSettings
+from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural, Positive
 from briskrl.envs.task import AtariSettings, EnvSettings
 from briskrl.training.judge import EvalSettings
@@ -80,6 +81,22 @@ class Settings:
     layout: LayoutSettings
     env_args: dict[str, Any]
     is_atari: bool
+
+    def __post_init__(self) -> None:
+        s, length = self.algorithm, self.run.rollout_length
+        if not isinstance(s, DQNSettings):
+            return
+        if s.replay_steps < self.least_replay:
+            raise InputError(
+                f"replay_steps is {s.replay_steps}, too few for a rollout of each environment. "
+                f"It must be at least {self.least_replay}."
+            )
+        if s.epsilon_hold > length:
+            raise InputError(f"epsilon_hold must be at most rollout_length, which is {length}.")
+
+    @property
+    def least_replay(self) -> int:
+        return self.run.num_envs * (self.run.rollout_length + self.net.stack + 1)
 
     def flat(self) -> dict[str, Any]:
         values: dict[str, Any] = {}

@@ -1,8 +1,8 @@
 """Playing whole episodes to score a policy."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 from briskrl.core.errors import raised
@@ -10,8 +10,6 @@ from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
 from briskrl.training.player import Player
-
-_FEWEST_EPISODES, _STANDARD_ERRORS = 4, 3
 
 
 @dataclass
@@ -59,9 +57,12 @@ class Evaluator:
     role: str = "evaluation"  # names its random streams
 
     def play(
-        self, episodes: int, cap: int, greedy: bool = True, bar: float | None = None
+        self,
+        episodes: int,
+        cap: int,
+        greedy: bool = True,
+        is_hopeless: Callable[[list[float]], bool] = lambda scores: False,
     ) -> Evaluation:
-        """With a `bar`, it stops as soon as the mean is clearly going to fall short of it."""
         result = Evaluation(greedy)
         chance = None if greedy else generator(self.seed, f"{self.role} actions")
         env, player, limit = self.env, self.player, self.settings.max_episode_steps
@@ -86,10 +87,8 @@ class Evaluator:
             result.lengths.append(length)
             result.capped.append(not last)
             result.successes.append(self._succeeded(score))
-            if bar is not None and episode >= _FEWEST_EPISODES:
-                doubt = stdev(result.scores) / math.sqrt(episode)
-                if result.mean + _STANDARD_ERRORS * doubt < bar:
-                    break
+            if is_hopeless(result.scores):
+                break
         return result
 
     def _succeeded(self, score: float) -> bool | None:

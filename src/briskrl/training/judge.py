@@ -1,7 +1,8 @@
 """Decides when to evaluate, and keeps the best policy seen."""
 
+import math
 from collections.abc import Callable
-from statistics import fmean
+from statistics import fmean, pstdev
 
 from msgspec import Struct
 
@@ -14,6 +15,9 @@ from briskrl.training.tally import RECENT, Tally
 # the time. Counting steps keeps a run repeatable.
 _STEPS_PER_EVALUATION_STEP = 30
 _SHORTEST_CAP = 1000
+# A target that is met should soon be noticed, so its evaluations may cost more.
+_LONGEST_GAP, _LOWEST_PRICE = 1.25, 4
+_FEWEST_EPISODES, _STANDARD_ERRORS = 4, 3  # before a target is given up on
 
 
 class EvalSettings(Struct, frozen=True, kw_only=True):
@@ -44,7 +48,7 @@ class Judge:
         self._episodes = min(episodes, 1) if is_deterministic else episodes
         self._price = _STEPS_PER_EVALUATION_STEP * pace
         self._keep = keep
-        self._spent = 0  # evaluation steps
+        self._spent = self._longest = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
         self.target = target
         self.has_hit_target = False
@@ -65,6 +69,8 @@ class Judge:
         # does one that may end the run.
         is_on_credit = not self._spent or self.target is not None
         cost = self._spent + length * (1 if is_on_credit else self._episodes)
+        if self.target is not None and tally.steps >= _LONGEST_GAP * latest["steps"]:
+            return tally.steps >= cost * min(self._price, _LOWEST_PRICE)
         return tally.steps >= cost * self._price and tally.steps >= 1.05 * latest["steps"]
 
     def is_stale(self, tally: Tally) -> bool:
@@ -72,22 +78,32 @@ class Judge:
 
     def evaluate(self, tally: Tally, parameters: Arrays) -> Evaluation:
         # A greedy policy can get stuck where a sampling one never does, as by not serving a ball.
-        cap = min(self._settings.eval_max_steps, max(_SHORTEST_CAP, 2 * tally.longest))
+        longest = max(tally.longest, self._longest)
+        cap = min(self._settings.eval_max_steps, max(_SHORTEST_CAP, 2 * longest))
         self._evaluator.player.decider.adopt(parameters)
-        result = self._play(cap)
+        result = self._play(cap, tally)
         if self._passes(result) and any(result.capped) and cap < self._settings.eval_max_steps:
-            result = self._play(self._settings.eval_max_steps)
+            result = self._play(self._settings.eval_max_steps, tally)
         self.has_hit_target = self._passes(result)
         self._latest = {"steps": tally.steps, "episodes": tally.episodes}
         is_void = self._best_is_blind and tally.longest > 0
-        if self.best is None or is_void or self.has_hit_target or result.mean >= self.best["mean"]:
+        if self.best is None or is_void or result.mean >= self.best["mean"]:
             self._best_is_blind = not tally.longest and any(result.capped)
             self.best = {"steps": tally.steps} | result.as_json()
             self._keep(parameters)
         return result
 
-    def _play(self, cap: int) -> Evaluation:
-        result = self._evaluator.play(self._episodes, cap, bar=self.target)
+    def _play(self, cap: int, tally: Tally) -> Evaluation:
+        def is_hopeless(scores: list[float]) -> bool:
+            if self.target is None or len(scores) < _FEWEST_EPISODES:
+                return False
+            # A few scores may be equal by chance, so training's spread stands in as the least.
+            spread = max(pstdev(scores), pstdev(tally.scores or [0.0]))
+            return fmean(scores) + _STANDARD_ERRORS * spread / math.sqrt(len(scores)) < self.target
+
+        result = self._evaluator.play(self._episodes, cap, is_hopeless=is_hopeless)
+        if self.target is not None:  # greedy episodes may far outlast exploring ones
+            self._longest = max(self._longest, *result.lengths)
         self._spent += sum(result.lengths)
         return result
 
@@ -96,8 +112,9 @@ class Judge:
 
     def state(self) -> State:
         best = {"best": self.best, "best_is_blind": self._best_is_blind}
-        return {"spent": self._spent, "latest": self._latest} | best
+        return {"spent": self._spent, "longest": self._longest, "latest": self._latest} | best
 
     def restore(self, state: State) -> None:
         self._spent, self._latest, self.best = state["spent"], state["latest"], state["best"]
         self._best_is_blind = state["best_is_blind"]
+        self._longest = state.get("longest", 0)
