@@ -37,12 +37,13 @@ def pendulum_throughput() -> Result:
 
 
 def _race(env: str, peer_seeds: int) -> Result:
+    """The peer is stopped after 100 s. If it has not `reached` the goal, the ratio is a floor."""
     _warm_up()
     # Both tasks have the same small network, and CartPole is much the quicker to try.
     trial = {"env": "CartPole-v1", "zoo": True, "rollouts": 10}
     rates = {threads: peer("sb3", **trial, threads=threads)["rate"] for threads in (1, 2)}
     job = {"env": env, "zoo": True, "target": GOALS[env], "threads": max(rates, key=rates.get)}
-    theirs = [peer("sb3", **job, seed=seed) for seed in range(peer_seeds)]
+    theirs = [peer("sb3", **job, seed=seed, limit=100) for seed in range(peer_seeds)]
     mine = [train(env, "--target", GOALS[env], "--seed", seed) for seed in range(3)]
     slow, fast = (median(run["seconds"] for run in runs) for runs in (theirs, mine))
     return {"ratio": slow / fast, "ours": mine, "sb3": theirs}

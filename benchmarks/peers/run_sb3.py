@@ -60,7 +60,7 @@ class Watch(BaseCallback):
         if self.locals["dones"].any():
             scores = [episode["r"] for episode in list(self.model.ep_info_buffer)[-16:]]
             self.reached = len(scores) == 16 and fmean(scores) >= self.job["target"]
-        return not self.reached
+        return not self.reached and time.perf_counter() < self.marks[0][1] + self.job["limit"]
 
 
 def main(job: dict[str, Any]) -> None:
@@ -81,7 +81,9 @@ def main(job: dict[str, Any]) -> None:
     )
     (first, started), (last, ended) = watch.marks[job.get("skip", 1)], watch.marks[-1]
     rate = (last - first) / (ended - started)
-    print(json.dumps({"rate": rate, "steps": model.num_timesteps, "reached": watch.reached}))
+    scores = [episode["r"] for episode in list(model.ep_info_buffer)[-16:]]
+    outcome = {"steps": model.num_timesteps, "reached": watch.reached, "scores": scores}
+    print(json.dumps({"rate": rate} | outcome))
 
 
 if __name__ == "__main__":
