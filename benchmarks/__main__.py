@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benchmarks import atari, dqn, small
+from benchmarks import actors, atari, dqn, small
 from benchmarks.harness import OUT
 
 ALL = (
@@ -13,6 +13,13 @@ ALL = (
     *(small.tiny_tasks, small.first_compilation),
     *(dqn.dqn_cartpole_throughput, dqn.dqn_pong_throughput, dqn.dqn_defaults, dqn.dqn_pong),
     dqn.replay,
+    *(
+        actors.pong_impala,
+        actors.pong_a3c,
+        actors.pong_apex,
+        actors.pong_r2d2,
+        actors.actor_tiny_tasks,
+    ),
 )
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 import briskrl
 from briskrl.build import model
-from briskrl.build.assembly import Recipe
+from briskrl.build.assembly import start_pool
 from briskrl.build.layout import Layout
+from briskrl.build.recipe import Recipe
 from briskrl.core.rollout import Rollout
 from briskrl.envs.task import Sample
 from briskrl.settings.layers import Layer
@@ -32,7 +33,7 @@ def collect(recipe, engine="compiled", workers=0, rounds=1, parameters=None):
     """The last of `rounds` rollouts of a policy that doesn't learn, and that policy's algorithm."""
     layout = Layout(cores=2, engine=engine, workers=workers)
     algorithm = recipe.algorithm(layout)
-    with closing(recipe.pool(layout)) as pool:
+    with closing(start_pool(recipe, layout)) as pool:
         for _ in range(rounds):
             for actor in range(pool.size):
                 pool.order(actor, parameters or algorithm.parameters())

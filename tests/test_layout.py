@@ -130,7 +130,7 @@ def test_an_environment_that_cannot_travel_stays_inline(train):
         ("inf", 1, "step 300 of its episode: element 0 of the observation is inf"),
         ("reward", 0, "step 300 of its episode: the reward is inf"),
         ("mask", 0, "step 300 of its episode: the action mask allows no action"),
-        ("exit", 1, "worker 1 exited with status 7"),
+        ("exit", 1, "worker 1 exited with status 7. It had just been replaced 3 times"),
     ],
 )
 def test_a_broken_environment_is_named(train, tmp_path, fault, workers, message):

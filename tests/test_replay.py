@@ -32,7 +32,8 @@ def feed(replay, spec, ages, length, column=0, terminal=False):
         rollout.last[:, 0], rollout.terminal[:, 0] = last[rows], last[rows] & terminal
         newest = start + length
         rollout.observations[0][:, 0, 0] = np.arange(start - rollout.history, newest + 1)
-        replay.add(rollout, column)
+        rollout.first = column
+        replay.add(rollout)
     return newest
 
 
@@ -109,6 +110,23 @@ def test_windows_and_stacks_equal_a_plain_lists(lengths, length, stack, spare, w
         assert stacks[n].tolist() == [max(start - back, begun) for back in range(stack)][::-1]
 
 
+def test_a_replaced_actors_episode_ends_as_at_a_time_limit():
+    replay = Replay(spec_of(), 20, 1, 0.0, np.random.default_rng(0))
+    for _ in range(2):
+        feed(replay, spec_of(), np.arange(4), 2)
+    assert targets(replay, 8) == [(0, 1 + 1 + 2), (1, 2 + 4)]
+    assert (replay.steps, replay.episodes) == (4, 1)
+
+
+def test_sequences_start_at_every_stride_with_the_actors_priorities():
+    replay = Replay(spec_of(), 20, 1, 1.0, np.random.default_rng(0), stride=3)
+    rollout = Rollout.empty(spec_of(), 8, 1)
+    rollout.age[:, 0] = np.arange(9)
+    replay.add(rollout, np.arange(1.0, 9))
+    counts = np.bincount(replay.sample(30_000, Window(0, 6, 1)).starts)
+    np.testing.assert_allclose(counts / 2500, [1, 0, 0, 4, 0, 0, 7], rtol=0.05)
+
+
 def test_priorities_by_hand():
     replay = Replay(spec_of(), 8, 1, 1.0, np.random.default_rng(0))
     feed(replay, spec_of(), np.arange(6), 4)
@@ -119,7 +137,7 @@ def test_priorities_by_hand():
     )
     np.testing.assert_allclose(windows.weights, 1 / (windows.starts + 1), rtol=1e-5)
 
-    feed(replay, spec_of(), np.arange(2), 1)
+    feed(replay, spec_of(), np.arange(4, 6), 1)
     assert np.mean(replay.sample(40_000, Window(0, 1, 1)).starts == 4) == pytest.approx(
         4 / 14, 0.05
     )

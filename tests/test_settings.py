@@ -50,7 +50,8 @@ def test_every_preset_table_is_valid(preset):
         (resources.files("briskrl.settings") / f"presets/{preset}.toml").read_text()
     )
     traits = [key for owner in data.values() for key, v in owner.items() if isinstance(v, dict)]
-    for algo in ALGORITHMS:
+    assert preset == "sb3" or set(ALGORITHMS) < set(data)
+    for algo in ALGORITHMS.keys() & data.keys():
         for trait in traits:
             assert resolve({"preset": preset, "algo": algo}, traits=[trait]).limits.steps
 

@@ -150,7 +150,7 @@ def test_each_epoch_deals_every_step_once(run_length):
     assert len(dealt) == 8
     for epoch in (dealt[:4], dealt[4:]):
         assert sorted(np.concatenate([m.cells for m in epoch])) == rollout.steps().tolist()
-    for cells, lengths in dealt if run_length else []:
+    for cells, lengths, _ in dealt if run_length else []:
         for run in np.split(cells, lengths.cumsum()[:-1]):
             assert 1 <= len(run) <= 2
             assert (np.diff(rollout.age.take(run)) == 1).all()

@@ -34,19 +34,21 @@ def train(
     encoder: Callable[..., Any] | None = None,
     callback: Callable[[Progress], bool | None] | None = None,
     quiet: bool = False,
+    section: str | None = None,
+    cluster: str | None = None,
 ) -> Run:
     """Trains a policy, and writes a run folder.
 
     Args:
         env: A Gymnasium id, "file.py:Name", "module:name", or a class or function that makes one.
-        algo: "ppo" (the default), "a2c" or "dqn".
+        algo: "ppo" (the default), "a2c", "a3c", "impala", "dqn", "apex" or "r2d2".
         preset: "fast" (the default), "paper" or "sb3".
-        config: A TOML or JoyRL YAML file. It overrides the preset, and arguments override it.
+        config: A TOML, YAML or JSON file. It overrides the preset, and arguments override it.
         settings: Any other settings by name, as `--set` takes them.
         steps: Stop after this many steps. It is also the horizon of the schedules.
         seconds: Stop after this long.
-        target: Stop when the last 16 training episodes average this raw score. For DQN, which
-            keeps exploring, 16 greedy episodes count instead.
+        target: Stop when the last 16 training episodes average this raw score. For Q-learners,
+            which keep exploring, 16 greedy episodes count instead.
         seed: 0 by default.
         out: The run folder; runs/<env>-<algo>-<seed> by default.
         env_args: Arguments for the environment's constructor.
@@ -54,6 +56,8 @@ def train(
         encoder: A torch module from inputs to features, or a function from their shapes to one.
         callback: Called after each rollout. Returning False stops the run.
         quiet: Print nothing.
+        section: The part of a JSON config file to run.
+        cluster: HOST:PORT of a running Ray cluster, to put the actors on.
 
     Raises:
         InputError: The request can't work. Nothing has been written.
@@ -75,7 +79,7 @@ def train(
         key: value for key, value in named.items() if value is not None
     }
     flags = Layer(values, env_args=dict(env_args or {}))
-    return run(flags, config, out, encoder, callback, quiet, started)
+    return run(flags, config, out, encoder, callback, quiet, started, section, cluster)
 
 
 def load(

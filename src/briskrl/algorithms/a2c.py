@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from briskrl.algorithms.minibatches import runs
+from briskrl.algorithms.minibatches import all_steps
 from briskrl.algorithms.on_policy import (
     OnPolicyLearner,
     OnPolicySettings,
@@ -10,7 +10,7 @@ from briskrl.algorithms.on_policy import (
     with_value_and_entropy,
 )
 from briskrl.core.arrays import Arrays, Doubles, State
-from briskrl.core.learning import Batch, Losses, Minibatch, Status, Terms
+from briskrl.core.learning import Batch, Losses, Status, Terms
 from briskrl.core.rollout import Rollout
 
 
@@ -24,8 +24,6 @@ def loss(batch: Batch, terms: Terms) -> Losses:
 
 
 class A2C:
-    group, depth = 0, 1
-
     def __init__(self, learner: OnPolicyLearner) -> None:
         self._learner = learner
         self.signals: tuple[str, ...] = learner.signals
@@ -33,17 +31,14 @@ class A2C:
     def store(self, rollout: Rollout) -> None:
         """Nothing is kept."""
 
-    def status(self, steps: int, episodes: int) -> Status:
+    def status(self, steps: int, episodes: int, env: int) -> Status:
         return Status()
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         learner = self._learner
         if not learner.can_learn(rollout):
             return np.empty((0, len(self.signals)))
-        batch = Minibatch(rollout.steps())
-        if learner.run_length:
-            pieces = runs(rollout, learner.run_length)
-            batch = Minibatch(np.concatenate(pieces), np.array([len(run) for run in pieces]))
+        batch = all_steps(rollout, learner.run_length)
         signals = learner.fit(rollout, steps, [batch], loss, learner.terms(steps, ratio=False))
         learner.finish(rollout)
         return signals

@@ -9,16 +9,34 @@ from briskrl.core.learning import Minibatch
 from briskrl.core.rollout import Rollout
 
 
-def runs(rollout: Rollout, longest: int) -> list[Ints]:
+def runs(rollout: Rollout, longest: int, of: slice = slice(None)) -> list[Ints]:
     """Cuts the steps into unbroken runs, each within one episode and at most `longest` long."""
-    columns, rows = np.nonzero(~rollout.last[:-1].T)
-    cells = rows * rollout.width + columns
+    columns, rows = np.nonzero(~rollout.last[:-1, of].T)
+    cells = rows * rollout.width + columns + (of.start or 0)
     breaks = np.flatnonzero(np.diff(cells) != rollout.width) + 1
     return [
         stretch[start : start + longest]
         for stretch in np.split(cells, breaks)
         for start in range(0, len(stretch), longest)
     ]
+
+
+def all_steps(rollout: Rollout, run_length: int, of: slice = slice(None)) -> Minibatch:
+    """Every step `of` some columns. With memory they are in runs; 0 is for single steps."""
+    if not run_length:
+        rows, columns = np.nonzero(~rollout.last[:-1, of])
+        return Minibatch(rows * rollout.width + columns + (of.start or 0))
+    pieces = runs(rollout, run_length, of)
+    return Minibatch(np.concatenate(pieces), np.array([len(run) for run in pieces]))
+
+
+def all_rows(rollout: Rollout, has_memory: bool) -> Minibatch:
+    """Every cell, with those that only bootstrap. A run is one episode's part of a column."""
+    cells = np.arange(rollout.age.size).reshape(rollout.age.shape).T.ravel()
+    if not has_memory:
+        return Minibatch(cells)
+    starts = np.flatnonzero((rollout.age.take(cells) == 0) | (cells < rollout.width))
+    return Minibatch(cells, np.diff(starts, append=len(cells)))
 
 
 def deal(

@@ -1,14 +1,14 @@
-"""What PPO and A2C share: GAE targets, normalisation, schedules and the terms of the loss."""
+"""What the actor-critics share: GAE targets, normalisation, schedules and the terms of the loss."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from briskrl.algorithms.normalizer import Normalizer
 from briskrl.algorithms.shared import LearnerSettings
-from briskrl.core.arrays import Arrays, Doubles, State
+from briskrl.core.arrays import Arrays, Doubles, Floats, State
 from briskrl.core.learning import ENGINE_SIGNALS, Batch, Loss, Losses, Minibatch, Targets, Terms
 from briskrl.core.protocols import Engine
 from briskrl.core.ranges import Count, Fraction, Positive, Weight
@@ -28,6 +28,13 @@ class OnPolicySettings(LearnerSettings, frozen=True, kw_only=True):
     value_weight: Weight = 0.5
     normalize_advantages: bool = True
     sequence_length: Count = 32
+
+
+class Estimate(NamedTuple):
+    """Both are laid out like the rollout, and in units of reward."""
+
+    advantage: Floats
+    returns: Floats
 
 
 def advantages(batch: Batch, terms: Terms) -> Tensor:
@@ -77,25 +84,54 @@ class OnPolicyLearner:
             return False
         return True
 
-    def fit(
-        self, rollout: Rollout, steps: int, minibatches: list[Minibatch], loss: Loss, terms: Terms
-    ) -> Doubles:
-        s, cells = self._settings, rollout.steps()
-        advantage = np.empty_like(rollout.value)
+    def rate(self, steps: int) -> float:
+        return self._settings.rate(steps, self.horizon)
+
+    def gae(self, rollout: Rollout) -> Estimate:
+        s, advantage = self._settings, np.empty_like(rollout.value)
         flags = (rollout.last, rollout.terminal)
         gae(rollout.reward, rollout.value, *flags, s.gamma, s.gae_lambda, advantage)
-        returns = rollout.value + advantage
-        if s.normalize_values:
-            self._normalizer.add_returns(returns, cells)
-        mean, deviation = self._normalizer.scaling.value.tolist()
-        targets = Targets(advantage / deviation, (returns - mean) / deviation)
+        return Estimate(advantage, rollout.value + advantage)
 
-        rate = decay(s.learning_rate, s.learning_rate_floor, steps, self.horizon)
+    def revalue(self, rollout: Rollout, rows: Minibatch) -> Floats:
+        """Puts the current network's values in the rollout, and returns its log-probabilities."""
+        mean, deviation = self._normalizer.scaling.value.tolist()
+        log_prob, (now, value) = np.empty_like(rollout.value), self.engine.assess(rollout, rows)
+        log_prob.put(rows.cells, now)
+        rollout.value.put(rows.cells, value * deviation + mean)
+        return log_prob
+
+    def observe(self, rollout: Rollout, estimate: Estimate) -> None:
+        if self._settings.normalize_values:
+            self._normalizer.add_returns(estimate.returns, rollout.steps())
+
+    def targets(self, estimate: Estimate, weight: int = 1) -> Targets:
+        mean, deviation = self._normalizer.scaling.value.tolist()
+        advantage, returns = estimate
+        return Targets(advantage / (deviation / weight), (returns - mean) / deviation)
+
+    def fit(
+        self,
+        rollout: Rollout,
+        steps: int,
+        minibatches: list[Minibatch],
+        loss: Loss,
+        terms: Terms,
+        estimate: Estimate | None = None,
+        weight: int = 1,
+    ) -> Doubles:
+        """The `estimate` is GAE's unless it is given. `weight` multiplies the whole loss."""
+        estimate = estimate or self.gae(rollout)
+        self.observe(rollout, estimate)
+        targets, rate, cells = self.targets(estimate, weight), self.rate(steps), rollout.steps()
+        terms = terms._replace(
+            entropy_weight=terms.entropy_weight * weight, value_weight=terms.value_weight * weight
+        )
         signals = np.empty((len(minibatches), len(self.signals)))
         signals[:, :-3] = self.engine.fit(rollout, targets, minibatches, loss, terms, rate)
         signals[:, -3:] = (
             rate,
-            *(a.take(cells).sum() / len(cells) for a in (rollout.value, advantage)),
+            *(a.take(cells).sum() / len(cells) for a in (rollout.value, estimate.advantage)),
         )
         return signals
 

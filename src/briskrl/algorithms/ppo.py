@@ -56,8 +56,6 @@ def adapt_kl_weight(weight: float, kl: float, settings: PPOSettings) -> float:
 
 
 class PPO:
-    group, depth = 0, 1
-
     def __init__(
         self, settings: PPOSettings, learner: OnPolicyLearner, source: np.random.Generator
     ) -> None:
@@ -71,7 +69,7 @@ class PPO:
     def store(self, rollout: Rollout) -> None:
         """Nothing is kept."""
 
-    def status(self, steps: int, episodes: int) -> Status:
+    def status(self, steps: int, episodes: int, env: int) -> Status:
         return Status()
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:

@@ -11,12 +11,13 @@ import numpy as np
 from msgspec import Meta
 
 from briskrl.algorithms.shared import LearnerSettings
-from briskrl.core.arrays import Doubles, Ints
+from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.learning import Minibatch, QTargets, Window, Windows
 from briskrl.core.protocols import Buffer, QEngine
-from briskrl.core.ranges import Count, Floor, Fraction
+from briskrl.core.ranges import Count, Floor, Fraction, Natural
+from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
-from briskrl.kernels.q_learning import bootstrap, n_step
+from briskrl.kernels.q_learning import bootstrap, n_step, unscale
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,8 +37,20 @@ class QSettings(LearnerSettings, frozen=True, kw_only=True):
     prioritized: bool = False
     priority_exponent: Floor = 0.6
     importance_exponent: Fraction = 0.4
+    priority_mix: Fraction = 0.9
+    rescale_values: bool = False
+    heatup_steps: Natural = 1000
     sequence_length: Span = 8
+    sequence_overlap: Fraction = 0.5
     burn_in: Annotated[int, Meta(ge=0, le=1000)] = 8
+
+    def window(self, has_memory: bool) -> Window:
+        burn_in, length = (self.burn_in, self.sequence_length) if has_memory else (0, 1)
+        return Window(burn_in, length, self.n_step)
+
+    def stride(self, has_memory: bool) -> int:
+        """Steps from the start of one sequence to the start of the next."""
+        return max(1, round(self.window(has_memory).length * (1 - self.sequence_overlap)))
 
 
 def loss(error: Tensor, weight: Tensor, huber: bool) -> Tensor:
@@ -46,12 +59,30 @@ def loss(error: Tensor, weight: Tensor, huber: bool) -> Tensor:
     return (weight * pull * (error - 0.5 * pull)).sum()
 
 
-class _Returns(NamedTuple):
+class Returns(NamedTuple):
     """[windows, length]: a target is `rewards` + `discounts` * the value at `ends`."""
 
     rewards: Doubles
     discounts: Doubles
     ends: Ints  # places in the windows' cells, counted flat
+
+
+def find_returns(
+    settings: QSettings, windows: Windows, window: Window, steps: Buffer | Rollout, unit: float
+) -> Returns:
+    shape = (len(windows.starts), window.length)
+    rewards, discounts, ends = np.empty(shape), np.empty(shape), np.empty(shape, np.int64)
+    reach = (windows.cells, windows.spans, window.burn_in, window.ahead)
+    paid = (steps.reward.ravel(), steps.terminal.ravel())
+    n_step(*reach, *paid, settings.gamma, unit, rewards, discounts, ends)
+    return Returns(rewards, discounts, ends)
+
+
+def sequence_errors(errors: Doubles, is_step: Bools, mix: float) -> Doubles:
+    """R2D2's mixture of each row's largest and mean absolute error."""
+    sizes = np.abs(errors) * is_step
+    mixed: Doubles = mix * sizes.max(1) + (1 - mix) * sizes.sum(1) / is_step.sum(1).clip(1)
+    return mixed
 
 
 class QLearner:
@@ -65,12 +96,10 @@ class QLearner:
         self.replay = replay
         self._scaling = scaling
         self._has_memory = bool(replay.memory.size)
-        burn_in, length = (s.burn_in, s.sequence_length) if self._has_memory else (0, 1)
-        self._window = Window(burn_in, length, s.n_step)
+        self._window = s.window(self._has_memory)
         # `minibatch_size` counts steps, with memory or without.
-        self._count = -(-s.minibatch_size // length)
+        self._count = -(-s.minibatch_size // self._window.length)
         self._even = np.full(self._count, 1 / self._count, np.float32)
-        self._flat = (replay.reward.ravel(), replay.terminal.ravel())
         self._mask = replay.mask.reshape(replay.age.size, -1)
         # While the target network and the priorities stand still, one draw serves many updates.
         is_steady = not (s.prioritized or self._has_memory)
@@ -80,60 +109,90 @@ class QLearner:
         """Makes up to `most_at_once` updates, and returns a row of `signals` for each."""
         s, replay, unit = self._settings, self.replay, float(self._scaling.value[1])
         windows = replay.sample(count * self._count, self._window, importance)
-        shape = (len(windows.starts), self._window.length)
-        found = _Returns(np.empty(shape), np.empty(shape), np.empty(shape, np.int64))
-        reach = (windows.cells, windows.spans, self._window.burn_in, s.n_step)
-        n_step(*reach, *self._flat, s.gamma, unit, found.rewards, found.discounts, found.ends)
+        found = find_returns(s, windows, self._window, replay, unit)
         rows: list[tuple[float, ...]] = []
         for minibatch, targets in (self._runs if self._has_memory else self._steps)(windows, found):
             errors = np.empty(len(minibatch.cells))
             total, norm, q = self.engine.fit(
                 replay, minibatch, targets, loss, s.loss == "huber", rate, errors
             )
-            rows.append((total, norm, q * unit, rate))
+            rows.append((total, norm, (unscale(q) if s.rescale_values else q) * unit, rate))
         if s.prioritized:
             if (lengths := minibatch.lengths) is not None:
-                counted = np.abs(errors) * (targets.weight > 0)
-                errors = np.maximum.reduceat(counted, np.cumsum(lengths) - lengths)
+                is_step = np.arange(lengths.max()) < lengths[:, None]
+                padded = np.zeros(is_step.shape)
+                padded[is_step] = errors
+                errors = sequence_errors(padded, is_step, s.priority_mix)
             replay.prioritize(windows.starts, errors)
         return rows
 
-    def _steps(self, windows: Windows, found: _Returns) -> Iterator[tuple[Minibatch, QTargets]]:
+    def _steps(self, windows: Windows, found: Returns) -> Iterator[tuple[Minibatch, QTargets]]:
         later = windows.cells.take(found.ends[:, 0])
         judged = self.engine.values(self.replay, Minibatch(later), target=True)
         weights = self._even
         if windows.weights is not None:
             weights = (weights * windows.weights).astype(np.float32)
         targets = np.empty(len(later), np.float32)
-        is_double = self._settings.double
+        is_double, is_rescaled = self._settings.double, self._settings.rescale_values
         if not is_double:
-            bootstrap(judged, judged, self._mask, later, *found[:2], targets)
+            bootstrap(
+                judged,
+                judged,
+                self._mask,
+                later,
+                found.rewards,
+                found.discounts,
+                is_rescaled,
+                targets,
+            )
         for start in range(0, len(later), self._count):
             part = slice(start, start + self._count)
             if is_double:  # the online network chooses, as it stands after the update before
                 chooser = self.engine.values(self.replay, Minibatch(later[part]), target=False)
                 sums = (found.rewards[part], found.discounts[part])
-                bootstrap(chooser, judged[part], self._mask, later[part], *sums, targets[part])
+                bootstrap(
+                    chooser,
+                    judged[part],
+                    self._mask,
+                    later[part],
+                    *sums,
+                    is_rescaled,
+                    targets[part],
+                )
             yield Minibatch(windows.starts[part]), QTargets(targets[part], weights)
 
-    def _runs(self, windows: Windows, found: _Returns) -> Iterator[tuple[Minibatch, QTargets]]:
-        """With memory, a whole window is played through, from the state stored at its start."""
-        burn_in, length, _ = self._window
-        columns, (first, final) = np.arange(sum(self._window)), windows.spans.T[:, :, None]
-        is_real = (first <= columns) & (columns <= final)
-        is_trained = (burn_in <= columns) & (columns < np.minimum(final, burn_in + length))
-        runs = Minibatch(windows.cells[is_real], is_real.sum(1))
-        later = (is_real.cumsum() - 1).take(found.ends.ravel())
-        judged = chooser = self.engine.values(self.replay, runs, target=True)[later]
-        if self._settings.double:
-            chooser = self.engine.values(self.replay, runs, target=False)[later]
-        values = np.empty(len(later), np.float32)
-        sums = (found.rewards.reshape(-1, 1), found.discounts.reshape(-1, 1))
-        bootstrap(chooser, judged, self._mask, runs.cells[later], *sums, values)
+    def _runs(self, windows: Windows, found: Returns) -> Iterator[tuple[Minibatch, QTargets]]:
+        """With memory, each network burns in from the stored state, with no gradient."""
+        s, (burn_in, length, _) = self._settings, self._window
+        columns, final = np.arange(sum(self._window)), windows.spans[:, 1:]
+        is_played = (burn_in <= columns) & (columns <= final)
+        is_trained = is_played & (columns < np.minimum(final, burn_in + length))
+        cells, lengths = windows.cells[is_played], is_played.sum(1)
+        later = (is_played.cumsum() - 1).take(found.ends.ravel())
+        online, target = (self._burn_in(windows, is_target) for is_target in (False, True))
 
-        targets, weights = np.zeros((2, *is_real.shape), np.float32)
-        targets[:, burn_in : burn_in + length] = values.reshape(-1, length)
-        weights[:] = is_trained / is_trained.sum()
-        if windows.weights is not None:
-            weights *= windows.weights[:, None]
-        yield runs, QTargets(targets[is_real], weights[is_real])
+        def values(memory: Floats, is_target: bool) -> Floats:
+            return self.engine.values(self.replay, Minibatch(cells, lengths, memory), is_target)
+
+        judged = values(target, True)[later]
+        chooser = values(online, False)[later] if s.double else judged
+        targets = np.empty(len(later), np.float32)
+        sums = (found.rewards.reshape(-1, 1), found.discounts.reshape(-1, 1))
+        bootstrap(chooser, judged, self._mask, cells[later], *sums, s.rescale_values, targets)
+
+        counts = is_trained.sum(1)
+        shares = np.ones(len(counts)) if windows.weights is None else windows.weights
+        weights = np.repeat(shares / counts.sum(), counts).astype(np.float32)
+        targets = targets[is_trained[:, burn_in : burn_in + length].ravel()]
+        yield Minibatch(windows.cells[is_trained], counts, online), QTargets(targets, weights)
+
+    def _burn_in(self, windows: Windows, is_target: bool) -> Floats:
+        """The memory at each window's start."""
+        stored = self.replay.memory
+        memory: Floats = stored.reshape(-1, stored.shape[2])[windows.starts]
+        burn_in = self._window.burn_in
+        is_real = windows.spans[:, :1] <= np.arange(burn_in)
+        if (lengths := is_real.sum(1)).any():
+            runs = Minibatch(windows.cells[:, :burn_in][is_real], lengths[lengths > 0])
+            memory[lengths > 0] = self.engine.recall(self.replay, runs, is_target)
+        return memory

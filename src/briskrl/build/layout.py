@@ -31,6 +31,7 @@ class Layout:
     device: str = "cpu"
     workers: int = 0
     threads: int = 1
+    cluster_cpus: int = 0  # on a cluster, where no actor runs in this process
     parallelism: int = 1  # how many steps training could take at once, whatever was asked for
     reasons: dict[str, str] = field(default_factory=dict)
 
@@ -49,9 +50,17 @@ def has_cuda() -> bool:
 
 
 def plan(
-    settings: Settings, spec: ModelSpec, cost: StepCost, cores: int, unsendable: str | None
+    settings: Settings,
+    spec: ModelSpec,
+    cost: StepCost,
+    cores: int,
+    unsendable: str | None,
+    cluster_cpus: int | None = None,
 ) -> Layout:
-    """`unsendable` is why the environment can't be sent to another process, if it can't."""
+    """`unsendable` is why the environment can't be sent to another process, if it can't.
+
+    `cluster_cpus` is how many are free on the cluster, if there is one.
+    """
     asked, layout = settings.layout, Layout(cores)
     weights = flat.layers(spec).size if spec.network == "mlp" else None
     is_small = weights is not None and weights <= _LARGEST_COMPILED
@@ -97,9 +106,18 @@ def plan(
         layout.choose("threads", cores, "all usable cores learn, while the actors rest")
 
     decision = _DECISION + weights * _WEIGHT if weights else _CONVOLUTIONAL_DECISION
-    _plan_workers(
-        layout, settings, StepCost(cost.seconds + decision, cost.busy + decision), unsendable
+    step, overlaps = (
+        StepCost(cost.seconds + decision, cost.busy + decision),
+        settings.algorithm.is_asynchronous,
     )
+    if cluster_cpus is not None:
+        _plan_cluster(layout, settings, step, unsendable, cluster_cpus)
+    else:
+        # A learner that works beside the actors needs cores of its own, if its network is large.
+        learning = (cores - 1) // 2 if overlaps and not is_small and layout.device == "cpu" else 0
+        _plan_workers(layout, settings, step, unsendable, cores - learning)
+        if overlaps and layout.threads > (spare := max(1, cores - layout.workers)):
+            layout.choose("threads", spare, "the other cores act meanwhile")
     if cost.waits:
         layout.parallelism = min(settings.run.num_envs, _MOST_WAITING_ACTORS)
     else:
@@ -111,15 +129,32 @@ def plan(
     return layout
 
 
-def _plan_workers(
-    layout: Layout, settings: Settings, cost: StepCost, unsendable: str | None
+def _plan_cluster(
+    layout: Layout, settings: Settings, cost: StepCost, unsendable: str | None, cpus: int
 ) -> None:
-    asked, envs, cores = settings.layout.workers, settings.run.num_envs, layout.cores
+    if unsendable:
+        raise InputError(f"--cluster can't be used: {unsendable}.")
+    if not cpus:
+        raise InputError("the cluster has no free CPU for the actors.")
+    layout.cluster_cpus, asked = cpus, settings.layout.workers
+    each = min(int(cost.seconds / cost.busy), _MOST_WAITING_ACTORS // 2) if cost.waits else 1
+    count = min(cpus * each if asked == "auto" else max(asked, 1), settings.actors)
+    layout.choose("workers", count, f"Ray actors, on a cluster with {cpus} free CPUs")
+
+
+def _plan_workers(
+    layout: Layout, settings: Settings, cost: StepCost, unsendable: str | None, cores: int
+) -> None:
+    asked, envs, shares = settings.layout.workers, settings.run.num_envs, settings.actors
     if asked != "auto":
         if asked and unsendable:
             raise InputError(f"workers={asked} can't be used: {unsendable}. Set workers=0.")
-        limited = f"num_envs is {envs}, and this process acts too" if asked >= envs else "as asked"
-        layout.choose("workers", min(asked, envs - 1), limited)
+        limited = (
+            f"there are {shares} actors, and this process acts too"
+            if asked >= shares
+            else "as asked"
+        )
+        layout.choose("workers", min(asked, shares - 1), limited)
         return
     if unsendable:
         layout.choose("workers", 0, f"inline, since {unsendable}")
@@ -142,12 +177,12 @@ def _plan_workers(
     most = cores
     if cost.waits:
         most = max(cores, min(int(cores * cost.seconds / cost.busy), _MOST_WAITING_ACTORS))
-    actors = min(range(1, min(most, envs) + 1), key=seconds)
+    actors = min(range(1, min(most, shares) + 1), key=seconds)
     if actors > 1:
         layout.choose(
             "workers", actors - 1, f"{envs} environments over {actors} processes, this one included"
         )
-    elif min(envs, most) == 1:
-        layout.choose("workers", 0, f"inline, with one {'environment' if envs == 1 else 'core'}")
+    elif min(shares, most) == 1:
+        layout.choose("workers", 0, f"inline, with one {'actor' if shares == 1 else 'core'}")
     else:
         layout.choose("workers", 0, "inline, since a worker would cost more than it saves")

@@ -81,17 +81,19 @@ def _head(settings: Settings, actions: ActionSpec) -> Literal["policy", "q", "du
         kind = "are continuous" if actions.continuous else f"have {len(actions.choices)} parts"
         raise InputError(
             f"{settings.run.algo} picks one of a list of actions (Discrete), but those of "
-            f"{settings.run.env} {kind}. Use --algo ppo or a2c."
+            f"{settings.run.env} {kind}. Use --algo ppo, a2c, a3c or impala."
         )
     return "dueling" if s.dueling else "q"
 
 
-def named_encoder(name: str, *shapes: tuple[int, ...]) -> Any:
-    """Makes the encoder at `file.py:Name`, in whichever process calls this."""
-    from torch import nn
+class NamedEncoder(sources.Named):
+    """The encoder at `file.py:Name`: a module, or a function that makes one."""
 
-    found = sources.find(name)
-    return found if isinstance(found, nn.Module) else found(*shapes)
+    def __call__(self, /, *shapes: Any, **keywords: Any) -> Any:
+        from torch import nn
+
+        found = self.find()
+        return found if isinstance(found, nn.Module) else found(*shapes, **keywords)
 
 
 def network(spec: ModelSpec, engine: str, encoder: EncoderFactory | None) -> Network:

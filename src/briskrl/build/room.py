@@ -30,19 +30,25 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
     run, algorithm = settings.run, settings.algorithm
     shapes = Rollout.shapes(spec, run.rollout_length, run.num_envs).values()
     # The actors' rollouts, and the joined one.
-    need: float = 2 * sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
+    need: float = (settings.depth + 1) * sum(
+        math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes
+    )
     if (net := compilable(spec)) or spec.network == "mlp":
-        need += _WEIGHT * flat.layers(spec, net).size
+        gradients = 4 * settings.actors if run.algo == "a3c" else 0
+        need += (_WEIGHT + gradients) * flat.layers(spec, net).size
     batch = getattr(algorithm, "minibatch_size", math.inf)
     if not isinstance(algorithm, QSettings):
-        batch = min(batch, run.rollout_length * run.num_envs)
+        width = getattr(algorithm, "batch_trajectories", run.num_envs)
+        batch = min(batch, run.rollout_length * width)
     need += _INPUT * spec.inputs * batch
     if need > have:
         raise InputError(
             f"these settings need {size(need)} of memory, and {size(have)} is usable here. "
             "Lower num_envs, rollout_length, minibatch_size or hidden."
         )
-    need += _PROCESS[layout.engine] * (1 + layout.workers)  # too rough a figure to refuse on alone
+    need += _PROCESS[layout.engine] * (
+        1 if layout.cluster_cpus else 1 + layout.workers
+    )  # too rough a figure to refuse on alone
     if not isinstance(algorithm, QSettings):
         return f"Memory: about {size(need)}, of {size(have)} usable"
 

@@ -1,6 +1,5 @@
 """Runs a command, and turns its outcome into one message and an exit status."""
 
-import functools
 import gc
 import json
 import os
@@ -24,11 +23,11 @@ def _env_args(args: Namespace) -> dict[str, Any]:
 def _encoder(args: Namespace) -> Callable[..., Any] | None:
     if args.encoder is None:
         return None
-    from briskrl.build.model import named_encoder
+    from briskrl.build.model import NamedEncoder
     from briskrl.envs.sources import find
 
     find(args.encoder)
-    return functools.partial(named_encoder, args.encoder)
+    return NamedEncoder(args.encoder)
 
 
 def _train(args: Namespace) -> int:
@@ -36,6 +35,8 @@ def _train(args: Namespace) -> int:
     briskrl.train(
         args.env,
         **{name: getattr(args, name) for name in passed},
+        section=args.section,
+        cluster=args.cluster,
         settings=dict(args.set),
         env_args=_env_args(args) if args.env_arg else None,
         encoder=_encoder(args),

@@ -44,9 +44,14 @@ def build() -> argparse.ArgumentParser:
     train = command("train", "Train a policy. It stops at whichever limit comes first.")
     add = train.add_argument
     add("env", nargs="?", metavar="ENV", help=_ENV)
-    add("--algo", metavar="NAME", help="ppo (default), a2c or dqn")
+    add("--algo", metavar="NAME", help="ppo (default), a2c, a3c, impala, dqn, apex or r2d2")
     add("--preset", metavar="NAME", help="fast (default), paper or sb3")
-    add("--config", metavar="FILE", help="TOML, or JoyRL's YAML; flags override it")
+    add(
+        "--config",
+        metavar="FILE",
+        help="TOML, JoyRL's YAML, or JSON in sections; flags override it",
+    )
+    add("--section", metavar="NAME", help="the part of a JSON config file to run")
     add("--set", **pairs, help="change a setting; a run prints them all as it starts")
     add("--steps", metavar="N", help="stop after N steps; schedules stretch to fit")
     add("--seconds", metavar="S", help="stop after S seconds")
@@ -54,6 +59,7 @@ def build() -> argparse.ArgumentParser:
     add("--seed", metavar="N", help="default: 0")
     add("--out", metavar="DIR", help="default: runs/<env>-<algo>-<seed>")
     add("--device", metavar="NAME", help="auto (default), cpu or cuda")
+    add("--cluster", metavar="ADDRESS", help="put the actors on the Ray cluster at HOST:PORT")
 
     evaluate = command("eval", "Score a saved policy.")
     add = evaluate.add_argument

@@ -56,7 +56,7 @@ def evaluate(
         if sample.is_atari == ("screen" in request.values):
             settings = request.resolve(sample.name, sample.traits)
             task = sample.task(settings.env, settings.atari)
-        if task is None or task.interface != interface:
+        if task is None or not task.interface.fits(interface):
             raise InputError(
                 f"{sample.name} has other spaces than {trained_on}, which the run knows."
             )

@@ -1,19 +1,23 @@
 """Everything that can be checked or chosen before a run writes anything."""
 
 import os
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from briskrl.build import layout, model, room
-from briskrl.build.assembly import Recipe
+from briskrl.build.recipe import Recipe
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment
 from briskrl.envs import probe
-from briskrl.envs.task import Sample
+from briskrl.envs.codecs import Codec
+from briskrl.envs.task import Sample, Task
+from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
 from briskrl.runs.folder import RunFolder, default_path
 from briskrl.settings import files
 from briskrl.settings.resolve import Request
+from briskrl.settings.schema import Settings
 from briskrl.training import display
 
 
@@ -61,7 +65,11 @@ def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) 
 
 
 def prepare(
-    request: Request, folder: RunFolder, encoder: model.EncoderFactory | None, stack: ExitStack
+    request: Request,
+    folder: RunFolder,
+    encoder: model.EncoderFactory | None,
+    stack: ExitStack,
+    cluster: str | None = None,
 ) -> Plan:
     files.require_saved(request.env_args)
     if request.values.get("device") == "cuda" and not layout.has_cuda():
@@ -69,13 +77,39 @@ def prepare(
     sample = stack.enter_context(closing(Sample(request.env, request.env_args)))
     settings = request.resolve(sample.name, sample.traits)
     task = sample.task(settings.env, settings.atari)
+    listed = _listed_tasks(settings, task)
+    _check_action_counts(request, (task, *listed))
     is_named = "network" in request.values
     settings, spec = model.describe(settings, task.interface, encoder is not None, is_named)
     folder.require_unused()
 
     env = task.make(sample.env)
     cost = probe.measure(env, spec, task.name, settings.env.max_episode_steps)
-    recipe = Recipe(task, spec, settings, encoder)
-    chosen = layout.plan(settings, spec, cost, usable_cores(), recipe.why_unsendable())
+    recipe = Recipe(task, spec, settings, encoder, listed)
+    cpus = None if cluster is None else stack.enter_context(joined(cluster))
+    chosen = layout.plan(settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
     memory = room.require_room(settings, spec, chosen, usable_memory())
     return Plan(recipe, chosen, folder, env, memory)
+
+
+def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:
+    names, ours = settings.run.env_list or (), Codec(first.interface)
+    tasks = {first.name: first}
+    for name in names:
+        if name not in tasks:
+            with closing(Sample(name, settings.env_args)) as sample:
+                tasks[name] = sample.task(settings.env, settings.atari)
+            theirs = Codec(tasks[name].interface)
+            if (theirs.parts, theirs.actions) != (ours.parts, ours.actions):
+                raise InputError(
+                    f"env_list has {name}, whose spaces differ from those of {first.name}. If only "
+                    "the number of actions does, set action_outputs to the largest."
+                )
+    return tuple(tasks[name] for name in names)
+
+
+def _check_action_counts(request: Request, tasks: Iterable[Task]) -> None:
+    real = {task.name: task.interface.actions.own_count for task in tasks}
+    for name, count in request.action_counts:
+        if real.get(name, count) != count:
+            raise InputError(f"available_action is {count} for {name}, which has {real[name]}.")

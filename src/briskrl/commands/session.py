@@ -2,13 +2,14 @@
 
 import platform
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from briskrl.build.saved import policy_state
 from briskrl.commands.prepare import Plan
+from briskrl.core.errors import WorkerLost
 from briskrl.core.results import Progress, Run
 from briskrl.runs import checkpoints
 from briskrl.training.display import Display
@@ -29,6 +30,7 @@ class Session:
     display: Display
     callback: Callback | None
     _saved_at: float = 0.0
+    _events: list[dict[str, Any]] = field(default_factory=list)
 
     def run(self) -> Run:
         loop, stopped_by = self.loop, "interrupt"
@@ -42,11 +44,14 @@ class Session:
                     stopped_by = "target" if loop.judge.has_hit_target else stopped_by
                 loop.recorder.finish()
                 self._save()
-            except Exception:
+            except Exception as error:
                 stopped_by = "error"
+                if isinstance(error, WorkerLost):
+                    self._save(without="actors")
                 raise
             finally:
                 self.display.close()
+                self._note_events()
                 loop.recorder.flush()
                 summary = self._summary(stopped_by)
                 self.plan.folder.write_summary(summary)
@@ -57,6 +62,7 @@ class Session:
 
     def _between_rounds(self, is_interrupted: bool) -> str | None:
         progress = self._show()
+        self._note_events()
         if progress.seconds - self._saved_at >= self.plan.recipe.settings.run.save_seconds:
             self._save()
         if is_interrupted:
@@ -64,16 +70,22 @@ class Session:
         verdict = self.callback(progress) if self.callback else None
         return None if verdict is None or verdict else "callback"
 
+    def _note_events(self) -> None:
+        for event in self.loop.pool.events[len(self._events) :]:
+            steps, seconds = self.loop.recorder.tally.steps, self.loop.clock.seconds
+            self._events.append({"steps": steps, "seconds": seconds, "event": event})
+            self.display.say(f"At step {steps:,}, {event}")
+
     def _show(self, final: bool = False) -> Progress:
         settings = self.plan.recipe.settings
         progress = self.loop.recorder.tally.progress(self.loop.clock.seconds)
         self.display.update(progress, settings.limits, settings.run.horizon, final)
         return progress
 
-    def _save(self) -> None:
+    def _save(self, without: str | None = None) -> None:
         recipe, loop = self.plan.recipe, self.loop
         policy = policy_state(recipe.spec, recipe.task.interface, loop.algorithm.parameters())
-        state = loop.state()
+        state = loop.state(without)
         state["algorithm"].pop("replay", None)  # gigabytes can't be written afresh every minute
         checkpoints.write(self.plan.folder.latest, policy | state)
         if loop.judge.best is None:
@@ -95,6 +107,7 @@ class Session:
             "steps_per_second": progress.steps / (progress.seconds - clock.spent["start-up"]),
             "best": self.loop.judge.best,
             "time": clock.spent,
+            "events": self._events,
             "network": self.plan.recipe.spec.network,
             **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
             "protocol": self.plan.recipe.task.protocol(),

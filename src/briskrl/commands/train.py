@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack, closing
 
 from briskrl.build import model
-from briskrl.build.assembly import one_thread
+from briskrl.build.assembly import one_thread, ready_pool, start_pool
 from briskrl.build.layout import has_cuda
 from briskrl.build.saved import policy_state
 from briskrl.commands.evaluate import run_test
@@ -36,8 +36,12 @@ def train(
     callback: Callback | None,
     quiet: bool,
     started: float,
+    section: str | None = None,
+    cluster: str | None = None,
 ) -> Run:
-    config = Config(Layer({})) if config_path is None else files.read(config_path)
+    if section is not None and config_path is None:
+        raise InputError("--section picks a part of a config file: name the file with --config.")
+    config = Config(Layer({})) if config_path is None else files.read(config_path, section)
     request = Request([config.layer, flags])
     if request.env is None:
         raise InputError("name an environment, such as CartPole-v1 or PongDeterministic-v4.")
@@ -56,7 +60,7 @@ def train(
             display.say(note)
         if config.test:
             return run_test(config.test, request, folder, encoder, display)
-        plan = prepare(request, folder, encoder, stack)
+        plan = prepare(request, folder, encoder, stack, cluster)
         loop = assemble(plan, Clock(started), stack)
         display.say(plan.describe())
         return Session(plan, loop, display, callback).run()
@@ -66,7 +70,7 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     """Builds every part, and only then the run folder: a part that fails leaves nothing behind."""
     recipe, layout = plan.recipe, plan.layout
     settings, task = recipe.settings, recipe.task
-    pool = stack.enter_context(closing(recipe.pool(layout)))
+    pool = stack.enter_context(closing(start_pool(recipe, layout)))
     stack.enter_context(one_thread(layout.engine))
     algorithm = recipe.algorithm(layout)
 
@@ -82,7 +86,9 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     pace = layout.parallelism / recipe.effort
     target = settings.limits.target if recipe.spec.head != "policy" else None
     judge = Judge(evaluator, settings.evaluation, task.is_deterministic, pace, keep, target)
-    pool = recipe.ready_pool(pool, layout, stack)
+    pool = ready_pool(pool, recipe, layout, stack)
     plan.folder.create(files.to_toml(settings))
-    recorder = Recorder(plan.folder, algorithm.signals, clock)
-    return Loop(recipe.spec, pool, algorithm, recorder, judge, settings.limits, clock)
+    recorder = Recorder(plan.folder, algorithm.signals, clock, settings.run.env_list or ())
+    stack.callback(recorder.close)
+    flow = (int(settings.algorithm.is_asynchronous), settings.depth)
+    return Loop(recipe.spec, pool, algorithm, recorder, judge, settings.limits, clock, *flow)

@@ -1,4 +1,4 @@
-"""The two ways in which briskrl fails."""
+"""How briskrl fails."""
 
 import difflib
 import traceback
@@ -11,6 +11,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that had started failed. The exit status is 1."""
+
+
+class WorkerLost(RunError):
+    """A worker died or hung. What the learner holds is still sound."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

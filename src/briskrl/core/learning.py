@@ -24,6 +24,7 @@ ENGINE_SIGNALS = (
 class Minibatch(NamedTuple):
     cells: Ints  # row * width + column, in a rollout or a replay
     lengths: Ints | None = None  # with memory: `cells` is runs of steps, this long, end to end
+    memory: Floats | None = None  # each run's first memory, in place of the stored one
 
 
 class Targets(NamedTuple):

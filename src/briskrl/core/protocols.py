@@ -1,9 +1,9 @@
 """The seams between parts. Only `briskrl.build` knows which class stands behind each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from briskrl.core.arrays import Arrays, Bools, Doubles, Floats, Ints, Shapes, State
+from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State
 from briskrl.core.learning import (
     Loss,
     Minibatch,
@@ -68,6 +68,23 @@ class Engine(Stateful, Protocol):
     ) -> Doubles:
         """Makes one update for each minibatch, and returns a row of ENGINE_SIGNALS for each."""
 
+    def gradient(
+        self,
+        rollout: Rollout,
+        targets: Targets,
+        minibatch: Minibatch,
+        loss: Loss,
+        terms: Terms,
+        result: Floats,
+    ) -> Doubles:
+        """Fills `result`, which is like the weights. Returns ENGINE_SIGNALS, with a norm of 0."""
+
+    def apply(self, gradient: Floats, rate: float) -> float:
+        """Makes one update from another engine's gradient, and returns that gradient's norm."""
+
+    def assess(self, rollout: Rollout, minibatch: Minibatch) -> tuple[Array, Array]:
+        """For each cell, the log-probability of its action and its value, as they are now."""
+
     def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
         """The mean KL divergence from the policy that acted to the current one."""
 
@@ -76,6 +93,9 @@ class QEngine(Stateful, Protocol):
     """A network of action values under training, with its optimiser and its target network."""
 
     def weights(self) -> Floats: ...
+
+    def recall(self, steps: Steps, runs: Minibatch, target: bool) -> Floats:
+        """The memory after each run of steps, from the one stored at its start."""
 
     def values(self, steps: Steps, minibatch: Minibatch, target: bool) -> Floats:
         """[cells, actions], by the online network or the `target` one."""
@@ -107,7 +127,7 @@ class Buffer(Steps, Stateful, Protocol):
     @property
     def steps(self) -> int: ...
 
-    def add(self, rollout: Rollout) -> None: ...
+    def add(self, rollout: Rollout, errors: Doubles | None) -> None: ...
 
     def sample(self, count: int, window: Window, importance: float) -> Windows: ...
 
@@ -116,13 +136,11 @@ class Buffer(Steps, Stateful, Protocol):
 
 class Algorithm(Stateful, Protocol):
     signals: tuple[str, ...]
-    group: int  # actors that report before any of them gets a new order; 0 is all
-    depth: int  # orders that an actor may hold
 
     def store(self, rollout: Rollout) -> None:
         """Comes first for every rollout, even one that is not then learned from."""
 
-    def status(self, steps: int, episodes: int) -> Status:
+    def status(self, steps: int, episodes: int, env: int) -> Status:
         """For an episode of the stored rollout, which brought the run to these counts."""
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
@@ -130,6 +148,15 @@ class Algorithm(Stateful, Protocol):
 
     def parameters(self) -> Arrays:
         """What an actor needs to act as the policy now would."""
+
+
+class Chore(Protocol):
+    """What an algorithm has its actors do after each rollout. It comes back as `extras`."""
+
+    def shapes(self) -> Shapes: ...
+
+    def work(self, rollout: Rollout, arrays: Arrays) -> None:
+        """`arrays` holds the order, and room for the results."""
 
 
 class Worker(Stateful, Protocol):
@@ -143,8 +170,16 @@ class Worker(Stateful, Protocol):
     def close(self) -> None: ...
 
 
+WorkerFactory = Callable[[int], Worker]
+"""Is told how many times the worker has died before."""
+
+
 class Pool(Stateful, Protocol):
     size: int
+    has_inline: bool  # whether worker 0 runs in this process
+    events: list[str]  # each time that a worker was replaced, and why
+
+    def wait_until_ready(self) -> None: ...
 
     def order(self, worker: int, inputs: Arrays) -> None:
         """Copies `inputs` into the worker's next free slot, and asks it to work on that slot."""

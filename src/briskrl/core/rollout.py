@@ -61,7 +61,9 @@ class Rollout:
         self.history = spec.stack - 1
         self.length = self.age.shape[0] - 1
         self.width = self.age.shape[1]
-        self.version = 0  # of the weights that acted
+        self.extras = arrays  # with the order that it answers, and the results of any chore
+        self.first = 0  # the number of its first environment
+        self.version = 0  # how many updates the weights that acted had had
         self.episodes: list[Episode] = []
         shown = [
             array for name, array in self.arrays.items() if array.size and name not in _DECIDED

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from msgspec import Struct
+from msgspec.structs import replace
 
 from briskrl.core.arrays import Bools
 from briskrl.core.errors import InputError
@@ -21,6 +22,11 @@ class ActionSpace(Struct, frozen=True):
     starts: tuple[int, ...] = ()
     low: tuple[float, ...] = ()  # Box
     high: tuple[float, ...] = ()
+    wrap: int = 0  # where the policy has more outputs than there are actions, how many there are
+
+    @property
+    def own_count(self) -> int:
+        return self.wrap or sum(self.counts)
 
 
 def describe(space: spaces.Space[Any]) -> ActionSpace:
@@ -39,7 +45,7 @@ def describe(space: spaces.Space[Any]) -> ActionSpace:
     else:
         raise InputError(
             f"the action space is a {type(space).__name__}, which no algorithm here can act in. "
-            "ppo and a2c take Discrete, MultiDiscrete, MultiBinary and Box."
+            "a3c, impala, ppo and a2c take Discrete, MultiDiscrete, MultiBinary and Box."
         )
     outputs = sum(described.counts) + len(described.low)
     if not 0 < outputs <= MOST_OUTPUTS:
@@ -49,6 +55,17 @@ def describe(space: spaces.Space[Any]) -> ActionSpace:
     return described
 
 
+def widen(space: ActionSpace, outputs: int, name: str) -> ActionSpace:
+    """The same actions, for a policy whose `outputs` count round and round through them."""
+    if space.shape or not space.counts:
+        raise InputError(f"action_outputs is for Discrete actions, and those of {name} aren't.")
+    if (count := space.counts[0]) > outputs:
+        raise InputError(
+            f"action_outputs (model_output) is {outputs}, but {name} has {count} actions."
+        )
+    return space if count == outputs else replace(space, counts=(outputs,), wrap=count)
+
+
 class Choices:
     def __init__(self, space: ActionSpace) -> None:
         self.spec = ActionSpec(choices=space.counts)
@@ -56,7 +73,8 @@ class Choices:
         self._starts = np.array(space.starts, np.int64)
         self._scalars = []
         if not space.shape:
-            self._scalars = list((self._starts + np.arange(space.counts[0])).astype(space.dtype))
+            indices = np.arange(space.counts[0]) % space.own_count
+            self._scalars = list((self._starts + indices).astype(space.dtype))
 
     def decode(self, numbers: list[float]) -> Any:
         if self._scalars:
@@ -93,12 +111,12 @@ class Bounded:
         return np.array(whole, self._dtype).reshape(self._space.shape)
 
 
-def write_mask(mask: Any, row: Bools) -> None:
+def write_mask(mask: Any, row: Bools, wrap: int = 0) -> None:
     """Takes one flag for each choice, as one array or as Gymnasium's nested tuples of arrays."""
     flags = _flatten(mask)
-    if flags.size != row.size:
-        raise InputError(f"the action mask has {flags.size} entries, but should have {row.size}.")
-    row[:] = flags
+    if flags.size != (size := wrap or row.size):
+        raise InputError(f"the action mask has {flags.size} entries, but should have {size}.")
+    row[:] = np.resize(flags, row.size) if wrap else flags
 
 
 def _flatten(mask: Any) -> Any:

@@ -84,7 +84,7 @@ class AtariEnvironment:
                 ale.getScreenRGB(self._previous_rgb)
                 self._is_pooled = True
             if not sticky or self._chance.random() >= sticky:
-                self._held = int(action[0])
+                self._held = int(action[0]) % len(self._actions)
             reward += ale.act(self._actions[self._held])
 
         lives, before = ale.lives(), self._lives

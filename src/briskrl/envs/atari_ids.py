@@ -29,6 +29,10 @@ class Game(Struct, frozen=True, forbid_unknown_fields=True):
     mode: Natural | None = None
     difficulty: Natural | None = None
 
+    @property
+    def mean_skip(self) -> float:
+        return self.frameskip if isinstance(self.frameskip, int) else (sum(self.frameskip) - 1) / 2
+
 
 def _registered() -> dict[str, dict[str, Any]]:
     import ale_py  # noqa: F401  (importing it registers its ids)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from briskrl.core.arrays import Array, Bytes
 from briskrl.core.errors import InputError
@@ -24,6 +25,10 @@ class Interface(Struct, frozen=True):
     actions: ActionSpace
     leaves: tuple[Leaf, ...] = ()
     screen: Screen | None = None
+
+    def fits(self, other: "Interface") -> bool:
+        """Whether a policy for one can play the other. Games may share a policy's outputs."""
+        return replace(self, actions=replace(self.actions, wrap=other.actions.wrap)) == other
 
 
 class Screens:
@@ -70,4 +75,5 @@ class Codec:
         )
         decoder = Choices(actions) if actions.counts else Bounded(actions)
         self.action, self.actions = decoder.decode, decoder.spec
+        self.wrap = actions.wrap
         self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)

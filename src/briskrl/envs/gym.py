@@ -78,13 +78,13 @@ class GymEnvironment:
         if self._is_over:
             self._show_final_mask(rollout.mask[row, column])
         elif (mask := self._find_mask(self._observation, self._info)) is not None:
-            write_mask(mask, rollout.mask[row, column])
+            write_mask(mask, rollout.mask[row, column], self._codec.wrap)
 
     def _show_final_mask(self, row: Bools) -> None:
         """A time limit is bootstrapped over the legal actions, if the environment still knows."""
         with suppress(Exception):
             if (mask := self._find_mask(self._observation, self._info)) is not None:
-                write_mask(mask, row)
+                write_mask(mask, row, self._codec.wrap)
         row |= not row.any()
 
     def report(self) -> dict[str, float]:

@@ -121,9 +121,18 @@ def _from_registry(spec: EnvSpec) -> Factory:
     return functools.partial(gymnasium.make, spec, disable_env_checker=True)
 
 
-def _make_named(name: str, /, **arguments: Any) -> Any:
-    """A worker that is sent this imports the code for itself."""
-    return find(name)(**arguments)
+@dataclasses.dataclass
+class Named:
+    """Code by its name. A worker that is sent this imports it for itself, unless it is `found`."""
+
+    name: str
+    found: Factory | None = None
+
+    def find(self) -> Factory:
+        return find(self.name) if self.found is None else self.found
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.find()(*arguments, **keywords)
 
 
 def resolve(env: EnvLike, arguments: dict[str, Any]) -> Factory | atari_ids.Game:
@@ -136,7 +145,7 @@ def resolve(env: EnvLike, arguments: dict[str, Any]) -> Factory | atari_ids.Game
         raise InputError(f"name the class or function too, as in {env}:MyEnv.")
     if names_code(env):
         find(env)
-        return functools.partial(_make_named, env, **arguments)
+        return functools.partial(Named(env), **arguments)
 
     id = env.removeprefix("ale_py:")
     spec = gymnasium.registry.get(id)

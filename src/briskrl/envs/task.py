@@ -1,7 +1,8 @@
 """An environment that has been found and looked at, and the recipe for making more of it."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from briskrl.core.protocols import Environment
 from briskrl.core.ranges import Count, Natural, Positive
 from briskrl.envs import actions, observations, sources
 from briskrl.envs.atari_ids import Game
+from briskrl.envs.blanking import Blanking
 from briskrl.envs.codecs import Interface, Screen
 from briskrl.envs.gym import GymEnvironment
 
@@ -22,10 +24,19 @@ class EnvSettings(Struct, frozen=True, kw_only=True):
     max_episode_steps: Count | None = None
     reward_scale: Positive = 1.0
     reward_clip: Positive | None = None
+    reward_squash: Literal["soft_asymmetric"] | None = None
     channels: observations.Channels | None = None
+    blank_frames: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    action_outputs: Annotated[int, Meta(ge=1, le=actions.MOST_OUTPUTS)] | None = None
+
+    @property
+    def is_shaping(self) -> bool:
+        return bool(self.reward_clip or self.reward_squash) or self.reward_scale != 1
 
     def shape(self, reward: float) -> float:
         reward *= self.reward_scale
+        if self.reward_squash:  # as in IMPALA's DeepMind Lab runs
+            reward = 5 * math.tanh(reward / 5) * (0.3 if reward < 0 else 1.0)
         return max(-self.reward_clip, min(reward, self.reward_clip)) if self.reward_clip else reward
 
 
@@ -45,9 +56,14 @@ class Task:
     interface: Interface
     atari: AtariSettings
     reward_threshold: float | None = None
+    blank_frames: float = 0.0
 
     def make(self, sample: Any = None) -> Environment:
         """`sample` is an emulator or environment that was already made, to be put to use."""
+        env = self._make(sample)
+        return Blanking(env, self.blank_frames) if self.blank_frames else env
+
+    def _make(self, sample: Any) -> Environment:
         if not isinstance(self.source, Game):
             return GymEnvironment(sample or sources.make(self.source, self.name), self.interface)
         from briskrl.envs import atari
@@ -62,7 +78,7 @@ class Task:
         game = self.source
         if not isinstance(game, Game) or isinstance(game.frameskip, tuple):
             return False
-        return not game.repeat_action_probability and not self.atari.noop_max
+        return not game.repeat_action_probability and not (self.atari.noop_max or self.blank_frames)
 
     def protocol(self) -> dict[str, Any] | None:
         """How an Atari game is played."""
@@ -71,7 +87,7 @@ class Task:
         played = msgspec.structs.asdict(self.source) | msgspec.structs.asdict(self.atari)
         if self.interface.screen is None:
             del played["screen"], played["max_pool"]
-        return played | {"actions": self.interface.actions.counts[0], "scores": "raw, whole game"}
+        return played | {"actions": self.interface.actions.own_count, "scores": "raw, whole game"}
 
 
 class Sample:
@@ -117,12 +133,17 @@ class Sample:
         return [trait for trait, does in holds.items() if does] + [self.name]
 
     def task(self, settings: EnvSettings, atari: AtariSettings) -> Task:
+        moves = self._actions
+        if settings.action_outputs:
+            moves = actions.widen(moves, settings.action_outputs, self.name)
         if self._screen:
-            interface = Interface(self._actions, screen=Screen(self._screen, atari.screen))
+            interface = Interface(moves, screen=Screen(self._screen, atari.screen))
         else:
             leaves = observations.describe(self.observation_space, settings.channels)
-            interface = Interface(self._actions, leaves)
-        return Task(self.name, self.source, interface, atari, self._threshold)
+            interface = Interface(moves, leaves)
+        return Task(
+            self.name, self.source, interface, atari, self._threshold, settings.blank_frames
+        )
 
     def close(self) -> None:
         if not self.is_atari:

@@ -1,9 +1,13 @@
 """Q-learning's targets, and its loss's slopes by hand. A test holds those equal to autograd's."""
 
+import math
+
 import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
 from briskrl.kernels.jit import kernel
+
+_SLOPE = 1e-3  # keeps the inverse of `rescale` from growing without bound
 
 
 @kernel
@@ -38,6 +42,18 @@ def n_step(
 
 
 @kernel
+def rescale(x: float) -> float:
+    """The function h of Pohlen et al. 2018, which squeezes large values."""
+    return math.copysign(math.sqrt(abs(x) + 1) - 1, x) + _SLOPE * x
+
+
+@kernel
+def unscale(x: float) -> float:
+    root = (math.sqrt(1 + 4 * _SLOPE * (abs(x) + 1 + _SLOPE)) - 1) / (2 * _SLOPE)
+    return math.copysign(root * root - 1, x)
+
+
+@kernel
 def bootstrap(
     chooser: Floats,
     judge: Floats,
@@ -45,6 +61,7 @@ def bootstrap(
     cells: Ints,
     returns: Doubles,
     discounts: Doubles,
+    is_rescaled: bool,
     targets: Floats,
 ) -> None:
     """Adds what `judge` says of the legal action that `chooser` rates highest in each cell."""
@@ -53,7 +70,11 @@ def bootstrap(
         for a in range(mask.shape[1]):
             if mask[cells[n], a] and (best < 0 or chooser[n, a] > chooser[n, best]):
                 best = a
-        targets[n] = returns[n, 0] + (discounts[n, 0] * judge[n, best] if best >= 0 else 0.0)
+        later = np.float64(judge[n, best]) if best >= 0 else 0.0
+        if is_rescaled:
+            targets[n] = rescale(returns[n, 0] + discounts[n, 0] * unscale(later))
+        else:
+            targets[n] = returns[n, 0] + discounts[n, 0] * later
 
 
 @kernel

@@ -11,7 +11,7 @@ def admit(
     written: int,
     first: int,
     history: int,
-    priority: float,
+    priorities: Doubles,
     cells: Ints,
     values: Doubles,
 ) -> int:
@@ -29,7 +29,8 @@ def admit(
             if 0 < t < len(arriving):
                 change += int(arriving[t, b]) - int(last[row, first + b])
             cells[count] = row * width + first + b
-            values[count] = priority if t < len(arriving) - 1 and not arriving[t, b] else 0.0
+            is_step = t < len(arriving) - 1 and not arriving[t, b]
+            values[count] = priorities[t, b] if is_step else 0.0
             count += 1
     return change
 

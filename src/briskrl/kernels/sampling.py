@@ -79,9 +79,16 @@ def _continuous(
 
 @kernel
 def _by_value(
-    t: int, mask: Bools, last: Bools, uniform: Doubles, epsilon: float, head: Floats, action: Floats
+    t: int,
+    mask: Bools,
+    last: Bools,
+    uniform: Doubles,
+    epsilons: Doubles,
+    greedy: bool,
+    head: Floats,
+    action: Floats,
 ) -> tuple[int, int]:
-    """Takes the best legal action or, with chance `epsilon`, any legal one."""
+    """Takes the best legal action or, with its column's chance, any legal one."""
     for b in range(head.shape[1]):
         values, best, legal = head[t, b], -1, 0
         for a in range(len(values)):
@@ -92,9 +99,9 @@ def _by_value(
                 best = a if best < 0 or values[a] > values[best] else best
         if not (legal or last[t, b]):
             return NO_LEGAL_ACTION, b
-        if uniform[t, b, 0] < epsilon:
+        if uniform[t, b, 0] < epsilons[b] and not greedy:
             # Given that it fell below epsilon, the draw is uniform again.
-            left = int(uniform[t, b, 0] / epsilon * legal)
+            left = int(uniform[t, b, 0] / epsilons[b] * legal)
             for a in range(len(values)):
                 if mask[t, b, a] and left >= 0:
                     best, left = a, left - 1
@@ -117,7 +124,7 @@ def choose(
     """
     choices, mask, last, noise, epsilon = rules
     if len(epsilon):
-        return _by_value(t, mask, last, noise, 0.0 if greedy else epsilon[0], head, action)
+        return _by_value(t, mask, last, noise, epsilon, greedy, head, action)
     if len(choices):
         return _discrete(t, choices, mask, last, noise, greedy, head, action, log_prob)
     return _continuous(t, noise, greedy, head, action, log_prob)

@@ -1,10 +1,10 @@
 """The compiled engine for each kind of loss. Kernels stand in for autograd."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from briskrl.core.arrays import Doubles, Floats, Ints, State
+from briskrl.core.arrays import Array, Doubles, Floats, Ints, State
 from briskrl.core.learning import ENGINE_SIGNALS, Loss, Minibatch, QLoss, QTargets, Targets, Terms
 from briskrl.core.rollout import Rollout, Steps
 from briskrl.kernels import policy_gradient as pg
@@ -32,30 +32,41 @@ class CompiledEngine:
         rate: float,
     ) -> Doubles:
         """`loss` isn't called: the kernels are its gradient, for these `terms`."""
-        self._open(rollout, minibatches)
-        model, stats, log_std = self._model, self._stats, self._log_std
-        given = (rollout.log_prob.ravel(), targets.advantage.ravel(), targets.value.ravel())
-        numbers = np.array(terms, np.float64)
-        common = (self._action, self._old_head, numbers, stats)
         signals = np.zeros((len(minibatches), len(ENGINE_SIGNALS)))
-        for (cells, _), row in zip(minibatches, signals, strict=True):
-            policy, value = self._measure(rollout, cells)
-            pg.objective(cells, *given, value.outputs, numbers, stats, value.slopes, row)
-            if len(log_std):
-                slopes = (policy.slopes, model.gradient)
-                pg.slopes_continuous(policy.outputs, cells, log_std, *common, *slopes)
-            else:
-                pg.slopes_discrete(policy.outputs, cells, self._choices, *common, policy.slopes)
-            row[-1] = model.descend(rate)
+        for row in self._backward(rollout, targets, minibatches, terms, signals):
+            row[-1] = self._model.step(rate)
         return signals
+
+    def gradient(
+        self,
+        rollout: Rollout,
+        targets: Targets,
+        minibatch: Minibatch,
+        loss: Loss,
+        terms: Terms,
+        result: Floats,
+    ) -> Doubles:
+        signals = np.zeros((1, len(ENGINE_SIGNALS)))
+        (row,) = self._backward(rollout, targets, [minibatch], terms, signals)
+        result[:] = self._model.gradient
+        return row
+
+    def apply(self, gradient: Floats, rate: float) -> float:
+        self._model.gradient[:] = gradient
+        return self._model.step(rate)
+
+    def assess(self, rollout: Rollout, minibatch: Minibatch) -> tuple[Array, Array]:
+        self._open(rollout, [minibatch])
+        _, value = self._measure(rollout, minibatch.cells)
+        return self._stats[pg.LOG_PROB], value.outputs[: len(minibatch.cells), 0]
 
     def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
         self._open(rollout, minibatches)
         total = 0.0
-        for cells, _ in minibatches:
+        for cells, *_ in minibatches:
             self._measure(rollout, cells)
             total += self._stats[pg.KL, : len(cells)].sum()
-        return float(total / sum(len(cells) for cells, _ in minibatches))
+        return float(total / sum(len(cells) for cells, *_ in minibatches))
 
     def state(self) -> State:
         return self._model.state()
@@ -63,8 +74,33 @@ class CompiledEngine:
     def restore(self, state: State) -> None:
         self._model.restore(state)
 
+    def _backward(
+        self,
+        rollout: Rollout,
+        targets: Targets,
+        minibatches: Sequence[Minibatch],
+        terms: Terms,
+        signals: Doubles,
+    ) -> Iterator[Doubles]:
+        """Yields each minibatch's row of `signals`, while the model holds its gradient."""
+        self._open(rollout, minibatches)
+        model, stats, log_std = self._model, self._stats, self._log_std
+        given = (rollout.log_prob.ravel(), targets.advantage.ravel(), targets.value.ravel())
+        numbers = np.array(terms, np.float64)
+        common = (self._action, self._old_head, numbers, stats)
+        for (cells, *_), row in zip(minibatches, signals, strict=True):
+            policy, value = self._measure(rollout, cells)
+            pg.objective(cells, *given, value.outputs, numbers, stats, value.slopes, row)
+            if len(log_std):
+                slopes = (policy.slopes, model.gradient)
+                pg.slopes_continuous(policy.outputs, cells, log_std, *common, *slopes)
+            else:
+                pg.slopes_discrete(policy.outputs, cells, self._choices, *common, policy.slopes)
+            model.backward()
+            yield row
+
     def _open(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> None:
-        self._stats = np.empty((4, max(len(cells) for cells, _ in minibatches)))
+        self._stats = np.empty((4, max(len(cells) for cells, *_ in minibatches)))
         self._mask = rollout.mask.reshape(rollout.age.size, -1)
         self._action = rollout.action.reshape(rollout.age.size, -1)
         self._old_head = rollout.head.reshape(rollout.age.size, -1)
@@ -87,6 +123,10 @@ class CompiledQEngine:
     def weights(self) -> Floats:
         return self._model.weights
 
+    def recall(self, steps: Steps, runs: Minibatch, target: bool) -> Floats:
+        """A compiled network has no memory, so each run's is empty."""
+        return np.zeros((0 if runs.lengths is None else len(runs.lengths), 0), np.float32)
+
     def values(self, steps: Steps, minibatch: Minibatch, target: bool) -> Floats:
         towers = self._forward(self._target if target else self._model.weights, steps, minibatch)
         return towers[0].outputs[: len(minibatch.cells)].copy()
@@ -106,7 +146,8 @@ class CompiledQEngine:
         taken = (minibatch.cells, steps.action.reshape(-1, 1))
         slopes = (q.slopes, value[0].slopes if value else NO_SLOPES)
         total, mean = q_learning.objective(q.outputs, *taken, *targets, huber, *slopes, errors)
-        return total, self._model.descend(rate), mean
+        self._model.backward()
+        return total, self._model.step(rate), mean
 
     def sync(self, share: float) -> None:
         if share == 1:

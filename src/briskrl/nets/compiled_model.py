@@ -63,7 +63,7 @@ class _SharedEncoder:
 
 
 class CompiledModel:
-    """After `forward`, fill the towers' `slopes` from their `outputs`, and call `descend`."""
+    """After `forward`, fill the towers' `slopes` from their `outputs`, and call `backward`."""
 
     def __init__(
         self, network: CompiledNetwork, scaling: Scaling, optimizer: OptimizerSpec, threads: int
@@ -98,8 +98,7 @@ class CompiledModel:
         self._count = len(cells)
         return self._towers
 
-    def descend(self, rate: float) -> float:
-        """Returns the gradient's norm before clipping."""
+    def backward(self) -> None:
         if self._encoder:
             slopes = self._feature_slopes[:, : self._count]
             for tower, by_feature in zip(self._towers, slopes, strict=True):
@@ -109,6 +108,8 @@ class CompiledModel:
             for tower in self._towers:
                 tower.backward(self.weights, self.gradient)
 
+    def step(self, rate: float) -> float:
+        """Returns the gradient's norm before clipping."""
         spec, epsilon = self._optimizer, self._optimizer.epsilon
         norm = optimizers.norm(self.gradient)
         shrink = min(1.0, spec.max_grad_norm / (norm + 1e-6))

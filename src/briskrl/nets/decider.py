@@ -1,7 +1,7 @@
 """Acting: fills in what the policy does about one row of a rollout."""
 
-from collections.abc import Iterator
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -17,18 +17,35 @@ from briskrl.nets.compiled_network import CompiledNetwork
 from briskrl.nets.inputs import Inputs
 
 
+class Exploration(NamedTuple):
+    """How a policy of action values makes random moves."""
+
+    powers: Sequence[float] = (1.0,)  # to which each environment raises epsilon
+    hold: int = 1  # steps for which a random move is kept up
+
+
+_PLAIN = Exploration()
+
+
 class Decider:
     """Serves rollouts of one shape. `first` numbers their first environment, for messages."""
 
     def __init__(
-        self, spec: ModelSpec, network: Network, length: int, width: int, first: int = 0
+        self,
+        spec: ModelSpec,
+        network: Network,
+        length: int,
+        width: int,
+        first: int = 0,
+        exploration: Exploration = _PLAIN,
     ) -> None:
         self.spec = spec
         self.scaling = Scaling(spec)
         self.parameters: Arrays = {"weights": network.weights, "scaling": self.scaling.vector}
-        self._epsilon = np.zeros(0 if spec.head == "policy" else 1)
+        self._epsilon = np.zeros(0 if spec.head == "policy" else width)
         if len(self._epsilon):
-            self.parameters["epsilon"] = self._epsilon
+            self.parameters["epsilon"] = np.zeros(1)
+        self._powers, self._hold = np.array(exploration.powers), exploration.hold
         self._network = network
         self._inputs = Inputs(spec, self.scaling)
         self._first = first
@@ -40,15 +57,16 @@ class Decider:
     def adopt(self, parameters: Arrays) -> None:
         for name, mine in self.parameters.items():
             mine[:] = parameters[name]
+        if len(self._epsilon):
+            self._epsilon[:] = self.parameters["epsilon"] ** self._powers
 
-    def draw_noise(self, column: int, source: np.random.Generator, hold: int = 1) -> None:
-        """Draws one environment's chance for a whole rollout, whatever others share its actor.
-
-        Each draw stands for `hold` rows, so that a random move is kept up for that long.
-        """
+    def draw_noise(self, column: int, source: np.random.Generator) -> None:
+        """Draws one environment's chance for a whole rollout, whatever others share its actor."""
         draw = source.standard_normal if self.spec.actions.continuous else source.random
         noise = draw(self._noise.shape[::2])
-        self._noise[:, column] = noise if hold == 1 else noise[np.arange(len(noise)) // hold]
+        self._noise[:, column] = (
+            noise if self._hold == 1 else noise[np.arange(len(noise)) // self._hold]
+        )
 
     def decide(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
         """Leaves the value in the network's own units."""

@@ -3,10 +3,11 @@
 import copy
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from briskrl.core.arrays import Doubles, Floats, State
+from briskrl.core.arrays import Array, Doubles, Floats, State
 from briskrl.core.learning import Batch, Loss, Minibatch, QLoss, QTargets, Targets, Terms
 from briskrl.core.rollout import Rollout, Steps
 from briskrl.nets.torch_distributions import categorical, gaussian
@@ -30,16 +31,40 @@ class TorchEngine:
         terms: Terms,
         rate: float,
     ) -> Doubles:
-        model, rows = self._model, []
-        with torch_threads(model.threads):
+        rows = []
+        with torch_threads(self._model.threads):
             for minibatch in minibatches:
-                given = (model.take(a, minibatch.cells) for a in (rollout.log_prob, *targets))
-                batch = Batch(*self._measure(rollout, minibatch), *given)
-                losses = loss(batch, terms)
-                norm = model.descend(losses.total, rate)
-                with torch.no_grad():
-                    rows.append(torch.stack([*losses, batch.entropy.mean(), batch.kl.mean(), norm]))
+                signals = self._backward(rollout, targets, minibatch, loss, terms)
+                rows.append(torch.stack([*signals, self._model.step(rate)]))
         return torch.stack(rows).cpu().double().numpy()
+
+    def gradient(
+        self,
+        rollout: Rollout,
+        targets: Targets,
+        minibatch: Minibatch,
+        loss: Loss,
+        terms: Terms,
+        result: Floats,
+    ) -> Doubles:
+        signals, gradient = (
+            self._backward(rollout, targets, minibatch, loss, terms),
+            self._model.gradient,
+        )
+        result[: len(gradient)] = gradient.cpu().numpy()
+        gradient.zero_()
+        return np.append(torch.stack(signals).cpu().double().numpy(), 0.0)
+
+    def apply(self, gradient: Floats, rate: float) -> float:
+        mine = self._model.gradient
+        with torch_threads(self._model.threads):
+            mine.copy_(torch.from_numpy(gradient[: len(mine)]))
+            return self._model.step(rate).item()
+
+    def assess(self, rollout: Rollout, minibatch: Minibatch) -> tuple[Array, Array]:
+        with torch_threads(self._model.threads), torch.no_grad():
+            log_prob, _, _, value = self._measure(rollout, minibatch)
+        return log_prob.cpu().numpy(), value.cpu().numpy()
 
     def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
         with torch_threads(self._model.threads), torch.no_grad():
@@ -51,11 +76,21 @@ class TorchEngine:
     def restore(self, state: State) -> None:
         self._model.restore(state)
 
+    def _backward(
+        self, rollout: Rollout, targets: Targets, minibatch: Minibatch, loss: Loss, terms: Terms
+    ) -> list[Tensor]:
+        """Leaves the gradient in the model, and returns all the signals but its norm."""
+        given = (self._model.take(a, minibatch.cells) for a in (rollout.log_prob, *targets))
+        batch = Batch(*self._measure(rollout, minibatch), *given)
+        losses = loss(batch, terms)
+        torch.autograd.backward(losses.total)
+        return [signal.detach() for signal in (*losses, batch.entropy.mean(), batch.kl.mean())]
+
     def _measure(
         self, rollout: Rollout, minibatch: Minibatch
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         model, cells = self._model, minibatch.cells
-        head, value = model.forward(model.module, rollout, minibatch)
+        head, value, _ = model.forward(model.module, rollout, minibatch)
         old, action = model.take(rollout.head, cells), model.take(rollout.action, cells)
         if choices := model.module.spec.actions.choices:
             return *categorical(head, old, action, model.take(rollout.mask, cells), choices), value
@@ -70,6 +105,11 @@ class TorchQEngine:
 
     def weights(self) -> Floats:
         return self._model.weights()
+
+    def recall(self, steps: Steps, runs: Minibatch, target: bool) -> Floats:
+        module = self._target if target else self._model.module
+        with torch_threads(self._model.threads), torch.no_grad():
+            return self._model.forward(module, steps, runs, needs_memory=True)[2].cpu().numpy()
 
     def values(self, steps: Steps, minibatch: Minibatch, target: bool) -> Floats:
         module = self._target if target else self._model.module
@@ -111,7 +151,7 @@ class TorchQEngine:
         self._target_vector.copy_(torch.tensor(state["target"]))
 
     def _forward(self, module: ActorCritic, steps: Steps, minibatch: Minibatch) -> Tensor:
-        head, value = self._model.forward(module, steps, minibatch)
+        head, value, _ = self._model.forward(module, steps, minibatch)
         if module.spec.head == "dueling":
             return value[:, None] + head - head.mean(1, keepdim=True)
         return head

@@ -45,7 +45,8 @@ class TorchModel:
         size = sum(parameter.numel() for parameter in parameters)
         value_start = size - sum(parameter.numel() for parameter in module.value.parameters())
         self._optimizer = FlatOptimizer(optimizer, self.vector[:size], value_start)
-        gradients = module.views(self._optimizer.gradient, parameters)
+        self.gradient = self._optimizer.gradient
+        gradients = module.views(self.gradient, parameters)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient
 
@@ -57,18 +58,22 @@ class TorchModel:
         return torch.from_numpy(by_cell[cells]).to(self.device)
 
     def forward(
-        self, module: ActorCritic, steps: Steps, minibatch: Minibatch
-    ) -> tuple[Tensor, Tensor]:
-        """Returns the head and the value."""
-        cells, lengths = minibatch
+        self, module: ActorCritic, steps: Steps, minibatch: Minibatch, needs_memory: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the head, the value, and with `needs_memory` the memory after each run."""
+        cells, lengths, given = minibatch
         starts = cells if lengths is None else cells[np.cumsum(lengths) - lengths]
+        memory = self.take(steps.memory, starts) if given is None else torch.from_numpy(given)
         inputs = torch.from_numpy(self._inputs(steps, cells)).to(self.device)
-        head, value, _ = module(inputs, self.take(steps.memory, starts), lengths)
-        return head, value
+        head, value, memory = module(inputs, memory.to(self.device), lengths, needs_memory)
+        return head, value, memory
 
     def descend(self, loss: Tensor, rate: float) -> Tensor:
         """Returns the gradient's norm before clipping."""
         torch.autograd.backward(loss)
+        return self.step(rate)
+
+    def step(self, rate: float) -> Tensor:
         with torch.no_grad():
             return self._optimizer.step(rate)
 

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.seeds import draw_seed
@@ -34,12 +35,17 @@ class ActorCritic(nn.Module):
         self.value = _tower(widths, spec.activation)
 
     def forward(
-        self, inputs: Tensor, memory: Tensor, lengths: Ints | None = None
+        self,
+        inputs: Tensor,
+        memory: Tensor,
+        lengths: Ints | None = None,
+        needs_memory: bool = False,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the head, the value and the next memory.
 
         With `lengths`, the inputs are runs of steps laid end to end, and `memory` has a row for
         the start of each. A run never crosses the start of an episode, so nothing needs resetting.
+        The next memory is then right only with `needs_memory`, which is slower.
         """
         features = self.encoder(inputs)
         if self.lstm is not None:
@@ -51,7 +57,13 @@ class ActorCritic(nn.Module):
                 filled = np.arange(lengths.max()) < lengths[:, None]
                 run, step = (torch.from_numpy(i).to(inputs.device) for i in np.nonzero(filled))
                 padded = features.new_zeros(*filled.T.shape, features.shape[1])
-                recalled, state = self.lstm(padded.index_put((step, run), features), state)
+                padded = padded.index_put((step, run), features)
+                if needs_memory and lengths.min() < lengths.max():
+                    packed = pack_padded_sequence(padded, lengths.tolist(), enforce_sorted=False)
+                    packed, state = self.lstm(packed, state)
+                    recalled = pad_packed_sequence(packed)[0]
+                else:
+                    recalled, state = self.lstm(padded, state)
                 recalled = recalled[step, run]
             features, memory = torch.cat([features, recalled], 1), torch.cat(state, 2)[0]
         head = self.policy(features)

@@ -1,36 +1,52 @@
 """Workers on this machine."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from multiprocessing.connection import wait
+from time import monotonic
 from typing import Any
 
 import cloudpickle
 
 from briskrl.core.arrays import Arrays, State, allocate
-from briskrl.core.protocols import Worker
+from briskrl.core.errors import WorkerLost
+from briskrl.core.protocols import WorkerFactory
+from briskrl.pools.deaths import Deaths
 from briskrl.pools.process import WorkerProcess
+
+_PATIENCE = 2  # results from each other worker, after which worker 0 has a turn however many wait
 
 
 class LocalPool:
-    """Worker 0 runs in this process, whose core would otherwise idle. The rest get one each.
-
-    A slot stays as `next` returned it until its worker is given another order.
+    """Worker 0 runs in this process, whenever no other has a result waiting. The rest get a
+    process each. A slot stays as `next` returned it until its worker is given another order.
     """
 
-    def __init__(self, factories: Sequence[Callable[[], Worker]], depth: int) -> None:
+    has_inline = True
+
+    def __init__(
+        self, factories: Sequence[WorkerFactory], jobs: Sequence[str], depth: int, timeout: float
+    ) -> None:
+        """A worker that has no result after `timeout` seconds counts as dead."""
         self.size = len(factories)
-        self._processes: list[WorkerProcess] = []
+        self._timeout = timeout
+        self._deaths = Deaths(jobs)
+        self.events = self._deaths.events
+        self._processes: dict[int, WorkerProcess] = {}
         self._closing = ExitStack()
         self._free = [deque(range(depth)) for _ in factories]
         self._ordered: list[deque[int]] = [deque() for _ in factories]
+        self._reports: list[deque[Any]] = [deque() for _ in factories]  # taken before their turn
+        self._turns = deque(range(1, self.size))  # whoever has waited longest comes first
+        self._passed_over = 0
         try:
             # The processes start first, so that they import and build while we do.
-            for number, factory in enumerate(factories[1:], start=1):
-                self._processes.append(WorkerProcess(number, cloudpickle.dumps(factory), depth))
-                self._closing.callback(self._processes[-1].reap)
-            self._own = self._closing.enter_context(closing(factories[0]()))
+            for number in self._turns:
+                process = WorkerProcess(number, cloudpickle.dumps(factories[number]), depth)
+                self._processes[number] = process
+                self._closing.callback(process.reap)
+            self._own = self._closing.enter_context(closing(factories[0](0)))
         except BaseException:
             self.close()
             raise
@@ -39,41 +55,99 @@ class LocalPool:
     def order(self, worker: int, inputs: Arrays) -> None:
         self.wait_until_ready()
         slot = self._free[worker].popleft()
-        for name, array in inputs.items():
-            self._slots[worker][slot][name][:] = array
         self._ordered[worker].append(slot)
+        self._newest = inputs
         if worker:
-            self._processes[worker - 1].send("work", slot)
+            self._fill(self._slots[worker][slot])
+            self._processes[worker].send("work", slot)
 
     def next(self) -> tuple[int, Arrays, Any]:
-        busy = {p.connection: n for n, p in enumerate(self._processes, start=1) if self._ordered[n]}
-        ready = wait(busy, timeout=0 if self._ordered[0] else None) if busy else []
-        worker = next((number for connection, number in busy.items() if connection in ready), 0)
+        is_due = bool(self._ordered[0]) and self._passed_over >= _PATIENCE * (self.size - 1)
+        worker = 0 if is_due else self._first_done()
+        self._passed_over = self._passed_over + 1 if worker else 0
         slot = self._ordered[worker].popleft()
-        arrays = self._slots[worker][slot]
-        report = self._processes[worker - 1].receive() if worker else self._own.work(arrays)
         self._free[worker].append(slot)
-        return worker, arrays, report
+        arrays = self._slots[worker][slot]
+        if worker:
+            return worker, arrays, self._reports[worker].popleft()
+        self._fill(arrays)  # its order may have waited, and newer inputs are at hand
+        return worker, arrays, self._own.work(arrays)
 
     def state(self) -> State:
-        """Like `restore`, this is for when no order is out."""
+        """Waits for the orders that are out. Their results are kept for `next`, but not saved."""
         self.wait_until_ready()
-        for process in self._processes:
-            process.send("state")
-        return {"workers": [self._own.state(), *(p.receive() for p in self._processes)]}
+        return {"workers": [self._own.state(), *map(self._state_of, self._processes)]}
 
     def restore(self, state: State) -> None:
         self.wait_until_ready()
         self._own.restore(state["workers"][0])
-        for process, saved in zip(self._processes, state["workers"][1:], strict=True):
+        for process, saved in zip(self._processes.values(), state["workers"][1:], strict=True):
             process.send("restore", saved)
             process.receive()
 
     def close(self) -> None:
         while self._processes:
-            self._processes.pop().hang_up()
+            self._processes.popitem()[1].hang_up()
         self._closing.close()
 
     def wait_until_ready(self) -> None:
         """Raises what a worker raised as it started. The caller can set itself up first."""
-        self._slots += [process.attach() for process in self._processes[len(self._slots) - 1 :]]
+        for number in range(len(self._slots), self.size):
+            self._slots.append(self._processes[number].attach())
+
+    def _fill(self, slot: Arrays) -> None:
+        for name, array in self._newest.items():
+            slot[name][:] = array
+
+    def _first_done(self) -> int:
+        """A process with a report in hand or, if there is none and it has an order, worker 0."""
+        while True:
+            busy = [n for n in self._turns if self._owed(n)]
+            is_idle = not (self._ordered[0] or any(self._reports))
+            left = min((self._time_left(n) for n in busy), default=0.0) if is_idle else 0.0
+            ready = wait([self._processes[n].connection for n in busy], left)
+            for number in busy:
+                if self._processes[number].connection in ready or not self._time_left(number):
+                    self._take_report(number)
+            if worker := next((n for n in self._turns if self._reports[n]), 0):
+                self._turns.remove(worker)
+                self._turns.append(worker)
+            if worker or self._ordered[0]:
+                return worker
+
+    def _owed(self, number: int) -> list[int]:
+        """The slots that a process has yet to report on."""
+        return list(self._ordered[number])[len(self._reports[number]) :]
+
+    def _time_left(self, number: int) -> float:
+        return max(0.0, self._processes[number].last_heard + self._timeout - monotonic())
+
+    def _take_report(self, number: int) -> None:
+        try:
+            self._reports[number].append(self._processes[number].receive(self._time_left(number)))
+        except WorkerLost as death:
+            self._replace(number, death)
+
+    def _state_of(self, number: int) -> Any:
+        process = self._processes[number]
+        while True:
+            while self._owed(number):
+                self._take_report(number)
+            try:
+                process.send("state")
+                return process.receive(self._timeout)
+            except WorkerLost as death:
+                self._replace(number, death)
+
+    def _replace(self, number: int, death: WorkerLost) -> None:
+        """The new process takes over the old one's memory, where its orders still stand."""
+        process = self._processes[number]
+        while True:
+            life = self._deaths.record(number, death)
+            try:
+                process.restart(life, self._timeout)
+                break
+            except WorkerLost as again:
+                death = again
+        for slot in self._owed(number):
+            process.send("work", slot)

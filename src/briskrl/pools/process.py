@@ -11,16 +11,17 @@ import sys
 import traceback
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, Pipe
+from time import monotonic
 from typing import Any
 
 from briskrl.core.arrays import Arrays
-from briskrl.core.errors import InputError, RunError
+from briskrl.core.errors import InputError, RunError, WorkerLost
 from briskrl.core.protocols import Worker
 from briskrl.pools import shared
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _START = "import sys; sys.path[:] = sys.argv[3:]; from briskrl.pools.process import serve; serve()"
-_SECONDS_TO_CLOSE = 3
+_SECONDS_TO_START, _SECONDS_TO_CLOSE = 60, 3
 
 
 class WorkerProcess:
@@ -28,6 +29,49 @@ class WorkerProcess:
         self._number = number
         self._job = (pickled_factory, slots)
         self._memory = shared.create()
+        self._start(life=0)
+
+    def attach(self) -> list[Arrays]:
+        """Waits until the worker is ready, and returns its slots."""
+        return shared.attach(self._memory, self.receive(), self._job[1])
+
+    def restart(self, life: int, timeout: float) -> None:
+        """Waits until the new process is ready. It has the same slots."""
+        self.connection.close()
+        self._process.kill()
+        self._process.wait()
+        self._start(life)
+        try:
+            self.receive(timeout + _SECONDS_TO_START)
+        except (InputError, RunError) as error:
+            raise WorkerLost(f"worker {self._number} did not start again: {error}") from error
+
+    def send(self, command: str, argument: Any = None) -> None:
+        if not self._unanswered:
+            self.last_heard = monotonic()
+        self._unanswered += 1
+        with suppress(OSError):  # `receive` will say how it died
+            self.connection.send((command, argument))
+
+    def receive(self, timeout: float | None = None) -> Any:
+        try:
+            if timeout is not None and not self.connection.poll(timeout):
+                self._process.kill()
+                raise WorkerLost(f"worker {self._number} gave no answer within worker_timeout.")
+            reply = self.connection.recv()
+        except (EOFError, OSError):
+            status = self._process.wait()
+            how = (
+                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            )
+            raise WorkerLost(f"worker {self._number} {how}.") from None
+        self._unanswered -= 1
+        self.last_heard = monotonic()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _start(self, life: int) -> None:
         self.connection, theirs = Pipe()
         with theirs:
             handed = (theirs.fileno(), self._memory)
@@ -38,28 +82,8 @@ class WorkerProcess:
                 env=os.environ | _ONE_THREAD,
                 start_new_session=True,  # Ctrl-C reaches the parent alone, which then saves
             )
-        self.send("start", self._job)
-
-    def attach(self) -> list[Arrays]:
-        """Waits until the worker is ready, and returns its slots."""
-        return shared.attach(self._memory, self.receive(), self._job[1])
-
-    def send(self, command: str, argument: Any = None) -> None:
-        with suppress(OSError):  # `receive` will say how it died
-            self.connection.send((command, argument))
-
-    def receive(self) -> Any:
-        try:
-            reply = self.connection.recv()
-        except (EOFError, OSError):
-            status = self._process.wait()
-            how = (
-                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            )
-            raise RunError(f"worker {self._number} {how}.") from None
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+        self._unanswered = 0
+        self.send("start", (*self._job, life))
 
     def hang_up(self) -> None:
         self.connection.close()
@@ -89,8 +113,8 @@ def serve() -> None:
 
 
 def _obey(connection: Connection, memory: int) -> None:
-    _, (pickled_factory, count) = connection.recv()
-    worker: Worker = pickle.loads(pickled_factory)()  # from our parent, over a private socket
+    _, (pickled_factory, count, life) = connection.recv()
+    worker: Worker = pickle.loads(pickled_factory)(life)  # from our parent, over a private socket
     with closing(worker):
         slots = shared.attach(memory, worker.shapes(), count)
         connection.send(worker.shapes())

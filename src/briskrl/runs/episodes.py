@@ -49,6 +49,7 @@ class EpisodeLog:
         self._info: list[str] = []
         self._syncs = 0  # as of the last row
         self._size = 0  # bytes in the file
+        self._file = path.open("ab")
 
     def add_updates(self, signals: Doubles) -> None:
         self._spread.add(signals)
@@ -77,8 +78,11 @@ class EpisodeLog:
                 f"{syncs > self._syncs:d},{row.seconds:.3f},{self._evaluation},{spread}{info}\n"
             )
             self._evaluation, self._syncs = _NO_EVALUATION, syncs
-        with self._path.open("ab") as file:
-            self._size += file.write("".join(lines).encode())
+        self._size += self._file.write("".join(lines).encode())
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
 
     def settle_evaluation(self) -> None:
         """No episode will follow, so a waiting evaluation goes on the last row."""
@@ -120,3 +124,5 @@ class EpisodeLog:
         content = header.getvalue().encode() + old_rows.replace(b"\n", b"," * len(keys) + b"\n")
         files.replace(self._path, content)
         self._size = len(content)
+        self._file.close()
+        self._file = self._path.open("ab")

@@ -1,4 +1,4 @@
-"""Config files: reading ours and JoyRL's, and writing the resolved one."""
+"""Config files: reading ours and other tools', and writing the resolved one."""
 
 import ast
 import os
@@ -25,14 +25,20 @@ class Unsaved:
     description: str
 
 
-def read(name: str | os.PathLike[str]) -> Config:
+def read(name: str | os.PathLike[str], section: str | None = None) -> Config:
     path = Path(name).expanduser()
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise InputError(f"a config file may be up to {MOST_BYTES // 1024} kB.")
-        if path.suffix.lower() in (".yaml", ".yml"):
+        if path.suffix.lower() == ".json":
+            from briskrl.settings import sections
+
+            config = sections.read(content.decode("utf-8-sig"), section)
+        elif section is not None:
+            raise InputError("only a .json file has sections for --section to pick from.")
+        elif path.suffix.lower() in (".yaml", ".yml"):
             from briskrl.settings import joyrl
 
             config = joyrl.read(content)

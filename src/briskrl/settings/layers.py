@@ -11,6 +11,8 @@ class Layer:
     values: dict[str, Any]
     origin: str = ""
     env_args: dict[str, Any] = field(default_factory=dict)
+    # How many actions a file says that each of its environments has.
+    action_counts: list[tuple[str, int]] = field(default_factory=list)
 
 
 @dataclass

@@ -41,8 +41,10 @@ def _checked(layer: Layer, algo: str) -> dict[str, Any]:
         try:
             if key not in known:
                 if owners := [other for other in ALGORITHMS if key in annotations(other)]:
-                    raise InputError(f"{key} is a setting of {' and '.join(owners)}, not {algo}.")
+                    raise InputError(f"{key} is a setting of {', '.join(owners)}, not {algo}.")
                 raise unknown("setting", key, known)
+            if key == "env_list" and isinstance(value, str) and value.lower() != "none":
+                value = [name.strip() for name in value.split(",")]  # their case matters
             if key not in _NAMES:
                 result[key] = values.convert(key, value, known[key])
         except InputError as error:
@@ -68,7 +70,10 @@ class Request:
         self.env: Any = None
         self.env_args: dict[str, Any] = {}
         self.values: dict[str, Any] = {}
+        self.action_counts = [pair for layer in layers for pair in layer.action_counts]
         for layer in layers:
+            if self.env not in (None, layer.values.get("env", self.env)):
+                self.values.pop("env_list", None)  # it went with the environment that is replaced
             self.env = layer.values.get("env", self.env)
             self.env_args |= layer.env_args
             self.values |= _checked(layer, self.algo)
@@ -96,6 +101,8 @@ class Request:
 def _preset(name: str, algo: str, traits: list[str]) -> dict[str, Any]:
     """For no trait and then each in turn: the table under `all`, and then the algorithm's."""
     data = tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text())
+    if algo not in data:
+        raise InputError(f"the {name} preset has no settings for {algo}. Choose from: fast, paper.")
     merged: dict[str, Any] = {}
     for trait in (None, *traits):
         for owner in (data.get("all", {}), data[algo]):

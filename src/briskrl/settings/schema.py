@@ -7,8 +7,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from briskrl.algorithms.a2c import A2CSettings
+from briskrl.algorithms.a3c import A3CSettings
+from briskrl.algorithms.apex import ApeXSettings
 from briskrl.algorithms.dqn import DQNSettings
+from briskrl.algorithms.impala import IMPALASettings
 from briskrl.algorithms.ppo import PPOSettings
+from briskrl.algorithms.q_learner import QSettings
 from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural, Positive
@@ -19,7 +23,11 @@ from briskrl.training.tally import Limits
 ALGORITHMS: dict[str, type[LearnerSettings]] = {
     "ppo": PPOSettings,
     "a2c": A2CSettings,
+    "a3c": A3CSettings,
+    "impala": IMPALASettings,
     "dqn": DQNSettings,
+    "apex": ApeXSettings,
+    "r2d2": ApeXSettings,
 }
 PRESETS = ("fast", "paper", "sb3")
 
@@ -35,6 +43,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     horizon: Count = 1_000_000
     num_envs: Annotated[int, Meta(ge=1, le=4096)] = 1
     rollout_length: Count = 2048
+    env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
 
 
@@ -54,6 +63,7 @@ class LayoutSettings(Struct, frozen=True, kw_only=True):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     workers: Natural | Literal["auto"] = "auto"
     threads: Count | Literal["auto"] = "auto"
+    worker_timeout: Annotated[float, Meta(gt=0, le=1e6)] = 3600.0
 
 
 def groups(algo: str) -> dict[str, type[Struct]]:
@@ -83,20 +93,54 @@ class Settings:
     is_atari: bool
 
     def __post_init__(self) -> None:
-        s, length = self.algorithm, self.run.rollout_length
-        if not isinstance(s, DQNSettings):
+        s, length, envs = self.algorithm, self.run.rollout_length, self.run.num_envs
+        if isinstance(s, A3CSettings) and envs % s.envs_per_actor:
+            raise InputError(
+                f"envs_per_actor is {s.envs_per_actor}, and must divide num_envs, {envs}."
+            )
+        if isinstance(s, IMPALASettings | ApeXSettings) and (s.queue_size or envs) < envs:
+            raise InputError(
+                f"queue_size must be at least num_envs, {envs}: each has one under way."
+            )
+        if isinstance(s, IMPALASettings) and s.loss_reduction == "sum" and s.normalize_advantages:
+            raise InputError("loss_reduction=sum needs normalize_advantages=false.")
+        if len(self.run.env_list or ()) > envs:
+            raise InputError(f"env_list is longer than num_envs, which is {envs}.")
+        if not isinstance(s, QSettings):
             return
         if s.replay_steps < self.least_replay:
             raise InputError(
                 f"replay_steps is {s.replay_steps}, too few for a rollout of each environment. "
                 f"It must be at least {self.least_replay}."
             )
-        if s.epsilon_hold > length:
+        if isinstance(s, DQNSettings) and s.epsilon_hold > length:
             raise InputError(f"epsilon_hold must be at most rollout_length, which is {length}.")
 
     @property
     def least_replay(self) -> int:
-        return self.run.num_envs * (self.run.rollout_length + self.net.stack + 1)
+        return self.run.num_envs * (
+            self.run.rollout_length + self.net.stack + 1 + self._stride_room
+        )
+
+    @property
+    def _stride_room(self) -> int:
+        """So that some window's start is always held."""
+        s = self.algorithm
+        return s.stride(bool(self.net.memory)) - 1 if isinstance(s, QSettings) else 0
+
+    @property
+    def actors(self) -> int:
+        """How many ways the environments can be shared out."""
+        s = self.algorithm
+        return self.run.num_envs // (s.envs_per_actor if isinstance(s, A3CSettings) else 1)
+
+    @property
+    def depth(self) -> int:
+        """Orders that an actor may hold."""
+        s = self.algorithm
+        if not isinstance(s, IMPALASettings | ApeXSettings):
+            return 1
+        return 2 if s.queue_size is None or s.queue_size >= 2 * self.run.num_envs else 1
 
     def flat(self) -> dict[str, Any]:
         values: dict[str, Any] = {}

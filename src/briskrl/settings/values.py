@@ -63,6 +63,8 @@ def _describe(kind: inspect.Type) -> str:
             return f"a list of up to {kind.max_length}, each {_describe(item)}"
         case inspect.TupleType(item_types=items):
             return f"a list of {len(items)}, each {_describe(items[0])}"
+        case inspect.StrType():
+            return "text"
         case inspect.BoolType():
             return "true or false"
     return "none"

@@ -8,15 +8,15 @@ import numpy as np
 
 from briskrl.core.arrays import Arrays, Shapes, State
 from briskrl.core.errors import raised
-from briskrl.core.protocols import Environment, Network
+from briskrl.core.protocols import Chore, Environment
 from briskrl.core.rollout import Episode, Rollout, Slots
 from briskrl.core.seeds import draw_seed, generator
-from briskrl.core.specs import ModelSpec
 from briskrl.envs.task import EnvSettings
 from briskrl.nets.decider import Decider
 
 
 class Report(NamedTuple):
+    first: int  # the number of the first environment
     episodes: list[Episode]
     environment_seconds: float
     acting_seconds: float
@@ -28,24 +28,20 @@ class Actor:
     def __init__(
         self,
         envs: dict[int, Environment],
-        spec: ModelSpec,
-        network: Network,
+        decider: Decider,
         settings: EnvSettings,
         length: int,
         seed: int,
-        hold: int = 1,
+        chore: Chore | None = None,
     ) -> None:
-        """`envs` is keyed by consecutive numbers, counted over the whole run.
-
-        `hold` is for how many steps a random move is kept up.
-        """
+        """`envs` is keyed by consecutive numbers, counted over the whole run."""
         self._envs = list(envs.values())
         self._first = min(envs)
-        self._spec = spec
+        self._spec = spec = decider.spec
         self._settings = settings
         self._length = length
-        self._hold = hold
-        self._decider = Decider(spec, network, length, len(envs), self._first)
+        self._decider = decider
+        self._chore = chore
         self._slots = Slots(spec)
         self._noise = [generator(seed, "actions", number) for number in envs]
         self._scores = [0.0] * len(envs)
@@ -64,7 +60,8 @@ class Actor:
         parameters = self._decider.parameters.items()
         return Rollout.shapes(self._spec, self._length, len(self._envs)) | {
             **{name: (array.shape, array.dtype.name) for name, array in parameters},
-            "version": ((1,), "int64"),
+            **dict.fromkeys(("version", "steps"), ((1,), "int64")),
+            **(self._chore.shapes() if self._chore else {}),
         }
 
     def work(self, arrays: Arrays) -> Report:
@@ -73,7 +70,7 @@ class Actor:
         rollout.episodes = []
         decider.adopt(arrays)
         for column, source in enumerate(self._noise):
-            decider.draw_noise(column, source, self._hold)
+            decider.draw_noise(column, source)
         rollout.mask[:], rollout.last[:], rollout.terminal[:] = True, False, False
         rollout.start_from(self._tail)
 
@@ -84,12 +81,14 @@ class Actor:
             rollout.value *= deviation
             rollout.value += mean
         self._tail.start_from(rollout)
-        return Report(rollout.episodes, stepping, perf_counter() - started - stepping)
+        if self._chore:
+            self._chore.work(rollout, arrays)
+        return Report(self._first, rollout.episodes, stepping, perf_counter() - started - stepping)
 
     def _play(self, rollout: Rollout) -> float:
         """Returns the seconds spent outside the policy. Every line here is paid for each step."""
         s, scores, shaped = self._settings, self._scores, self._shaped
-        limit, is_shaped = s.max_episode_steps or math.inf, s.reward_clip or s.reward_scale != 1
+        limit, is_shaped = s.max_episode_steps or math.inf, s.is_shaping
         ages, ended = rollout.age[0].tolist(), rollout.last[0].tolist()
         # A memoryview takes a number three times as fast as an array does.
         rewards, age = rollout.reward.data, rollout.age.data

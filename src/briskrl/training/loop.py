@@ -24,6 +24,8 @@ class Loop:
     judge: Judge
     limits: Limits
     clock: Clock
+    group: int = 0  # actors that report before any of them gets a new order; 0 is all
+    depth: int = 1  # orders that an actor may hold
 
     def __post_init__(self) -> None:
         self._slots = Slots(self.spec)
@@ -32,7 +34,7 @@ class Loop:
     def run(self, between_rounds: Callable[[], str | None]) -> str:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
         tally, clock = self.recorder.tally, self.clock
-        for _ in range(self.algorithm.depth):
+        for _ in range(self.depth):
             self._order(range(self.pool.size))
         clock.charge("start-up")
         while True:
@@ -71,20 +73,23 @@ class Loop:
         return self.limits.hit_target(self.recorder.tally)
 
     def _order(self, actors: Iterable[int]) -> None:
-        order = self.algorithm.parameters() | {"version": np.array([self.recorder.tally.epoch])}
+        tally = self.recorder.tally
+        counts = {"version": np.array([tally.updates]), "steps": np.array([tally.steps])}
+        order = self.algorithm.parameters() | counts
         for actor in actors:
             self.pool.order(actor, order)
 
     def _collect(self) -> tuple[list[int], Rollout]:
         """Waits for a group of actors, and returns their rollouts as one."""
-        done = [self.pool.next() for _ in range(self.algorithm.group or self.pool.size)]
+        done = [self.pool.next() for _ in range(self.group or self.pool.size)]
         done.sort(key=lambda result: result[0])
         pieces = []
         for actor, arrays, report in done:
             piece = self._slots[arrays]
             piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
+            piece.first = report.first
             pieces.append(piece)
-            if actor == 0:  # the one that runs in this process
+            if actor == 0 and self.pool.has_inline:
                 self.clock.move(report.environment_seconds, "waiting", "environment")
                 self.clock.move(report.acting_seconds, "waiting", "acting")
         rollout = pieces[0]
@@ -106,9 +111,9 @@ class Loop:
             "judge": self.judge,
         }
 
-    def state(self) -> State:
+    def state(self, without: str | None = None) -> State:
         """Between rounds, this is the whole run."""
-        return {name: part.state() for name, part in self._parts().items()}
+        return {name: part.state() for name, part in self._parts().items() if name != without}
 
     def restore(self, state: State) -> None:
         for name, part in self._parts().items():

@@ -34,7 +34,7 @@ class Policy:
         player.advance()
         codec.write(observation, player.now.observations, player.now.history, 0)
         if mask is not None and codec.actions.choices:
-            write_mask(mask, player.now.mask[0, 0])
+            write_mask(mask, player.now.mask[0, 0], codec.wrap)
         try:
             return codec.action(player.decide(None if greedy else self._chance))
         except RunError as error:

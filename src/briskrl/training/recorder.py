@@ -1,7 +1,7 @@
 """Turns what happens into counts, CSV rows and TensorBoard curves."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from briskrl.core.arrays import Doubles, State
@@ -21,7 +21,11 @@ _POINT_SHARE, _POINT_SECONDS = 0.01, 5.0
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, signals: tuple[str, ...], clock: Clock) -> None:
+    def __init__(
+        self, folder: RunFolder, signals: tuple[str, ...], clock: Clock, games: Sequence[str] = ()
+    ) -> None:
+        """`games` are for a run with several, which the environments take in turn."""
+        self._games = games
         self.tally = Tally()
         self._clock = clock
         self._signals = signals
@@ -32,18 +36,20 @@ class Recorder:
         self._spread = Spread(len(signals))
         self._point = (0, clock.seconds)
 
-    def collected(self, rollout: Rollout, status: Callable[[int, int], Status]) -> None:
+    def collected(self, rollout: Rollout, status: Callable[[int, int, int], Status]) -> None:
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
         if rollout.episodes:
             final_steps = [
-                (e.row - 1) * rollout.width + e.env % rollout.width for e in rollout.episodes
+                (e.row - 1) * rollout.width + e.env - rollout.first for e in rollout.episodes
             ]
             totals = (tally.steps + 1 + cells.searchsorted(final_steps)).tolist()
             rows = []
             for e, steps in zip(rollout.episodes, totals, strict=True):
                 tally.add(e)
                 counts = (tally.episodes, tally.updates, tally.epoch, e.length, steps)
-                stood = status(steps, tally.episodes)
+                stood = status(steps, tally.episodes, e.env)
+                if self._games:
+                    e.info[f"Score/{self._games[e.env % len(self._games)]}"] = e.score
                 rows.append(Row(*counts, e.shaped, e.score, seconds, e.info, stood))
             self._log.write(rows)
             self._rows += rows
@@ -78,6 +84,9 @@ class Recorder:
 
     def finish(self) -> None:
         self._log.settle_evaluation()
+
+    def close(self) -> None:
+        self._log.close()
 
     def flush(self) -> None:
         """Gives TensorBoard the means since its last point."""

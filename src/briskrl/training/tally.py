@@ -18,7 +18,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.steps = self.episodes = self.updates = 0
-        self.epoch = 0  # rollouts learned from, which is also the version of the weights
+        self.epoch = 0  # rollouts learned from
         self.longest = 0
         self.running_reward: float | None = None
         self.scores: deque[float] = deque(maxlen=RECENT)

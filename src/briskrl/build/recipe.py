@@ -1,0 +1,107 @@
+"""Makes the actors and the algorithm of a run."""
+
+from dataclasses import dataclass
+
+import cloudpickle
+
+from briskrl.algorithms.a2c import A2C
+from briskrl.algorithms.a3c import A3C, A3CSettings, Gradients
+from briskrl.algorithms.apex import ApeXSettings, FirstErrors
+from briskrl.algorithms.dqn import DQNSettings
+from briskrl.algorithms.impala import IMPALA, IMPALASettings
+from briskrl.algorithms.normalizer import Normalizer
+from briskrl.algorithms.on_policy import OnPolicyLearner, OnPolicySettings
+from briskrl.algorithms.ppo import PPO, PPOSettings
+from briskrl.algorithms.q_agent import QAgent
+from briskrl.algorithms.q_learner import QLearner
+from briskrl.build import model
+from briskrl.build.layout import Layout
+from briskrl.core.protocols import Algorithm, Chore
+from briskrl.core.rollout import Rollout
+from briskrl.core.scaling import Scaling
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.core.specs import ModelSpec
+from briskrl.envs.task import Task
+from briskrl.nets.decider import Decider, Exploration
+from briskrl.replay.buffer import Replay
+from briskrl.settings.schema import Settings
+from briskrl.training.actor import Actor
+
+_SAMPLES_PER_STEP = 4  # that learning gets through in the time of one step
+_Q_SETTINGS = DQNSettings | ApeXSettings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a worker needs to make its actor."""
+
+    task: Task  # the one that is evaluated, and that the saved policy plays
+    spec: ModelSpec
+    settings: Settings
+    encoder: model.EncoderFactory | None
+    listed: tuple[Task, ...] = ()  # if there are several, which the environments take in turn
+
+    def actor(self, engine: str, numbers: list[int], life: int = 0) -> Actor:
+        """An actor that replaces a dead one has a later `life`, and so plays other episodes."""
+        run, s, tasks = self.settings.run, self.settings.algorithm, self.listed or (self.task,)
+        envs = {number: tasks[number % len(tasks)].make() for number in numbers}
+        exploration = Exploration()
+        if isinstance(s, _Q_SETTINGS):
+            powers = s.epsilon_powers(run.num_envs)[numbers[0] : numbers[-1] + 1]
+            exploration = Exploration(powers, s.epsilon_hold if isinstance(s, DQNSettings) else 1)
+        network = model.network(self.spec, engine, self.encoder)
+        shape = (run.rollout_length, len(numbers), numbers[0])
+        decider = Decider(self.spec, network, *shape, exploration)
+        seed = draw_seed(generator(run.seed, "lives", life)) if life else run.seed
+        chore = self._chore(engine, len(numbers))
+        return Actor(envs, decider, self.settings.env, run.rollout_length, seed, chore)
+
+    def why_unsendable(self) -> str | None:
+        try:
+            cloudpickle.dumps((self.task, self.listed, self.encoder))
+        except Exception as error:  # pickling runs the user's own code, which may raise anything
+            return f"the environment can't be sent to another process ({error})"
+        return None
+
+    @property
+    def effort(self) -> float:
+        """Roughly what a training step costs, in steps that only act."""
+        s = self.settings.algorithm
+        if not isinstance(s, _Q_SETTINGS):
+            return 1.0
+        return 1 + s.minibatch_size / s.periods[0] / _SAMPLES_PER_STEP
+
+    def algorithm(self, layout: Layout) -> Algorithm:
+        s, run, spec = self.settings.algorithm, self.settings.run, self.spec
+        if isinstance(s, _Q_SETTINGS):
+            return self._q_agent(s, layout)
+        assert isinstance(s, OnPolicySettings)
+        learner = self._learner(s, layout)
+        if isinstance(s, PPOSettings):
+            return PPO(s, learner, generator(run.seed, "minibatches"))
+        if isinstance(s, IMPALASettings):
+            return IMPALA(s, learner, Rollout.empty(spec, run.rollout_length, s.batch_trajectories))
+        return A3C(s, learner) if isinstance(s, A3CSettings) else A2C(learner)
+
+    def _learner(self, s: OnPolicySettings, layout: Layout) -> OnPolicyLearner:
+        spec, scaling = self.spec, Scaling(self.spec)
+        engine = model.engine(self.settings, spec, scaling, layout, self.encoder)
+        normalizer, horizon = Normalizer(spec, scaling), self.settings.run.horizon
+        return OnPolicyLearner(s, engine, normalizer, horizon, bool(spec.memory))
+
+    def _q_agent(self, s: DQNSettings | ApeXSettings, layout: Layout) -> QAgent:
+        run, spec, scaling = self.settings.run, self.spec, Scaling(self.spec)
+        exponent = s.priority_exponent if s.prioritized else 0.0
+        source, stride = generator(run.seed, "replay"), s.stride(bool(spec.memory))
+        replay = Replay(spec, s.replay_steps, run.num_envs, exponent, source, stride)
+        engine = model.q_engine(self.settings, spec, scaling, layout, self.encoder)
+        learner = QLearner(s, engine, replay, scaling)
+        return QAgent(s, learner, Normalizer(spec, scaling), run.horizon, run.num_envs)
+
+    def _chore(self, engine: str, width: int) -> Chore | None:
+        s = self.settings.algorithm
+        if isinstance(s, A3CSettings):
+            return Gradients(s, self._learner(s, Layout(cores=1, engine=engine)), width)
+        if isinstance(s, ApeXSettings) and s.prioritized:
+            return FirstErrors(s, self.spec, self.settings.run.rollout_length, width)
+        return None

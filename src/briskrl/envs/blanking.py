@@ -1,0 +1,50 @@
+"""Makes an environment partly observable, by blanking observations at random."""
+
+import numpy as np
+
+from briskrl.core.arrays import State
+from briskrl.core.protocols import Environment
+from briskrl.core.rollout import Rollout
+from briskrl.core.seeds import generator
+
+
+class Blanking:
+    """Flickering, as in Hausknecht and Stone 2015. Masks and rewards are left as they are."""
+
+    def __init__(self, env: Environment, chance: float) -> None:
+        self._env = env
+        self._chance = chance
+        self._source = np.random.default_rng(0)
+        self._is_blank = False
+
+    def seed(self, seed: int) -> None:
+        self._env.seed(seed)
+        self._source = generator(seed, "blanking")
+
+    def reset(self) -> None:
+        self._is_blank = self._source.random() < self._chance
+        self._env.reset()
+
+    def step(self, action: list[float]) -> tuple[float, bool, bool]:
+        self._is_blank = self._source.random() < self._chance
+        return self._env.step(action)
+
+    def show(self, rollout: Rollout, row: int, column: int) -> None:
+        self._env.show(rollout, row, column)
+        if self._is_blank:
+            for stored in rollout.observations:
+                stored[rollout.history + row, column] = 0
+
+    def report(self) -> dict[str, float]:
+        return self._env.report()
+
+    def close(self) -> None:
+        self._env.close()
+
+    def state(self) -> State:
+        own = {"generator": self._source.bit_generator.state, "is_blank": self._is_blank}
+        return own | {"inner": self._env.state()}
+
+    def restore(self, state: State) -> None:
+        self._source.bit_generator.state, self._is_blank = state["generator"], state["is_blank"]
+        self._env.restore(state["inner"])

@@ -1,0 +1,188 @@
+"""Workers as Ray actors, on a cluster that the user has started."""
+
+import pickle
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import ray
+
+from briskrl.core.arrays import Array, Arrays, Shapes, State, allocate
+from briskrl.core.errors import RunError, WorkerLost, raised
+from briskrl.pools.deaths import Deaths
+
+_SHARED_BYTES = 4096  # an input this large is put in the object store once, for all workers
+_SECONDS_TO_START, _SECONDS_TO_CLOSE = 300, 3
+
+
+class _Host:
+    """A worker's end. Its failures are returned, since Ray would wrap them if they were raised."""
+
+    def start(self, pickled_factory: bytes, life: int) -> Any:
+        self._failure = None
+        try:
+            self._worker = pickle.loads(pickled_factory)(life)  # from our driver
+        except Exception as error:
+            self._failure = WorkerLost(str(raised("a Ray actor could not start", error)))
+            return self._failure
+        self._arrays = allocate(self._worker.shapes())
+        return self._worker.shapes()
+
+    def work(self, **inputs: Array) -> Any:
+        if self._failure:
+            return self._failure
+        for name, array in inputs.items():
+            self._arrays[name][:] = array
+        try:
+            report = self._worker.work(self._arrays)
+        except RunError as error:
+            return error
+        return {name: a for name, a in self._arrays.items() if name not in inputs}, report
+
+    def state(self) -> Any:
+        return self._failure or self._worker.state()
+
+    def restore(self, state: State) -> None:
+        self._worker.restore(state)
+
+    def close(self) -> None:
+        self._worker.close()
+
+
+@dataclass
+class _Order:
+    worker: int
+    inputs: dict[str, Any]  # arrays, and references to those that were published
+    arrays: Arrays  # the inputs small enough to go with the order, for the result to carry
+    result: Any
+
+
+class ClusterPool:
+    """A slot stays as `next` returned it until its worker's next result is taken."""
+
+    has_inline = False
+
+    def __init__(
+        self, pickled_factories: Sequence[bytes], jobs: Sequence[str], cpus: float, timeout: float
+    ) -> None:
+        """Each worker asks Ray for `cpus`. One that is silent for `timeout` counts as dead."""
+        self.size = len(pickled_factories)
+        self._factories = pickled_factories
+        self._timeout = timeout
+        self._deaths = Deaths(jobs)
+        self.events = self._deaths.events
+        self._kind: Any = ray.remote(_Host)
+        self._orders: deque[_Order] = deque()
+        self._published: dict[str, tuple[Array, Any]] = {}
+        self._slots: list[Arrays] = []
+        self._hosts: dict[int, Any] = {}
+        self._heard = [0.0] * self.size
+        self._starting = [self._start(number, 0, cpus) for number in range(self.size)]
+
+    def wait_until_ready(self) -> None:
+        for number in range(len(self._slots), self.size):
+            shapes: Shapes = self._get(number, self._starting[number], _SECONDS_TO_START)
+            self._slots.append(allocate(shapes))
+
+    def order(self, worker: int, inputs: Arrays) -> None:
+        self.wait_until_ready()
+        small = {name: a.copy() for name, a in inputs.items() if a.nbytes < _SHARED_BYTES}
+        sent = {name: self._publish(name, a) for name, a in inputs.items() if name not in small}
+        sent |= small
+        if not any(order.worker == worker for order in self._orders):
+            self._heard[worker] = monotonic()
+        self._orders.append(_Order(worker, sent, small, self._hosts[worker].work.remote(**sent)))
+
+    def next(self) -> tuple[int, Arrays, Any]:
+        while True:
+            order = self._first_done()
+            try:
+                arrays, report = self._get(order.worker, order.result, self._timeout)
+            except WorkerLost as death:
+                self._replace(order.worker, death)
+                continue
+            self._orders = deque(other for other in self._orders if other is not order)
+            slot = self._slots[order.worker]
+            for name, array in (arrays | order.arrays).items():
+                slot[name][:] = array
+            return order.worker, slot, report
+
+    def state(self) -> State:
+        return {"workers": [self._state_of(number) for number in range(self.size)]}
+
+    def restore(self, state: State) -> None:
+        self.wait_until_ready()
+        for (number, host), saved in zip(self._hosts.items(), state["workers"], strict=True):
+            self._get(number, host.restore.remote(saved), self._timeout)
+
+    def close(self) -> None:
+        hosts, self._hosts = list(self._hosts.values()), {}
+        closed = [host.close.remote() for host in hosts]
+        ray.wait(closed, num_returns=len(closed), timeout=_SECONDS_TO_CLOSE)
+        for host in hosts:
+            ray.kill(host)
+
+    def _start(self, number: int, life: int, cpus: float) -> Any:
+        options = {"num_cpus": cpus, "scheduling_strategy": "SPREAD"}
+        self._hosts[number] = self._kind.options(**options).remote()
+        self._heard[number] = monotonic()
+        return self._hosts[number].start.remote(self._factories[number], life)
+
+    def _publish(self, name: str, array: Array) -> Any:
+        if name not in self._published or not np.array_equal(self._published[name][0], array):
+            copy = array.copy()
+            self._published[name] = (copy, ray.put(copy))
+        return self._published[name][1]
+
+    def _first_done(self) -> _Order:
+        """The oldest order that has a result. A worker's own orders come back in turn."""
+        while True:
+            firsts: dict[int, _Order] = {}
+            for order in self._orders:
+                firsts.setdefault(order.worker, order)
+            results = [order.result for order in firsts.values()]
+            quietest = min(firsts, key=self._heard.__getitem__)
+            left = self._heard[quietest] + self._timeout - monotonic()
+            if left <= 0 and not ray.wait([firsts[quietest].result], timeout=0)[0]:
+                self._replace(quietest, WorkerLost(self._silence(quietest, self._timeout)))
+            elif ready := ray.wait(results, timeout=max(left, 0))[0]:
+                # Of several that are ready, Ray names any one.
+                ready += ray.wait(results, num_returns=len(results), timeout=0)[0]
+                return next(order for order in firsts.values() if order.result in ready)
+
+    def _get(self, number: int, reference: Any, timeout: float) -> Any:
+        try:
+            reply = ray.get(reference, timeout=timeout)
+        except ray.exceptions.GetTimeoutError:
+            raise WorkerLost(self._silence(number, timeout)) from None
+        except ray.exceptions.RayTaskError as error:
+            raise RunError(f"worker {number} failed:\n{error.traceback_str}") from None
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise WorkerLost(f"worker {number} was lost: {cause:.300}") from None
+        self._heard[number] = monotonic()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _silence(self, number: int, seconds: float) -> str:
+        return f"worker {number} gave no answer in {seconds:g} s."
+
+    def _state_of(self, number: int) -> Any:
+        while True:
+            try:
+                return self._get(number, self._hosts[number].state.remote(), self._timeout)
+            except WorkerLost as death:
+                self._replace(number, death)
+
+    def _replace(self, number: int, death: WorkerLost) -> None:
+        """The new actor asks for no CPU: its node may have gone, and the rest be fully booked."""
+        life = self._deaths.record(number, death)
+        ray.kill(self._hosts[number])
+        self._start(number, life, cpus=0)
+        for order in self._orders:
+            if order.worker == number:
+                order.result = self._hosts[number].work.remote(**order.inputs)

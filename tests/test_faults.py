@@ -1,0 +1,61 @@
+"""Workers that die or hang."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import briskrl
+from briskrl.runs import checkpoints
+from briskrl.runs.folder import RunFolder
+from helpers import column, greedy_score
+from tasks import Counter, Faulty, Masked
+
+
+def workers():
+    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    return [int(pid) for pid in children if "serve" in Path(f"/proc/{pid}/cmdline").read_text()]
+
+
+@pytest.mark.parametrize(("algo", "steps"), [("ppo", 12_000), ("impala", 20_000), ("apex", 8000)])
+def test_a_killed_worker_is_replaced(train, algo, steps):
+    killed = []
+
+    def kill(progress):
+        if progress.steps > 3000 and not killed:
+            killed.extend(workers())
+            os.kill(killed[0], signal.SIGKILL)
+
+    run = train(Masked, algo=algo, workers=1, steps=steps, callback=kill, save_seconds=0.5)
+    (event,) = run.summary["events"]
+    assert "worker 1 was killed by signal 9" in event["event"] and event["steps"] > 3000
+    assert set(column(run, "Episode Length")) == {4}
+    assert greedy_score(run, Masked(), checkpoint="latest") > 0.9
+    assert not workers()
+
+
+def test_a_worker_that_hangs_is_replaced(train, tmp_path):
+    marker = tmp_path / "hung"
+
+    class Stuck(Counter):
+        def step(self, action):
+            if os.getsid(0) == os.getpid() and not marker.exists():  # only in a worker
+                marker.touch()
+                time.sleep(1000)
+            return super().step(action)
+
+    run = train(Stuck, workers=1, steps=2000, worker_timeout=4)
+    assert "no answer within worker_timeout" in run.summary["events"][0]["event"]
+    assert run.stopped_by == "steps" and not workers()
+
+
+def test_repeated_deaths_end_the_run_with_the_cause_and_a_checkpoint(train, tmp_path):
+    with pytest.raises(briskrl.RunError, match="status 7. It had just been replaced 3 times"):
+        train(Faulty, env_args={"fault": "exit", "at": 300}, algo="impala", workers=1, seconds=90)
+    folder = RunFolder(tmp_path / "run0")
+    assert checkpoints.read(folder.latest)["algorithm"]["updates"] > 0
+    summary = json.loads((folder.path / "summary.json").read_text())
+    assert summary["stopped_by"] == "error" and len(summary["events"]) == 3
