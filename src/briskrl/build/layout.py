@@ -80,7 +80,9 @@ def plan(
     elif can_compile(spec) and is_small:
         layout.choose("engine", "compiled", f"{size} is fastest without a framework")
     elif can_compile(spec) and weights is None and (asked.device == "cpu" or not has_cuda()):
-        layout.choose("engine", "compiled", f"on a CPU, it runs {size} fastest")
+        layout.choose(
+            "engine", "compiled", f"on a CPU, it runs {size} fastest unless images are noisy"
+        )
     else:
         layout.choose("engine", "torch", f"for {'memory' if spec.memory else size}")
 
