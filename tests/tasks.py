@@ -32,6 +32,14 @@ class Counter(gymnasium.Env):
         return self.shown, self.reward, over and self.ends[0], over and self.ends[1], self.info
 
 
+def three_legal():
+    """Of 2,000 actions, only 3, 700 and 1999 are legal."""
+    env = Counter(length=10**6)
+    env.action_space = spaces.Discrete(2000)
+    env.info["action_mask"] = np.isin(np.arange(2000), [3, 700, 1999])
+    return env
+
+
 class Quiz(gymnasium.Env):
     """Shows one of three cues, and pays 1 for its answer. Fails on any illegal action."""
 

@@ -5,7 +5,6 @@ import copy
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 
 import briskrl
 from briskrl.algorithms import q_learner
@@ -15,7 +14,7 @@ from briskrl.kernels.q_learning import bootstrap, duel
 from briskrl.runs import checkpoints
 from briskrl.runs.folder import RunFolder
 from helpers import collect, column, greedy_score, python, recipe_for, rows
-from tasks import CUES, Corridor, Counter, Masked, Quiz, Recall
+from tasks import CUES, Corridor, Counter, Masked, Quiz, Recall, three_legal
 
 
 def test_bootstrap_by_hand():
@@ -195,14 +194,8 @@ def test_a_time_limit_is_bootstrapped(train, terminate, value):
 
 
 def test_random_moves_are_legal_and_even():
-    def make():
-        env = Counter(length=10**6)
-        env.action_space = spaces.Discrete(2000)
-        env.info["action_mask"] = np.isin(np.arange(2000), [3, 700, 1999])
-        return env
-
     recipe = recipe_for(
-        make, algo="dqn", num_envs=10, rollout_length=1000, hidden=[], dueling=False
+        three_legal, algo="dqn", num_envs=10, rollout_length=1000, hidden=[], dueling=False
     )
     weights = np.zeros(2 * 2000, np.float32)
     weights[2000 + np.array([700, 5])] = 1, 9

@@ -23,7 +23,7 @@ from briskrl.nets.compiled_network import CompiledNetwork
 from briskrl.nets.torch_network import TorchNetwork, actor_critic
 from briskrl.nets.torch_optimizer import FlatOptimizer
 from helpers import collect, column, greedy_score, python, recipe_for
-from tasks import Counter, Masked, Quiz, Recall
+from tasks import Counter, Masked, Quiz, Recall, three_legal
 
 OBJECTIVES = {
     "clip": (ppo.loss, Terms(True, 0.1, 0.0, 0.03, 0.7, True)),
@@ -231,13 +231,7 @@ def test_first_entropy(train, engine, space, mask, entropy):
 
 
 def test_sampling_follows_the_masked_probabilities():
-    def make():
-        env = Counter(length=10**6)
-        env.action_space = spaces.Discrete(2000)
-        env.info["action_mask"] = np.isin(np.arange(2000), [3, 700, 1999])
-        return env
-
-    recipe = recipe_for(make, num_envs=10, rollout_length=1000, hidden=[])
+    recipe = recipe_for(three_legal, num_envs=10, rollout_length=1000, hidden=[])
     weights = np.zeros(2 * 2000 + 2, np.float32)
     weights[2000 + np.array([3, 700, 1999, 5])] = np.log([1, 2, 5, 1000])
     rollout, _ = collect(

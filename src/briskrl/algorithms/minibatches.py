@@ -21,13 +21,16 @@ def runs(rollout: Rollout, longest: int, of: slice = slice(None)) -> list[Ints]:
     ]
 
 
+def _end_to_end(pieces: list[Ints]) -> Minibatch:
+    return Minibatch(np.concatenate(pieces), np.array([len(run) for run in pieces]))
+
+
 def all_steps(rollout: Rollout, run_length: int, of: slice = slice(None)) -> Minibatch:
     """Every step `of` some columns. With memory they are in runs; 0 is for single steps."""
     if not run_length:
         rows, columns = np.nonzero(~rollout.last[:-1, of])
         return Minibatch(rows * rollout.width + columns + (of.start or 0))
-    pieces = runs(rollout, run_length, of)
-    return Minibatch(np.concatenate(pieces), np.array([len(run) for run in pieces]))
+    return _end_to_end(runs(rollout, run_length, of))
 
 
 def all_rows(rollout: Rollout, has_memory: bool) -> Minibatch:
@@ -55,8 +58,7 @@ def deal(
     for _ in range(epochs):
         if units:
             shuffled = [units[i] for i in source.permutation(total)]
-            for hand in (shuffled[start:end] for start, end in cuts):
-                dealt.append(Minibatch(np.concatenate(hand), np.array([len(run) for run in hand])))
+            dealt += [_end_to_end(shuffled[start:end]) for start, end in cuts]
         else:
             order = source.permutation(cells)
             dealt += [Minibatch(order[start:end]) for start, end in cuts]

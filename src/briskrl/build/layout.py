@@ -108,10 +108,8 @@ def plan(
         layout.choose("threads", cores, "all usable cores learn, while the actors rest")
 
     decision = _DECISION + weights * _WEIGHT if weights else _CONVOLUTIONAL_DECISION
-    step, overlaps = (
-        StepCost(cost.seconds + decision, cost.busy + decision),
-        settings.algorithm.is_asynchronous,
-    )
+    step = StepCost(cost.seconds + decision, cost.busy + decision)
+    overlaps = settings.algorithm.is_asynchronous
     if cluster_cpus is not None:
         _plan_cluster(layout, settings, step, unsendable, cluster_cpus)
     else:

@@ -46,9 +46,8 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
             f"these settings need {size(need)} of memory, and {size(have)} is usable here. "
             "Lower num_envs, rollout_length, minibatch_size or hidden."
         )
-    need += _PROCESS[layout.engine] * (
-        1 if layout.cluster_cpus else 1 + layout.workers
-    )  # too rough a figure to refuse on alone
+    # Too rough a figure to refuse on alone.
+    need += _PROCESS[layout.engine] * (1 if layout.cluster_cpus else 1 + layout.workers)
     if not isinstance(algorithm, QSettings):
         return f"Memory: about {size(need)}, of {size(have)} usable"
 

@@ -102,19 +102,17 @@ def objective(
 
     With `value_slopes`, `slopes` are by the advantages that `duel` was given.
     """
-    loss, taken, count = 0.0, 0.0, 0
+    loss, taken = 0.0, 0.0
     for n in range(len(cells)):
         a = int(action[cells[n], 0])
         error = errors[n] = q[n, a] - targets[n]
         pull = min(max(error, -1.0), 1.0) if huber else error
         loss += weights[n] * pull * (error - 0.5 * pull)
-        if weights[n]:
-            taken += q[n, a]
-            count += 1
+        taken += q[n, a]
         slope = weights[n] * pull
         for other in range(q.shape[1]):
             slopes[n, other] = -slope / q.shape[1] if len(value_slopes) else 0.0
         slopes[n, a] += slope
         if len(value_slopes):
             value_slopes[n, 0] = slope
-    return loss, taken / count
+    return loss, taken / len(cells)

@@ -47,10 +47,8 @@ class TorchEngine:
         terms: Terms,
         result: Floats,
     ) -> Doubles:
-        signals, gradient = (
-            self._backward(rollout, targets, minibatch, loss, terms),
-            self._model.gradient,
-        )
+        signals = self._backward(rollout, targets, minibatch, loss, terms)
+        gradient = self._model.gradient
         result[: len(gradient)] = gradient.cpu().numpy()
         gradient.zero_()
         return np.append(torch.stack(signals).cpu().double().numpy(), 0.0)
@@ -133,11 +131,12 @@ class TorchQEngine:
             taken = self._forward(model.module, steps, minibatch).gather(1, action)[:, 0]
             error = taken - target
             total = loss(error, weight, huber)
-            norm = model.descend(total, rate)
+            torch.autograd.backward(total)
+            norm = model.step(rate)
             # One transfer, so that a GPU is waited for once.
             results = torch.cat([error, total[None], norm[None]]).detach().cpu().numpy()
         errors[:] = results[:-2]
-        mean = (errors + targets.value)[targets.weight > 0].mean()
+        mean = (errors + targets.value).mean()
         return float(results[-2]), float(results[-1]), float(mean)
 
     def sync(self, share: float) -> None:

@@ -68,12 +68,8 @@ class TorchModel:
         head, value, memory = module(inputs, memory.to(self.device), lengths, needs_memory)
         return head, value, memory
 
-    def descend(self, loss: Tensor, rate: float) -> Tensor:
-        """Returns the gradient's norm before clipping."""
-        torch.autograd.backward(loss)
-        return self.step(rate)
-
     def step(self, rate: float) -> Tensor:
+        """Uses up the gradient. Returns its norm before clipping."""
         with torch.no_grad():
             return self._optimizer.step(rate)
 
