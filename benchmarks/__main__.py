@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benchmarks import actors, atari, dqn, small
+from benchmarks import actors, atari, cluster, dqn, sections, small
 from benchmarks.harness import OUT
 
 ALL = (
@@ -20,6 +20,7 @@ ALL = (
         actors.pong_r2d2,
         actors.actor_tiny_tasks,
     ),
+    *(sections.sections, cluster.cluster),
 )
 
 

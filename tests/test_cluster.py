@@ -1,10 +1,8 @@
 """Actors on a real Ray cluster."""
 
 import json
-import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from helpers import TASKS, greedy_score
+from namespaces import can_isolate, isolated
 from tasks import Masked
 
 MINE = """
@@ -23,18 +22,6 @@ class Mine(Masked):
         super().__init__()
         pathlib.Path({folder!r}, str(os.getpid())).touch()
 """
-# Ray's defaults call cloud metadata and statistics addresses, so it gets a network of its own.
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
-SWITCHES = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-}
-
-
-def can_isolate():
-    has_tools = shutil.which("unshare") and shutil.which("ip")
-    return has_tools and not subprocess.run([*ISOLATED, "true"], capture_output=True).returncode
 
 
 @pytest.mark.skipif(not can_isolate(), reason="needs network namespaces")
@@ -45,14 +32,7 @@ def test_impala_survives_a_killed_actor_on_a_cluster_with_a_token(tmp_path):
     scene = [sys.executable, Path(__file__).with_name("cluster_scene.py")]
     # A short path, since Ray's sockets go under it.
     with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        result = subprocess.run(
-            [*ISOLATED, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *scene, home],
-            env=os.environ | SWITCHES | {"HOME": home},
-            capture_output=True,
-            text=True,
-            timeout=240,
-        )
+        result = isolated([*scene, home], home, capture_output=True, text=True, timeout=240)
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
     summary = json.loads(Path("run/summary.json").read_text())
     assert summary["workers"] == 2 and "was lost" in summary["events"][0]["event"]
