@@ -8,12 +8,12 @@ from statistics import fmean
 import numpy as np
 
 import briskrl
-from briskrl.build import model
+from briskrl.build import future, model
 from briskrl.build.assembly import start_pool
 from briskrl.build.layout import Layout
 from briskrl.build.recipe import Recipe
 from briskrl.core.rollout import Rollout
-from briskrl.envs.task import Sample
+from briskrl.envs.sample import Sample
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 
@@ -25,7 +25,8 @@ def recipe_for(env, env_args=None, **settings):
     with closing(Sample(env, env_args or {})) as sample:
         resolved = Request([Layer(settings)]).resolve(sample.name, sample.traits)
         task = sample.task(resolved.env, resolved.atari)
-    resolved, spec = model.describe(resolved, task.interface, False)
+        resolved, task, predicted = future.settle(resolved, task, task.make(sample.env))
+    resolved, spec = model.describe(resolved, task.interface, False, future=predicted)
     return Recipe(task, spec, resolved, None)
 
 

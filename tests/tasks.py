@@ -267,3 +267,34 @@ class Corridor(gymnasium.Env):
         self.place, self.count = self.place + int(action), self.count + 1
         reward = {0: 0.1, 8: 1.0}.get(self.place, 0.0)
         return self.place, reward, reward > 0, self.count == 25, {}
+
+
+class Orchard(gymnasium.Env):
+    """Picks the fruit of the tree that it stands at: apples on the left, pears on the right."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, where="info", length=40, terminate=False):
+        self.where, self.length, self.terminate = where, length, terminate
+        self.observation_space = spaces.Discrete(5)
+        if where == "observation":
+            fruit = spaces.Dict(apples=spaces.Box(0, 99, ()), pears=spaces.Box(0, 99, ()))
+            self.observation_space = spaces.Dict(place=spaces.Discrete(5), measurements=fruit)
+
+    def draw(self):
+        if self.where == "observation":
+            return {"place": self.place, "measurements": dict(self.fruit)}, {}
+        return self.place, dict(self.fruit)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.count, self.fruit = 2, 0, {"apples": 0, "pears": 0}
+        return self.draw()
+
+    def step(self, action):
+        self.place, self.count = min(max(self.place + 2 * int(action) - 1, 0), 4), self.count + 1
+        self.fruit["apples"] += self.place == 0
+        self.fruit["pears"] += self.place == 4
+        observation, info = self.draw()
+        over = self.count == self.length
+        return observation, 0.0, over and self.terminate, over and not self.terminate, info

@@ -40,15 +40,16 @@ def train(
     """Trains a policy, and writes a run folder.
 
     Args:
-        env: A Gymnasium id, "file.py:Name", "module:name", or a class or function that makes one.
-        algo: "ppo" (the default), "a2c", "a3c", "impala", "dqn", "apex" or "r2d2".
+        env: A Gymnasium id, "file.py:Name", "module:name", a Doom scenario or its .cfg, or a
+            class or function that makes an environment.
+        algo: "ppo" (the default), "a2c", "a3c", "impala", "dqn", "apex", "r2d2" or "dfp".
         preset: "fast" (the default), "paper" or "sb3".
         config: A TOML, YAML or JSON file. It overrides the preset, and arguments override it.
         settings: Any other settings by name, as `--set` takes them.
         steps: Stop after this many steps. It is also the horizon of the schedules.
         seconds: Stop after this long.
-        target: Stop when the last 16 training episodes average this raw score. For Q-learners,
-            which keep exploring, 16 greedy episodes count instead.
+        target: Stop when the last 16 training episodes average this raw score. For those that
+            explore by epsilon, 16 greedy episodes count instead.
         seed: 0 by default.
         out: The run folder; runs/<env>-<algo>-<seed> by default.
         env_args: Arguments for the environment's constructor.

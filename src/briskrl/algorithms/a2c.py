@@ -10,7 +10,7 @@ from briskrl.algorithms.on_policy import (
     with_value_and_entropy,
 )
 from briskrl.core.arrays import Arrays, Doubles, State
-from briskrl.core.learning import Batch, Losses, Status, Terms
+from briskrl.core.learning import Batch, Losses, Terms
 from briskrl.core.rollout import Rollout
 
 
@@ -24,15 +24,11 @@ def loss(batch: Batch, terms: Terms) -> Losses:
 
 
 class A2C:
+    store = None
+
     def __init__(self, learner: OnPolicyLearner) -> None:
         self._learner = learner
         self.signals: tuple[str, ...] = learner.signals
-
-    def store(self, rollout: Rollout) -> None:
-        """Nothing is kept."""
-
-    def status(self, steps: int, episodes: int, env: int) -> Status:
-        return Status()
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         learner = self._learner

@@ -12,7 +12,7 @@ from briskrl.algorithms.a2c import loss
 from briskrl.algorithms.minibatches import all_steps
 from briskrl.algorithms.on_policy import OnPolicyLearner, OnPolicySettings
 from briskrl.core.arrays import Arrays, Doubles, Shapes, State
-from briskrl.core.learning import ENGINE_SIGNALS, Status
+from briskrl.core.learning import ENGINE_SIGNALS
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 
@@ -52,17 +52,13 @@ class Gradients:
 
 
 class A3C:
+    store = None
+
     def __init__(self, settings: A3CSettings, learner: OnPolicyLearner) -> None:
         self._settings = settings
         self._learner = learner
         self._updates = 0
         self.signals: tuple[str, ...] = (*ENGINE_SIGNALS, "Learning Rate", "Policy Lag")
-
-    def store(self, rollout: Rollout) -> None:
-        """Nothing is kept."""
-
-    def status(self, steps: int, episodes: int, env: int) -> Status:
-        return Status()
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         learner, sent, rows = self._learner, rollout.extras, []

@@ -9,7 +9,6 @@ from briskrl.algorithms.a2c import loss
 from briskrl.algorithms.minibatches import all_rows, all_steps
 from briskrl.algorithms.on_policy import Estimate, OnPolicyLearner, OnPolicySettings
 from briskrl.core.arrays import Arrays, Doubles, State
-from briskrl.core.learning import Status
 from briskrl.core.ranges import Count, Positive
 from briskrl.core.rollout import Rollout
 from briskrl.kernels.returns import v_trace
@@ -30,6 +29,8 @@ class IMPALASettings(OnPolicySettings, frozen=True, kw_only=True):
 class IMPALA:
     """A trajectory is one environment's column of a rollout. Each is learned from once."""
 
+    store = None
+
     def __init__(self, settings: IMPALASettings, learner: OnPolicyLearner, batch: Rollout) -> None:
         self._settings = settings
         self._learner = learner
@@ -37,12 +38,6 @@ class IMPALA:
         self._versions = np.zeros(batch.width, np.int64)
         self._filled = self._updates = 0
         self.signals: tuple[str, ...] = (*learner.signals, "Policy Lag")
-
-    def store(self, rollout: Rollout) -> None:
-        """`learn` takes the trajectories in, since they may fill several batches."""
-
-    def status(self, steps: int, episodes: int, env: int) -> Status:
-        return Status()
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         batch, rows, taken = self._batch, [np.empty((0, len(self.signals)))], 0

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class OnPolicySettings(LearnerSettings, frozen=True, kw_only=True):
+    gamma: Fraction = 0.99
+    normalize_values: bool = False
     gae_lambda: Fraction = 0.95
     value_learning_rate: Positive | None = None
     entropy_weight: Weight = 0.0

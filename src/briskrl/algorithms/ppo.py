@@ -14,7 +14,7 @@ from briskrl.algorithms.on_policy import (
     with_value_and_entropy,
 )
 from briskrl.core.arrays import Arrays, Doubles, State
-from briskrl.core.learning import Batch, Losses, Status, Terms
+from briskrl.core.learning import Batch, Losses, Terms
 from briskrl.core.ranges import Count, Floor, Positive
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
@@ -56,6 +56,8 @@ def adapt_kl_weight(weight: float, kl: float, settings: PPOSettings) -> float:
 
 
 class PPO:
+    store = None
+
     def __init__(
         self, settings: PPOSettings, learner: OnPolicyLearner, source: np.random.Generator
     ) -> None:
@@ -65,12 +67,6 @@ class PPO:
         self._kl_weight = settings.kl_weight
         own = ("KL Weight", "Final KL") if settings.objective == "kl" else ("Clip Range",)
         self.signals: tuple[str, ...] = (*learner.signals, *own)
-
-    def store(self, rollout: Rollout) -> None:
-        """Nothing is kept."""
-
-    def status(self, steps: int, episodes: int, env: int) -> Status:
-        return Status()
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         s, learner = self._settings, self._learner

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from briskrl.algorithms.shared import LearnerSettings
+from briskrl.algorithms.experience import ReplaySettings
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.learning import Minibatch, QTargets, Window, Windows
 from briskrl.core.protocols import Buffer, QEngine
-from briskrl.core.ranges import Count, Floor, Fraction, Natural
+from briskrl.core.ranges import Floor, Fraction
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.kernels.q_learning import bootstrap, n_step, unscale
@@ -26,20 +26,19 @@ Span = Annotated[int, Meta(ge=1, le=1000)]
 _DRAWN_AT_ONCE = 256  # steps
 
 
-class QSettings(LearnerSettings, frozen=True, kw_only=True):
-    minibatch_size: Annotated[int, Meta(ge=1, le=65536)] = 32
+class QSettings(ReplaySettings, frozen=True, kw_only=True):
+    gamma: Fraction = 0.99
+    normalize_values: bool = False
     n_step: Span = 1
     double: bool = False
     dueling: bool = False
     loss: Literal["huber", "squared"] = "huber"
     target_tau: Floor = 1.0
-    replay_steps: Count = 1_000_000
     prioritized: bool = False
     priority_exponent: Floor = 0.6
     importance_exponent: Fraction = 0.4
     priority_mix: Fraction = 0.9
     rescale_values: bool = False
-    heatup_steps: Natural = 1000
     sequence_length: Span = 8
     sequence_overlap: Fraction = 0.5
     burn_in: Annotated[int, Meta(ge=0, le=1000)] = 8

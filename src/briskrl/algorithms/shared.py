@@ -4,14 +4,13 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from briskrl.core.ranges import Count, Floor, Fraction, Positive
+from briskrl.core.ranges import Count, Floor, Positive
 from briskrl.core.schedule import decay
 from briskrl.core.specs import Optimizer
 
 
 class LearnerSettings(Struct, frozen=True, kw_only=True):
     is_asynchronous: ClassVar[bool] = False  # whether actors go on while the learner learns
-    gamma: Fraction = 0.99
     optimizer: Optimizer = "adam"
     optimizer_epsilon: Positive = 1e-5
     learning_rate: Positive = 3e-4
@@ -19,7 +18,6 @@ class LearnerSettings(Struct, frozen=True, kw_only=True):
     learning_rate_steps: Count | None = None
     max_grad_norm: Positive | None = 0.5
     normalize_observations: bool = False
-    normalize_values: bool = False
 
     def rate(self, steps: int, horizon: int) -> float:
         span = self.learning_rate_steps or horizon

@@ -69,7 +69,7 @@ def plan(
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
             "engine=compiled has no memory, and runs only network=mlp or, on a lone image that "
-            "needs no padding, small and nature. Use engine=torch."
+            "needs no padding, small and nature; with tanh or relu. Use engine=torch."
         )
     if asked.engine == "compiled" and asked.device == "cuda":
         raise InputError("engine=compiled runs only on the CPU. Use engine=torch with CUDA.")

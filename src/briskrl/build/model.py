@@ -3,20 +3,21 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from briskrl.algorithms.experience import ReplaySettings
 from briskrl.algorithms.q_learner import QSettings
 from briskrl.build.layout import Layout
 from briskrl.core.errors import InputError
-from briskrl.core.protocols import Engine, Network, QEngine
+from briskrl.core.protocols import Engine, FutureEngine, Network, QEngine
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
-from briskrl.core.specs import ActionSpec, ModelSpec, OptimizerSpec
+from briskrl.core.specs import ActionSpec, FutureSpec, Head, ModelSpec, OptimizerSpec
 from briskrl.envs import sources
 from briskrl.envs.codecs import Codec, Interface
-from briskrl.nets.compiled_engines import CompiledEngine, CompiledQEngine
+from briskrl.nets.compiled_engines import CompiledEngine, CompiledFutureEngine, CompiledQEngine
 from briskrl.nets.compiled_model import CompiledModel
 from briskrl.nets.compiled_network import CompiledNetwork, can_compile
 from briskrl.settings.schema import Settings
@@ -31,7 +32,11 @@ _NATURE_SMALLEST_SIDE = 36
 
 
 def describe(
-    settings: Settings, interface: Interface, has_encoder: bool, is_named: bool = True
+    settings: Settings,
+    interface: Interface,
+    has_encoder: bool,
+    is_named: bool = True,
+    future: FutureSpec | None = None,
 ) -> tuple[Settings, ModelSpec]:
     """Also returns the settings with the network's open choices filled in.
 
@@ -42,7 +47,7 @@ def describe(
     images = [part for part in codec.parts if part.is_image]
     if kind == "custom" and not has_encoder:
         raise InputError("network=custom needs an encoder: pass encoder=..., or --encoder.")
-    if kind not in ("mlp", "custom") and not images:
+    if kind not in ("mlp", "dfp", "custom") and not images:
         raise InputError(f"network={kind} needs an image, and {settings.run.env} shows none.")
     if kind == "nature" and min(min(part.shape[1:]) for part in images) < _NATURE_SMALLEST_SIDE:
         if is_named:
@@ -54,7 +59,7 @@ def describe(
     hidden = net.hidden
     if hidden is None:
         # An encoder ends in a dense layer of its own, but a vector beside its image has had none.
-        is_encoded = kind == "custom" or (kind != "mlp" and len(codec.parts) == 1)
+        is_encoded = kind == "custom" or (kind != "mlp" and len(codec.parts) == 1 and not future)
         hidden = () if is_encoded else (64, 64)
     value_hidden = hidden if net.value_hidden is None else net.value_hidden
     spec = ModelSpec(
@@ -68,14 +73,15 @@ def describe(
         activation=net.activation,
         memory=net.memory_size if net.memory else 0,
         head=_head(settings, codec.actions),
+        future=future,
     )
     net = msgspec.structs.replace(net, network=kind, hidden=hidden, value_hidden=value_hidden)
     return dataclasses.replace(settings, net=net), spec
 
 
-def _head(settings: Settings, actions: ActionSpec) -> Literal["policy", "q", "dueling"]:
+def _head(settings: Settings, actions: ActionSpec) -> Head:
     s = settings.algorithm
-    if not isinstance(s, QSettings):
+    if not isinstance(s, ReplaySettings):
         return "policy"
     if len(actions.choices) != 1:
         kind = "are continuous" if actions.continuous else f"have {len(actions.choices)} parts"
@@ -83,6 +89,8 @@ def _head(settings: Settings, actions: ActionSpec) -> Literal["policy", "q", "du
             f"{settings.run.algo} picks one of a list of actions (Discrete), but those of "
             f"{settings.run.env} {kind}. Use --algo ppo, a2c, a3c or impala."
         )
+    if not isinstance(s, QSettings):
+        return "future"
     return "dueling" if s.dueling else "q"
 
 
@@ -120,6 +128,14 @@ def q_engine(*parts: *_Parts) -> QEngine:
     from briskrl.nets.torch_engines import TorchQEngine
 
     return TorchQEngine(made)
+
+
+def future_engine(*parts: *_Parts) -> FutureEngine:
+    if isinstance(made := _model(*parts), CompiledModel):
+        return CompiledFutureEngine(made)
+    from briskrl.nets.torch_engines import TorchFutureEngine
+
+    return TorchFutureEngine(made)
 
 
 def _model(

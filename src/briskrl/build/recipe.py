@@ -1,5 +1,6 @@
 """Makes the actors and the algorithm of a run."""
 
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import cloudpickle
@@ -7,7 +8,9 @@ import cloudpickle
 from briskrl.algorithms.a2c import A2C
 from briskrl.algorithms.a3c import A3C, A3CSettings, Gradients
 from briskrl.algorithms.apex import ApeXSettings, FirstErrors
+from briskrl.algorithms.dfp import DFP, DFPSettings
 from briskrl.algorithms.dqn import DQNSettings
+from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.impala import IMPALA, IMPALASettings
 from briskrl.algorithms.normalizer import Normalizer
 from briskrl.algorithms.on_policy import OnPolicyLearner, OnPolicySettings
@@ -28,7 +31,7 @@ from briskrl.settings.schema import Settings
 from briskrl.training.actor import Actor
 
 _SAMPLES_PER_STEP = 4  # that learning gets through in the time of one step
-_Q_SETTINGS = DQNSettings | ApeXSettings
+_WithReplay = DQNSettings | ApeXSettings | DFPSettings
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,8 @@ class Recipe:
     def actor(self, engine: str, numbers: list[int], life: int = 0) -> Actor:
         """An actor that replaces a dead one has a later `life`, and so plays other episodes."""
         run, s, tasks = self.settings.run, self.settings.algorithm, self.listed or (self.task,)
-        envs = {number: tasks[number % len(tasks)].make() for number in numbers}
         exploration = Exploration()
-        if isinstance(s, _Q_SETTINGS):
+        if isinstance(s, _WithReplay):
             powers = s.epsilon_powers(run.num_envs)[numbers[0] : numbers[-1] + 1]
             exploration = Exploration(powers, s.epsilon_hold if isinstance(s, DQNSettings) else 1)
         network = model.network(self.spec, engine, self.encoder)
@@ -54,7 +56,11 @@ class Recipe:
         decider = Decider(self.spec, network, *shape, exploration)
         seed = draw_seed(generator(run.seed, "lives", life)) if life else run.seed
         chore = self._chore(engine, len(numbers))
-        return Actor(envs, decider, self.settings.env, run.rollout_length, seed, chore)
+        with ExitStack() as stack:  # closes them, unless an actor comes to own them
+            envs = {n: stack.enter_context(closing(tasks[n % len(tasks)].make())) for n in numbers}
+            actor = Actor(envs, decider, self.settings.env, run.rollout_length, seed, chore)
+            stack.pop_all()
+        return actor
 
     def why_unsendable(self) -> str | None:
         try:
@@ -67,14 +73,30 @@ class Recipe:
     def effort(self) -> float:
         """Roughly what a training step costs, in steps that only act."""
         s = self.settings.algorithm
-        if not isinstance(s, _Q_SETTINGS):
+        if not isinstance(s, _WithReplay):
             return 1.0
         return 1 + s.minibatch_size / s.periods[0] / _SAMPLES_PER_STEP
 
+    def _experience(self, s: _WithReplay) -> Experience:
+        run, spec = self.settings.run, self.spec
+        exponent, stride = 0.0, 1
+        if not isinstance(s, DFPSettings):
+            exponent, stride = s.priority_exponent * s.prioritized, s.stride(bool(spec.memory))
+        source = generator(run.seed, "replay")
+        replay = Replay(spec, s.replay_steps, run.num_envs, exponent, source, stride)
+        return Experience(s, replay, Normalizer(spec, Scaling(spec)), run.horizon, run.num_envs)
+
     def algorithm(self, layout: Layout) -> Algorithm:
         s, run, spec = self.settings.algorithm, self.settings.run, self.spec
-        if isinstance(s, _Q_SETTINGS):
-            return self._q_agent(s, layout)
+        if isinstance(s, _WithReplay):
+            experience = self._experience(s)
+            scaling = experience.normalizer.scaling
+            parts = (self.settings, spec, scaling, layout, self.encoder)
+            if isinstance(s, DFPSettings):
+                assert spec.future is not None
+                return DFP(s, spec.future, model.future_engine(*parts), experience)
+            q_learner = QLearner(s, model.q_engine(*parts), experience.replay, scaling)
+            return QAgent(s, q_learner, experience)
         assert isinstance(s, OnPolicySettings)
         learner = self._learner(s, layout)
         if isinstance(s, PPOSettings):
@@ -88,15 +110,6 @@ class Recipe:
         engine = model.engine(self.settings, spec, scaling, layout, self.encoder)
         normalizer, horizon = Normalizer(spec, scaling), self.settings.run.horizon
         return OnPolicyLearner(s, engine, normalizer, horizon, bool(spec.memory))
-
-    def _q_agent(self, s: DQNSettings | ApeXSettings, layout: Layout) -> QAgent:
-        run, spec, scaling = self.settings.run, self.spec, Scaling(self.spec)
-        exponent = s.priority_exponent if s.prioritized else 0.0
-        source, stride = generator(run.seed, "replay"), s.stride(bool(spec.memory))
-        replay = Replay(spec, s.replay_steps, run.num_envs, exponent, source, stride)
-        engine = model.q_engine(self.settings, spec, scaling, layout, self.encoder)
-        learner = QLearner(s, engine, replay, scaling)
-        return QAgent(s, learner, Normalizer(spec, scaling), run.horizon, run.num_envs)
 
     def _chore(self, engine: str, width: int) -> Chore | None:
         s = self.settings.algorithm

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from briskrl.algorithms.q_learner import QSettings
+from briskrl.algorithms.experience import ReplaySettings
 from briskrl.build.layout import Layout
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
@@ -37,7 +37,7 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
         gradients = 4 * settings.actors if run.algo == "a3c" else 0
         need += (_WEIGHT + gradients) * flat.layers(spec, net).size
     batch = getattr(algorithm, "minibatch_size", math.inf)
-    if not isinstance(algorithm, QSettings):
+    if not isinstance(algorithm, ReplaySettings):
         width = getattr(algorithm, "batch_trajectories", run.num_envs)
         batch = min(batch, run.rollout_length * width)
     need += _INPUT * spec.inputs * batch
@@ -48,7 +48,7 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
         )
     # Too rough a figure to refuse on alone.
     need += _PROCESS[layout.engine] * (1 if layout.cluster_cpus else 1 + layout.workers)
-    if not isinstance(algorithm, QSettings):
+    if not isinstance(algorithm, ReplaySettings):
         return f"Memory: about {size(need)}, of {size(have)} usable"
 
     steps, each = algorithm.replay_steps, bytes_per_step(spec)

@@ -37,7 +37,7 @@ def _train(args: Namespace) -> int:
         **{name: getattr(args, name) for name in passed},
         section=args.section,
         cluster=args.cluster,
-        settings=dict(args.set),
+        settings=dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {}),
         env_args=_env_args(args) if args.env_arg else None,
         encoder=_encoder(args),
     )
@@ -49,7 +49,7 @@ def _eval(args: Namespace) -> int:
     from briskrl.core.ranges import Count, Natural
     from briskrl.kernels.jit import announcing_compilation
     from briskrl.runs.folder import RunFolder
-    from briskrl.settings.values import convert
+    from briskrl.settings.values import convert, weights
 
     changes = {}
     if args.seed is not None:
@@ -67,6 +67,7 @@ def _eval(args: Namespace) -> int:
             encoder=_encoder(args),
             checkpoint=args.checkpoint,
             greedy=not args.sample,
+            goal=weights(pair for given in args.goal for pair in given.split(",")),
         )
     print(json.dumps(result) if args.json else describe(result))
     return 0

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from briskrl.core.errors import InputError, unknown
 
-_ENV = "a Gymnasium id, file.py:Name or module:name"
+_ENV = "a Gymnasium id, file.py:Name, module:name, or a Doom scenario or its .cfg"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,7 +44,7 @@ def build() -> argparse.ArgumentParser:
     train = command("train", "Train a policy. It stops at whichever limit comes first.")
     add = train.add_argument
     add("env", nargs="?", metavar="ENV", help=_ENV)
-    add("--algo", metavar="NAME", help="ppo (default), a2c, a3c, impala, dqn, apex or r2d2")
+    add("--algo", metavar="NAME", help="ppo (default), a2c, a3c, impala, dqn, apex, r2d2 or dfp")
     add("--preset", metavar="NAME", help="fast (default), paper or sb3")
     add(
         "--config",
@@ -79,4 +79,11 @@ def build() -> argparse.ArgumentParser:
         each.add_argument("--env-arg", **pairs, help="pass an argument to the environment")
     for each in (train, evaluate):
         each.add_argument("--encoder", metavar="FILE.py:NAME", help="a custom torch encoder")
+        each.add_argument(
+            "--goal",
+            action="append",
+            default=[],
+            metavar="NAME=WEIGHT",
+            help="for dfp: what a measurement is worth; those not named are worth 0",
+        )
     return parser

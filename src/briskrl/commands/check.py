@@ -14,7 +14,8 @@ from briskrl.core.specs import ModelSpec
 from briskrl.envs import probe
 from briskrl.envs.codecs import Codec
 from briskrl.envs.contract import Inspector
-from briskrl.envs.task import Sample, Task
+from briskrl.envs.sample import Sample
+from briskrl.envs.task import Task
 from briskrl.settings.resolve import Request
 from briskrl.training.display import pairs
 
@@ -36,7 +37,9 @@ def check(name: str, arguments: dict[str, Any]) -> bool:
         seen = " and ".join(f"{part.dtype} {part.shape}" for part in codec.parts)
         print(f"The network sees: {seen}", flush=True)
 
-        breaches = [] if sample.is_atari else _inspect(sample, task)
+        if task.is_doom:
+            print(f"Game variables: {', '.join(task.interface.variables or ['none'])}")
+        breaches = [] if sample.is_game else _inspect(sample, task)
         try:
             _play(task.make(sample.env), spec)
         except Exception:

@@ -8,13 +8,14 @@ from statistics import pstdev
 from time import perf_counter
 from typing import Any
 
+from briskrl.build import future
 from briskrl.build.assembly import one_thread
 from briskrl.build.model import EncoderFactory
 from briskrl.build.saved import read_player
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
-from briskrl.envs import sources
-from briskrl.envs.task import Sample
+from briskrl.envs import doom_scenarios, sources
+from briskrl.envs.sample import Sample
 from briskrl.nets.compiled_network import can_compile
 from briskrl.runs.folder import RunFolder
 from briskrl.settings import files
@@ -22,6 +23,8 @@ from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
 from briskrl.training import display
 from briskrl.training.evaluation import Evaluator
+
+_MARKS = ("screen", "noop_max")  # the settings that only a game's run has, and only Atari's
 
 
 def evaluate(
@@ -34,6 +37,7 @@ def evaluate(
     encoder: EncoderFactory | None = None,
     checkpoint: str = "best",
     greedy: bool = True,
+    goal: Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
     path = folder.checkpoint(checkpoint)
@@ -41,7 +45,7 @@ def evaluate(
     request.values |= changes or {}
     trained_on = str(request.env)
     is_code = sources.names_code(trained_on)
-    if env is None and is_code:
+    if env is None and (is_code or doom_scenarios.has_engine_arguments(trained_on)):
         name = "file.py:Name" if sources.is_from_python(trained_on) else trained_on
         command = shlex.join(["briskrl", "eval", str(folder.path), "--env", name])
         raise InputError(f"a run folder never makes code run by itself. Name it: {command}")
@@ -51,15 +55,20 @@ def evaluate(
     files.require_saved(arguments)
 
     player, interface = read_player(path, encoder)
+    predicted = player.decider.spec.future
+    if goal and not predicted:
+        raise InputError(f"--goal is for dfp, and this run is {request.algo}.")
+    weights = (predicted.weights(goal) if goal else predicted.goal) if predicted else ()
     with closing(Sample(env or trained_on, arguments)) as sample:
         task = None
-        if sample.is_atari == ("screen" in request.values):
+        if (sample.is_game, sample.is_atari) == tuple(key in request.values for key in _MARKS):
             settings = request.resolve(sample.name, sample.traits)
             task = sample.task(settings.env, settings.atari)
         if task is None or not task.interface.fits(interface):
             raise InputError(
                 f"{sample.name} has other spaces than {trained_on}, which the run knows."
             )
+        task = future.settle(settings, task, task.make(sample.env))[1].with_goal(weights)
         # Not the episodes that picked the best checkpoint, which would flatter it.
         judged = (task.make(sample.env), player, settings.env, task.reward_threshold)
         evaluator = Evaluator(*judged, settings.run.seed, role="test")
@@ -69,6 +78,7 @@ def evaluate(
         "env": task.name,
         "checkpoint": checkpoint,
         "protocol": task.protocol(),
+        "goal": predicted and dict(zip(predicted.names, weights, strict=True)),
     }
 
 
@@ -89,6 +99,10 @@ def describe(result: dict[str, Any]) -> str:
         f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
         + success
     )
+    if result["goal"]:
+        lines.append(f"Goal: {display.pairs(result['goal'])}.")
+    if result["final"]:
+        lines.append(f"Mean final values: {display.pairs(result['final'])}.")
     return "\n".join(lines)
 
 

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from briskrl.build import layout, model, room
+from briskrl.build import future, layout, model, room
 from briskrl.build.recipe import Recipe
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment
+from briskrl.core.specs import REWARD
 from briskrl.envs import probe
 from briskrl.envs.codecs import Codec
-from briskrl.envs.task import Sample, Task
+from briskrl.envs.sample import Sample
+from briskrl.envs.task import Task
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
 from briskrl.runs.folder import RunFolder, default_path
@@ -49,6 +51,11 @@ class Plan:
                     f"Reading {leaf.name} {leaf.shape} as an image with channels {read}. "
                     f"If that is wrong, set channels={other}."
                 )
+        if task.measures and set(task.measures.keys) == {REWARD}:
+            lines.append(
+                "DFP predicts the accumulated reward. To predict numbers from the observation or "
+                "`info`, name them: --goal NAME=WEIGHT."
+            )
         heatup = getattr(settings.algorithm, "heatup_steps", 0)
         if settings.limits.steps and settings.limits.steps <= heatup:
             lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
@@ -77,14 +84,17 @@ def prepare(
     sample = stack.enter_context(closing(Sample(request.env, request.env_args)))
     settings = request.resolve(sample.name, sample.traits)
     task = sample.task(settings.env, settings.atari)
+    settings, task, predicted = future.settle(settings, task, task.make(sample.env))
     listed = _listed_tasks(settings, task)
     _check_action_counts(request, (task, *listed))
-    is_named = "network" in request.values
-    settings, spec = model.describe(settings, task.interface, encoder is not None, is_named)
+    choices = (encoder is not None, "network" in request.values)
+    settings, spec = model.describe(settings, task.interface, *choices, predicted)
     folder.require_unused()
 
-    env = task.make(sample.env)
+    env = task.with_goal().make(sample.env)
     cost = probe.measure(env, spec, task.name, settings.env.max_episode_steps)
+    if task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
+        cost = cost._replace(busy=cost.seconds)
     recipe = Recipe(task, spec, settings, encoder, listed)
     cpus = None if cluster is None else stack.enter_context(joined(cluster))
     chosen = layout.plan(settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
@@ -98,7 +108,8 @@ def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:
     for name in names:
         if name not in tasks:
             with closing(Sample(name, settings.env_args)) as sample:
-                tasks[name] = sample.task(settings.env, settings.atari)
+                theirs_alone = sample.task(settings.env, settings.atari)
+            tasks[name] = replace(theirs_alone, measures=first.measures)
             theirs = Codec(tasks[name].interface)
             if (theirs.parts, theirs.actions) != (ours.parts, ours.actions):
                 raise InputError(

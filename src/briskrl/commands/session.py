@@ -85,9 +85,7 @@ class Session:
     def _save(self, without: str | None = None) -> None:
         recipe, loop = self.plan.recipe, self.loop
         policy = policy_state(recipe.spec, recipe.task.interface, loop.algorithm.parameters())
-        state = loop.state(without)
-        state["algorithm"].pop("replay", None)  # gigabytes can't be written afresh every minute
-        checkpoints.write(self.plan.folder.latest, policy | state)
+        checkpoints.write(self.plan.folder.latest, policy | loop.state(without))
         if loop.judge.best is None:
             checkpoints.write(self.plan.folder.best, policy)
         self._saved_at = loop.clock.seconds

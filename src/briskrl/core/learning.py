@@ -91,6 +91,16 @@ class QTargets(NamedTuple):
 QLoss = Callable[["Tensor", "Tensor", bool], "Tensor"]
 
 
+class FutureTargets(NamedTuple):
+    """[cells, offsets * measurements], for the action taken. An unknown one has no weight."""
+
+    value: Floats
+    weight: Floats
+
+
+FutureLoss = Callable[["Tensor", "Tensor"], "Tensor"]
+
+
 class Status(NamedTuple):
     """How an algorithm with a replay stood as an episode ended."""
 

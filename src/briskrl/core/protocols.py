@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State
 from briskrl.core.learning import (
+    FutureLoss,
+    FutureTargets,
     Loss,
     Minibatch,
     QLoss,
@@ -36,6 +38,9 @@ class Environment(Stateful, Protocol):
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
         """Writes the current observation and legal-action mask."""
+
+    def numbers(self) -> dict[str, float]:
+        """The named numbers that it shows now, in its observation or its `info`."""
 
     def report(self) -> dict[str, float]:
         """The last value of each number that this episode's `info` has held."""
@@ -116,12 +121,25 @@ class QEngine(Stateful, Protocol):
         """Moves the target network this share of the way to the online one."""
 
 
+class FutureEngine(Stateful, Protocol):
+    """A network that predicts measurements, under training."""
+
+    def weights(self) -> Floats: ...
+
+    def fit(
+        self, steps: Steps, cells: Ints, targets: FutureTargets, loss: FutureLoss, rate: float
+    ) -> tuple[float, float]:
+        """Makes one update. Returns the loss and the gradient's norm."""
+
+
 class Buffer(Steps, Stateful, Protocol):
     """A replay. Its arrays mean what a rollout's do."""
 
     mask: Bools
     reward: Floats
+    last: Bools
     terminal: Bools
+    measurement: Doubles
     episodes: int
 
     @property
@@ -134,14 +152,23 @@ class Buffer(Steps, Stateful, Protocol):
     def prioritize(self, starts: Ints, errors: Doubles) -> None: ...
 
 
-class Algorithm(Stateful, Protocol):
-    signals: tuple[str, ...]
+class Store(Protocol):
+    """Where the rollouts go, for an algorithm that learns from old ones."""
 
-    def store(self, rollout: Rollout) -> None:
+    replay: Buffer
+
+    def add(self, rollout: Rollout) -> None:
         """Comes first for every rollout, even one that is not then learned from."""
 
     def status(self, steps: int, episodes: int, env: int) -> Status:
         """For an episode of the stored rollout, which brought the run to these counts."""
+
+
+class Algorithm(Stateful, Protocol):
+    signals: tuple[str, ...]
+
+    @property
+    def store(self) -> Store | None: ...
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """Returns a row of `signals` for each update made. `steps` came before this rollout."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Arrays, Bools, Floats, Ints, Shapes, allocate
+from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, allocate
 from briskrl.core.specs import ModelSpec
 
 _DECIDED = ("action", "log_prob", "head", "value")
@@ -27,6 +27,7 @@ class Steps(Protocol):
     observations: list[Array]
     age: Ints
     memory: Floats
+    goal: Floats
     action: Floats
 
 
@@ -53,6 +54,8 @@ class Rollout:
         self.last: Bools = arrays["last"]
         self.terminal: Bools = arrays["terminal"]
         self.memory: Floats = arrays["memory"]  # the recurrent state before this row is seen
+        self.measurement: Doubles = arrays["measurement"]  # this and the goal are DFP's
+        self.goal: Floats = arrays["goal"]
         self.action: Floats = arrays["action"]  # indices too, which float32 holds exactly
         self.log_prob: Floats = arrays["log_prob"]
         self.head: Floats = arrays["head"]
@@ -85,6 +88,8 @@ class Rollout:
             "last": (grid, "bool"),
             "terminal": (grid, "bool"),
             "memory": ((*grid, 2 * spec.memory), "float32"),
+            "measurement": ((*grid, spec.measurements), "float64"),
+            "goal": ((*grid, spec.measurements), "float32"),
             "action": ((*grid, spec.actions.size), "float32"),
             "log_prob": (grid, "float32"),
             "head": ((*grid, spec.actions.head), "float32"),

@@ -1,9 +1,17 @@
 """Plain descriptions of a policy's inputs, outputs and network. They are saved in checkpoints."""
 
 import math
+from collections.abc import Mapping
+from numbers import Real
 from typing import Literal
 
 from msgspec import Struct
+
+from briskrl.core.errors import InputError, unknown
+
+MOST_MEASUREMENTS = 64
+REWARD = "reward"
+"""The measurement that every environment has: the episode's reward so far."""
 
 
 class Part(Struct, frozen=True):
@@ -43,18 +51,69 @@ class ActionSpec(Struct, frozen=True):
         return sum(self.choices) + 2 * self.continuous
 
 
+class FutureSpec(Struct, frozen=True):
+    """What DFP predicts for each action: [offsets, measurements] changes."""
+
+    names: tuple[str, ...]
+    goal: tuple[float, ...]  # the usual one
+    time_weights: tuple[float, ...]
+    takes_goal: bool = False  # whether the network is shown the goal, after the observation
+
+    @property
+    def size(self) -> int:
+        return len(self.time_weights) * len(self.names)
+
+    def weights(self, goal: Mapping[str, float]) -> tuple[float, ...]:
+        """A goal as a vector. What it doesn't name counts for nothing."""
+        weights = dict.fromkeys((name.lower() for name in self.names), 0.0)
+        for name, weight in goal.items():
+            if (key := str(name).strip().lower()) not in weights:
+                raise unknown("measurement", str(name), self.names)
+            if not (isinstance(weight, Real) and abs(float(weight)) < 1e30):
+                raise InputError(f"the goal's weight for {name} must be a number: got {weight!r}.")
+            weights[key] = float(weight)
+        if not any(weights.values()):
+            raise InputError(f"the goal needs a weight for one of: {', '.join(self.names)}.")
+        # Only the proportions matter, and a network has seen no weight beyond 1.
+        unit = max(1, *map(abs, weights.values())) if self.takes_goal else 1
+        return tuple(weight / unit for weight in weights.values())
+
+
+NetworkName = Literal["mlp", "small", "nature", "impala", "dfp", "custom"]
+Activation = Literal["tanh", "relu", "leaky_relu"]
+Head = Literal["policy", "q", "dueling", "future"]
+
+
 class ModelSpec(Struct, frozen=True):
     parts: tuple[Part, ...]
     actions: ActionSpec
-    network: Literal["mlp", "small", "nature", "impala", "custom"] = "mlp"
+    network: NetworkName = "mlp"
     stack: int = 1
     differences: bool = False
     hidden: tuple[int, ...] = (64, 64)
     value_hidden: tuple[int, ...] = (64, 64)
-    activation: Literal["tanh", "relu"] = "tanh"
+    activation: Activation = "tanh"
     memory: int = 0  # LSTM units
     # With "q" the policy layers give action values. With "dueling" they give advantages.
-    head: Literal["policy", "q", "dueling"] = "policy"
+    # With "future" they are the action stream, and the value layers the expectation stream.
+    head: Head = "policy"
+    future: FutureSpec | None = None
+
+    @property
+    def measurements(self) -> int:
+        return len(self.future.names) if self.future else 0
+
+    @property
+    def goal_inputs(self) -> int:
+        return self.measurements if self.future and self.future.takes_goal else 0
+
+    @property
+    def value_outputs(self) -> int:
+        return self.future.size if self.future else 1
+
+    @property
+    def outputs(self) -> int:
+        return self.actions.outputs * self.value_outputs
 
     @property
     def has_value(self) -> bool:
@@ -67,7 +126,7 @@ class ModelSpec(Struct, frozen=True):
 
     @property
     def inputs(self) -> int:
-        return self.stack * self.features
+        return self.stack * self.features + self.goal_inputs
 
 
 Optimizer = Literal["adam", "rmsprop", "rmsprop_tf", "rmsprop_centered"]

@@ -23,6 +23,7 @@ class ActionSpace(Struct, frozen=True):
     low: tuple[float, ...] = ()  # Box
     high: tuple[float, ...] = ()
     wrap: int = 0  # where the policy has more outputs than there are actions, how many there are
+    buttons: tuple[tuple[float, ...], ...] = ()  # in Doom, what each choice stands for
 
     @property
     def own_count(self) -> int:
@@ -55,6 +56,11 @@ def describe(space: spaces.Space[Any]) -> ActionSpace:
     return described
 
 
+def of_buttons(presses: tuple[tuple[float, ...], ...]) -> ActionSpace:
+    dtype = "int8" if np.isin(presses, (0, 1)).all() else "float32"
+    return ActionSpace((), dtype, (len(presses),), (0,), buttons=presses)
+
+
 def widen(space: ActionSpace, outputs: int, name: str) -> ActionSpace:
     """The same actions, for a policy whose `outputs` count round and round through them."""
     if space.shape or not space.counts:
@@ -75,6 +81,8 @@ class Choices:
         if not space.shape:
             indices = np.arange(space.counts[0]) % space.own_count
             self._scalars = list((self._starts + indices).astype(space.dtype))
+            if space.buttons:
+                self._scalars = list(np.array(space.buttons, space.dtype)[indices])
 
     def decode(self, numbers: list[float]) -> Any:
         if self._scalars:

@@ -113,6 +113,9 @@ class AtariEnvironment:
                 self._palette[self._colours.ravel()] = grey
         screens.shrink(stored)
 
+    def numbers(self) -> dict[str, float]:
+        return {"lives": self._lives}
+
     def report(self) -> dict[str, float]:
         return {}
 

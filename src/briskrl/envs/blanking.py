@@ -35,6 +35,9 @@ class Blanking:
             for stored in rollout.observations:
                 stored[rollout.history + row, column] = 0
 
+    def numbers(self) -> dict[str, float]:
+        return self._env.numbers()
+
     def report(self) -> dict[str, float]:
         return self._env.report()
 

@@ -1,5 +1,6 @@
 """What a policy must know of its environment to act without it. Checkpoints hold one Interface."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from briskrl.kernels import frames
 
 
 class Screen(Struct, frozen=True):
-    """An Atari screen, and the grey frame that it is shrunk to. Both are (height, width)."""
+    """A game's screen, and the grey frame that it is shrunk to. Both are (height, width)."""
 
     size: tuple[int, int]
     frame: tuple[int, int]
@@ -25,6 +26,7 @@ class Interface(Struct, frozen=True):
     actions: ActionSpace
     leaves: tuple[Leaf, ...] = ()
     screen: Screen | None = None
+    variables: tuple[str, ...] | None = None  # in Doom, those that are shown beside the screen
 
     def fits(self, other: "Interface") -> bool:
         """Whether a policy for one can play the other. Games may share a policy's outputs."""
@@ -59,6 +61,38 @@ class Screens:
             )
 
 
+class DoomScreens:
+    """Takes what ViZDoom's Gymnasium ids return: a `screen` of any size, and `gamevariables`."""
+
+    _GREY = np.array([0.21, 0.72, 0.07])  # the engine's own
+
+    def __init__(self, screen: Screen, variables: int) -> None:
+        self._frame, self._variables = screen.frame, variables
+        self._screens = Screens(screen)
+        self.parts = self._screens.parts + (Part((variables,), "float32"),) * bool(variables)
+
+    def write(self, observation: Any, parts: list[Array], row: int, column: int) -> None:
+        screen = np.asarray(observation["screen"])
+        if screen.ndim == 3:
+            screen = screen if screen.shape[2] in (1, 3) else np.moveaxis(screen, 0, 2)
+            screen = screen @ self._GREY if screen.shape[2] == 3 else screen[:, :, 0]
+        if screen.shape != self._screens.grey.shape:
+            self._screens = Screens(Screen(screen.shape, self._frame))
+        self._screens.write(screen, parts, row, column)
+        if self._variables:
+            parts[1][row, column] = observation["gamevariables"]
+
+    def check(self, observation: Any) -> None:
+        given = observation if isinstance(observation, Mapping) else {}
+        shape, count = np.shape(given.get("screen", ())), np.size(given.get("gamevariables", ()))
+        is_screen = len(shape) == 2 or (len(shape) == 3 and {1, 3} & {shape[0], shape[2]})
+        if not is_screen or count != self._variables:
+            raise InputError(
+                'this policy takes a dict: the grey or RGB "screen", and the scenario\'s '
+                f'{self._variables} "gamevariables". Got {observation!r:.80}.'
+            )
+
+
 class Codec:
     """Translates between an environment's own observations and actions, and a rollout's.
 
@@ -67,7 +101,13 @@ class Codec:
 
     def __init__(self, interface: Interface) -> None:
         screen, actions = interface.screen, interface.actions
-        observations = Screens(screen) if screen else Observations(interface.leaves)
+        observations: Observations | Screens | DoomScreens
+        if screen is None:
+            observations = Observations(interface.leaves)
+        elif interface.variables is None:
+            observations = Screens(screen)
+        else:
+            observations = DoomScreens(screen, len(interface.variables))
         self.parts, self.write, self.check = (
             observations.parts,
             observations.write,

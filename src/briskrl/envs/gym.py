@@ -13,6 +13,7 @@ from briskrl.core.arrays import Bools, State
 from briskrl.core.errors import RunError
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
+from briskrl.core.specs import MOST_MEASUREMENTS
 from briskrl.envs.actions import write_mask
 from briskrl.envs.codecs import Codec, Interface
 
@@ -87,6 +88,10 @@ class GymEnvironment:
                 write_mask(mask, row, self._codec.wrap)
         row |= not row.any()
 
+    def numbers(self) -> dict[str, float]:
+        named = self._observation if isinstance(self._observation, Mapping) else {}
+        return dict(_numbers({**self._seen, **named}, "", 0, MOST_MEASUREMENTS))
+
     def report(self) -> dict[str, float]:
         return dict(_numbers(self._seen, "", 0)) if self._seen else {}
 
@@ -124,11 +129,22 @@ class GymEnvironment:
         return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
-def _numbers(info: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+def _is_vector(value: Any, longest: int) -> bool:
+    is_short = isinstance(value, np.ndarray | list | tuple) and 0 < len(value) <= longest
+    return is_short and np.isscalar(value[0])
+
+
+def _numbers(
+    info: Mapping[Any, Any], prefix: str, depth: int, longest: int = 0
+) -> Iterator[tuple[str, float]]:
+    """The entries of a vector up to `longest` long are named by their places."""
     for key, value in info.items():
         if isinstance(value, int | float | np.integer | np.floating | np.bool_):
             yield f"{prefix}{key}", float(value)
-        elif isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf":
-            yield f"{prefix}{key}", float(value.item())
+        elif isinstance(value, np.ndarray) and value.size == 1:
+            if value.dtype.kind in "biuf":
+                yield f"{prefix}{key}", float(value.item())
         elif isinstance(value, Mapping) and depth < _MOST_INFO_NESTING:
-            yield from _numbers(value, f"{prefix}{key}/", depth + 1)
+            yield from _numbers(value, f"{prefix}{key}/", depth + 1, longest)
+        elif _is_vector(value, longest):
+            yield from _numbers(dict(enumerate(value)), f"{prefix}{key}/", depth + 1)

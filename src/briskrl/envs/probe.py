@@ -1,8 +1,10 @@
 """A brief look at an environment under random play: does it work, and what does a step cost?"""
 
+import itertools
 import resource
 import time
 import traceback
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, ModelSpec
 
 _SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
+_NAMING_STEPS = 50
 _WARM_UP = 2  # the first reset and step often set things up
 _SLEEPS = 0.05  # a step, above which an environment counts as one that waits
 _OLD_API = ("values to unpack", "cannot unpack", "unexpected keyword argument 'seed'")
@@ -35,12 +38,12 @@ def random_action(spec: ActionSpec, mask: Bools, source: np.random.Generator) ->
     return [float(group.argmax()) for group in scores]
 
 
-def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = None) -> StepCost:
+def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> Iterator[Doubles]:
+    """Yields what each reset or step has cost."""
     rollout, source = Rollout.empty(spec, 0, 1), np.random.default_rng(0)
-    costs: list[Doubles] = []
-    last, age, spent = True, 0, 0.0
+    last, age = True, 0
     try:
-        while len(costs) < _FEWEST_STEPS or (len(costs) < _MOST_STEPS and spent < _SECONDS):
+        while True:
             action = random_action(spec.actions, rollout.mask[0, 0], source)
             rollout.mask[:] = True
             before = _usage()
@@ -49,8 +52,7 @@ def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = 
             age = 0 if last else age + 1
             last = not last and (env.step(action)[2] or age == longest)
             env.show(rollout, 0, 0)
-            costs.append(_usage() - before)
-            spent += costs[-1][0] if len(costs) > _WARM_UP else 0.0
+            yield _usage() - before
             if spec.actions.choices and not (last or rollout.mask.any()):
                 last = True  # no action is legal: the actor will name this fault
     except InputError as error:
@@ -67,6 +69,22 @@ def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = 
                 "info). `briskrl check` lists what to fix."
             ) from error
         raise raised(f"{name}, in a trial of random play", error) from error
+
+
+def numbers(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> list[str]:
+    """The keys of the named numbers that it shows in its first steps."""
+    steps = itertools.islice(_play(env, spec, name, longest), _NAMING_STEPS)
+    return list({key: None for _ in steps for key in env.numbers()})
+
+
+def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = None) -> StepCost:
+    costs: list[Doubles] = []
+    spent = 0.0
+    for cost in _play(env, spec, name, longest):
+        costs.append(cost)
+        spent += cost[0] if len(costs) > _WARM_UP else 0.0
+        if len(costs) >= _FEWEST_STEPS and (len(costs) >= _MOST_STEPS or spent >= _SECONDS):
+            break
     idle = np.median([-_usage() + _usage() for _ in range(9)], axis=0)  # the cost of measuring
     wall, busy, sleeps = (np.mean(costs[_WARM_UP:], axis=0) - idle).clip(1e-7).tolist()
     # Time lost to other programs is no reason to start more processes. Time asleep is.

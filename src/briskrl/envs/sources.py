@@ -16,7 +16,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from briskrl.core.errors import InputError, unknown
-from briskrl.envs import atari_ids
+from briskrl.envs import atari_ids, doom_scenarios
 
 GymEnv = gymnasium.Env[Any, Any]
 Factory = Callable[..., Any]
@@ -44,7 +44,7 @@ def is_from_python(name: str) -> bool:
 
 def names_code(name: str) -> bool:
     """Whether opening `name` would import something that it chooses."""
-    return ":" in name.removeprefix("ale_py:")
+    return ":" in name.removeprefix("ale_py:") and not doom_scenarios.is_file(name)
 
 
 @contextmanager
@@ -135,8 +135,10 @@ class Named:
         return self.find()(*arguments, **keywords)
 
 
-def resolve(env: EnvLike, arguments: dict[str, Any]) -> Factory | atari_ids.Game:
-    """Returns a factory that can be sent to a worker, or else an Atari game."""
+def resolve(
+    env: EnvLike, arguments: dict[str, Any]
+) -> Factory | atari_ids.Game | doom_scenarios.Scenario:
+    """Returns a factory that can be sent to a worker, or else a game."""
     if not isinstance(env, str):
         return functools.partial(env, **arguments)
     if is_from_python(env):
@@ -149,11 +151,15 @@ def resolve(env: EnvLike, arguments: dict[str, Any]) -> Factory | atari_ids.Game
 
     id = env.removeprefix("ale_py:")
     spec = gymnasium.registry.get(id)
-    if spec is not None and not atari_ids.is_ale(spec.entry_point):
+    maker = spec.entry_point if spec else None
+    if spec and not (atari_ids.is_ale(maker) or doom_scenarios.is_registered(maker)):
         return functools.partial(_from_registry(spec), **arguments)
     if game := atari_ids.parse(id, arguments):
         return game
-    raise unknown("environment", env, [*gymnasium.registry, *atari_ids.all_ids()])
+    if scenario := doom_scenarios.parse(env, arguments):
+        return scenario
+    known = [*gymnasium.registry, *atari_ids.all_ids(), *doom_scenarios.bundled()]
+    raise unknown("environment", env, known)
 
 
 def make(factory: Factory, name: str) -> GymEnv:

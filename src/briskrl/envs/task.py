@@ -1,12 +1,10 @@
-"""An environment that has been found and looked at, and the recipe for making more of it."""
+"""The recipe for making an environment, with what the trainer adds to it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
-import numpy as np
-from gymnasium import spaces
 from msgspec import Meta, Struct
 
 from briskrl.core.protocols import Environment
@@ -14,8 +12,10 @@ from briskrl.core.ranges import Count, Natural, Positive
 from briskrl.envs import actions, observations, sources
 from briskrl.envs.atari_ids import Game
 from briskrl.envs.blanking import Blanking
-from briskrl.envs.codecs import Interface, Screen
+from briskrl.envs.codecs import Interface
+from briskrl.envs.doom_scenarios import Scenario
 from briskrl.envs.gym import GymEnvironment
+from briskrl.envs.measurements import Measured, Measures
 
 Side = Annotated[int, Meta(ge=8, le=256)]
 
@@ -52,18 +52,36 @@ class Task:
     """Can be sent to a worker."""
 
     name: str
-    source: sources.Factory | Game
+    source: sources.Factory | Game | Scenario
     interface: Interface
     atari: AtariSettings
+    rules: EnvSettings
     reward_threshold: float | None = None
-    blank_frames: float = 0.0
+    measures: Measures | None = None
+
+    @property
+    def is_doom(self) -> bool:
+        return isinstance(self.source, Scenario)
 
     def make(self, sample: Any = None) -> Environment:
-        """`sample` is an emulator or environment that was already made, to be put to use."""
+        """`sample` is a game or an environment that was already made, to be put to use."""
         env = self._make(sample)
-        return Blanking(env, self.blank_frames) if self.blank_frames else env
+        if self.measures:
+            env = Measured(env, self.measures, self.rules.shape)
+        return Blanking(env, self.rules.blank_frames) if self.rules.blank_frames else env
+
+    def with_goal(self, goal: tuple[float, ...] = ()) -> "Task":
+        """The same task with a goal that stays: this one, or else the usual one."""
+        if self.measures is None:
+            return self
+        return replace(self, measures=Measures(self.measures.keys, goal or self.measures.goal))
 
     def _make(self, sample: Any) -> Environment:
+        if isinstance(self.source, Scenario):
+            from briskrl.envs import doom, doom_engine
+
+            engine = sample or doom_engine.Engine(self.source)
+            return doom.DoomEnvironment(engine, self.source, self.interface)
         if not isinstance(self.source, Game):
             return GymEnvironment(sample or sources.make(self.source, self.name), self.interface)
         from briskrl.envs import atari
@@ -78,7 +96,8 @@ class Task:
         game = self.source
         if not isinstance(game, Game) or isinstance(game.frameskip, tuple):
             return False
-        return not game.repeat_action_probability and not (self.atari.noop_max or self.blank_frames)
+        chances = (game.repeat_action_probability, self.atari.noop_max, self.rules.blank_frames)
+        return not any(chances)
 
     def protocol(self) -> dict[str, Any] | None:
         """How an Atari game is played."""
@@ -88,63 +107,3 @@ class Task:
         if self.interface.screen is None:
             del played["screen"], played["max_pool"]
         return played | {"actions": self.interface.actions.own_count, "scores": "raw, whole game"}
-
-
-class Sample:
-    """The first instance of an environment. Its spaces decide which presets apply."""
-
-    def __init__(self, env: sources.EnvLike, arguments: dict[str, Any]) -> None:
-        self.name = sources.name_of(env)
-        self.source = sources.resolve(env, arguments)
-        self.is_atari = isinstance(self.source, Game)
-        self.env: Any
-        self._screen = self._threshold = None
-        if isinstance(self.source, Game):
-            from briskrl.envs import atari
-
-            self.env = atari.load(self.source)
-            shape: tuple[int, ...] = (128,)
-            if self.source.obs_type != "ram":
-                self._screen = self.env.getScreenDims()
-                shape = (*self._screen, 3)
-            self.observation_space: spaces.Space[Any] = spaces.Box(0, 255, shape, dtype=np.uint8)
-            count = len(atari.action_set(self.env, self.source))
-            self.action_space: spaces.Space[Any] = spaces.Discrete(count)
-        else:
-            self.env = sources.make(self.source, self.name)
-            self.observation_space = self.env.observation_space
-            self.action_space = self.env.action_space
-            holders = (self.env.spec, self.env.unwrapped)
-            thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
-            self._threshold = next((value for value in thresholds if value is not None), None)
-        self._actions = actions.describe(self.action_space)
-
-    @property
-    def traits(self) -> list[str]:
-        """The preset tables that apply, from the general to the particular."""
-        leaves = observations.describe(self.observation_space)
-        holds = {
-            "continuous": not self._actions.counts,
-            "image": any(leaf.is_picture for leaf in leaves),
-            "atari": self.is_atari,
-            "atari_screen": bool(self._screen),
-            "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
-        }
-        return [trait for trait, does in holds.items() if does] + [self.name]
-
-    def task(self, settings: EnvSettings, atari: AtariSettings) -> Task:
-        moves = self._actions
-        if settings.action_outputs:
-            moves = actions.widen(moves, settings.action_outputs, self.name)
-        if self._screen:
-            interface = Interface(moves, screen=Screen(self._screen, atari.screen))
-        else:
-            leaves = observations.describe(self.observation_space, settings.channels)
-            interface = Interface(moves, leaves)
-        return Task(
-            self.name, self.source, interface, atari, self._threshold, settings.blank_frames
-        )
-
-    def close(self) -> None:
-        if not self.is_atari:
-            self.env.close()

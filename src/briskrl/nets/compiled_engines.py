@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints, State
-from briskrl.core.learning import ENGINE_SIGNALS, Loss, Minibatch, QLoss, QTargets, Targets, Terms
+from briskrl.core.learning import (
+    ENGINE_SIGNALS,
+    FutureLoss,
+    FutureTargets,
+    Loss,
+    Minibatch,
+    QLoss,
+    QTargets,
+    Targets,
+    Terms,
+)
 from briskrl.core.rollout import Rollout, Steps
 from briskrl.kernels import policy_gradient as pg
 from briskrl.kernels import q_learning
@@ -167,3 +177,32 @@ class CompiledQEngine:
         if len(towers) > 1:
             q_learning.duel(towers[0].outputs[: len(minibatch.cells)], towers[1].outputs)
         return towers
+
+
+class CompiledFutureEngine:
+    def __init__(self, model: CompiledModel) -> None:
+        self._model = model
+
+    def weights(self) -> Floats:
+        return self._model.weights
+
+    def fit(
+        self, steps: Steps, cells: Ints, targets: FutureTargets, loss: FutureLoss, rate: float
+    ) -> tuple[float, float]:
+        """`loss` isn't called: these slopes are its gradient."""
+        (count, size), model = targets.value.shape, self._model
+        action, expectation = model.forward(model.weights, steps, cells)
+        own, slopes = (a[:count].reshape(count, -1, size) for a in (action.outputs, action.slopes))
+        taken = (np.arange(count), steps.action.take(cells).astype(int))
+        error = expectation.outputs[:count] + own[taken] - own.mean(1) - targets.value
+        pull = expectation.slopes[:count] = 2 * targets.weight * error
+        slopes[:] = -pull[:, None] / own.shape[1]
+        slopes[taken] += pull
+        model.backward()
+        return float((pull * error).sum()) / 2, model.step(rate)
+
+    def state(self) -> State:
+        return self._model.state()
+
+    def restore(self, state: State) -> None:
+        self._model.restore(state)

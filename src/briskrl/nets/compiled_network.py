@@ -13,7 +13,8 @@ from briskrl.nets.convolutions import compilable
 
 
 def can_compile(spec: ModelSpec) -> bool:
-    return not spec.memory and (spec.network == "mlp" or compilable(spec) is not None)
+    is_plain = not spec.memory and spec.activation != "leaky_relu"
+    return is_plain and (spec.network == "mlp" or compilable(spec) is not None)
 
 
 class CompiledNetwork:
@@ -54,7 +55,9 @@ class CompiledNetwork:
         """What `kernels.mlp.act` needs of the network, for a batch of this size."""
         if batch > self._capacity:
             self._make_room(batch)
-        return self.weights, self.layers.policy, self.layers.value, self._kept
+        # DFP's expectation stream is the same for every action, so acting has no use for it.
+        critic = self.layers.value[: 0 if self.spec.future else None]
+        return self.weights, self.layers.policy, critic, self._kept
 
     def _make_room(self, capacity: int) -> None:
         self._capacity = capacity

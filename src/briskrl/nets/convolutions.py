@@ -65,7 +65,7 @@ SHAPES = {"small": small, "nature": nature}
 
 def compilable(spec: ModelSpec) -> ConvNet | None:
     """The encoder, if it is one that the kernels can run: one image, square and unpadded layers."""
-    if spec.network not in SHAPES or len(spec.parts) > 1:
+    if spec.network not in SHAPES or len(spec.parts) > 1 or spec.goal_inputs:
         return None
     channels, *sides = spec.parts[0].shape
     net = SHAPES[spec.network]((spec.stack * channels, *sides))

@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from briskrl.core.arrays import Arrays, Bools, Doubles, Ints
+from briskrl.core.arrays import Arrays, Bools, Doubles, Floats, Ints
 from briskrl.core.errors import RunError
 from briskrl.core.protocols import Network
 from briskrl.core.rollout import Rollout
@@ -25,6 +25,15 @@ class Exploration(NamedTuple):
 
 
 _PLAIN = Exploration()
+
+
+def utilities(predicted: Floats, goal: Floats, time_weights: Sequence[float]) -> Floats:
+    """Each action's worth. A row of `predicted` is [actions, offsets, measurements]."""
+    weights = (np.array(time_weights, np.float32)[:, None] * goal[:, None]).reshape(
+        len(goal), -1, 1
+    )
+    worth: Floats = predicted.reshape(len(goal), -1, weights.shape[1]) @ weights
+    return worth[:, :, 0]
 
 
 class Decider:
@@ -52,6 +61,7 @@ class Decider:
         self._choices = np.array(spec.actions.choices, np.int64)
         self._cells = np.arange((length + 1) * width).reshape(-1, width)
         self._noise = np.zeros((length + 1, width, spec.actions.size))
+        self._predicted = np.zeros((width, spec.outputs if spec.future else 0), np.float32)
         self.final_memory = np.zeros((width, 2 * spec.memory), np.float32)  # after the last row
 
     def adopt(self, parameters: Arrays) -> None:
@@ -77,7 +87,8 @@ class Decider:
     def rows(self, rollout: Rollout) -> Iterator[tuple[int, int]]:
         """Decides one more row each time. A status other than 0 is for `fail`, with its column."""
         r, spec, network = rollout, self.spec, self._network
-        if not isinstance(network, CompiledNetwork) or network.convnet or len(spec.parts) > 1:
+        is_plain = len(spec.parts) == 1 and not spec.future
+        if not (isinstance(network, CompiledNetwork) and is_plain) or network.convnet:
             return (self._decide(r, t, False) for t in range(r.length + 1))
         inputs = self._inputs.room(r.width)
         stored, stacking = (r.observations[0], r.age), (spec.stack, spec.differences)
@@ -98,7 +109,11 @@ class Decider:
         memory = next_memory = self.final_memory
         if self.spec.memory:
             memory, next_memory = r.memory[t], r.memory[t + 1] if t < r.length else next_memory
-        self._network.forward(inputs, r.head[t], r.value[t], memory, next_memory)
+        if future := self.spec.future:
+            self._network.forward(inputs, self._predicted, r.value[t], memory, next_memory)
+            r.head[t] = utilities(self._predicted, r.goal[t], future.time_weights)
+        else:
+            self._network.forward(inputs, r.head[t], r.value[t], memory, next_memory)
         return choose(t, greedy, self._rules(r), r.head, r.action, r.log_prob)
 
     def _rules(self, rollout: Rollout) -> tuple[Ints, Bools, Bools, Doubles, Doubles]:

@@ -69,8 +69,8 @@ def layers(spec: ModelSpec, net: ConvNet | None = None) -> Layers:
         features = net.units
         offset += 2 * net.units * net.has_norm
     inner = RELU if spec.activation == "relu" else TANH
-    policy = table(list(pairwise((features, *spec.hidden, spec.actions.outputs))), inner, LINEAR)
-    widths = (features, *spec.value_hidden, 1) if spec.has_value else ()
+    policy = table(list(pairwise((features, *spec.hidden, spec.outputs))), inner, LINEAR)
+    widths = (features, *spec.value_hidden, spec.value_outputs) if spec.has_value else ()
     value = table(list(pairwise(widths)), inner, LINEAR)
     return Layers(encoder, policy, value, offset)
 

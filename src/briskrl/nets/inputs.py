@@ -10,10 +10,11 @@ from briskrl.kernels.inputs import gather
 
 
 class Inputs:
-    """A row holds each part in turn, as [stack, *part.shape]."""
+    """A row holds each part in turn, as [stack, *part.shape], and then any goal."""
 
     def __init__(self, spec: ModelSpec, scaling: Scaling) -> None:
         self._stacking = (spec.stack, spec.differences)
+        self._goal = spec.goal_inputs
         self._parts = []
         offset = 0
         for index, part in enumerate(spec.parts):
@@ -27,6 +28,8 @@ class Inputs:
         for index, scaling, offset in self._parts:
             stored = steps.observations[index]
             gather(stored, steps.age, cells, scaling, *self._stacking, inputs, offset)
+        if self._goal:
+            inputs[:, -self._goal :] = steps.goal.reshape(-1, self._goal)[cells]
         return inputs
 
     def room(self, count: int) -> Floats:

@@ -1,6 +1,8 @@
 """Encoders: from an input matrix to features."""
 
 import copy
+import functools
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -8,10 +10,24 @@ from torch import Tensor, nn
 
 from briskrl.core.errors import InputError
 from briskrl.core.specs import ModelSpec
-from briskrl.nets.convolutions import SHAPES, ConvNet
+from briskrl.nets.convolutions import SHAPES, ConvNet, nature
 
 Shape = tuple[int, ...]
 EncoderFactory = Callable[..., nn.Module]
+
+
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+    "leaky_relu": functools.partial(nn.LeakyReLU, 0.2),
+}
+
+
+def dense(widths: tuple[int, ...], activation: str) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for fan_in, fan_out in itertools.pairwise(widths):
+        layers += [nn.Linear(fan_in, fan_out), _ACTIVATIONS[activation]()]
+    return nn.Sequential(*layers)
 
 
 class _ChannelsLast(nn.Module):
@@ -53,11 +69,28 @@ def impala(shape: Shape) -> nn.Module:
         layers += [nn.Conv2d(before, channels, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)]
         layers += [_Residual(channels), _Residual(channels)]
     features = nn.Sequential(*layers)(torch.zeros(1, *shape)).numel()
-    dense = (_Flatten(), nn.Linear(features, 256), nn.ReLU(inplace=True))
-    return nn.Sequential(*layers, nn.ReLU(), *dense)
+    top = (_Flatten(), nn.Linear(features, 256), nn.ReLU(inplace=True))
+    return nn.Sequential(*layers, nn.ReLU(), *top)
+
+
+def dfp(shape: Shape) -> nn.Module:
+    """Dosovitskiy and Koltun 2017: the Nature network with "same" padding, or three layers."""
+    if len(shape) < 3:
+        return dense((*shape, 128, 128, 128), "leaky_relu")
+    net, sides = nature(shape), shape[1:]
+    layers: list[nn.Module] = [_ChannelsLast()]
+    for channels, _, filters, (kernel, _), (stride, _), _ in net.layers:
+        down, across = (kernel - 1 - (side - 1) % stride for side in sides)
+        layers.append(nn.ZeroPad2d((across // 2, -(-across // 2), down // 2, -(-down // 2))))
+        layers += [nn.Conv2d(channels, filters, kernel, stride), _ACTIVATIONS["leaky_relu"]()]
+        sides = tuple(-(-side // stride) for side in sides)
+    top = dense((filters * sides[0] * sides[1], net.units), "leaky_relu")
+    return nn.Sequential(*layers, _Flatten(), *top)
 
 
 def _branch(network: str, shape: Shape) -> nn.Module:
+    if network == "dfp":
+        return dfp(shape)
     if len(shape) < 3:
         return nn.Identity()
     return impala(shape) if network == "impala" else plain(SHAPES[network](shape))
@@ -73,6 +106,9 @@ class Encoder(nn.Module):
         super().__init__()
         self._shapes = [(spec.stack * part.shape[0], *part.shape[1:]) for part in spec.parts]
         self._sizes = [spec.stack * part.size for part in spec.parts]
+        if spec.goal_inputs:
+            self._shapes.append((spec.goal_inputs,))
+            self._sizes.append(spec.goal_inputs)
         self._kind = spec.network
         self.branches = nn.ModuleList()
         if custom is None and spec.network != "mlp":

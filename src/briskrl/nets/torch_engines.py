@@ -7,8 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from briskrl.core.arrays import Array, Doubles, Floats, State
-from briskrl.core.learning import Batch, Loss, Minibatch, QLoss, QTargets, Targets, Terms
+from briskrl.core.arrays import Array, Doubles, Floats, Ints, State
+from briskrl.core.learning import (
+    Batch,
+    FutureLoss,
+    FutureTargets,
+    Loss,
+    Minibatch,
+    QLoss,
+    QTargets,
+    Targets,
+    Terms,
+)
 from briskrl.core.rollout import Rollout, Steps
 from briskrl.nets.torch_distributions import categorical, gaussian
 from briskrl.nets.torch_model import TorchModel, torch_threads
@@ -154,3 +164,32 @@ class TorchQEngine:
         if module.spec.head == "dueling":
             return value[:, None] + head - head.mean(1, keepdim=True)
         return head
+
+
+class TorchFutureEngine:
+    def __init__(self, model: TorchModel) -> None:
+        self._model = model
+
+    def weights(self) -> Floats:
+        return self._model.weights()
+
+    def fit(
+        self, steps: Steps, cells: Ints, targets: FutureTargets, loss: FutureLoss, rate: float
+    ) -> tuple[float, float]:
+        model = self._model
+        with torch_threads(model.threads):
+            target, weight = (torch.from_numpy(array).to(model.device) for array in targets)
+            own, expected, _ = model.forward(model.module, steps, Minibatch(cells))
+            own = own.view(len(cells), -1, target.shape[1])
+            action = model.take(steps.action, cells).long()[:, :, None]
+            taken = own.gather(1, action.expand(-1, -1, target.shape[1]))[:, 0]
+            total = loss(expected + taken - own.mean(1) - target, weight)
+            torch.autograd.backward(total)
+            results: list[float] = torch.stack([total.detach(), model.step(rate)]).tolist()
+        return results[0], results[1]
+
+    def state(self) -> State:
+        return self._model.state()
+
+    def restore(self, state: State) -> None:
+        self._model.restore(state)

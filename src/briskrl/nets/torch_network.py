@@ -1,7 +1,5 @@
 """The PyTorch actor-critic, whose parameters are views of one flat vector."""
 
-import itertools
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,14 +9,11 @@ from briskrl.core.arrays import Floats, Ints
 from briskrl.core.seeds import draw_seed
 from briskrl.core.specs import ModelSpec
 from briskrl.nets import flat
-from briskrl.nets.torch_encoders import Encoder, EncoderFactory
+from briskrl.nets.torch_encoders import Encoder, EncoderFactory, dense
 
 
 def _tower(widths: tuple[int, ...], activation: str) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for fan_in, fan_out in itertools.pairwise(widths):
-        layers += [nn.Linear(fan_in, fan_out), nn.ReLU() if activation == "relu" else nn.Tanh()]
-    return nn.Sequential(*layers[:-1])
+    return nn.Sequential(*list(dense(widths, activation))[:-1])
 
 
 class ActorCritic(nn.Module):
@@ -30,8 +25,8 @@ class ActorCritic(nn.Module):
         self.encoder = Encoder(spec, encoder)
         self.lstm = nn.LSTM(self.encoder.features, spec.memory) if spec.memory else None
         features = self.encoder.features + spec.memory
-        self.policy = _tower((features, *spec.hidden, spec.actions.outputs), spec.activation)
-        widths = (features, *spec.value_hidden, 1) if spec.has_value else ()
+        self.policy = _tower((features, *spec.hidden, spec.outputs), spec.activation)
+        widths = (features, *spec.value_hidden, spec.value_outputs) if spec.has_value else ()
         self.value = _tower(widths, spec.activation)
 
     def forward(
@@ -69,7 +64,10 @@ class ActorCritic(nn.Module):
         head = self.policy(features)
         if self.spec.actions.continuous:
             head = torch.cat([head, self.log_std.expand_as(head)], 1)
-        value = self.value(features)[:, 0] if self.spec.has_value else head.new_zeros(len(head))
+        if self.spec.future and self.training:  # acting has no use for the expectation stream
+            return head, self.value(features), memory
+        has_value = self.spec.has_value and not self.spec.future
+        value = self.value(features)[:, 0] if has_value else head.new_zeros(len(head))
         return head, value, memory
 
     def initialize(self, source: np.random.Generator) -> None:

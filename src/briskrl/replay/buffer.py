@@ -54,6 +54,8 @@ class Replay:
         self.last: Bools = arrays["last"]
         self.terminal: Bools = arrays["terminal"]
         self.memory: Floats = arrays["memory"]
+        self.measurement: Doubles = arrays["measurement"]
+        self.goal: Floats = arrays["goal"]
         self.action: Floats = arrays["action"]
         self._filled = [name for name, array in arrays.items() if array.size]
 

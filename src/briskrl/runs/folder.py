@@ -13,6 +13,8 @@ from briskrl.runs.checkpoints import FORMAT
 
 def default_path(env: str, algo: str, seed: int) -> Path:
     name = env.rpartition(":")[2].replace("/", "-")
+    if name.lower().endswith(".cfg"):
+        name = Path(env).stem
     return Path("runs") / re.sub(r"[^\w.-]", "", f"{name}-{algo}-{seed}")
 
 

@@ -43,8 +43,11 @@ def _checked(layer: Layer, algo: str) -> dict[str, Any]:
                 if owners := [other for other in ALGORITHMS if key in annotations(other)]:
                     raise InputError(f"{key} is a setting of {', '.join(owners)}, not {algo}.")
                 raise unknown("setting", key, known)
-            if key == "env_list" and isinstance(value, str) and value.lower() != "none":
-                value = [name.strip() for name in value.split(",")]  # their case matters
+            if isinstance(value, str) and value.strip().lower() != "none":
+                if key in ("env_list", "measurements"):
+                    value = [name.strip() for name in value.split(",")]  # their case matters
+                elif key == "goal":
+                    value = values.weights(value.split(","))
             if key not in _NAMES:
                 result[key] = values.convert(key, value, known[key])
         except InputError as error:
@@ -79,9 +82,10 @@ class Request:
             self.values |= _checked(layer, self.algo)
 
     def resolve(self, env: str, traits: list[str]) -> Settings:
-        is_atari = "atari" in traits
-        for key in AtariSettings.__struct_fields__:
-            if key in self.values and not is_atari:
+        idle = () if "atari" in traits else AtariSettings.__struct_fields__
+        idle = tuple(key for key in idle if not (key == "screen" and "doom" in traits))
+        for key in idle:
+            if key in self.values:
                 raise InputError(f"{key} is a setting for Atari games, and {env} is not one.")
         preset = _preset(self.preset, self.algo, traits)
         budget = preset.pop("budget")
@@ -95,7 +99,7 @@ class Request:
             name: group(**{key: merged[key] for key in group.__struct_fields__ if key in merged})
             for name, group in groups(self.algo).items()
         }
-        return Settings(**parts, env_args=self.env_args, is_atari=is_atari)
+        return Settings(**parts, env_args=self.env_args, idle=idle)
 
 
 def _preset(name: str, algo: str, traits: list[str]) -> dict[str, Any]:
@@ -111,4 +115,5 @@ def _preset(name: str, algo: str, traits: list[str]) -> dict[str, Any]:
                 merged |= {
                     key: value for key, value in table.items() if not isinstance(value, dict)
                 }
-    return merged
+    shared = {"budget", *annotations(algo)}
+    return {key: value for key, value in merged.items() if key in shared or key not in data["all"]}

@@ -9,13 +9,16 @@ from msgspec import Meta, Struct
 from briskrl.algorithms.a2c import A2CSettings
 from briskrl.algorithms.a3c import A3CSettings
 from briskrl.algorithms.apex import ApeXSettings
+from briskrl.algorithms.dfp import DFPSettings
 from briskrl.algorithms.dqn import DQNSettings
+from briskrl.algorithms.experience import ReplaySettings
 from briskrl.algorithms.impala import IMPALASettings
 from briskrl.algorithms.ppo import PPOSettings
 from briskrl.algorithms.q_learner import QSettings
 from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural, Positive
+from briskrl.core.specs import Activation, NetworkName
 from briskrl.envs.task import AtariSettings, EnvSettings
 from briskrl.training.judge import EvalSettings
 from briskrl.training.tally import Limits
@@ -28,6 +31,7 @@ ALGORITHMS: dict[str, type[LearnerSettings]] = {
     "dqn": DQNSettings,
     "apex": ApeXSettings,
     "r2d2": ApeXSettings,
+    "dfp": DFPSettings,
 }
 PRESETS = ("fast", "paper", "sb3")
 
@@ -48,10 +52,10 @@ class RunSettings(Struct, frozen=True, kw_only=True):
 
 
 class NetSettings(Struct, frozen=True, kw_only=True):
-    network: Literal["mlp", "small", "nature", "impala", "custom"] = "mlp"
+    network: NetworkName = "mlp"
     hidden: Widths | None = None
     value_hidden: Widths | None = None
-    activation: Literal["tanh", "relu"] = "tanh"
+    activation: Activation = "tanh"
     stack: Annotated[int, Meta(ge=1, le=256)] = 1
     differences: bool = False
     memory: Literal["lstm"] | None = None
@@ -90,7 +94,7 @@ class Settings:
     evaluation: EvalSettings
     layout: LayoutSettings
     env_args: dict[str, Any]
-    is_atari: bool
+    idle: tuple[str, ...]  # the settings for games that this environment has no use for
 
     def __post_init__(self) -> None:
         s, length, envs = self.algorithm, self.run.rollout_length, self.run.num_envs
@@ -106,7 +110,7 @@ class Settings:
             raise InputError("loss_reduction=sum needs normalize_advantages=false.")
         if len(self.run.env_list or ()) > envs:
             raise InputError(f"env_list is longer than num_envs, which is {envs}.")
-        if not isinstance(s, QSettings):
+        if not isinstance(s, ReplaySettings):
             return
         if s.replay_steps < self.least_replay:
             raise InputError(
@@ -124,8 +128,10 @@ class Settings:
 
     @property
     def _stride_room(self) -> int:
-        """So that some window's start is always held."""
+        """So that some window's start is always held, and for DFP its future."""
         s = self.algorithm
+        if isinstance(s, DFPSettings):
+            return s.offsets[-1]
         return s.stride(bool(self.net.memory)) - 1 if isinstance(s, QSettings) else 0
 
     @property
@@ -145,6 +151,5 @@ class Settings:
     def flat(self) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for name in groups(self.run.algo):
-            if name != "atari" or self.is_atari:
-                values |= msgspec.structs.asdict(getattr(self, name))
-        return values
+            values |= msgspec.structs.asdict(getattr(self, name))
+        return {key: value for key, value in values.items() if key not in self.idle}

@@ -1,7 +1,9 @@
 """Reading one setting's value, and saying what is allowed when it can't be read."""
 
 import ast
+import re
 import reprlib
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -42,6 +44,16 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
     raise InputError(f"{key} must be {allowed(annotation)}, but is {reprlib.repr(given)}.")
 
 
+def weights(pairs: Iterable[str]) -> dict[str, float]:
+    """A goal, from texts such as `frags=1` or `ammo:0.5`."""
+    goal = {}
+    for pair in pairs:
+        if not (match := re.fullmatch(r"\s*([^=:]*[^=:\s])\s*[=:](.*)", pair[:_LONGEST])):
+            raise InputError(f"a goal is NAME=WEIGHT, but got {reprlib.repr(pair)}.")
+        goal[match[1]] = convert(f"the goal's weight for {match[1]}", match[2], float)
+    return goal
+
+
 def allowed(annotation: Any) -> str:
     return _describe(inspect.type_info(annotation))
 
@@ -63,6 +75,8 @@ def _describe(kind: inspect.Type) -> str:
             return f"a list of up to {kind.max_length}, each {_describe(item)}"
         case inspect.TupleType(item_types=items):
             return f"a list of {len(items)}, each {_describe(items[0])}"
+        case inspect.DictType():
+            return "names with weights, such as frags=1,ammo=0.5"
         case inspect.StrType():
             return "text"
         case inspect.BoolType():

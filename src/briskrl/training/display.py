@@ -18,6 +18,8 @@ _SECONDS_PER_FRAME, _SECONDS_PER_LINE = 0.2, 10.0
 def text(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, dict):
+        return ",".join(f"{key}={text(inner)}" for key, inner in value.items())
     if isinstance(value, tuple | list):
         return f"[{','.join(map(text, value))}]"
     return f"{value:g}" if isinstance(value, float) else str(value)

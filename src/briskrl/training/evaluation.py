@@ -1,5 +1,6 @@
 """Playing whole episodes to score a policy."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -9,6 +10,7 @@ from briskrl.core.errors import raised
 from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
+from briskrl.runs.episodes import MOST_INFO_COLUMNS
 from briskrl.training.player import Player
 
 
@@ -20,6 +22,7 @@ class Evaluation:
     lengths: list[int] = field(default_factory=list)
     capped: list[bool] = field(default_factory=list)  # cut short by the evaluation's own cap
     successes: list[bool | None] = field(default_factory=list)  # None: nothing defines success
+    reports: list[dict[str, float]] = field(default_factory=list)
 
     @property
     def mean(self) -> float:
@@ -31,6 +34,14 @@ class Evaluation:
             return None
         return fmean(map(bool, self.successes))
 
+    @property
+    def final(self) -> dict[str, float]:
+        """The mean final value of each measurement, and of each number in `info`."""
+        keys = list({key: None for report in self.reports for key in report})[:MOST_INFO_COLUMNS]
+        seen = {key: [report[key] for report in self.reports if key in report] for key in keys}
+        means = {key: sum(values) / len(values) for key, values in seen.items()}
+        return {key: mean for key, mean in means.items() if math.isfinite(mean)}
+
     def as_json(self) -> dict[str, Any]:
         return {
             "mean": self.mean,
@@ -38,6 +49,7 @@ class Evaluation:
             "lengths": self.lengths,
             "capped": self.capped,
             "success_rate": self.success_rate,
+            "final": self.final,
             "action_mode": "greedy" if self.greedy else "sampled",
         }
 
@@ -86,12 +98,13 @@ class Evaluator:
             result.shaped.append(shaped)
             result.lengths.append(length)
             result.capped.append(not last)
-            result.successes.append(self._succeeded(score))
+            result.reports.append(env.report())
+            result.successes.append(self._succeeded(score, result.reports[-1]))
             if is_hopeless(result.scores):
                 break
         return result
 
-    def _succeeded(self, score: float) -> bool | None:
-        if (flag := self.env.report().get("is_success")) is not None:
+    def _succeeded(self, score: float, report: dict[str, float]) -> bool | None:
+        if (flag := report.get("is_success")) is not None:
             return bool(flag)
         return None if self.reward_threshold is None else score >= self.reward_threshold

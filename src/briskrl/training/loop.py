@@ -40,9 +40,10 @@ class Loop:
         while True:
             actors, rollout = self._collect()
             steps = tally.steps
-            self.algorithm.store(rollout)
+            if store := self.algorithm.store:
+                store.add(rollout)
             clock.charge("learning")
-            self.recorder.collected(rollout, self.algorithm.status)
+            self.recorder.collected(rollout, store)
             clock.charge("logging")
 
             # The policy that reached the target is the one to keep.

@@ -1,5 +1,6 @@
 """A trained policy, as users hold it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,27 @@ class Policy:
         """Call at the start of each episode: it clears memory and stacked observations."""
         self._player.reset()
 
-    def act(self, observation: Any, *, mask: Any = None, greedy: bool = True) -> Any:
+    def act(
+        self,
+        observation: Any,
+        *,
+        mask: Any = None,
+        goal: Mapping[str, float] | None = None,
+        greedy: bool = True,
+    ) -> Any:
         """Returns the likeliest legal action or, with `greedy=False`, one drawn as in training.
 
         `mask` flags the legal actions. One in `observation["action_mask"]` is found by itself.
+        `goal` weighs DFP's measurements by name, in place of the run's own goal.
         """
         codec, player = self._codec, self._player
         codec.check(observation)
+        if not (goal is None or isinstance(goal, Mapping)):
+            raise InputError('a goal is names with weights, such as {"frags": 1, "ammo": 0.5}.')
+        if future := player.decider.spec.future:
+            player.now.goal[0, 0] = future.goal if goal is None else future.weights(goal)
+        elif goal is not None:
+            raise InputError("only a dfp policy takes a goal.")
         if mask is None and codec.has_mask:
             mask = observation["action_mask"]
         player.advance()

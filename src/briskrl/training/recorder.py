@@ -1,12 +1,13 @@
 """Turns what happens into counts, CSV rows and TensorBoard curves."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import RunError
 from briskrl.core.learning import Status
+from briskrl.core.protocols import Store
 from briskrl.core.rollout import Rollout
 from briskrl.runs.board import Board
 from briskrl.runs.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row
@@ -36,7 +37,7 @@ class Recorder:
         self._spread = Spread(len(signals))
         self._point = (0, clock.seconds)
 
-    def collected(self, rollout: Rollout, status: Callable[[int, int, int], Status]) -> None:
+    def collected(self, rollout: Rollout, store: Store | None) -> None:
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
         if rollout.episodes:
             final_steps = [
@@ -47,7 +48,7 @@ class Recorder:
             for e, steps in zip(rollout.episodes, totals, strict=True):
                 tally.add(e)
                 counts = (tally.episodes, tally.updates, tally.epoch, e.length, steps)
-                stood = status(steps, tally.episodes, e.env)
+                stood = store.status(steps, tally.episodes, e.env) if store else Status()
                 if self._games:
                     e.info[f"Score/{self._games[e.env % len(self._games)]}"] = e.score
                 rows.append(Row(*counts, e.shaped, e.score, seconds, e.info, stood))
@@ -61,7 +62,7 @@ class Recorder:
                 name = self._signals[broken]
                 raise RunError(
                     f"training diverged by step {self.tally.steps:,}: {name} is not finite. Try a "
-                    "lower learning_rate or reward_scale, or normalize_values=true."
+                    "lower learning_rate or reward_scale."
                 )
             self.tally.updates += len(signals)
             self.tally.epoch += 1

@@ -1,0 +1,81 @@
+"""DFP on Doom. The variable BATTLE names D3_battle.cfg, with its map beside it."""
+
+import json
+import multiprocessing
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.harness import Result, train
+from briskrl.envs import doom_scenarios
+from briskrl.envs.doom_engine import Engine
+from briskrl.pools.machine import usable_cores
+
+_SECONDS = 6
+_WHOLE_EPISODE = 525  # steps
+
+
+def _bare_rate(name: str) -> float:
+    """The engine alone: random buttons, with each frame drawn and none read."""
+    engine = Engine(doom_scenarios.parse(name, {}))
+    game, chance = engine.game, random.Random(0)
+    buttons = range(game.get_available_buttons_size())
+    steps, started = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < _SECONDS:
+        game.make_action([chance.random() < 0.5 for _ in buttons], 4)
+        steps += 1
+        if game.is_episode_finished() or not steps % _WHOLE_EPISODE:
+            game.new_episode()
+    engine.close()
+    return steps / elapsed
+
+
+def _bare(name: str) -> float:
+    with multiprocessing.get_context("spawn").Pool(usable_cores()) as pool:
+        return sum(pool.map(_bare_rate, [name] * usable_cores()))
+
+
+def _evaluate(run: Result, episodes: int, *words: str) -> Result:
+    command = [sys.executable, "-m", "briskrl", "eval", run["out"], "--json", *words]
+    return json.loads(subprocess.check_output([*command, f"--episodes={episodes}"]))
+
+
+def _train(name: str, minutes: int) -> Result:
+    before = _bare(name)
+    run = train(name, "--algo", "dfp", "--seconds", 60 * minutes)
+    bare = (before + _bare(name)) / 2
+    rate = json.loads(Path(run["out"], "summary.json").read_text())["steps_per_second"]
+    played = _evaluate(run, 50)
+    return run | {
+        "rate": rate,
+        "bare_rate": bare,
+        "share_of_bare": rate / bare,
+        **{key: played[key] for key in ("mean", "final")},
+        "survived": fmean(length == _WHOLE_EPISODE for length in played["lengths"]),
+    }
+
+
+def doom_health() -> Result:
+    return _train("health_gathering", 15)
+
+
+def doom_health_supreme() -> Result:
+    return _train("health_gathering_supreme", 15)
+
+
+def doom_battle() -> Result:
+    if not (config := os.environ.get("BATTLE")):
+        return {"skipped": "BATTLE names no D3_battle.cfg"}
+    return _train(config, 45)
+
+
+def doom_goals() -> Result:
+    """One agent, and the ammunition that it has left under each goal. It starts with 26."""
+    run = train("defend_the_center", "--algo=dfp", "--set=random_goals=positive", "--steps=200000")
+    return run | {
+        name: _evaluate(run, 50, f"--goal={name}=1")["final"] for name in ("ammo", "frags")
+    }

@@ -1,0 +1,141 @@
+"""Finds the Doom scenario that the user named, and reads its .cfg."""
+
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import msgspec
+from msgspec import Struct
+
+from briskrl.core.errors import InputError, unknown
+from briskrl.core.ranges import Count
+
+if TYPE_CHECKING:
+    from vizdoom import DoomGame
+
+SIZE = (120, 160)  # the smallest that the engine draws
+_MOST_BYTES = 64 * 1024
+_NO_EXTRA = "is a Doom scenario, which needs vizdoom and psutil. Install briskrl's `doom` extra."
+# Only to tell someone who lacks ViZDoom that they need it.
+_BEST_KNOWN = (
+    *("basic", "deadly_corridor", "deathmatch", "defend_the_center", "defend_the_line"),
+    *("health_gathering", "health_gathering_supreme", "my_way_home", "predict_position"),
+    *("rocket_basic", "simpler_basic", "take_cover"),
+)
+_NAMES = {"AMMO2": "ammo", "KILLCOUNT": "frags"}
+GOAL = {"ammo": 0.5, "health": 0.5, "frags": 1.0}
+"""Dosovitskiy and Koltun's. Other variables count for nothing until a goal names them."""
+
+
+class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
+    path: str  # absolute, or a bundled file's name, which is the same on every machine
+    frame_skip: Count = 4
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).stem
+
+
+def bundled() -> dict[str, Path]:
+    found = importlib.util.find_spec("vizdoom")
+    if found is None or found.origin is None:
+        return {}
+    return {path.stem: path for path in Path(found.origin).with_name("scenarios").glob("*.cfg")}
+
+
+def is_file(name: str) -> bool:
+    return name.lower().endswith(".cfg")
+
+
+def parse(name: str, arguments: dict[str, Any]) -> Scenario | None:
+    """Returns None if `name` names no scenario."""
+    ours, word = bundled(), name.lower().removesuffix(".cfg")
+    if not (ours and importlib.util.find_spec("psutil")):
+        if is_file(name) or word in (*_BEST_KNOWN, *ours) or word.startswith("vizdoom"):
+            raise InputError(f"{name} {_NO_EXTRA}")
+        return None
+    if is_file(name) and (file := Path(name).expanduser()).is_file():
+        path = str(file.resolve())
+    elif word in ours:
+        path = ours[word].name
+    elif is_file(name):
+        raise InputError(f"there is no file {name}. Bundled scenarios: {', '.join(sorted(ours))}.")
+    elif word.startswith("vizdoom"):
+        path = _registered(name)
+    else:
+        return None
+    for key in arguments:
+        if key not in Scenario.__struct_fields__[1:]:
+            raise unknown("Doom argument", key, Scenario.__struct_fields__[1:])
+    try:
+        return msgspec.convert(arguments | {"path": path}, Scenario)
+    except msgspec.ValidationError as error:
+        raise InputError(f"bad argument for {name}: {error}.") from error
+
+
+def is_registered(entry_point: object) -> bool:
+    return str(entry_point).startswith("vizdoom.gymnasium_wrapper")
+
+
+def _registered(id: str) -> str:
+    import vizdoom.gymnasium_wrapper  # noqa: F401  (importing it registers its ids)
+
+    files = {
+        key: value
+        for key, spec in gymnasium.registry.items()
+        for value in spec.kwargs.values()
+        if is_registered(spec.entry_point) and is_file(str(value))
+    }
+    if id not in files:
+        raise unknown("Doom scenario", id, [*bundled(), *files])
+    return str(files[id])
+
+
+def configure(scenario: Scenario) -> "DoomGame":
+    """A game that is yet to be started: grey and small, with no window and no sound."""
+    import vizdoom
+
+    path = Path(vizdoom.scenarios_path, scenario.path)
+    game = vizdoom.DoomGame()
+    ours = game.get_vizdoom_path()
+    if not path.is_file():
+        raise InputError(f"there is no file {path}. On a cluster, every node needs it there.")
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path} is too large: a .cfg may be up to {_MOST_BYTES // 1024} kB.")
+    if not game.load_config(str(path)):
+        raise InputError(f"ViZDoom can't read all of {path}. Its warning above names the line.")
+    if not game.get_available_buttons():
+        raise InputError(f"{path} lists no available_buttons, so there is nothing to do in it.")
+    if (wad := game.get_doom_scenario_path()) and not Path(wad).is_file():
+        raise InputError(
+            f"{path} needs the map file {wad}, which isn't there. Put it there, or correct "
+            "doom_scenario_path."
+        )
+    game.set_vizdoom_path(ours)  # a .cfg could name any program
+    game.set_mode(vizdoom.Mode.PLAYER)
+    game.set_screen_resolution(vizdoom.ScreenResolution.RES_160X120)
+    game.set_screen_format(vizdoom.ScreenFormat.GRAY8)
+    for switch in (
+        *(game.set_window_visible, game.set_sound_enabled, game.set_audio_buffer_enabled),
+        *(game.set_depth_buffer_enabled, game.set_labels_buffer_enabled),
+        *(game.set_automap_buffer_enabled, game.set_render_all_frames),
+    ):
+        switch(False)
+    return game
+
+
+def has_engine_arguments(name: str) -> bool:
+    """Whether `name` is a .cfg with `game_args`, which can write files and open connections."""
+    scenario = parse(name, {}) if is_file(name) else None
+    return scenario is not None and bool(configure(scenario).get_game_args().strip())
+
+
+def variables(game: "DoomGame") -> dict[str, Any]:
+    """The scenario's game variables by our names, and then frags if there is a gun to make any."""
+    import vizdoom
+
+    listed = game.get_available_game_variables()
+    if vizdoom.Button.ATTACK in game.get_available_buttons():
+        listed.append(vizdoom.GameVariable.KILLCOUNT)
+    return {_NAMES.get(variable.name, variable.name.lower()): variable for variable in listed}

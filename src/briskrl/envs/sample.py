@@ -1,0 +1,99 @@
+"""The first instance of an environment. Its spaces decide which presets apply."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from briskrl.envs import actions, doom_buttons, doom_scenarios, observations, sources
+from briskrl.envs.atari_ids import Game
+from briskrl.envs.codecs import Interface, Screen
+from briskrl.envs.doom_scenarios import Scenario
+from briskrl.envs.task import AtariSettings, EnvSettings, Task
+
+
+class Sample:
+    env: Any
+    observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
+
+    def __init__(self, env: sources.EnvLike, arguments: dict[str, Any]) -> None:
+        self.name = sources.name_of(env)
+        self.source = sources.resolve(env, arguments)
+        self.is_atari = isinstance(self.source, Game)
+        self.is_game = isinstance(self.source, Game | Scenario)
+        self._screen: tuple[int, int] | None = None
+        self._variables: tuple[str, ...] | None = None
+        self._threshold = None
+        if isinstance(self.source, Game):
+            self._open_atari(self.source)
+        elif isinstance(self.source, Scenario):
+            self._open_doom(self.source)
+            if doom_scenarios.is_file(self.name):  # so that `eval` finds it from any folder
+                self.name = self.source.path
+        else:
+            self._open_gym(self.source)
+
+    def _open_atari(self, game: Game) -> None:
+        from briskrl.envs import atari
+
+        self.env = atari.load(game)
+        if game.obs_type != "ram":
+            self._screen = self.env.getScreenDims()
+        shape = (*self._screen, 3) if self._screen else (128,)
+        self.observation_space = spaces.Box(0, 255, shape, dtype=np.uint8)
+        self.action_space = spaces.Discrete(len(atari.action_set(self.env, game)))
+        self._actions = actions.describe(self.action_space)
+
+    def _open_doom(self, scenario: Scenario) -> None:
+        from briskrl.envs.doom_engine import Engine
+
+        self.env = Engine(scenario)
+        game, self._screen = self.env.game, doom_scenarios.SIZE
+        count = game.get_available_game_variables_size()
+        self._variables = tuple(doom_scenarios.variables(game))[:count]
+        self.observation_space = spaces.Dict(screen=spaces.Box(0, 255, self._screen, np.uint8))
+        if count:
+            self.observation_space["gamevariables"] = spaces.Box(-np.inf, np.inf, (count,))
+        presses = doom_buttons.combinations([each.name for each in game.get_available_buttons()])
+        self.action_space = spaces.Discrete(len(presses))
+        self._actions = actions.of_buttons(presses)
+
+    def _open_gym(self, factory: sources.Factory) -> None:
+        self.env = sources.make(factory, self.name)
+        self.observation_space = self.env.observation_space
+        self.action_space = self.env.action_space
+        holders = (self.env.spec, self.env.unwrapped)
+        thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
+        self._threshold = next((value for value in thresholds if value is not None), None)
+        self._actions = actions.describe(self.action_space)
+
+    @property
+    def traits(self) -> list[str]:
+        """The preset tables that apply, from the general to the particular."""
+        leaves = observations.describe(self.observation_space)
+        holds = {
+            "continuous": not self._actions.counts,
+            "image": any(leaf.is_picture for leaf in leaves),
+            "atari": self.is_atari,
+            "atari_screen": self.is_atari and bool(self._screen),
+            "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
+            "doom": isinstance(self.source, Scenario),
+        }
+        name = self.source.name if isinstance(self.source, Scenario) else self.name
+        return [trait for trait, does in holds.items() if does] + [name]
+
+    def task(self, settings: EnvSettings, atari: AtariSettings) -> Task:
+        moves = self._actions
+        if settings.action_outputs:
+            moves = actions.widen(moves, settings.action_outputs, self.name)
+        if self._screen:
+            interface = Interface(moves, (), Screen(self._screen, atari.screen), self._variables)
+        else:
+            leaves = observations.describe(self.observation_space, settings.channels)
+            interface = Interface(moves, leaves)
+        return Task(self.name, self.source, interface, atari, settings, self._threshold)
+
+    def close(self) -> None:
+        if not self.is_atari:
+            self.env.close()
