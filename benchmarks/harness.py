@@ -22,13 +22,13 @@ ROOT = Path(__file__).parent.parent
 OUT = ROOT / "bench" / time.strftime("%Y%m%d-%H%M%S")
 
 
-def _resident_mb(pid: int | str) -> float:
+def resident_mb(pid: int | str) -> float:
     """A process and its children. Shared pages count once for each, so this errs high."""
     with contextlib.suppress(OSError, IndexError):
         status = Path(f"/proc/{pid}/status").read_text()
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         own = int(status.split("VmRSS:")[1].split()[0]) * 1024 / 1e6
-        return own + sum(map(_resident_mb, children))
+        return own + sum(map(resident_mb, children))
     return 0.0
 
 
@@ -40,7 +40,7 @@ def timed(*command: str) -> tuple[float, float, str]:
 
         def watch() -> None:
             while not done.wait(0.1):
-                peak[0] = max(peak[0], _resident_mb(process.pid))
+                peak[0] = max(peak[0], resident_mb(process.pid))
 
         threading.Thread(target=watch).start()
         try:

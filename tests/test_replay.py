@@ -161,6 +161,7 @@ def test_no_empty_leaf_is_drawn_after_many_updates(size):
 
 def test_an_atari_step_is_little_more_than_its_frame():
     spec = ModelSpec((Part((1, 84, 84), "uint8"),), ActionSpec((18,)), stack=4)
-    state = Replay(spec, 20_000, 4, 0.6, np.random.default_rng(0)).state()
-    stored = sum(array.nbytes for array in (*state["arrays"].values(), state["priorities"]))
+    replay = Replay(spec, 20_000, 4, 0.6, np.random.default_rng(0))
+    arrays = (*replay.copy_out(0, 4, 0, 5000).values(), replay.state()["priorities"])
+    stored = sum(array.nbytes for array in arrays)
     assert 84 * 84 < stored / 20_000 <= bytes_per_step(spec) <= 7500

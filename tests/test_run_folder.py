@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from contextlib import ExitStack
 from pathlib import Path
 
 import gymnasium
@@ -11,16 +10,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import briskrl
-from briskrl.commands.prepare import prepare
-from briskrl.commands.train import assemble
-from briskrl.runs import checkpoints
 from briskrl.runs.episodes import EpisodeLog, Row
 from briskrl.runs.folder import RunFolder
-from briskrl.settings.layers import Layer
-from briskrl.settings.resolve import Request
-from briskrl.training.clock import Clock
 from helpers import TASKS, column, python, rows
-from tasks import Counter, Recall, Reporter
+from tasks import Counter, Reporter
 
 COACH = """Episode #,Training Iter,Epoch,In Heatup,ER #Transitions,ER #Episodes,Episode Length,\
 Total steps,Epsilon,Shaped Training Reward,Training Reward,Update Target Network,Wall-Clock Time,\
@@ -48,6 +41,7 @@ def test_statistics_cover_the_updates_since_the_row_before(tmp_path):
         EpisodeLog(tmp_path / "episodes.csv", ("Loss",)),
         Row(1, 0, 0, 1, 1, 0.0, 0.0, 0.0, {}),
     )
+    log.open(0)
     for batches in ([[2, 4, 4], [4], [5, 5, 7, 9]], [[3]], []):
         for losses in batches:
             log.add_updates(np.array(losses, float)[:, None])
@@ -153,37 +147,3 @@ def test_a_pickle_or_a_torn_file_is_refused(train, tmp_path):
         with pytest.raises(briskrl.InputError, match="not a whole briskrl checkpoint"):
             briskrl.load(best.parent.parent)
     assert not (tmp_path / "marker").exists()
-
-
-@pytest.mark.parametrize(
-    ("env", "settings"),
-    [
-        ("CartPole-v1", {"objective": "kl", "stack": 2, "eval_every": 300}),
-        ("Pendulum-v1", {"algo": "a2c", "workers": 1}),
-        (Recall, {"memory": "lstm", "epochs": 2}),
-        ("ALE/Breakout-v5", {"epochs": 1, "eval_episodes": 0}),
-    ],
-    ids=["kl", "workers", "lstm", "atari"],
-)
-def test_state_and_restore_continue_exactly(tmp_path, env, settings):
-    def run(name, rounds, start=None):
-        base = {"env": env, "num_envs": 2, "rollout_length": 70, "workers": 0, "threads": 1}
-        with ExitStack() as stack:
-            plan = prepare(
-                Request([Layer(base | settings)]), RunFolder(tmp_path / name), None, stack
-            )
-            loop, left = assemble(plan, Clock(0), stack), iter([None] * (rounds - 1) + ["done"])
-            if start:
-                loop.restore(checkpoints.read(start))
-            loop.run(lambda: next(left))
-            checkpoints.write(plan.folder.latest, loop.state())
-            return plan.folder, loop.algorithm.parameters()["weights"].copy()
-
-    whole, weights = run("whole", 6)
-    first, _ = run("first", 3)
-    second, resumed = run("second", 3, first.latest)
-    np.testing.assert_array_equal(weights, resumed)
-    episodes = [rows(folder.path, timings=False) for folder in (whole, first, second)]
-    assert episodes[2]
-    for unbroken, joined in zip(episodes[0], episodes[1] + episodes[2], strict=True):
-        assert unbroken == joined

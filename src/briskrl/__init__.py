@@ -37,7 +37,7 @@ def train(
     section: str | None = None,
     cluster: str | None = None,
 ) -> Run:
-    """Trains a policy, and writes a run folder.
+    """Trains a policy, and writes a run folder. If the folder holds this run already, it goes on.
 
     Args:
         env: A Gymnasium id, "file.py:Name", "module:name", a Doom scenario or its .cfg, or a
@@ -62,7 +62,7 @@ def train(
 
     Raises:
         InputError: The request can't work. Nothing has been written.
-        RunError: The environment broke, or training diverged.
+        RunError: The environment broke, training diverged, or the disk is full.
     """
     started = time.perf_counter()
     from briskrl.commands.train import train as run
@@ -101,7 +101,7 @@ def load(
     from briskrl.runs.folder import RunFolder
     from briskrl.training.policy import Policy
 
-    player, interface = read_player(RunFolder(run).checkpoint(checkpoint), encoder)
+    player, interface = read_player(*RunFolder(run).policy(checkpoint), encoder)
     return Policy(player, Codec(interface))
 
 

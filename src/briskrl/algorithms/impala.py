@@ -10,7 +10,7 @@ from briskrl.algorithms.minibatches import all_rows, all_steps
 from briskrl.algorithms.on_policy import Estimate, OnPolicyLearner, OnPolicySettings
 from briskrl.core.arrays import Arrays, Doubles, State
 from briskrl.core.ranges import Count, Positive
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import Rollout, require_sound
 from briskrl.kernels.returns import v_trace
 
 _LARGEST_LOG_RATIO = 50.0  # far past any cap, and short of overflow
@@ -78,6 +78,8 @@ class IMPALA:
     def restore(self, state: State) -> None:
         self._learner.restore(state)
         waiting, self._updates = state["waiting"], state["updates"]
+        require_sound(waiting["arrays"], self._batch.spec.actions.choices)
         for name, array in self._batch.arrays.items():
-            array[:] = waiting["arrays"][name]
+            if array.size:
+                array[:] = waiting["arrays"][name]
         self._versions[:], self._filled = waiting["versions"], waiting["filled"]

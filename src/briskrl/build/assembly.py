@@ -13,9 +13,11 @@ from threadpoolctl import threadpool_limits
 from briskrl.build.layout import Layout
 from briskrl.build.recipe import Recipe
 from briskrl.core.errors import InputError, RunError
-from briskrl.core.protocols import Pool, Worker
+from briskrl.core.protocols import Pool, Worker, WorkerFactory
 from briskrl.pools.local import LocalPool
+from briskrl.training.watchdog import watchdog
 
+_FOR_LIFE = ExitStack()
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -27,7 +29,9 @@ def start_pool(recipe: Recipe, layout: Layout) -> Pool:
     jobs = [f"environments {share[0]} to {share[-1]}" for share in shares]
     timeout = settings.layout.worker_timeout
     if not layout.cluster_cpus:
-        factories = [functools.partial(recipe.actor, layout.engine, share) for share in shares]
+        own, *others = ((layout.engine, share) for share in shares)
+        factories: list[WorkerFactory] = [functools.partial(recipe.actor, *own)]
+        factories += [functools.partial(_remote_actor, recipe, *job) for job in others]
         return LocalPool(factories, jobs, settings.depth, timeout)
     from briskrl.envs import portable
     from briskrl.pools.cluster import ClusterPool
@@ -52,7 +56,9 @@ def ready_pool(pool: Pool, recipe: Recipe, layout: Layout, stack: ExitStack) -> 
 
 
 def _remote_actor(recipe: Recipe, engine: str, numbers: list[int], life: int) -> Worker:
+    """For a process that does nothing else."""
     threadpool_limits(1)  # Ray's process has loaded its libraries already
+    _FOR_LIFE.enter_context(watchdog(recipe.settings.run.step_timeout))
     return recipe.actor(engine, numbers, life)
 
 

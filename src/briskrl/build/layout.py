@@ -1,15 +1,20 @@
 """Picks the engine, the device and the number of processes. None changes a learning setting."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
 
 from briskrl.core.errors import InputError
+from briskrl.core.ranges import Count, Natural
 from briskrl.core.specs import ModelSpec
 from briskrl.envs.probe import StepCost
 from briskrl.nets import flat
 from briskrl.nets.compiled_network import can_compile
-from briskrl.settings.schema import Settings
+from briskrl.settings.schema import LayoutSettings, Settings
 
 _LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads or a GPU win
 _MOST_WAITING_ACTORS = 32
@@ -38,6 +43,35 @@ class Layout:
     def choose(self, name: str, value: object, reason: str) -> None:
         setattr(self, name, value)
         self.reasons[name] = reason
+
+
+class Kept(Struct, frozen=True):
+    """What a resumed run keeps of its layout, since each part can change its numbers."""
+
+    cores: Count
+    engine: Literal["compiled", "torch"]
+    device: Literal["cpu", "cuda"]
+    workers: Natural
+    threads: Count
+    cluster_cpus: Natural = 0
+    parallelism: Count | None = None
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Kept":
+        return msgspec.convert(layout, cls, from_attributes=True)
+
+    def choices(self, asked: LayoutSettings, cores: int, is_local: bool) -> dict[str, Any]:
+        """Those that can stand on this machine, and that the user has not overruled."""
+        kept: dict[str, Any] = {}
+        if {asked.engine, asked.device} == {"auto"}:
+            kept["engine"] = self.engine
+            if self.device == "cpu" or has_cuda():
+                kept["device"] = self.device
+        if cores == self.cores:
+            kept["threads"] = self.threads
+            if is_local and not self.cluster_cpus:
+                kept["workers"] = self.workers
+        return {name: value for name, value in kept.items() if getattr(asked, name) == "auto"}
 
 
 def has_cuda() -> bool:
@@ -126,6 +160,24 @@ def plan(
     if asked.workers == "auto":
         waits = ", mostly waiting" if cost.waits else ""
         layout.reasons["workers"] += f"; a step takes {cost.seconds * 1e6:,.0f} us{waits}"
+    return layout
+
+
+def keep(
+    kept: Kept,
+    settings: Settings,
+    spec: ModelSpec,
+    cost: StepCost,
+    cores: int,
+    unsendable: str | None,
+    cluster_cpus: int | None,
+) -> Layout:
+    """As `plan`, for a run that is resumed."""
+    choices = kept.choices(settings.layout, cores, cluster_cpus is None and not unsendable)
+    settings = replace(settings, layout=msgspec.structs.replace(settings.layout, **choices))
+    layout = plan(settings, spec, cost, cores, unsendable, cluster_cpus)
+    layout.reasons |= dict.fromkeys(choices, "as when it was saved")
+    layout.parallelism = kept.parallelism or layout.parallelism
     return layout
 
 

@@ -3,30 +3,68 @@
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from briskrl.build import model
 from briskrl.core.arrays import Arrays, State
-from briskrl.core.errors import InputError
+from briskrl.core.errors import MALFORMED, Diverged, InputError
 from briskrl.core.specs import ModelSpec
-from briskrl.envs.codecs import Interface
+from briskrl.envs.codecs import Codec, Interface
+from briskrl.nets import flat
 from briskrl.nets.compiled_network import can_compile
-from briskrl.runs import checkpoints
+from briskrl.nets.convolutions import SHAPES
 from briskrl.training.player import Player
+
+_LARGEST_WEIGHT = 1e12  # a few layers of these overflow
 
 
 def policy_state(spec: ModelSpec, interface: Interface, parameters: Arrays) -> State:
+    """Every checkpoint starts here, so none can hold weights that have diverged."""
+    if not np.abs(parameters["weights"]).max() < _LARGEST_WEIGHT:
+        raise Diverged("training diverged: the weights have blown up. Try a lower learning_rate.")
     described = {"spec": msgspec.to_builtins(spec), "interface": msgspec.to_builtins(interface)}
     return {"policy": described | parameters}
 
 
-def read_player(path: Path, encoder: model.EncoderFactory | None) -> tuple[Player, Interface]:
-    """Either engine's weights load into whichever engine suits the network."""
-    saved = checkpoints.read(path, only="policy")
+def describe_policy(path: Path, saved: State) -> tuple[ModelSpec, Interface]:
+    """Checks the description against the arrays, before anything is made to its measure."""
     try:
         spec = msgspec.convert(saved["spec"], ModelSpec)
         interface = msgspec.convert(saved["interface"], Interface)
-    except (KeyError, TypeError, msgspec.ValidationError) as error:
-        raise InputError(f"{path} does not describe a policy: {error}") from error
+        if saved["scaling"].shape != (2 + 3 * spec.features,):
+            raise ValueError("its scaling is not the size of its observations")
+        if _fewest_weights(spec) > saved["weights"].size:
+            raise ValueError("it has too few weights for its network")
+        codec = Codec(interface)
+        if (codec.parts, codec.actions) != (spec.parts, spec.actions):
+            raise ValueError("its network is not for its spaces")
+        if (spec.head == "future") != bool(spec.future):
+            raise ValueError("its head and its predictions disagree")
+    except MALFORMED as error:
+        raise InputError(f"{path} does not describe a policy: {error!s:.200}") from error
+    return spec, interface
+
+
+def _fewest_weights(spec: ModelSpec) -> int:
+    """It leaves some out, but only so many that the network can't be far larger than its file."""
+    features = spec.inputs if spec.network == "mlp" else 1
+    count = flat.layers(spec, features=features + spec.memory).size
+    count += 4 * spec.memory * (features + spec.memory)
+    for part in spec.parts if spec.network not in ("mlp", "custom") else ():
+        count += spec.stack * part.shape[0]
+        if part.is_image and spec.network in SHAPES:
+            net = SHAPES[spec.network](part.shape)
+            count += net.features * net.units
+        elif part.is_image:
+            count += part.shape[1] * part.shape[2] * 100
+    return count
+
+
+def read_player(
+    path: Path, saved: State, encoder: model.EncoderFactory | None
+) -> tuple[Player, Interface]:
+    """Either engine's weights load into whichever engine suits the network."""
+    spec, interface = describe_policy(path, saved)
     if spec.network == "custom" and encoder is None:
         raise InputError(
             "this run has a custom encoder, and a run folder holds no code. Hand it over again: "

@@ -41,7 +41,7 @@ def build() -> argparse.ArgumentParser:
         "default": [],
         "metavar": "KEY=VALUE",
     }
-    train = command("train", "Train a policy. It stops at whichever limit comes first.")
+    train = command("train", "Train a policy until the first limit. The same command resumes it.")
     add = train.add_argument
     add("env", nargs="?", metavar="ENV", help=_ENV)
     add("--algo", metavar="NAME", help="ppo (default), a2c, a3c, impala, dqn, apex, r2d2 or dfp")

@@ -23,6 +23,7 @@ from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
 from briskrl.training import display
 from briskrl.training.evaluation import Evaluator
+from briskrl.training.watchdog import watchdog
 
 _MARKS = ("screen", "noop_max")  # the settings that only a game's run has, and only Atari's
 
@@ -40,7 +41,7 @@ def evaluate(
     goal: Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
-    path = folder.checkpoint(checkpoint)
+    saved = folder.policy(checkpoint)
     request = Request([files.read(folder.config).layer])
     request.values |= changes or {}
     trained_on = str(request.env)
@@ -54,7 +55,7 @@ def evaluate(
     arguments = (request.env_args if keeps_arguments else {}) | dict(env_args or {})
     files.require_saved(arguments)
 
-    player, interface = read_player(path, encoder)
+    player, interface = read_player(*saved, encoder)
     predicted = player.decider.spec.future
     if goal and not predicted:
         raise InputError(f"--goal is for dfp, and this run is {request.algo}.")
@@ -72,7 +73,8 @@ def evaluate(
         # Not the episodes that picked the best checkpoint, which would flatter it.
         judged = (task.make(sample.env), player, settings.env, task.reward_threshold)
         evaluator = Evaluator(*judged, settings.run.seed, role="test")
-        with one_thread("compiled" if can_compile(player.decider.spec) else "torch"):
+        engine = "compiled" if can_compile(player.decider.spec) else "torch"
+        with one_thread(engine), watchdog(settings.run.step_timeout):
             result = evaluator.play(episodes, settings.evaluation.eval_max_steps, greedy)
     return result.as_json() | {
         "env": task.name,

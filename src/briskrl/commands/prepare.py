@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from briskrl.build import future, layout, model, room
 from briskrl.build.recipe import Recipe
+from briskrl.commands.earlier import Record
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment
 from briskrl.core.specs import REWARD
@@ -21,6 +22,7 @@ from briskrl.settings import files
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import Settings
 from briskrl.training import display
+from briskrl.training.watchdog import watchdog
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Plan:
     folder: RunFolder
     env: Environment  # the one that was measured, which goes on to serve evaluation
     memory: str  # what the run will need, in words
+    record: Record
 
     def describe(self) -> str:
         settings, task = self.recipe.settings, self.recipe.task
@@ -71,35 +74,43 @@ def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) 
     return RunFolder(default if out is None else out)
 
 
-def prepare(
-    request: Request,
-    folder: RunFolder,
-    encoder: model.EncoderFactory | None,
-    stack: ExitStack,
-    cluster: str | None = None,
-) -> Plan:
+def specify(
+    request: Request, encoder: model.EncoderFactory | None, stack: ExitStack
+) -> tuple[Recipe, Environment]:
+    """What is to be learned. The environment is the first instance of the recipe's task."""
     files.require_saved(request.env_args)
     if request.values.get("device") == "cuda" and not layout.has_cuda():
         raise InputError("device is cuda, but PyTorch finds no GPU here. Choose from: auto, cpu.")
     sample = stack.enter_context(closing(Sample(request.env, request.env_args)))
     settings = request.resolve(sample.name, sample.traits)
+    stack.enter_context(watchdog(settings.run.step_timeout))
     task = sample.task(settings.env, settings.atari)
     settings, task, predicted = future.settle(settings, task, task.make(sample.env))
     listed = _listed_tasks(settings, task)
     _check_action_counts(request, (task, *listed))
     choices = (encoder is not None, "network" in request.values)
     settings, spec = model.describe(settings, task.interface, *choices, predicted)
-    folder.require_unused()
+    return Recipe(task, spec, settings, encoder, listed), task.with_goal().make(sample.env)
 
-    env = task.with_goal().make(sample.env)
-    cost = probe.measure(env, spec, task.name, settings.env.max_episode_steps)
-    if task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
+
+def prepare(
+    recipe: Recipe,
+    env: Environment,
+    folder: RunFolder,
+    record: Record,
+    stack: ExitStack,
+    cluster: str | None,
+) -> Plan:
+    """Where it is to run."""
+    settings, spec = recipe.settings, recipe.spec
+    cost = probe.measure(env, spec, recipe.task.name, settings.env.max_episode_steps)
+    if recipe.task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
         cost = cost._replace(busy=cost.seconds)
-    recipe = Recipe(task, spec, settings, encoder, listed)
     cpus = None if cluster is None else stack.enter_context(joined(cluster))
-    chosen = layout.plan(settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
+    facts = (settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
+    chosen = layout.keep(record.layout, *facts) if record.layout else layout.plan(*facts)
     memory = room.require_room(settings, spec, chosen, usable_memory())
-    return Plan(recipe, chosen, folder, env, memory)
+    return Plan(recipe, chosen, folder, env, memory, record)
 
 
 def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:

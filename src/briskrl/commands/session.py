@@ -1,17 +1,19 @@
 """A run under way: progress, saving, interruption and the summary."""
 
+import copy
+import errno
 import platform
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from briskrl.build.saved import policy_state
 from briskrl.commands.prepare import Plan
-from briskrl.core.errors import WorkerLost
+from briskrl.commands.saver import Saver
+from briskrl.core.errors import Diverged, RunError
 from briskrl.core.results import Progress, Run
-from briskrl.runs import checkpoints
 from briskrl.training.display import Display
 from briskrl.training.interrupts import deferred_signals, exception_for
 from briskrl.training.loop import Loop
@@ -19,6 +21,7 @@ from briskrl.training.loop import Loop
 Callback = Callable[[Progress], bool | None]
 
 _LIBRARIES = ("briskrl", "numpy", "numba", "scipy", "torch", "gymnasium", "ale-py", "safetensors")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass
@@ -27,53 +30,84 @@ class Session:
 
     plan: Plan
     loop: Loop
+    saver: Saver
     display: Display
     callback: Callback | None
-    _saved_at: float = 0.0
-    _events: list[dict[str, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._saved_at = self._round_at = self.loop.clock.seconds
+        self._noted = 0  # of the pool's events
 
     def run(self) -> Run:
-        loop, stopped_by = self.loop, "interrupt"
         with deferred_signals() as signals:
             try:
-                stopped_by = loop.run(lambda: self._between_rounds(bool(signals)))
-                self._show(final=True)
-                if not signals and loop.judge.is_stale(loop.recorder.tally):
-                    self._save()  # in case the evaluation breaks, or is killed
-                    loop.evaluate()
-                    stopped_by = "target" if loop.judge.has_hit_target else stopped_by
-                loop.recorder.finish()
-                self._save()
-            except Exception as error:
-                stopped_by = "error"
-                if isinstance(error, WorkerLost):
-                    self._save(without="actors")
+                summary = self._train(signals)
+            except BaseException as error:
+                self._give_up(error)
                 raise
-            finally:
-                self.display.close()
-                self._note_events()
-                loop.recorder.flush()
-                summary = self._summary(stopped_by)
-                self.plan.folder.write_summary(summary)
         self.display.say(_closing_words(summary, self.plan.folder.path))
         if signals:
             raise exception_for(signals[0])
         return Run(self.plan.folder.path, summary)
 
+    def _train(self, signals: list[int]) -> dict[str, Any]:
+        loop = self.loop
+        stopped_by = loop.run(lambda: self._between_rounds(bool(signals)))
+        self._show(final=True)
+        # If the run is taken up again, its log goes on as if there had been no ending.
+        recorder = copy.deepcopy(loop.recorder.state())
+        if not signals and loop.judge.is_stale(loop.recorder.tally):
+            self.saver.save()  # in case the evaluation breaks, or is killed
+            loop.evaluate(is_extra=True)
+            stopped_by = "target" if loop.judge.has_hit_target else stopped_by
+        loop.recorder.finish()
+        self.saver.save(recorder=recorder)
+        return self._conclude(stopped_by)
+
+    def _give_up(self, error: BaseException) -> None:
+        """What went wrong first is what the user is told."""
+        if isinstance(error, RunError) and not isinstance(error, Diverged):
+            with suppress(OSError, Diverged):  # the learner is sound, whatever became of the actors
+                if self.loop.recorder.tally.steps:
+                    self.saver.save(with_actors=False)
+        with suppress(OSError):
+            self._conclude("error" if isinstance(error, Exception) else "interrupt")
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise RunError(
+                f"can't write to {self.plan.folder.path}: {error.strerror}. Its last checkpoint is "
+                "whole. Make room, and type the same command again."
+            ) from error
+
+    def _conclude(self, stopped_by: str) -> dict[str, Any]:
+        self.display.close()
+        self._note_events()
+        self.loop.recorder.flush()
+        summary = self._summary(stopped_by)
+        self.plan.folder.write_summary(summary)
+        return summary
+
     def _between_rounds(self, is_interrupted: bool) -> str | None:
         progress = self._show()
         self._note_events()
-        if progress.seconds - self._saved_at >= self.plan.recipe.settings.run.save_seconds:
-            self._save()
+        next_round_at = 2 * progress.seconds - self._round_at
+        self._round_at = progress.seconds
+        if next_round_at - self._saved_at >= self.plan.recipe.settings.run.save_seconds:
+            self.saver.save()
+            self._saved_at = self._round_at = self.loop.clock.seconds
         if is_interrupted:
             return "interrupt"
-        verdict = self.callback(progress) if self.callback else None
+        try:
+            verdict = self.callback(progress) if self.callback else None
+        except BaseException:
+            self.saver.save()
+            raise
         return None if verdict is None or verdict else "callback"
 
     def _note_events(self) -> None:
-        for event in self.loop.pool.events[len(self._events) :]:
+        for event in self.loop.pool.events[self._noted :]:
             steps, seconds = self.loop.recorder.tally.steps, self.loop.clock.seconds
-            self._events.append({"steps": steps, "seconds": seconds, "event": event})
+            self.saver.record.events.append({"steps": steps, "seconds": seconds, "event": event})
+            self._noted += 1
             self.display.say(f"At step {steps:,}, {event}")
 
     def _show(self, final: bool = False) -> Progress:
@@ -81,14 +115,6 @@ class Session:
         progress = self.loop.recorder.tally.progress(self.loop.clock.seconds)
         self.display.update(progress, settings.limits, settings.run.horizon, final)
         return progress
-
-    def _save(self, without: str | None = None) -> None:
-        recipe, loop = self.plan.recipe, self.loop
-        policy = policy_state(recipe.spec, recipe.task.interface, loop.algorithm.parameters())
-        checkpoints.write(self.plan.folder.latest, policy | loop.state(without))
-        if loop.judge.best is None:
-            checkpoints.write(self.plan.folder.best, policy)
-        self._saved_at = loop.clock.seconds
 
     def _summary(self, stopped_by: str) -> dict[str, Any]:
         run, layout, clock = self.plan.recipe.settings.run, self.plan.layout, self.loop.clock
@@ -105,7 +131,8 @@ class Session:
             "steps_per_second": progress.steps / (progress.seconds - clock.spent["start-up"]),
             "best": self.loop.judge.best,
             "time": clock.spent,
-            "events": self._events,
+            "events": self.saver.record.events,
+            "resumed_at": self.saver.record.resumed_at,
             "network": self.plan.recipe.spec.network,
             **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
             "protocol": self.plan.recipe.task.protocol(),

@@ -5,12 +5,14 @@ from contextlib import ExitStack, closing
 
 from briskrl.build import model
 from briskrl.build.assembly import one_thread, ready_pool, start_pool
-from briskrl.build.layout import has_cuda
+from briskrl.build.layout import Kept, has_cuda
 from briskrl.build.saved import policy_state
+from briskrl.commands.earlier import Earlier, Record, find_earlier
 from briskrl.commands.evaluate import run_test
-from briskrl.commands.prepare import Plan, folder_for, prepare
+from briskrl.commands.prepare import Plan, folder_for, prepare, specify
+from briskrl.commands.saver import Saver
 from briskrl.commands.session import Callback, Session
-from briskrl.core.arrays import Arrays
+from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
 from briskrl.envs import sources
@@ -60,14 +62,56 @@ def train(
             display.say(note)
         if config.test:
             return run_test(config.test, request, folder, encoder, display)
-        plan = prepare(request, folder, encoder, stack, cluster)
+        earlier = find_earlier(stack.enter_context(closing(folder)))
+        if earlier:
+            earlier.lend_settings(request, sources.name_of(request.env))
+        recipe, env = specify(request, encoder, stack)
+        if earlier:
+            earlier.require_same(recipe.settings)
+            if done := earlier.finished(recipe.settings.limits):
+                display.say(
+                    f"The run in {folder.path} has already finished, at step {done.steps:,}, so "
+                    "there is nothing to do. To continue it, give a larger budget or target."
+                )
+                return done
+        record = earlier.record if earlier else Record()
+        record.given = sorted({*record.given, *request.given})
+        plan = prepare(recipe, env, folder, record, stack, cluster)
         loop = assemble(plan, Clock(started), stack)
-        display.say(plan.describe())
-        return Session(plan, loop, display, callback).run()
+        saver = Saver(plan, loop)
+        notes = _resume(earlier, plan, loop, saver) if earlier else []
+        record.layout = Kept.of(plan.layout)
+
+        # All that can be refused has been. Only now is anything written.
+        (folder.reopen if earlier else folder.create)(files.to_toml(recipe.settings))
+        if earlier and earlier.path == folder.previous:
+            folder.latest.unlink(missing_ok=True)  # or it would take the good one's place
+        loop.recorder.open()
+        display.say("\n".join([plan.describe(), *notes]))
+        return Session(plan, loop, saver, display, callback).run()
+
+
+def _resume(earlier: Earlier, plan: Plan, loop: Loop, saver: Saver) -> list[str]:
+    """Returns what the user should be told."""
+    path, old, new = plan.folder.path, earlier.record.layout, plan.layout
+    if earlier.path is None:
+        return [f"The run in {path} was stopped before its first checkpoint. It starts again."]
+    lost, steps = saver.restore(earlier), loop.recorder.tally.steps
+    earlier.state.clear()
+    notes = [f"Resuming the run in {path} from step {steps:,}."]
+    notes += [f"Not restored: {what}." for what in lost]
+    names = ("engine", "device", "threads", "workers", "cores") if old else ()
+    if moved := [name for name in names if getattr(old, name) != getattr(new, name)]:
+        changes = (f"{name} {getattr(old, name)} to {getattr(new, name)}" for name in moved)
+        notes.append(
+            f"Not restored: the layout ({', '.join(changes)}). Nothing learned is lost, but "
+            "the run may not go on exactly as it would have."
+        )
+    return [*notes, *filter(None, [earlier.schedule_note(plan.recipe.settings, steps)])]
 
 
 def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
-    """Builds every part, and only then the run folder: a part that fails leaves nothing behind."""
+    """Builds every part. None of them writes anything yet."""
     recipe, layout = plan.recipe, plan.layout
     settings, task = recipe.settings, recipe.task
     pool = stack.enter_context(closing(start_pool(recipe, layout)))
@@ -80,14 +124,14 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     player.decide()
     evaluator = Evaluator(plan.env, player, settings.env, task.reward_threshold, settings.run.seed)
 
-    def keep(parameters: Arrays) -> None:
-        checkpoints.write(plan.folder.best, policy_state(recipe.spec, task.interface, parameters))
+    def keep(parameters: Arrays, judged: State) -> None:
+        policy = policy_state(recipe.spec, task.interface, parameters)
+        checkpoints.write(plan.folder.best, policy | {"judge": judged})
 
     pace = layout.parallelism / recipe.effort
     target = settings.limits.target if recipe.spec.head != "policy" else None
     judge = Judge(evaluator, settings.evaluation, task.is_deterministic, pace, keep, target)
     pool = ready_pool(pool, recipe, layout, stack)
-    plan.folder.create(files.to_toml(settings))
     recorder = Recorder(plan.folder, algorithm.signals, clock, settings.run.env_list or ())
     stack.callback(recorder.close)
     flow = (int(settings.algorithm.is_asynchronous), settings.depth)

@@ -1,6 +1,7 @@
 """How briskrl fails."""
 
 import difflib
+import logging
 import traceback
 from collections.abc import Iterable
 
@@ -17,6 +18,23 @@ class WorkerLost(RunError):
     """A worker died or hung. What the learner holds is still sound."""
 
 
+class Diverged(RunError):
+    """The weights are no longer of use, and must not be saved."""
+
+
+class Hung(BaseException):
+    """Is raised inside an environment that has hung, whose own handlers must let it pass."""
+
+
+class Terminated(SystemExit):
+    """We were told to stop. Any other SystemExit comes from the user's code."""
+
+
+FAULTS = (Exception, Hung, SystemExit)
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What reading a tree raises, if it has not the shape that was written."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that isn't known, with the nearest ones that are."""
     by_lower = {option.lower(): option for option in known}
@@ -29,8 +47,18 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(message)
 
 
-def raised(where: str, error: Exception) -> RunError:
-    """The error for an exception in the user's code, with its traceback."""
+def raised(where: str, error: BaseException) -> BaseException:
+    """The error for one of the user's code's FAULTS, with its traceback."""
+    if isinstance(error, Terminated):
+        return error
     if isinstance(error, InputError | RunError):
-        return RunError(f"{where}: {error}")
+        return (Diverged if isinstance(error, Diverged) else RunError)(f"{where}: {error}")
+    if isinstance(error, Hung):
+        stack = "".join(traceback.format_tb(error.__traceback__)[:-1]).rstrip()
+        return RunError(f"{where}: {error} It hung at:\n{stack}")
     return RunError(f"{where}:\n{''.join(traceback.format_exception(error)).rstrip()}")
+
+
+def warn(message: str) -> None:
+    """Goes to standard error even in a quiet run, unless the caller has set logging up."""
+    logging.getLogger("briskrl").warning("briskrl: warning: %s", message)

@@ -1,6 +1,6 @@
 """The seams between parts. Only `briskrl.build` knows which class stands behind each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State
@@ -140,6 +140,7 @@ class Buffer(Steps, Stateful, Protocol):
     last: Bools
     terminal: Bools
     measurement: Doubles
+    written: Ints  # for each column, the number of its newest row, counted from the start
     episodes: int
 
     @property
@@ -150,6 +151,18 @@ class Buffer(Steps, Stateful, Protocol):
     def sample(self, count: int, window: Window, importance: float) -> Windows: ...
 
     def prioritize(self, starts: Ints, errors: Doubles) -> None: ...
+
+    # Its `state` leaves out the rows, which are saved a block at a time: `width` columns from
+    # `first`, and the rows numbered from `start` up to `stop`.
+
+    def news(self, since: Ints) -> Iterator[tuple[int, int, int, int]]:
+        """The blocks that have changed since `written` was `since`."""
+
+    def copy_out(self, first: int, width: int, start: int, stop: int) -> Arrays: ...
+
+    def copy_in(self, first: int, stop: int, block: Arrays) -> None: ...
+
+    def holds(self, first: int, width: int, row: int) -> bool: ...
 
 
 class Store(Protocol):
@@ -162,6 +175,9 @@ class Store(Protocol):
 
     def status(self, steps: int, episodes: int, env: int) -> Status:
         """For an episode of the stored rollout, which brought the run to these counts."""
+
+    def refill(self) -> None:
+        """Is told that the replay was lost."""
 
 
 class Algorithm(Stateful, Protocol):
@@ -186,8 +202,13 @@ class Chore(Protocol):
         """`arrays` holds the order, and room for the results."""
 
 
-class Worker(Stateful, Protocol):
+class Worker(Protocol):
     """What a pool runs: something that fills arrays on an order."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> int:
+        """Takes its own share of all the workers' state. Returns how many parts it had to renew."""
 
     def shapes(self) -> Shapes: ...
 
@@ -201,12 +222,18 @@ WorkerFactory = Callable[[int], Worker]
 """Is told how many times the worker has died before."""
 
 
-class Pool(Stateful, Protocol):
+class Pool(Protocol):
     size: int
     has_inline: bool  # whether worker 0 runs in this process
     events: list[str]  # each time that a worker was replaced, and why
 
     def wait_until_ready(self) -> None: ...
+
+    def state(self) -> State:
+        """Each worker's, as a list under "workers"."""
+
+    def restore(self, state: State) -> int:
+        """Gives every worker the same `state`, and adds up what they return."""
 
     def order(self, worker: int, inputs: Arrays) -> None:
         """Copies `inputs` into the worker's next free slot, and asks it to work on that slot."""

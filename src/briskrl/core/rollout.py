@@ -61,6 +61,7 @@ class Rollout:
         self.head: Floats = arrays["head"]
         self.value: Floats = arrays["value"]
 
+        self.spec = spec
         self.history = spec.stack - 1
         self.length = self.age.shape[0] - 1
         self.width = self.age.shape[1]
@@ -116,6 +117,16 @@ class Rollout:
         self.version = min(piece.version for piece in pieces)
         ended = (episode for piece in pieces for episode in piece.episodes)
         self.episodes = sorted(ended, key=lambda episode: (episode.row, episode.env))
+
+
+def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:
+    """For steps from a file. Kernels index by ages and actions, and check no bounds.
+
+    `choices` is how many each part of an action has, and is empty if it is continuous.
+    """
+    action = arrays["action"]
+    if arrays["age"].min() < 0 or (choices and not ((action >= 0) & (action < choices)).all()):
+        raise ValueError("a step has an impossible age or action")
 
 
 class Slots:

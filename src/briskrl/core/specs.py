@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from briskrl.core.errors import InputError, unknown
+from briskrl.core.ranges import Count, Natural, Stack, Widths
 
 MOST_MEASUREMENTS = 64
 REWARD = "reward"
@@ -17,9 +18,9 @@ REWARD = "reward"
 class Part(Struct, frozen=True):
     """One stored array of an observation: an image (channels, height, width), or a vector."""
 
-    shape: tuple[int, ...]
+    shape: tuple[Count, ...]
     dtype: str
-    one_hot: int = 0  # a vector's last entries, which are 0 or 1 and need no normalising
+    one_hot: Natural = 0  # a vector's last entries, which are 0 or 1 and need no normalising
 
     @property
     def size(self) -> int:
@@ -54,9 +55,9 @@ class ActionSpec(Struct, frozen=True):
 class FutureSpec(Struct, frozen=True):
     """What DFP predicts for each action: [offsets, measurements] changes."""
 
-    names: tuple[str, ...]
+    names: Annotated[tuple[str, ...], Meta(min_length=1)]
     goal: tuple[float, ...]  # the usual one
-    time_weights: tuple[float, ...]
+    time_weights: Annotated[tuple[float, ...], Meta(min_length=1)]
     takes_goal: bool = False  # whether the network is shown the goal, after the observation
 
     @property
@@ -88,12 +89,12 @@ class ModelSpec(Struct, frozen=True):
     parts: tuple[Part, ...]
     actions: ActionSpec
     network: NetworkName = "mlp"
-    stack: int = 1
+    stack: Stack = 1
     differences: bool = False
-    hidden: tuple[int, ...] = (64, 64)
-    value_hidden: tuple[int, ...] = (64, 64)
+    hidden: Widths = (64, 64)
+    value_hidden: Widths = (64, 64)
     activation: Activation = "tanh"
-    memory: int = 0  # LSTM units
+    memory: Natural = 0  # LSTM units
     # With "q" the policy layers give action values. With "dueling" they give advantages.
     # With "future" they are the action stream, and the value layers the expectation stream.
     head: Head = "policy"

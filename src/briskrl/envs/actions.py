@@ -1,10 +1,10 @@
 """Any supported action space, as the indices or real numbers that a policy produces."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from gymnasium import spaces
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from briskrl.core.arrays import Bools
@@ -18,7 +18,9 @@ _WIDEST_RANGE = 1e9  # wider bounds, such as float32's largest value, stand for 
 class ActionSpace(Struct, frozen=True):
     shape: tuple[int, ...]
     dtype: str
-    counts: tuple[int, ...] = ()  # Discrete, MultiDiscrete and MultiBinary
+    counts: tuple[
+        Annotated[int, Meta(ge=1, le=MOST_OUTPUTS)], ...
+    ] = ()  # Discrete, MultiDiscrete and MultiBinary
     starts: tuple[int, ...] = ()
     low: tuple[float, ...] = ()  # Box
     high: tuple[float, ...] = ()

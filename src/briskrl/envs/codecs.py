@@ -1,10 +1,10 @@
 """What a policy must know of its environment to act without it. Checkpoints hold one Interface."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from briskrl.core.arrays import Array, Bytes
@@ -14,12 +14,14 @@ from briskrl.envs.actions import ActionSpace, Bounded, Choices
 from briskrl.envs.observations import Leaf, Observations
 from briskrl.kernels import frames
 
+_Side = Annotated[int, Meta(ge=1, le=4096)]
+
 
 class Screen(Struct, frozen=True):
     """A game's screen, and the grey frame that it is shrunk to. Both are (height, width)."""
 
-    size: tuple[int, int]
-    frame: tuple[int, int]
+    size: tuple[_Side, _Side]
+    frame: tuple[_Side, _Side]
 
 
 class Interface(Struct, frozen=True):

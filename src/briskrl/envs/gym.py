@@ -104,14 +104,21 @@ class GymEnvironment:
             "episode_seed": self._episode_seed,
             "actions": np.array(self._trail, np.float32),
             "checksum": self._checksum(),
+            "is_over": self._is_over,
         }
 
     def restore(self, state: State) -> None:
         self._seeds.bit_generator.state = state["seeds"]
         self._begin(state["episode_seed"])
+        if state["actions"].size >= _LONGEST_TRAIL:
+            raise RunError("the episode is too long to play again.")
         for action in state["actions"].reshape(-1, self._codec.actions.size).tolist():
+            if self._is_over:
+                raise RunError("the episode ended sooner when it was played again.")
             self.step(action)
-        if self._checksum() != state["checksum"]:
+        if self._checksum() != state["checksum"] or self._is_over != state.get(
+            "is_over", self._is_over
+        ):
             raise RunError("the episode's seed and actions did not lead to the same observation.")
 
     def _begin(self, seed: int) -> None:

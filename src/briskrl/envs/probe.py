@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Bools, Doubles
-from briskrl.core.errors import InputError, raised
+from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.protocols import Environment
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, ModelSpec
@@ -47,9 +47,9 @@ def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> 
             action = random_action(spec.actions, rollout.mask[0, 0], source)
             rollout.mask[:] = True
             before = _usage()
+            age = 0 if last else age + 1
             if last:
                 env.reset()
-            age = 0 if last else age + 1
             last = not last and (env.step(action)[2] or age == longest)
             env.show(rollout, 0, 0)
             yield _usage() - before
@@ -57,7 +57,7 @@ def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> 
                 last = True  # no action is legal: the actor will name this fault
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    except Exception as error:
+    except FAULTS as error:
         # The same words from the user's own lines are a bug of another kind.
         module = list(traceback.walk_tb(error.__traceback__))[-1][0].f_globals.get("__name__", "")
         is_ours = module.startswith(("briskrl.", "gymnasium."))
@@ -68,7 +68,7 @@ def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> 
                 "(observation, info), and `step` (observation, reward, terminated, truncated, "
                 "info). `briskrl check` lists what to fix."
             ) from error
-        raise raised(f"{name}, in a trial of random play", error) from error
+        raise raised(f"{name}, at step {age} of a trial of random play", error) from error
 
 
 def numbers(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> list[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from briskrl.core.arrays import Arrays, Bools, Doubles, Floats, Ints
-from briskrl.core.errors import RunError
+from briskrl.core.errors import Diverged, RunError
 from briskrl.core.protocols import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
@@ -102,6 +102,7 @@ class Decider:
             self.require_finite(rollout, t + 1)
             advice = "Try a lower learning_rate, or normalize_observations=true."
             what = f"the policy's output is not finite. {advice}"
+            raise Diverged(str(self._fault(rollout, t, column, what)))
         raise self._fault(rollout, t, column, what)
 
     def _decide(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:

@@ -51,7 +51,8 @@ class Layers(NamedTuple):
         return int(self.value[0, 0]) if len(self.value) else self.size
 
 
-def layers(spec: ModelSpec, net: ConvNet | None = None) -> Layers:
+def layers(spec: ModelSpec, net: ConvNet | None = None, features: int = 0) -> Layers:
+    """`features` is what the policy layers are given, if not the inputs or what `net` makes."""
     offset = spec.actions.continuous
 
     def table(sizes: Sequence[tuple[int, int]], inner: int, last: int) -> Ints:
@@ -62,7 +63,7 @@ def layers(spec: ModelSpec, net: ConvNet | None = None) -> Layers:
             offset += (fan_in + 1) * fan_out
         return np.array(rows, np.int64).reshape(-1, 4)
 
-    encoder, features = table([], RELU, RELU), spec.inputs
+    encoder, features = table([], RELU, RELU), features or spec.inputs
     if net:
         sizes = [(c.channels * math.prod(c.kernel), c.filters) for c in net.layers]
         encoder = table([*sizes, (net.features, net.units)], RELU, LINEAR if net.has_norm else RELU)

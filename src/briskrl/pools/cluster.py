@@ -45,8 +45,8 @@ class _Host:
     def state(self) -> Any:
         return self._failure or self._worker.state()
 
-    def restore(self, state: State) -> None:
-        self._worker.restore(state)
+    def restore(self, state: State) -> Any:
+        return self._worker.restore(state)
 
     def close(self) -> None:
         self._worker.close()
@@ -113,10 +113,11 @@ class ClusterPool:
     def state(self) -> State:
         return {"workers": [self._state_of(number) for number in range(self.size)]}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State) -> int:
         self.wait_until_ready()
-        for (number, host), saved in zip(self._hosts.items(), state["workers"], strict=True):
-            self._get(number, host.restore.remote(saved), self._timeout)
+        shared = ray.put(state)
+        replies = {number: host.restore.remote(shared) for number, host in self._hosts.items()}
+        return sum(int(self._get(*reply, self._timeout)) for reply in replies.items())
 
     def close(self) -> None:
         hosts, self._hosts = list(self._hosts.values()), {}

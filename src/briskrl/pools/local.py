@@ -74,16 +74,15 @@ class LocalPool:
         return worker, arrays, self._own.work(arrays)
 
     def state(self) -> State:
-        """Waits for the orders that are out. Their results are kept for `next`, but not saved."""
+        """No order may be out."""
         self.wait_until_ready()
         return {"workers": [self._own.state(), *map(self._state_of, self._processes)]}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State) -> int:
         self.wait_until_ready()
-        self._own.restore(state["workers"][0])
-        for process, saved in zip(self._processes.values(), state["workers"][1:], strict=True):
-            process.send("restore", saved)
-            process.receive()
+        for process in self._processes.values():
+            process.send("restore", state)
+        return self._own.restore(state) + sum(int(p.receive()) for p in self._processes.values())
 
     def close(self) -> None:
         while self._processes:
@@ -131,8 +130,6 @@ class LocalPool:
     def _state_of(self, number: int) -> Any:
         process = self._processes[number]
         while True:
-            while self._owed(number):
-                self._take_report(number)
             try:
                 process.send("state")
                 return process.receive(self._timeout)

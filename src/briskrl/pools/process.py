@@ -6,12 +6,14 @@ multiprocessing's spawn would run the user's script again.
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 import traceback
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, Pipe
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
 
 from briskrl.core.arrays import Arrays
@@ -20,7 +22,7 @@ from briskrl.core.protocols import Worker
 from briskrl.pools import shared
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_START = "import sys; sys.path[:] = sys.argv[3:]; from briskrl.pools.process import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[4:]; from briskrl.pools.process import serve; serve()"
 _SECONDS_TO_START, _SECONDS_TO_CLOSE = 60, 3
 
 
@@ -38,7 +40,7 @@ class WorkerProcess:
     def restart(self, life: int, timeout: float) -> None:
         """Waits until the new process is ready. It has the same slots."""
         self.connection.close()
-        self._process.kill()
+        self._kill()
         self._process.wait()
         self._start(life)
         try:
@@ -56,7 +58,7 @@ class WorkerProcess:
     def receive(self, timeout: float | None = None) -> Any:
         try:
             if timeout is not None and not self.connection.poll(timeout):
-                self._process.kill()
+                self._kill()
                 raise WorkerLost(f"worker {self._number} gave no answer within worker_timeout.")
             reply = self.connection.recv()
         except (EOFError, OSError):
@@ -76,7 +78,7 @@ class WorkerProcess:
         with theirs:
             handed = (theirs.fileno(), self._memory)
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, handed), *map(str, sys.path)],
+                [sys.executable, "-c", _START, *map(str, (*handed, os.getpid(), *sys.path))],
                 stdin=subprocess.DEVNULL,
                 pass_fds=handed,
                 env=os.environ | _ONE_THREAD,
@@ -84,6 +86,11 @@ class WorkerProcess:
             )
         self._unanswered = 0
         self.send("start", (*self._job, life))
+
+    def _kill(self) -> None:
+        """With whatever its environments have started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def hang_up(self) -> None:
         self.connection.close()
@@ -93,13 +100,14 @@ class WorkerProcess:
         try:
             self._process.wait(_SECONDS_TO_CLOSE)
         except subprocess.TimeoutExpired:
-            self._process.kill()
+            self._kill()
             self._process.wait()
 
 
 def serve() -> None:
     """Ends when the parent hangs up, or dies."""
     connection = Connection(int(sys.argv[1]))
+    threading.Thread(target=_follow, args=(int(sys.argv[3]),), daemon=True).start()
     with suppress(EOFError, ConnectionError):
         try:
             _obey(connection, int(sys.argv[2]))
@@ -110,6 +118,14 @@ def serve() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # unloading Numba and PyTorch would keep the parent waiting
+
+
+def _follow(parent: int) -> None:
+    """A worker in the middle of a long step would not notice that its socket has closed."""
+    while os.getppid() == parent:
+        sleep(1)
+    sleep(_SECONDS_TO_CLOSE)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _obey(connection: Connection, memory: int) -> None:
@@ -125,5 +141,4 @@ def _obey(connection: Connection, memory: int) -> None:
             elif command == "state":
                 connection.send(worker.state())
             else:
-                worker.restore(argument)
-                connection.send(None)
+                connection.send(worker.restore(argument))

@@ -1,17 +1,20 @@
 """A ring of rollout rows, from which windows of consecutive steps are drawn."""
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints, Shapes, State, allocate
+from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State, allocate
 from briskrl.core.learning import Window, Windows
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import Rollout, require_sound
 from briskrl.core.specs import ModelSpec
 from briskrl.kernels import ring
 from briskrl.replay.priorities import SumTree
 
 _TREE_BYTES = 10  # for a cell: its leaf, and its share of the nodes above
+_BLOCK_BYTES = 2**24  # saving copies a block at a time, so it needs little memory
 _LEAST_ERROR = 1e-6  # so that no step becomes impossible to draw
 
 
@@ -26,6 +29,13 @@ def _shapes(spec: ModelSpec, rows: int, width: int) -> Shapes:
 def bytes_per_step(spec: ModelSpec) -> int:
     shapes = _shapes(spec, 1, 1).values()
     return _TREE_BYTES + sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
+
+
+def _level_runs(values: Sequence[object]) -> Iterator[slice]:
+    """The stretches of equal values."""
+    start = 0
+    for _, run in itertools.groupby(values):
+        yield slice(start, start := start + len(list(run)))
 
 
 class Replay:
@@ -61,9 +71,10 @@ class Replay:
 
         self._exponent = exponent
         self._stride = stride
+        self._step_bytes = bytes_per_step(spec)
         self._source = source
         self._tree = SumTree(self.age.size)
-        self._written = np.zeros(width, np.int64)  # for each column, the number of its newest row
+        self.written = np.zeros(width, np.int64)
         self._largest = 1.0
         self.episodes = 0  # whose endings are held
         self._ended = np.zeros(width, bool)  # whether each column's newest row is `last`
@@ -71,38 +82,45 @@ class Replay:
     @property
     def steps(self) -> int:
         """Held now."""
-        rows = sum(min(written, self._rows - 1) for written in self._written.tolist())
+        rows = sum(min(written, self._rows - 1) for written in self.written.tolist())
         return rows - self.episodes + int(np.count_nonzero(self._ended))
 
     def add(self, rollout: Rollout, errors: Doubles | None = None) -> None:
         """`errors` has one for each cell but the final row's, if the actor worked them out."""
-        length, first = rollout.length, rollout.first
-        columns = slice(first, first + rollout.width)
-        written = self._open(rollout, columns)
-        priorities = np.full((length, rollout.width), self._largest)
+        priorities = np.full((rollout.length, rollout.width), self._largest)
         if errors is not None:
-            priorities[:] = self._priorities(errors).reshape(length, -1)
+            priorities[:] = self._priorities(errors).reshape(rollout.length, -1)
         if self._stride > 1:
             priorities *= rollout.age[:-1] % self._stride == 0
-        count = (length + 1 + self._history) * rollout.width
+        for part in _level_runs(self._open(rollout)):
+            self._write(rollout, part, np.ascontiguousarray(priorities[:, part]))
+
+    def _write(self, rollout: Rollout, part: slice, priorities: Doubles) -> None:
+        """Adds that `part` of the rollout's columns, whose write heads are level."""
+        length, columns = (
+            rollout.length,
+            slice(rollout.first + part.start, rollout.first + part.stop),
+        )
+        written, last = (
+            int(self.written[columns.start]),
+            np.ascontiguousarray(rollout.last[:, part]),
+        )
+        count = (length + 1 + self._history) * last.shape[1]
         cells, values = np.empty(count, np.int64), np.empty(count)
-        place = (written, first, self._history)
-        self.episodes += ring.admit(rollout.last, self.last, *place, priorities, cells, values)
+        place = (written, columns.start, self._history)
+        self.episodes += ring.admit(last, self.last, *place, priorities, cells, values)
         self._tree.assign(cells, values)
 
-        start = written % self._rows
-        rows: slice | Ints = slice(start, start + length + 1)
-        if start + length >= self._rows:
-            rows = np.arange(start, start + length + 1) % self._rows
+        rows = self._span(written, written + length + 1)
         for name in self._filled:
-            self._arrays[name][rows, columns] = rollout.arrays[name][-length - 1 :]
-        self._written[columns], self._ended[columns] = written + length, rollout.last[-1]
+            self._arrays[name][rows, columns] = rollout.arrays[name][-length - 1 :, part]
+        self.written[columns], self._ended[columns] = written + length, last[-1]
 
     def sample(self, count: int, window: Window, importance: float = 0.0) -> Windows:
         """Weights are the inverse of priority to the power `importance`, and the largest is 1."""
         starts = self._tree.draw(count, self._source)
         cells, spans = np.empty((count, sum(window)), np.int64), np.empty((count, 2), np.int64)
-        flags = (self.age, self.last, self._written)
+        flags = (self.age, self.last, self.written)
         ring.windows(starts, *flags, self._history, window.burn_in, cells, spans)
         if not self._exponent:
             return Windows(starts, cells, spans, None)
@@ -118,36 +136,68 @@ class Replay:
         self._largest = max(self._largest, float(priorities.max()))
         return priorities
 
-    def _open(self, rollout: Rollout, columns: slice) -> int:
-        """Returns the number of the row that the rollout's first goes on.
+    def _span(self, start: int, stop: int) -> slice | Ints:
+        """Where the rows with these numbers are."""
+        first = start % self._rows
+        if first + stop - start <= self._rows:
+            return slice(first, first + stop - start)
+        return np.arange(start, stop) % self._rows
 
-        That is the newest row, which it repeats, unless the actor has been replaced. Then the
-        broken episodes end there, as at a time limit.
+    def _open(self, rollout: Rollout) -> list[int]:
+        """Returns, for each column, the number of the row that the rollout's first goes on.
+
+        That is the newest row, which it repeats, unless the environment has been started afresh.
+        Then the broken episode ends there, as at a time limit.
         """
-        written = int(self._written[columns.start])
-        row = written % self._rows
-        if not written or (self.age[row, columns] == rollout.age[0]).all():
-            return written
-        after = self.last[(row + 1) % self._rows, columns]
-        self.episodes += int((~self.last[row, columns]).sum() - after.sum())
-        self.last[row, columns] = True
-        return written + 1
+        heads: list[int] = self.written[rollout.first : rollout.first + rollout.width].tolist()
+        for b, age in enumerate(rollout.age[0].tolist()):
+            row, column = heads[b] % self._rows, rollout.first + b
+            if heads[b] and self.age[row, column] != age:
+                after = self.last[(row + 1) % self._rows, column]
+                self.episodes += int(not self.last[row, column]) - int(after)
+                self.last[row, column] = True
+                self.written[column] = heads[b] = heads[b] + 1
+        return heads
+
+    def news(self, since: Ints) -> Iterator[tuple[int, int, int, int]]:
+        # The row that was newest has had its action filled in since.
+        starts = np.maximum(since, self.written - self._rows + 1).tolist()
+        spans = list(zip(starts, self.written.tolist(), strict=True))
+        for part in _level_runs(spans):
+            (start, newest), width = spans[part.start], part.stop - part.start
+            height = max(1, _BLOCK_BYTES // (width * self._step_bytes))
+            for top in range(start, newest + 1, height) if newest > start else ():
+                yield part.start, width, top, min(top + height, newest + 1)
+
+    def copy_out(self, first: int, width: int, start: int, stop: int) -> Arrays:
+        place = (self._span(start, stop), slice(first, first + width))
+        return {name: self._arrays[name][place] for name in self._filled}
+
+    def copy_in(self, first: int, stop: int, block: Arrays) -> None:
+        height, width = block["age"].shape
+        require_sound(block, self.mask.shape[2:])
+        for name in self._filled:
+            self._arrays[name][self._span(stop - height, stop), first : first + width] = block[name]
+
+    def holds(self, first: int, width: int, row: int) -> bool:
+        return bool(row > self.written[first : first + width].min() - self._rows)
 
     def state(self) -> State:
         return {
-            "arrays": self._arrays,
             "priorities": self._tree.leaves,
-            "written": self._written,
+            "written": self.written,
             "largest": self._largest,
             "episodes": self.episodes,
             "generator": self._source.bit_generator.state,
         }
 
     def restore(self, state: State) -> None:
-        for name, array in self._arrays.items():
-            array[:] = state["arrays"][name]
-        self._tree.assign(np.arange(self.age.size), state["priorities"])
-        self._written[:] = state["written"]
-        self._ended[:] = self.last[self._written % self._rows, np.arange(len(self._written))]
-        self._largest, self.episodes = state["largest"], state["episodes"]
+        """Comes after `copy_in`."""
+        priorities = state["priorities"].reshape(self.age.size).astype(np.float64)
+        if not (np.isfinite(priorities).all() and priorities.min() >= 0 <= state["written"].min()):
+            raise ValueError("the replay's priorities or counts are impossible")
+        self._tree.assign(np.arange(self.age.size), priorities)
+        self.written[:] = state["written"]
+        self._ended[:] = self.last[self.written % self._rows, np.arange(len(self.written))]
+        self._largest, self.episodes = float(state["largest"]), int(state["episodes"])
         self._source.bit_generator.state = state["generator"]

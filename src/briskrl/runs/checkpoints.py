@@ -1,6 +1,7 @@
 """A state tree in a safetensors file: arrays as tensors, and all else as JSON in its metadata."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -8,57 +9,72 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from briskrl.core.arrays import Arrays, State
-from briskrl.core.errors import InputError
+from briskrl.core.arrays import Array, Arrays, State
+from briskrl.core.errors import MALFORMED, InputError
 from briskrl.runs import files
 
 FORMAT = 1
-_ARRAY = "$array"
+MOST_BYTES = 4 * 10**9
+_ARRAY, _CHECKSUM = "$array", "crc32"
 
 
-def write(path: Path, state: State) -> None:
+class Damaged(InputError):
+    """The file is not as it was written. An older one may do in its place."""
+
+
+def _checksum(array: Array) -> int:
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data)
+
+
+def write(path: Path, state: State, old: Path | None = None) -> None:
+    """What was at `path` is moved to `old`, if that is given."""
     arrays: Arrays = {}
 
     def lift(node: Any, name: str) -> Any:
         if isinstance(node, np.ndarray):
-            arrays[name[1:]] = np.ascontiguousarray(node)
-            return {_ARRAY: name[1:]}
+            array = arrays[name[1:]] = np.ascontiguousarray(node)
+            return {_ARRAY: name[1:], _CHECKSUM: _checksum(array)}
         if isinstance(node, dict):
             return {key: lift(value, f"{name}/{key}") for key, value in node.items()}
         if isinstance(node, list):
             return [lift(value, f"{name}/{index}") for index, value in enumerate(node)]
         return node
 
-    metadata = {"format": str(FORMAT), "state": json.dumps(lift(state, ""))}
-    files.replace(path, safetensors.numpy.save(arrays, metadata))
+    text = json.dumps(lift(state, ""))
+    metadata = {"format": str(FORMAT), "state": text, _CHECKSUM: str(zlib.crc32(text.encode()))}
+    files.replace(path, safetensors.numpy.save(arrays, metadata), old)
 
 
 def read(path: Path, only: str | None = None) -> State:
-    """Reads the whole tree, or `only` one of its top branches."""
+    """Reads the whole tree, or `only` one of its top branches. Checksums are optional."""
     try:
+        if not path.is_file():
+            raise ValueError("there is no such file")
+        if path.stat().st_size > MOST_BYTES:
+            raise ValueError(f"it is larger than the limit of {MOST_BYTES / 1e9:g} GB")
         with safetensors.safe_open(path, "numpy") as file:
+            unread = set(file.keys())
 
             def lower(node: Any) -> Any:
-                if isinstance(node, dict):
-                    if _ARRAY in node:
-                        return file.get_tensor(node[_ARRAY])
+                if not isinstance(node, dict):
+                    return [lower(value) for value in node] if isinstance(node, list) else node
+                if _ARRAY not in node:
                     return {key: lower(value) for key, value in node.items()}
-                return [lower(value) for value in node] if isinstance(node, list) else node
+                unread.remove(node[_ARRAY])  # so that a small file can't ask for much memory
+                array = file.get_tensor(node[_ARRAY])
+                if _CHECKSUM in node and node[_CHECKSUM] != _checksum(array):
+                    raise ValueError(f"the checksum of {node[_ARRAY]:.80} is wrong")
+                return array
 
             metadata = file.metadata()
             if (version := int(metadata["format"])) > FORMAT:
                 raise InputError(f"{path} has format {version}: it needs a newer briskrl.")
-            tree = json.loads(metadata["state"])
-            state: State = lower(tree[only] if only else tree)
-            return state
+            text = metadata["state"]
+            if _CHECKSUM in metadata and metadata[_CHECKSUM] != str(zlib.crc32(text.encode())):
+                raise ValueError("the checksum of its state is wrong")
+            tree = json.loads(text)
+            return {**lower(tree[only] if only else tree)}
     except InputError:
         raise
-    except (
-        safetensors.SafetensorError,
-        OSError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RecursionError,
-    ) as error:
-        raise InputError(f"{path} is not a whole briskrl checkpoint: {error}") from error
+    except (safetensors.SafetensorError, OSError, *MALFORMED) as error:
+        raise Damaged(f"{path} is not a whole briskrl checkpoint: {error}") from error

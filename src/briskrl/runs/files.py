@@ -1,16 +1,28 @@
 """Writing a file so that a reader, or a crash, sees the old one or the new one and never a part."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
-def replace(path: Path, content: bytes) -> None:
+@contextmanager
+def replacing(path: Path, old: Path | None = None) -> Iterator[BinaryIO]:
+    """What was at `path` is moved to `old`, if that is given, once the new file is whole."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
+        if old and path.exists():
+            path.replace(old)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def replace(path: Path, content: bytes, old: Path | None = None) -> None:
+    with replacing(path, old) as file:
+        file.write(content)

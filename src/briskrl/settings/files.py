@@ -104,10 +104,19 @@ def _is_plain(value: Any) -> bool:
 
 def to_toml(settings: Settings) -> str:
     table = {key: "none" if value is None else value for key, value in settings.flat().items()}
-    if arguments := settings.env_args:
-        room = MOST_BYTES // 2 // len(arguments)  # so that the file can be read again
-        table["env_args"] = {key: _save(value, room) for key, value in arguments.items()}
+    if settings.env_args:
+        table["env_args"] = _save_all(settings.env_args)
     return tomli_w.dumps(table)
+
+
+def as_saved(env_args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as they would be read back from a config file."""
+    return {key: _load(value) for key, value in _save_all(env_args).items()}
+
+
+def _save_all(env_args: dict[str, Any]) -> dict[str, Any]:
+    room = MOST_BYTES // 2 // max(len(env_args), 1)  # so that the file can be read again
+    return {key: _save(value, room) for key, value in env_args.items()}
 
 
 def _save(value: Any, room: int) -> Any:

@@ -73,6 +73,10 @@ class Request:
         self.env: Any = None
         self.env_args: dict[str, Any] = {}
         self.values: dict[str, Any] = {}
+        self.given: set[str] = set()  # the settings that were named, and not derived
+        # For a run that is resumed: what stands in for the preset, but for the `revisited` keys.
+        self.inherited: dict[str, Any] | None = None
+        self.revisited: set[str] = set()
         self.action_counts = [pair for layer in layers for pair in layer.action_counts]
         for layer in layers:
             if self.env not in (None, layer.values.get("env", self.env)):
@@ -80,6 +84,8 @@ class Request:
             self.env = layer.values.get("env", self.env)
             self.env_args |= layer.env_args
             self.values |= _checked(layer, self.algo)
+            self.given -= {"horizon"} if layer.values.get("steps") else set()
+            self.given |= set(layer.values)
 
     def resolve(self, env: str, traits: list[str]) -> Settings:
         idle = () if "atari" in traits else AtariSettings.__struct_fields__
@@ -89,7 +95,10 @@ class Request:
                 raise InputError(f"{key} is a setting for Atari games, and {env} is not one.")
         preset = _preset(self.preset, self.algo, traits)
         budget = preset.pop("budget")
-        merged = {"horizon": budget} | _checked(Layer(preset), self.algo) | self.values
+        base = {"horizon": budget} | _checked(Layer(preset), self.algo)
+        if self.inherited is not None:
+            base = {key: base[key] for key in self.revisited & set(base)} | self.inherited
+        merged = base | self.values
         if all(merged.get(limit) is None for limit in Limits.__struct_fields__):
             merged["steps"] = budget
         if merged.get("max_episode_steps") and "eval_max_steps" not in self.values:

@@ -17,7 +17,7 @@ from briskrl.algorithms.ppo import PPOSettings
 from briskrl.algorithms.q_learner import QSettings
 from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.errors import InputError
-from briskrl.core.ranges import Count, Natural, Positive
+from briskrl.core.ranges import Count, Natural, Positive, Seconds, Stack, Width, Widths
 from briskrl.core.specs import Activation, NetworkName
 from briskrl.envs.task import AtariSettings, EnvSettings
 from briskrl.training.judge import EvalSettings
@@ -35,9 +35,6 @@ ALGORITHMS: dict[str, type[LearnerSettings]] = {
 }
 PRESETS = ("fast", "paper", "sb3")
 
-Width = Annotated[int, Meta(ge=1, le=16384)]
-Widths = Annotated[tuple[Width, ...], Meta(max_length=32)]
-
 
 class RunSettings(Struct, frozen=True, kw_only=True):
     env: str
@@ -49,6 +46,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     rollout_length: Count = 2048
     env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
+    step_timeout: Seconds | None = 300.0
 
 
 class NetSettings(Struct, frozen=True, kw_only=True):
@@ -56,7 +54,7 @@ class NetSettings(Struct, frozen=True, kw_only=True):
     hidden: Widths | None = None
     value_hidden: Widths | None = None
     activation: Activation = "tanh"
-    stack: Annotated[int, Meta(ge=1, le=256)] = 1
+    stack: Stack = 1
     differences: bool = False
     memory: Literal["lstm"] | None = None
     memory_size: Width = 64
@@ -67,7 +65,7 @@ class LayoutSettings(Struct, frozen=True, kw_only=True):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     workers: Natural | Literal["auto"] = "auto"
     threads: Count | Literal["auto"] = "auto"
-    worker_timeout: Annotated[float, Meta(gt=0, le=1e6)] = 3600.0
+    worker_timeout: Seconds = 3600.0
 
 
 def groups(algo: str) -> dict[str, type[Struct]]:

@@ -1,15 +1,16 @@
 """The actor: plays some of a run's environments, and fills rollouts."""
 
 import math
+from contextlib import ExitStack
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import Arrays, Shapes, State
-from briskrl.core.errors import raised
+from briskrl.core.errors import FAULTS, Hung, raised
 from briskrl.core.protocols import Chore, Environment
-from briskrl.core.rollout import Episode, Rollout, Slots
+from briskrl.core.rollout import Episode, Rollout, Slots, require_sound
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
 from briskrl.nets.decider import Decider
@@ -43,18 +44,25 @@ class Actor:
         self._decider = decider
         self._chore = chore
         self._slots = Slots(spec)
-        self._noise = [generator(seed, "actions", number) for number in envs]
+        self._noise: dict[int, np.random.Generator] = {}
         self._scores = [0.0] * len(envs)
         self._shaped = [0.0] * len(envs)
         self._tail = Rollout.empty(spec, 0, len(envs))  # row 0 of the next rollout
-        self._tail.mask[:] = True
-        for column, (number, env) in enumerate(envs.items()):
-            try:
-                env.seed(draw_seed(generator(seed, "environment", number)))
-                env.reset()
-                env.show(self._tail, 0, column)
-            except Exception as error:
-                raise raised(f"environment {number}, at its first reset", error) from error
+        for column in range(len(envs)):
+            self._start(column, seed)
+
+    def _start(self, column: int, seed: int) -> None:
+        env, number = self._envs[column], self._first + column
+        self._noise[column] = generator(seed, "actions", number)
+        self._scores[column] = self._shaped[column] = 0.0
+        for name, array in self._tail.arrays.items():
+            array[:, column] = name == "mask"
+        try:
+            env.seed(draw_seed(generator(seed, "environment", number)))
+            env.reset()
+            env.show(self._tail, 0, column)
+        except FAULTS as error:
+            raise raised(f"environment {number}, at its first reset", error) from error
 
     def shapes(self) -> Shapes:
         parameters = self._decider.parameters.items()
@@ -69,7 +77,7 @@ class Actor:
         decider, rollout = self._decider, self._slots[arrays]
         rollout.episodes = []
         decider.adopt(arrays)
-        for column, source in enumerate(self._noise):
+        for column, source in self._noise.items():
             decider.draw_noise(column, source)
         rollout.mask[:], rollout.last[:], rollout.terminal[:] = True, False, False
         rollout.start_from(self._tail)
@@ -120,7 +128,7 @@ class Actor:
                             rollout.episodes.append(Episode(row, self._first + b, *totals))
                     env.show(rollout, row, b)
                     rewards[row, b], age[row, b] = reward, ages[b]  # type: ignore[call-overload]
-                except Exception as error:
+                except FAULTS as error:
                     where = f"environment {self._first + b}, step {ages[b]} of its episode"
                     raise raised(where, error) from error
             stepping += perf_counter() - before
@@ -139,15 +147,29 @@ class Actor:
             for b, env in enumerate(self._envs)
         }
 
-    def restore(self, state: State) -> None:
-        for b, env in enumerate(self._envs):
-            saved = state[str(self._first + b)]
-            env.restore(saved["environment"])
-            self._noise[b].bit_generator.state = saved["noise"]
-            self._scores[b], self._shaped[b] = saved["score"], saved["shaped"]
-            for name, array in self._tail.arrays.items():
+    def restore(self, state: State) -> int:
+        """An environment that can't be brought back starts afresh, from the state's `seed`."""
+        lost = 0
+        for column in range(len(self._envs)):
+            try:
+                self._restore(column, state["environments"][str(self._first + column)])
+            except Exception:  # off its old path, the user's code may raise anything
+                self._start(column, state["seed"])
+                lost += 1
+            except Hung as error:
+                raise raised(f"environment {self._first + column}, on resuming", error) from error
+        return lost
+
+    def _restore(self, b: int, saved: State) -> None:
+        require_sound(saved["tail"], self._spec.actions.choices)
+        self._envs[b].restore(saved["environment"])
+        self._noise[b].bit_generator.state = saved["noise"]
+        self._scores[b], self._shaped[b] = float(saved["score"]), float(saved["shaped"])
+        for name, array in self._tail.arrays.items():
+            if array.size:
                 array[:, b] = saved["tail"][name]
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        with ExitStack() as stack:
+            for env in self._envs:
+                stack.callback(env.close)

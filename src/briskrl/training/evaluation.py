@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from briskrl.core.errors import raised
+from briskrl.core.errors import FAULTS, raised
 from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
@@ -92,7 +92,7 @@ class Evaluator:
                     shaped += self.settings.shape(reward)
                     length += 1
                     last = last or length == limit
-            except Exception as error:
+            except FAULTS as error:
                 raise raised(f"evaluation episode {episode}, step {length}", error) from error
             result.scores.append(score)
             result.shaped.append(shaped)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from statistics import fmean, pstdev
 
+import msgspec
 from msgspec import Struct
 
 from briskrl.core.arrays import Arrays, State
@@ -27,6 +28,15 @@ class EvalSettings(Struct, frozen=True, kw_only=True):
     eval_max_steps: Count = 10_000
 
 
+class _Best(Struct):
+    """What is relied on in a record of the best evaluation."""
+
+    steps: int
+    mean: float
+    scores: list[float]
+    capped: list[bool]
+
+
 class Judge:
     def __init__(
         self,
@@ -34,12 +44,13 @@ class Judge:
         settings: EvalSettings,
         is_deterministic: bool,
         pace: float,
-        keep: Callable[[Arrays], None],
+        keep: Callable[[Arrays, State], None],
         target: float | None = None,
     ) -> None:
         """`pace` is how many steps training takes in the time of one evaluation step, roughly.
 
-        `keep` is given each set of parameters that scores at least as well as all before it.
+        `keep` is given each set of parameters that scores at least as well as all before it,
+        with the state that `restore_best` takes.
         `target` is for an agent whose exploring keeps its training episodes from showing it.
         """
         self._evaluator = evaluator
@@ -51,10 +62,14 @@ class Judge:
         self._spent = self._longest = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
         self.target = target
-        self.has_hit_target = False
+        self._passed: float | None = None  # the latest evaluation, if it met the target
         self.best: State | None = None
         # Cut short before any episode's length was known, so no match for a whole one's score.
         self._best_is_blind = False
+
+    @property
+    def has_hit_target(self) -> bool:
+        return self.target is not None and self._passed is not None and self._passed >= self.target
 
     def is_due(self, tally: Tally) -> bool:
         s, latest = self._settings, self._latest
@@ -76,7 +91,9 @@ class Judge:
     def is_stale(self, tally: Tally) -> bool:
         return bool(self._episodes) and tally.steps > self._latest["steps"]
 
-    def evaluate(self, tally: Tally, parameters: Arrays) -> Evaluation:
+    def evaluate(self, tally: Tally, parameters: Arrays, is_extra: bool = False) -> Evaluation:
+        """One that `is_extra` doesn't move those to come, should the run go on."""
+        schedule = (self._spent, self._longest, self._latest)
         # A greedy policy can get stuck where a sampling one never does, as by not serving a ball.
         longest = max(tally.longest, self._longest)
         cap = min(self._settings.eval_max_steps, max(_SHORTEST_CAP, 2 * longest))
@@ -84,13 +101,16 @@ class Judge:
         result = self._play(cap, tally)
         if self._passes(result) and any(result.capped) and cap < self._settings.eval_max_steps:
             result = self._play(self._settings.eval_max_steps, tally)
-        self.has_hit_target = self._passes(result)
+        self._passed = result.mean if self._passes(result) else None
         self._latest = {"steps": tally.steps, "episodes": tally.episodes}
         is_void = self._best_is_blind and tally.longest > 0
         if self.best is None or is_void or result.mean >= self.best["mean"]:
-            self._best_is_blind = not tally.longest and any(result.capped)
-            self.best = {"steps": tally.steps} | result.as_json()
-            self._keep(parameters)
+            best = {"steps": tally.steps} | result.as_json()
+            state = {"best": best, "best_is_blind": not tally.longest and any(result.capped)}
+            self._keep(parameters, state)
+            self.restore_best(state)
+        if is_extra:
+            self._spent, self._longest, self._latest = schedule
         return result
 
     def _play(self, cap: int, tally: Tally) -> Evaluation:
@@ -111,10 +131,16 @@ class Judge:
         return self.target is not None and result.mean >= self.target
 
     def state(self) -> State:
-        best = {"best": self.best, "best_is_blind": self._best_is_blind}
+        best = {"best": self.best, "best_is_blind": self._best_is_blind, "passed": self._passed}
         return {"spent": self._spent, "longest": self._longest, "latest": self._latest} | best
 
     def restore(self, state: State) -> None:
-        self._spent, self._latest, self.best = state["spent"], state["latest"], state["best"]
-        self._best_is_blind = state["best_is_blind"]
-        self._longest = state.get("longest", 0)
+        self._spent, self._longest = int(state["spent"]), int(state.get("longest", 0))
+        self._latest = {key: int(state["latest"][key]) for key in self._latest}
+        self._passed = msgspec.convert(state.get("passed"), float | None)
+        self.restore_best(state)
+
+    def restore_best(self, state: State) -> None:
+        if state["best"] is not None:
+            msgspec.convert(state["best"], _Best)
+        self.best, self._best_is_blind = state["best"], bool(state["best_is_blind"])

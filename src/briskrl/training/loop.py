@@ -34,6 +34,8 @@ class Loop:
     def run(self, between_rounds: Callable[[], str | None]) -> str:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
         tally, clock = self.recorder.tally, self.clock
+        if tally.steps and (reason := self._limit_reached()):  # it was stopped as it finished
+            return reason
         for _ in range(self.depth):
             self._order(range(self.pool.size))
         clock.charge("start-up")
@@ -56,17 +58,21 @@ class Loop:
 
             asked = between_rounds()
             clock.charge("logging")
-            if self._has_hit_target():
-                return "target"
-            if reason := self.limits.reached(tally, clock.seconds) or asked:
+            if reason := self._limit_reached() or asked:
                 return reason
             self._order(actors)
 
-    def evaluate(self) -> None:
+    def evaluate(self, is_extra: bool = False) -> None:
         self.clock.charge("logging")
-        result = self.judge.evaluate(self.recorder.tally, self.algorithm.parameters())
+        result = self.judge.evaluate(self.recorder.tally, self.algorithm.parameters(), is_extra)
         self.clock.charge("evaluation")
         self.recorder.evaluated(result)
+
+    def _limit_reached(self) -> str | None:
+        tally = self.recorder.tally
+        if self._has_hit_target():
+            return "target"
+        return self.limits.reached(tally.steps, tally.episodes, self.clock.seconds)
 
     def _has_hit_target(self) -> bool:
         if self.judge.target is not None:
@@ -106,16 +112,19 @@ class Loop:
     def _parts(self) -> dict[str, Stateful]:
         return {
             "algorithm": self.algorithm,
-            "actors": self.pool,
             "clock": self.clock,
             "recorder": self.recorder,
             "judge": self.judge,
         }
 
-    def state(self, without: str | None = None) -> State:
-        """Between rounds, this is the whole run."""
-        return {name: part.state() for name, part in self._parts().items() if name != without}
+    def state(self, with_actors: bool = True) -> State:
+        """Between rounds, this is the whole run but for its replay."""
+        state = {name: part.state() for name, part in self._parts().items()}
+        # Asynchronous actors in other processes have played on past what the learner has seen.
+        are_level = not self.group or (self.pool.has_inline and self.pool.size == 1)
+        return state | ({"actors": self.pool.state()} if with_actors and are_level else {})
 
     def restore(self, state: State) -> None:
+        """All but the actors, which may not all come back."""
         for name, part in self._parts().items():
             part.restore(state[name])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from briskrl.core.arrays import Doubles, State
-from briskrl.core.errors import RunError
+from briskrl.core.errors import Diverged
 from briskrl.core.learning import Status
 from briskrl.core.protocols import Store
 from briskrl.core.rollout import Rollout
@@ -31,11 +31,20 @@ class Recorder:
         self._clock = clock
         self._signals = signals
         self._log = EpisodeLog(folder.episodes, signals)
-        self._log.write([])
         self._board = Board(folder.path)
         self._rows: list[Row] = []  # since the last point
         self._spread = Spread(len(signals))
         self._point = (0, clock.seconds)
+
+    def open(self) -> None:
+        """Cuts the logs back to where the tally stands. Nothing is written before this."""
+        self._log.open(self.tally.episodes)
+        self._board.open(self.tally.steps)
+
+    def sync(self) -> None:
+        """The logs must not lag behind a checkpoint."""
+        self.flush()
+        self._log.sync()
 
     def collected(self, rollout: Rollout, store: Store | None) -> None:
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
@@ -60,7 +69,7 @@ class Recorder:
         if len(signals):
             if (broken := self._spread.add(signals)) >= 0:
                 name = self._signals[broken]
-                raise RunError(
+                raise Diverged(
                     f"training diverged by step {self.tally.steps:,}: {name} is not finite. Try a "
                     "lower learning_rate or reward_scale."
                 )

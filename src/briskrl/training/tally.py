@@ -2,11 +2,13 @@
 
 from collections import deque
 from statistics import fmean
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from briskrl.core.arrays import State
-from briskrl.core.ranges import Count, Positive
+from briskrl.core.ranges import Count, Natural, Positive
 from briskrl.core.results import Progress
 from briskrl.core.rollout import Episode
 
@@ -43,8 +45,10 @@ class Tally:
 
     def restore(self, state: State) -> None:
         for name in self._SCALARS:
-            setattr(self, name, state[name])
-        self.scores, self.lengths = deque(state["scores"], RECENT), deque(state["lengths"], RECENT)
+            kind: Any = float | None if name == "running_reward" else Natural
+            setattr(self, name, msgspec.convert(state[name], kind))
+        self.scores = deque(map(float, state["scores"]), RECENT)
+        self.lengths = deque(map(int, state["lengths"]), RECENT)
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -58,11 +62,11 @@ class Limits(Struct, frozen=True, kw_only=True):
             return False
         return fmean(tally.scores) >= self.target
 
-    def reached(self, tally: Tally, seconds: float) -> str | None:
+    def reached(self, steps: float, episodes: float, seconds: float) -> str | None:
         """Any limit but the target."""
         for name, limit, value in (
-            ("steps", self.steps, tally.steps),
-            ("episodes", self.max_episodes, tally.episodes),
+            ("steps", self.steps, steps),
+            ("episodes", self.max_episodes, episodes),
             ("seconds", self.seconds, seconds),
         ):
             if limit is not None and value >= limit:

@@ -1,0 +1,94 @@
+"""Writes a run's checkpoints, and brings a run back from one."""
+
+from contextlib import suppress
+
+import msgspec
+
+from briskrl.build.saved import describe_policy, policy_state
+from briskrl.commands.earlier import Earlier
+from briskrl.commands.prepare import Plan
+from briskrl.core.arrays import State
+from briskrl.core.errors import MALFORMED, InputError
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.runs import checkpoints
+from briskrl.runs.archive import Archive
+from briskrl.training.loop import Loop
+
+
+class Saver:
+    def __init__(self, plan: Plan, loop: Loop) -> None:
+        self.record = plan.record
+        self._plan = plan
+        self._loop = loop
+        store = loop.algorithm.store
+        self._archive = store and Archive(plan.folder.replay, store.replay)
+
+    def save(self, with_actors: bool = True, recorder: State | None = None) -> None:
+        """`recorder` stands in for the recorder's present state."""
+        recipe, folder, loop = self._plan.recipe, self._plan.folder, self._loop
+        policy = policy_state(recipe.spec, recipe.task.interface, loop.algorithm.parameters())
+        state = policy | loop.state(with_actors) | {"session": msgspec.to_builtins(self.record)}
+        if recorder:
+            state["recorder"] = recorder
+        if self._archive:
+            state["replay"] = self._archive.save()
+        if loop.judge.best is None:
+            checkpoints.write(folder.best, policy)
+        loop.recorder.sync()
+        checkpoints.write(folder.latest, state, old=folder.previous)
+        if self._archive:
+            self._archive.tidy()
+
+    def restore(self, earlier: Earlier) -> list[str]:
+        """Writes nothing. Returns what could not be brought back, in words."""
+        recipe, loop, state = self._plan.recipe, self._loop, earlier.state
+        assert earlier.path is not None
+        spec, interface = describe_policy(earlier.path, state.get("policy", {}))
+        if (spec, interface) != (recipe.spec, recipe.task.interface):
+            raise InputError(
+                f"the spaces of {recipe.task.name} have changed since {earlier.path} was saved."
+            )
+        store, notes = loop.algorithm.store, []
+        try:
+            loop.restore(state)
+            if self._archive and "replay" in state:
+                self._archive.restore(state["replay"])
+            elif store:
+                store.refill()
+                state.pop("actors", None)  # an empty replay can't take up an episode part-way
+                notes.append(
+                    "the replay, which is filled for as long as a heat-up before any update"
+                )
+            steps = loop.recorder.tally.steps
+            seed = draw_seed(generator(recipe.settings.run.seed, "resumptions", steps))
+            notes += self._restore_actors(state.get("actors"), seed)
+        except MALFORMED as error:
+            raise InputError(f"{earlier.path} does not fit this run: {error!r:.200}") from error
+        self._adopt_best()
+        self.record.resumed_at.append(steps)
+        return notes
+
+    def _restore_actors(self, saved: State | None, seed: int) -> list[str]:
+        loop, envs = self._loop, self._plan.recipe.settings.run.num_envs
+        workers = saved["workers"] if saved else []
+        if loop.group and len(workers) > 1:  # they had run on past what was learned from
+            workers = []
+        known = {number: each for worker in workers for number, each in worker.items()}
+        lost = loop.pool.restore({"environments": known, "seed": seed})
+        if not lost:
+            return []
+        why = "they don't repeat from their seeds and actions" if known else "they were not saved"
+        if loop.group and not known:
+            why = "asynchronous actors run ahead of the learner"
+        return [f"the episodes under way in {lost} of {envs} environments, since {why}"]
+
+    def _adopt_best(self) -> None:
+        """The best checkpoint may be newer than the one that was restored, or be gone."""
+        judge = self._loop.judge
+        try:
+            best = checkpoints.read(self._plan.folder.best)
+        except checkpoints.Damaged:
+            judge.best = None
+            return
+        with suppress(*MALFORMED):
+            judge.restore_best(best["judge"])

@@ -1,0 +1,83 @@
+"""A replay on disk. Each save adds the rows that are new, and drops the files that are outworn."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from briskrl.core.arrays import State
+from briskrl.core.errors import MALFORMED
+from briskrl.core.protocols import Buffer
+from briskrl.runs import checkpoints
+
+
+class _Entry(NamedTuple):
+    """One file, with some rows of neighbouring columns."""
+
+    number: int
+    first: int  # column
+    width: int
+    stop: int  # the number of the row after its last
+
+
+def _path(folder: Path, entry: _Entry) -> Path:
+    return folder / f"{entry.number}.safetensors"
+
+
+def _entries(state: State) -> list[_Entry]:
+    return msgspec.convert(state["files"], list[_Entry])
+
+
+def find_damage(folder: Path, state: State) -> str | None:
+    """Says what is wrong with the files that `state` lists, if anything is."""
+    try:
+        entries = _entries(state)
+        if len({entry.number for entry in entries}) < len(entries):
+            raise ValueError("a file is listed twice")
+        for entry in entries:
+            checkpoints.read(_path(folder, entry))
+    except MALFORMED as error:
+        return str(error)
+    return None
+
+
+class Archive:
+    def __init__(self, folder: Path, replay: Buffer) -> None:
+        self._folder = folder
+        self._replay = replay
+        self._saved = np.zeros_like(replay.written)  # each column's newest row, at the last save
+        self._entries: list[_Entry] = []
+        self._before: list[_Entry] = []  # those of the checkpoint before
+        # No number is used twice, so an old checkpoint can't take a new file for one of its own.
+        stems = (path.stem for path in folder.glob("*.safetensors"))
+        self._count = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+
+    def save(self) -> State:
+        """Returns what a checkpoint must hold to bring the replay back."""
+        replay = self._replay
+        self._folder.mkdir(exist_ok=True)
+        entries = [e for e in self._entries if replay.holds(e.first, e.width, e.stop - 1)]
+        for first, width, start, stop in replay.news(self._saved):
+            self._count += 1
+            entries.append(_Entry(self._count, first, width, stop))
+            rows = replay.copy_out(first, width, start, stop)
+            checkpoints.write(_path(self._folder, entries[-1]), rows)
+        self._before, self._entries = self._entries, entries
+        self._saved[:] = replay.written
+        return replay.state() | {"files": [list(entry) for entry in entries]}
+
+    def tidy(self) -> None:
+        """Call once the checkpoint is written. It and the one before keep their files."""
+        needed = {_path(self._folder, entry) for entry in (*self._before, *self._entries)}
+        for path in set(self._folder.glob("*.safetensors*")) - needed:
+            path.unlink()
+
+    def restore(self, state: State) -> None:
+        self._entries = _entries(state)
+        for entry in self._entries:
+            self._replay.copy_in(
+                entry.first, entry.stop, checkpoints.read(_path(self._folder, entry))
+            )
+        self._replay.restore(state)
+        self._saved[:] = self._replay.written

@@ -1,0 +1,72 @@
+"""Notices an environment that hangs. It looks at the stack now and then, so steps pay nothing."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from briskrl.core.errors import Hung
+
+_MODULES = ("briskrl.envs.gym", "briskrl.envs.doom")
+_CALLS = ("reset", "step", "show")
+_LONGEST_NAP, _GRACE = 1.0, 10.0  # seconds
+
+
+def _call_under_way(frame: FrameType | None) -> FrameType | None:
+    while frame and not (
+        frame.f_code.co_name in _CALLS and frame.f_globals.get("__name__") in _MODULES
+    ):
+        frame = frame.f_back
+    return frame
+
+
+class _Watchdog:
+    def __init__(self, seconds: float) -> None:
+        self.done = threading.Event()
+        self._seconds = seconds
+        self._thread = threading.get_ident()
+        self._call: FrameType | None = None
+        self._message = f"it gave no answer in {seconds:g} s (step_timeout)."
+
+    def watch(self) -> None:
+        # Naps are counted, and not the clock read, so a suspended process hasn't hung.
+        nap, waited = min(self._seconds / 4, _LONGEST_NAP), 0.0
+        while not self.done.wait(nap):
+            top = sys._current_frames().get(self._thread)
+            call = _call_under_way(top)
+            waited = waited + nap if call and call is self._call else 0.0
+            self._call = call
+            if waited >= self._seconds + _GRACE:  # in compiled code, which no exception gets into
+                where = "".join(traceback.format_stack(top, limit=8))
+                os.write(
+                    2, f"briskrl: error: an environment hung: {self._message}\n{where}".encode()
+                )
+                os._exit(1)
+            if waited >= self._seconds:
+                signal.pthread_kill(self._thread, signal.SIGUSR2)
+
+    def interrupt(self, number: int, frame: FrameType | None) -> None:
+        if self._call and _call_under_way(frame) is self._call:
+            raise Hung(self._message)
+
+
+@contextmanager
+def watchdog(seconds: float | None) -> Iterator[None]:
+    """Raises Hung within a reset or step that lasts this long, if it is in the main thread."""
+    if seconds is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    dog = _Watchdog(seconds)
+    before = signal.signal(signal.SIGUSR2, dog.interrupt)
+    thread = threading.Thread(target=dog.watch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        dog.done.set()
+        thread.join()
+        signal.signal(signal.SIGUSR2, before or signal.SIG_DFL)

@@ -1,0 +1,68 @@
+"""Trains through kills at random moments. The soak benchmark and a quick test both use this."""
+
+import csv
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from briskrl.runs import checkpoints
+from briskrl.runs.folder import RunFolder
+
+JOBS = {
+    "ppo": ["CartPole-v1"],
+    "dqn": ["CartPole-v1", "--algo=dqn", "--set=prioritized=true", "--set=replay_steps=5000"],
+    "impala": ["CartPole-v1", "--algo=impala", "--set=workers=1"],
+}
+
+
+def command(job, out, steps, seed=0):
+    # So short a period has the run saving for much of its time.
+    options = [f"--out={out}", f"--steps={steps}", f"--seed={seed}", "--set=save_seconds=0.02"]
+    return [sys.executable, "-m", "briskrl", "train", *JOBS[job], *options]
+
+
+def survivors(family, seconds=10):
+    def is_running(member):
+        with suppress(psutil.NoSuchProcess):
+            return member.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + seconds
+    while (left := list(filter(is_running, family))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return left
+
+
+def kill_once(words, seconds, from_the_start=False):
+    """Returns whether the run was still going. Time counts from its first step, or its start."""
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        if not from_the_start:
+            next((line for line in run.stdout if line.startswith(b"Memory")), None)
+        family = []
+        with suppress(subprocess.TimeoutExpired):
+            run.wait(seconds)
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(run.pid).children(recursive=True)
+        run.kill()
+        assert not survivors(family), "a process outlived its run"
+        errors = run.stderr.read().decode()
+    assert run.returncode in (0, -9) and not errors, errors
+    return run.returncode == -9
+
+
+def saved_steps(out):
+    saves = (state["tally"]["steps"] for _, state in RunFolder(out).saves("recorder"))
+    return next(saves, 0)
+
+
+def outcome(out):
+    """The episodes but for their timings, and the final weights."""
+    with Path(out, "episodes.csv").open(newline="") as file:
+        table = [row | {"Wall-Clock Time": ""} for row in csv.DictReader(file)]
+    assert [int(row["Episode #"]) for row in table] == list(range(1, len(table) + 1))
+    assert (np.diff([int(row["Total steps"]) for row in table]) > 0).all()
+    return table, checkpoints.read(RunFolder(out).latest, "policy")["weights"].tobytes()
