@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benchmarks import actors, atari, cluster, dqn, sections, small
+from benchmarks import actors, atari, cluster, doom, dqn, sections, small, soak
 from benchmarks.harness import OUT
 
 ALL = (
@@ -21,6 +21,8 @@ ALL = (
         actors.actor_tiny_tasks,
     ),
     *(sections.sections, cluster.cluster),
+    *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
+    *(soak.soak, soak.long_run),
 )
 
 

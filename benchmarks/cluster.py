@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -100,7 +101,7 @@ def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
         "workers": run.summary["workers"],
     }
     print(env, options, result, flush=True)
-    time.sleep(1)  # for Ray to count the actors' CPUs as free again
+    time.sleep(3)  # for Ray to count the actors' CPUs as free again
     return result
 
 
@@ -116,13 +117,15 @@ def _lose_a_node(folder: str, node: subprocess.Popen[str], link: str) -> Result:
             node.wait()
 
     options = {"out": tempfile.mkdtemp(dir=folder), "callback": watch, "quiet": True}
-    run = briskrl.train(PONG, algo="impala", steps=80_000, cluster=_ADDRESS, **options)
+    run = briskrl.train(PONG, algo="impala", steps=60_000, cluster=_ADDRESS, **options)
+    assert run.summary["workers"] == 2, "each node should have had an actor"
     return {key: run.summary[key] for key in ("stopped_by", "steps", "seconds", "events")} | {
         "longest_pause": max(b.seconds - a.seconds for a, b in pairwise(seen))
     }
 
 
 def _scene(home: str, folder: str) -> None:
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(16))
     _shell(f"ip link add hub type bridge; ip address add {_HEAD}/24 dev hub; ip link set hub up")
     options = ["--head", f"--node-ip-address={_HEAD}", "--num-cpus=0", "--include-dashboard=false"]
     options += [f"--object-store-memory={_STORE_BYTES}", f"--temp-dir={home}"]
@@ -136,6 +139,7 @@ def _scene(home: str, folder: str) -> None:
         job = {"env_args": {"sleeps": True, "seconds": 5e-3}, "cluster": _ADDRESS}
         job["settings"] = {"num_envs": actors, "workers": actors, "rollout_length": 20}
         result["waiting"][actors] = _measure(folder, "benchmarks.slow:Slow", 5, **job)
+    time.sleep(10)
     result["lost_node"] = _lose_a_node(folder, nodes[1], "to3")
     Path(home, "result.json").write_text(json.dumps(result))
     os._exit(0)  # this process is the first of its namespace, so the cluster ends with it

@@ -14,7 +14,10 @@ from briskrl.core.arrays import Array, Arrays, Shapes, State, allocate
 from briskrl.core.errors import RunError, WorkerLost, raised
 from briskrl.pools.deaths import Deaths
 
-_SHARED_BYTES = 4096  # an input this large is put in the object store once, for all workers
+# Ray carries up to 100 kB within a call or a reply, for far less than its object store costs. A
+# larger input is put there once, for all workers.
+_DIRECT_BYTES = 90_000
+_MOST_PIECES = 16  # of a result that travels within its reply
 _SECONDS_TO_START, _SECONDS_TO_CLOSE = 300, 3
 
 
@@ -31,7 +34,13 @@ class _Host:
         self._arrays = allocate(self._worker.shapes())
         return self._worker.shapes()
 
-    def work(self, **inputs: Array) -> Any:
+    def work(self, pieces: int, small: bytes, **published: Array) -> Any:
+        """Returns its pickled reply in that many pieces."""
+        reply = pickle.dumps(self._reply(pickle.loads(small) | published), protocol=5)
+        size = -(-len(reply) // pieces)
+        return reply if pieces == 1 else [reply[k * size : (k + 1) * size] for k in range(pieces)]
+
+    def _reply(self, inputs: Arrays) -> Any:
         if self._failure:
             return self._failure
         for name, array in inputs.items():
@@ -55,9 +64,13 @@ class _Host:
 @dataclass
 class _Order:
     worker: int
-    inputs: dict[str, Any]  # arrays, and references to those that were published
+    published: dict[str, Any]  # references
     arrays: Arrays  # the inputs small enough to go with the order, for the result to carry
-    result: Any
+    pieces: list[Any]  # of the result
+
+    @property
+    def result(self) -> Any:
+        return self.pieces[-1]
 
 
 class ClusterPool:
@@ -89,18 +102,18 @@ class ClusterPool:
 
     def order(self, worker: int, inputs: Arrays) -> None:
         self.wait_until_ready()
-        small = {name: a.copy() for name, a in inputs.items() if a.nbytes < _SHARED_BYTES}
+        small = {name: a.copy() for name, a in inputs.items() if a.nbytes < _DIRECT_BYTES}
         sent = {name: self._publish(name, a) for name, a in inputs.items() if name not in small}
-        sent |= small
         if not any(order.worker == worker for order in self._orders):
             self._heard[worker] = monotonic()
-        self._orders.append(_Order(worker, sent, small, self._hosts[worker].work.remote(**sent)))
+        self._orders.append(_Order(worker, sent, small, []))
+        self._send(self._orders[-1])
 
     def next(self) -> tuple[int, Arrays, Any]:
         while True:
             order = self._first_done()
             try:
-                arrays, report = self._get(order.worker, order.result, self._timeout)
+                arrays, report = self._get(order.worker, order.pieces, self._timeout)
             except WorkerLost as death:
                 self._replace(order.worker, death)
                 continue
@@ -131,6 +144,14 @@ class ClusterPool:
         self._hosts[number] = self._kind.options(**options).remote()
         self._heard[number] = monotonic()
         return self._hosts[number].start.remote(self._factories[number], life)
+
+    def _send(self, order: _Order) -> None:
+        slot, inputs = self._slots[order.worker], order.published | order.arrays
+        count = 1 + sum(a.nbytes for name, a in slot.items() if name not in inputs) // _DIRECT_BYTES
+        count = count if count <= _MOST_PIECES else 1
+        work = self._hosts[order.worker].work.options(num_returns=count)
+        pieces = work.remote(count, pickle.dumps(order.arrays), **order.published)
+        order.pieces = [pieces] if count == 1 else pieces
 
     def _publish(self, name: str, array: Array) -> Any:
         if name not in self._published or not np.array_equal(self._published[name][0], array):
@@ -165,6 +186,8 @@ class ClusterPool:
             cause = str(error).strip().splitlines()[-1]
             raise WorkerLost(f"worker {number} was lost: {cause:.300}") from None
         self._heard[number] = monotonic()
+        if isinstance(reference, list):
+            reply = pickle.loads(b"".join(reply))  # from our own actor
         if isinstance(reply, Exception):
             raise reply
         return reply
@@ -186,4 +209,4 @@ class ClusterPool:
         self._start(number, life, cpus=0)
         for order in self._orders:
             if order.worker == number:
-                order.result = self._hosts[number].work.remote(**order.inputs)
+                self._send(order)
