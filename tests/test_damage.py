@@ -50,7 +50,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(caplog, harm, victim)
 @pytest.mark.parametrize("harm", [cut_short, Path.unlink])
 def test_with_no_whole_checkpoint_there_is_no_fresh_start(harm):
     folder = RunFolder(go("CartPole-v1", "run", 3, **DQN))
-    harm(folder.latest), harm(folder.previous)
+    harm(folder.latest), harm(folder.previous), folder.summary.unlink()
     before = snapshot("run")
     with pytest.raises(briskrl.InputError, match="no other to fall back to|lost its checkpoints"):
         go("CartPole-v1", "run", **DQN)
@@ -169,6 +169,22 @@ def test_an_environment_that_hangs_or_exits_is_named(how, workers, cause):
     with pytest.raises(briskrl.RunError, match=cause):
         go(Stuck, "run", env_args={"how": how, "in_worker": bool(workers)}, **settings)
     assert killing.saved_steps("run") == 576
+
+
+def test_a_hang_in_compiled_code_ends_the_run():
+    """A blocked signal stands in for code that never returns to Python."""
+    Path("deaf.py").write_text(
+        f"import signal, sys, time\nsys.path.append({str(Path(TASKS).parent)!r})\nimport tasks\n"
+        "from briskrl.training import watchdog\nwatchdog._GRACE = 0.5\n"
+        "class Deaf(tasks.Counter):\n"
+        "    def step(self, action):\n"
+        "        if self.count == 299:\n"
+        "            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2]), time.sleep(1000)\n"
+        "        return super().step(action)\n"
+    )
+    words = ["train", "deaf.py:Deaf", "--env-arg=length=999", "--set=step_timeout=1"]
+    run = subprocess.run([*COMMAND, *words, "--set=workers=0"], capture_output=True, text=True)
+    assert run.returncode == 1 and "environment 0, step 300" in run.stderr
 
 
 def test_a_run_goes_on_once_its_environment_is_mended(monkeypatch):

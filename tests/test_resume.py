@@ -45,6 +45,7 @@ def latest(run):
         ("CartPole-v1", {"objective": "kl", "stack": 2}),
         ("Pendulum-v1", {"algo": "a2c", "workers": 1, "max_episode_steps": 50}),
         ("LunarLander-v3", {"algo": "dqn", "prioritized": True, "stack": 3, **REPLAY}),
+        ("BipedalWalker-v3", {"max_episode_steps": 100, "epochs": 1}),
         (Recall, {"memory": "lstm", "epochs": 2}),
         ("ALE/Breakout-v5", {"epochs": 1, "eval_max_steps": 100, "blank_frames": 0.1}),
         ("CartPole-v1", {"algo": "a3c", "envs_per_actor": 1}),
@@ -53,7 +54,7 @@ def latest(run):
         (Recall, {"algo": "r2d2", **REPLAY, "replay_ratio": 1}),
         (Orchard, {"algo": "dfp", "goal": "apples=1", "random_goals": "signed", **REPLAY}),
     ],
-    ids=["kl", "workers", "dqn", "lstm", "atari", "a3c", "impala", "apex", "r2d2", "dfp"],
+    ids=["kl", "workers", "dqn", "walker", "lstm", "atari", "a3c", "impala", "apex", "r2d2", "dfp"],
 )
 def test_a_resumed_run_is_the_unbroken_one(env, settings):
     base = {"num_envs": 2, "rollout_length": 70, "steps": 1200, "eval_every": 300}
@@ -143,6 +144,12 @@ def test_changed_settings_are_refused(cli, words, difference):
     before = snapshot("run")
     status, _, error = cli("train", f"{TASKS}:Counter", "--out", "run", "--steps", 900, *words)
     assert status == 2 and difference in error and snapshot("run") == before
+
+
+def test_two_lambdas_are_told_apart():
+    go(lambda: Counter(), "run", steps=100)
+    with pytest.raises(briskrl.InputError, match="was Counter, now Reporter"):
+        go(lambda: Reporter(), "run", steps=100)
 
 
 def test_a_preset_that_has_changed_does_not_change_the_run(monkeypatch):

@@ -83,4 +83,4 @@ class A3C:
 
     def restore(self, state: State) -> None:
         self._learner.restore(state)
-        self._updates = state["updates"]
+        self._updates = int(state["updates"])

@@ -148,5 +148,5 @@ class DFP:
 
     def restore(self, state: State) -> None:
         self._engine.restore(state["engine"])
-        (steps, self._updates), self.scales[:] = state["counts"], state["scales"]
+        (steps, self._updates), self.scales[:] = map(int, state["counts"]), state["scales"]
         self.store.restore(state, steps)

@@ -89,4 +89,4 @@ class Experience:
 
     def restore(self, state: State, steps: int) -> None:
         self.normalizer.restore(state["normalizer"])
-        self.steps, self._unlearned = steps, state.get("unlearned", self._pace.heatup_steps)
+        self.steps, self._unlearned = steps, int(state.get("unlearned", self._pace.heatup_steps))

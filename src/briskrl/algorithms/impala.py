@@ -77,9 +77,10 @@ class IMPALA:
 
     def restore(self, state: State) -> None:
         self._learner.restore(state)
-        waiting, self._updates = state["waiting"], state["updates"]
+        waiting, self._updates = state["waiting"], int(state["updates"])
         require_sound(waiting["arrays"], self._batch.spec.actions.choices)
         for name, array in self._batch.arrays.items():
             if array.size:
                 array[:] = waiting["arrays"][name]
-        self._versions[:], self._filled = waiting["versions"], waiting["filled"]
+        self._versions[:] = waiting["versions"]
+        self._filled = int(waiting["filled"]) % self._batch.width

@@ -34,7 +34,7 @@ class Moments:
         return {"count": self.count, "moments": self._moments}
 
     def restore(self, state: State) -> None:
-        self.count = state["count"]
+        self.count = int(state["count"])
         self._moments[:] = state["moments"]
 
 

@@ -98,5 +98,5 @@ class PPO:
 
     def restore(self, state: State) -> None:
         self._learner.restore(state)
-        self._kl_weight = state["kl_weight"]
+        self._kl_weight = float(state["kl_weight"])
         self._source.bit_generator.state = state["generator"]

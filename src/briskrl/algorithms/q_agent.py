@@ -51,5 +51,5 @@ class QAgent:
 
     def restore(self, state: State) -> None:
         self._learner.engine.restore(state["engine"])
-        steps, self._updates, self._syncs = state["counts"]
+        steps, self._updates, self._syncs = map(int, state["counts"])
         self.store.restore(state, steps)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from briskrl.build.layout import Layout
 from briskrl.build.recipe import Recipe
-from briskrl.core.errors import InputError, RunError
+from briskrl.core.errors import HUNG_STATUS, InputError, RunError
 from briskrl.core.protocols import Pool, Worker, WorkerFactory
 from briskrl.pools.local import LocalPool
 from briskrl.training.watchdog import watchdog
@@ -58,7 +58,7 @@ def ready_pool(pool: Pool, recipe: Recipe, layout: Layout, stack: ExitStack) -> 
 def _remote_actor(recipe: Recipe, engine: str, numbers: list[int], life: int) -> Worker:
     """For a process that does nothing else."""
     threadpool_limits(1)  # Ray's process has loaded its libraries already
-    _FOR_LIFE.enter_context(watchdog(recipe.settings.run.step_timeout))
+    _FOR_LIFE.enter_context(watchdog(recipe.settings.run.step_timeout, HUNG_STATUS))
     return recipe.actor(engine, numbers, life)
 
 

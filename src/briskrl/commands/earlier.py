@@ -1,5 +1,6 @@
 """The run that a folder already holds, and whether a command may go on with it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import msgspec
 
 from briskrl.build.layout import Kept
+from briskrl.build.recipe import Recipe
+from briskrl.build.saved import describe_policy
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError, warn
 from briskrl.core.results import Run
@@ -31,6 +34,7 @@ class Record(msgspec.Struct):
     """What a checkpoint says of the run besides its state."""
 
     given: list[str] = []  # the settings that the user chose
+    kind: str | None = None  # of environment, which a name such as <python:lambda> doesn't tell
     layout: Kept | None = None
     events: list[dict[str, Any]] = []
     resumed_at: list[int] = []
@@ -43,6 +47,7 @@ class Earlier:
     summary: dict[str, Any]
     path: Path | None  # of the checkpoint to go on from, unless it was stopped before its first
     state: State
+    older: Iterator[tuple[Path, State]]
     record: Record
 
     def lend_settings(self, request: Request, env: str) -> None:
@@ -52,19 +57,42 @@ class Earlier:
             {"env": _plain(str(saved.env)), "algo": saved.algo, "preset": saved.preset},
             {"env": _plain(env), "algo": request.algo, "preset": request.preset},
         )
+        if self.path is None:  # it starts again, and there is no record of what was chosen
+            return
         chosen = {*self.record.given, *_FREE, "env_list"}  # which could name code
         request.inherited = {key: value for key, value in saved.values.items() if key not in chosen}
         request.revisited = chosen
         if "horizon" not in request.given and "horizon" in saved.values:
             request.values["horizon"] = saved.values["horizon"]
 
-    def require_same(self, settings: Settings) -> None:
+    def require_same(self, recipe: Recipe) -> None:
+        settings, task = recipe.settings, recipe.task
+        self._refuse({"env": self.record.kind or task.kind}, {"env": task.kind})
         old, new = self.saved.values, settings.flat()
         keys = [key for key in old if key not in {*_FREE, "horizon"}]
         self._refuse(
             {key: old[key] for key in keys} | _arguments(self.saved.env_args),
             {key: new.get(key) for key in keys} | _arguments(files.as_saved(settings.env_args)),
         )
+        described = self.path and describe_policy(self.path, self.state.get("policy", {}))
+        if described and described != (recipe.spec, task.interface):
+            raise InputError(f"the spaces of {task.name} have changed since {self.path} was saved.")
+
+    def check_replay(self) -> None:
+        """Settles on the newest checkpoint whose replay is whole, or else drops the replay."""
+
+        def damage(state: State) -> str | None:
+            return archive.find_damage(self.folder.replay, state["replay"])
+
+        if "replay" not in self.state or not (found := damage(self.state)):
+            return
+        for path, state in self.older:
+            if "replay" in state and not damage(state):
+                warn(f"{found}. Falling back to the checkpoint before.")
+                self.path, self.state = path, state
+                return
+        warn(f"the replay can't be read: {found}.")
+        del self.state["replay"]
 
     def finished(self, limits: Limits) -> Run | None:
         """The run as it stands, if it has met one of these limits already."""
@@ -125,30 +153,18 @@ def find_earlier(folder: RunFolder) -> Earlier | None:
     if not folder.claim():
         return None
     saved, summary = Request([files.read(folder.config).layer]), folder.read_summary()
-    path, state = _best_to_go_on_from(folder)
-    if path is None and summary.get("stopped_by") not in (None, "error", "interrupt"):
-        raise InputError(f"the run in {folder.path} has lost its checkpoints, so it can't go on.")
+    saves = folder.saves()
+    path, state = next(saves, (None, {}))
+    has_ended = summary.get("stopped_by") not in (None, "error", "interrupt")
+    if path is None and (has_ended or folder.has_saved.exists()):
+        raise InputError(
+            f"the run in {folder.path} has lost its checkpoints, so it can't go on. Choose another "
+            "folder with --out."
+        )
     try:
         record = msgspec.convert(state.get("session", {}), Record)
-        if record.layout is None and "engine" in summary:
+        if record.layout is None and path and "engine" in summary:
             record.layout = msgspec.convert(summary, Kept)
     except msgspec.ValidationError as error:
         raise InputError(f"the record of the run in {folder.path} is malformed: {error}") from error
-    return Earlier(folder, saved, summary, path, state, record)
-
-
-def _best_to_go_on_from(folder: RunFolder) -> tuple[Path | None, State]:
-    """The newest checkpoint whose replay is whole, or else the newest, without its replay."""
-    short: list[tuple[Path, State, str]] = []
-    for path, state in folder.saves():
-        damage = "replay" in state and archive.find_damage(folder.replay, state["replay"])
-        if not damage:
-            if short:
-                warn(f"{short[0][2]}. Falling back to the checkpoint before.")
-            return path, state
-        del state["replay"]
-        short.append((path, state, damage))
-    if not short:
-        return None, {}
-    warn(f"the replay can't be read: {short[0][2]}.")
-    return short[0][:2]
+    return Earlier(folder, saved, summary, path, state, saves, record)

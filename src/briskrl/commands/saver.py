@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import msgspec
 
-from briskrl.build.saved import describe_policy, policy_state
+from briskrl.build.saved import policy_state
 from briskrl.commands.earlier import Earlier
 from briskrl.commands.prepare import Plan
 from briskrl.core.arrays import State
-from briskrl.core.errors import MALFORMED, InputError
+from briskrl.core.errors import MALFORMED, InputError, warn
 from briskrl.core.seeds import draw_seed, generator
-from briskrl.runs import checkpoints
+from briskrl.runs import checkpoints, files
 from briskrl.runs.archive import Archive
 from briskrl.training.loop import Loop
 
@@ -31,23 +31,19 @@ class Saver:
         if recorder:
             state["recorder"] = recorder
         if self._archive:
-            state["replay"] = self._archive.save()
+            state["replay"] = self._archive.save(loop.recorder.tally.steps)
         if loop.judge.best is None:
             checkpoints.write(folder.best, policy)
         loop.recorder.sync()
         checkpoints.write(folder.latest, state, old=folder.previous)
+        folder.has_saved.touch()
+        files.sync_folder(folder.latest.parent)
         if self._archive:
             self._archive.tidy()
 
     def restore(self, earlier: Earlier) -> list[str]:
         """Writes nothing. Returns what could not be brought back, in words."""
         recipe, loop, state = self._plan.recipe, self._loop, earlier.state
-        assert earlier.path is not None
-        spec, interface = describe_policy(earlier.path, state.get("policy", {}))
-        if (spec, interface) != (recipe.spec, recipe.task.interface):
-            raise InputError(
-                f"the spaces of {recipe.task.name} have changed since {earlier.path} was saved."
-            )
         store, notes = loop.algorithm.store, []
         try:
             loop.restore(state)
@@ -87,7 +83,8 @@ class Saver:
         judge = self._loop.judge
         try:
             best = checkpoints.read(self._plan.folder.best)
-        except checkpoints.Damaged:
+        except checkpoints.Damaged as fault:
+            warn(f"{fault}. The best checkpoint is chosen afresh from here on.")
             judge.best = None
             return
         with suppress(*MALFORMED):

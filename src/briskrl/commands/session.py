@@ -56,7 +56,10 @@ class Session:
         self._show(final=True)
         # If the run is taken up again, its log goes on as if there had been no ending.
         recorder = copy.deepcopy(loop.recorder.state())
-        if not signals and loop.judge.is_stale(loop.recorder.tally):
+        is_stale = loop.judge.is_stale(loop.recorder.tally)
+        if is_stale and signals:
+            stopped_by = "interrupt"  # even at a limit, since the final evaluation is still owed
+        elif is_stale:
             self.saver.save()  # in case the evaluation breaks, or is killed
             loop.evaluate(is_extra=True)
             stopped_by = "target" if loop.judge.has_hit_target else stopped_by

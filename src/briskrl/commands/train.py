@@ -67,15 +67,16 @@ def train(
             earlier.lend_settings(request, sources.name_of(request.env))
         recipe, env = specify(request, encoder, stack)
         if earlier:
-            earlier.require_same(recipe.settings)
+            earlier.require_same(recipe)
             if done := earlier.finished(recipe.settings.limits):
                 display.say(
                     f"The run in {folder.path} has already finished, at step {done.steps:,}, so "
                     "there is nothing to do. To continue it, give a larger budget or target."
                 )
                 return done
+            earlier.check_replay()
         record = earlier.record if earlier else Record()
-        record.given = sorted({*record.given, *request.given})
+        record.given, record.kind = sorted({*record.given, *request.given}), recipe.task.kind
         plan = prepare(recipe, env, folder, record, stack, cluster)
         loop = assemble(plan, Clock(started), stack)
         saver = Saver(plan, loop)

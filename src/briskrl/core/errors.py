@@ -30,6 +30,8 @@ class Terminated(SystemExit):
     """We were told to stop. Any other SystemExit comes from the user's code."""
 
 
+HUNG_STATUS = 124
+"""With which a worker exits, if an environment has hung where no exception can reach it."""
 FAULTS = (Exception, Hung, SystemExit)
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What reading a tree raises, if it has not the shape that was written."""

@@ -19,6 +19,9 @@ from briskrl.envs.codecs import Codec, Interface
 
 _LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
 _MOST_INFO_NESTING = 4
+# A Box2D world remembers its earlier bodies, in the order that it solves contacts. So that an
+# episode depends on its seed alone, these get a new one each time, as LunarLander gives itself.
+_KEEP_THEIR_WORLDS = ("gymnasium.envs.box2d.bipedal_walker", "gymnasium.envs.box2d.car_racing")
 
 
 def mask_finder(env: gymnasium.Env[Any, Any], codec: Codec) -> Callable[[Any, Any], Any]:
@@ -47,6 +50,7 @@ class GymEnvironment:
         self._info: Any = {}
         self._seen: dict[Any, Any] = {}
         self._is_checked = self._is_over = self._is_terminal = False
+        self._keeps_its_world = type(env.unwrapped).__module__ in _KEEP_THEIR_WORLDS
         self._has_choices = bool(self._codec.actions.choices)
         self._find_mask = mask_finder(env, self._codec)
 
@@ -122,6 +126,10 @@ class GymEnvironment:
             raise RunError("the episode's seed and actions did not lead to the same observation.")
 
     def _begin(self, seed: int) -> None:
+        if self._keeps_its_world:
+            inner: Any = self._env.unwrapped
+            inner._destroy()
+            inner.world = type(inner.world)(gravity=inner.world.gravity)
         self._observation, self._info = self._env.reset(seed=seed)
         self._episode_seed, self._is_over, self._is_terminal = seed, False, False
         self._trail.clear()

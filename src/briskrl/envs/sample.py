@@ -24,7 +24,7 @@ class Sample:
         self.is_game = isinstance(self.source, Game | Scenario)
         self._screen: tuple[int, int] | None = None
         self._variables: tuple[str, ...] | None = None
-        self._threshold = None
+        self._threshold, self._kind = None, ""
         if isinstance(self.source, Game):
             self._open_atari(self.source)
         elif isinstance(self.source, Scenario):
@@ -63,6 +63,7 @@ class Sample:
         self.env = sources.make(factory, self.name)
         self.observation_space = self.env.observation_space
         self.action_space = self.env.action_space
+        self._kind = self.env.spec.id if self.env.spec else type(self.env.unwrapped).__name__
         holders = (self.env.spec, self.env.unwrapped)
         thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
         self._threshold = next((value for value in thresholds if value is not None), None)
@@ -92,7 +93,7 @@ class Sample:
         else:
             leaves = observations.describe(self.observation_space, settings.channels)
             interface = Interface(moves, leaves)
-        return Task(self.name, self.source, interface, atari, settings, self._threshold)
+        return Task(self.name, self.source, interface, atari, settings, self._threshold, self._kind)
 
     def close(self) -> None:
         if not self.is_atari:

@@ -57,6 +57,7 @@ class Task:
     atari: AtariSettings
     rules: EnvSettings
     reward_threshold: float | None = None
+    kind: str = ""  # the id or class of what a factory makes
     measures: Measures | None = None
 
     @property

@@ -131,7 +131,7 @@ class CompiledModel:
     def restore(self, state: State) -> None:
         self.weights[:] = state["weights"]
         self._moments[:] = state["moments"]
-        self._updates = state["updates"]
+        self._updates = int(state["updates"])
 
     def _make_room(self, capacity: int) -> None:
         self._capacity = capacity

@@ -80,4 +80,4 @@ class TorchModel:
     def restore(self, state: State) -> None:
         self.vector.copy_(torch.tensor(state["weights"]))
         self._optimizer.moments.copy_(torch.tensor(state["moments"]))
-        self._optimizer.updates = state["updates"]
+        self._optimizer.updates = int(state["updates"])

@@ -82,7 +82,8 @@ class LocalPool:
         self.wait_until_ready()
         for process in self._processes.values():
             process.send("restore", state)
-        return self._own.restore(state) + sum(int(p.receive()) for p in self._processes.values())
+        replies = (int(process.receive(self._timeout)) for process in self._processes.values())
+        return self._own.restore(state) + sum(replies)
 
     def close(self) -> None:
         while self._processes:
@@ -92,7 +93,7 @@ class LocalPool:
     def wait_until_ready(self) -> None:
         """Raises what a worker raised as it started. The caller can set itself up first."""
         for number in range(len(self._slots), self.size):
-            self._slots.append(self._processes[number].attach())
+            self._slots.append(self._processes[number].attach(self._timeout))
 
     def _fill(self, slot: Arrays) -> None:
         for name, array in self._newest.items():

@@ -17,7 +17,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from briskrl.core.arrays import Arrays
-from briskrl.core.errors import InputError, RunError, WorkerLost
+from briskrl.core.errors import HUNG_STATUS, InputError, RunError, WorkerLost
 from briskrl.core.protocols import Worker
 from briskrl.pools import shared
 
@@ -33,9 +33,9 @@ class WorkerProcess:
         self._memory = shared.create()
         self._start(life=0)
 
-    def attach(self) -> list[Arrays]:
+    def attach(self, timeout: float) -> list[Arrays]:
         """Waits until the worker is ready, and returns its slots."""
-        return shared.attach(self._memory, self.receive(), self._job[1])
+        return shared.attach(self._memory, self.receive(timeout + _SECONDS_TO_START), self._job[1])
 
     def restart(self, life: int, timeout: float) -> None:
         """Waits until the new process is ready. It has the same slots."""
@@ -63,6 +63,10 @@ class WorkerProcess:
             reply = self.connection.recv()
         except (EOFError, OSError):
             status = self._process.wait()
+            if status == HUNG_STATUS:
+                raise RunError(
+                    f"an environment hung in worker {self._number}: see above."
+                ) from None
             how = (
                 f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             )

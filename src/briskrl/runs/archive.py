@@ -9,7 +9,7 @@ import numpy as np
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED
 from briskrl.core.protocols import Buffer
-from briskrl.runs import checkpoints
+from briskrl.runs import checkpoints, files
 
 
 class _Entry(NamedTuple):
@@ -32,13 +32,16 @@ def _entries(state: State) -> list[_Entry]:
 def find_damage(folder: Path, state: State) -> str | None:
     """Says what is wrong with the files that `state` lists, if anything is."""
     try:
-        entries = _entries(state)
-        if len({entry.number for entry in entries}) < len(entries):
-            raise ValueError("a file is listed twice")
-        for entry in entries:
-            checkpoints.read(_path(folder, entry))
+        paths = dict.fromkeys(_path(folder, entry) for entry in _entries(state))
+        if len(paths) < len(state["files"]):
+            return "a file is listed twice"
     except MALFORMED as error:
-        return str(error)
+        return f"its list of files is malformed: {error}"
+    try:
+        for path in paths:
+            checkpoints.read(path)
+    except checkpoints.Damaged as fault:
+        return str(fault)
     return None
 
 
@@ -53,16 +56,18 @@ class Archive:
         stems = (path.stem for path in folder.glob("*.safetensors"))
         self._count = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
-    def save(self) -> State:
+    def save(self, steps: int) -> State:
         """Returns what a checkpoint must hold to bring the replay back."""
         replay = self._replay
         self._folder.mkdir(exist_ok=True)
+        self._count = max(self._count, steps)  # even if the old files have been deleted
         entries = [e for e in self._entries if replay.holds(e.first, e.width, e.stop - 1)]
         for first, width, start, stop in replay.news(self._saved):
             self._count += 1
             entries.append(_Entry(self._count, first, width, stop))
             rows = replay.copy_out(first, width, start, stop)
             checkpoints.write(_path(self._folder, entries[-1]), rows)
+        files.sync_folder(self._folder)
         self._before, self._entries = self._entries, entries
         self._saved[:] = replay.written
         return replay.state() | {"files": [list(entry) for entry in entries]}

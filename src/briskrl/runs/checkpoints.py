@@ -76,5 +76,7 @@ def read(path: Path, only: str | None = None) -> State:
             return {**lower(tree[only] if only else tree)}
     except InputError:
         raise
-    except (safetensors.SafetensorError, OSError, *MALFORMED) as error:
+    except OSError as error:  # which may pass, so the file must not be given up on
+        raise InputError(f"can't read {path}: {error}") from error
+    except (safetensors.SafetensorError, *MALFORMED) as error:
         raise Damaged(f"{path} is not a whole briskrl checkpoint: {error}") from error

@@ -26,3 +26,12 @@ def replacing(path: Path, old: Path | None = None) -> Iterator[BinaryIO]:
 def replace(path: Path, content: bytes, old: Path | None = None) -> None:
     with replacing(path, old) as file:
         file.write(content)
+
+
+def sync_folder(path: Path) -> None:
+    """Makes the renames in it last through a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

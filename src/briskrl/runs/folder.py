@@ -34,12 +34,14 @@ class RunFolder:
         self.latest = self.best.with_name("latest.safetensors")
         self.previous = self.best.with_name("previous.safetensors")
         self.replay = self.best.with_name("replay")
+        self.has_saved = self.best.with_name(".saved")  # tells lost checkpoints from none so far
         self._lock: BinaryIO | None = None
 
     def claim(self) -> bool:
         """Says whether there is a run here, and if so keeps other processes out until `close`."""
         try:
             if not self._is_used():
+                self._refuse_links()
                 return False
             with suppress(FileNotFoundError, NotADirectoryError), self.config.open("rb") as file:
                 if file.read(9) == b"format = " and self._has_results():
@@ -133,11 +135,12 @@ class RunFolder:
         for folder in (self.path, self.best.parent, self.replay):
             for path in folder.glob("*"):
                 if path.is_symlink() or not (path.is_file() or path.is_dir()):
-                    raise InputError(f"{path} is not a plain file, so this run can't be resumed.")
+                    raise InputError(f"{path} is not a plain file, so no run is written there.")
 
     def _take_lock(self) -> None:
         """The system lets go of it when the process ends, however that comes about."""
         self._lock = (self.path / ".lock").open("ab")
+        os.register_at_fork(after_in_child=self._lock.close)  # as an environment may make
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -30,4 +30,4 @@ class Spread:
         return {"count": self.count, "rows": self._rows}
 
     def restore(self, state: State) -> None:
-        self.count, self._rows[:] = state["count"], state["rows"]
+        self.count, self._rows[:] = int(state["count"]), state["rows"]

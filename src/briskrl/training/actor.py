@@ -3,6 +3,7 @@
 import math
 from contextlib import ExitStack
 from time import perf_counter
+from types import FrameType
 from typing import NamedTuple
 
 import numpy as np
@@ -129,10 +130,12 @@ class Actor:
                     env.show(rollout, row, b)
                     rewards[row, b], age[row, b] = reward, ages[b]  # type: ignore[call-overload]
                 except FAULTS as error:
-                    where = f"environment {self._first + b}, step {ages[b]} of its episode"
-                    raise raised(where, error) from error
+                    raise raised(self.where(b, ages), error) from error
             stepping += perf_counter() - before
         return stepping
+
+    def where(self, column: int, ages: list[int]) -> str:
+        return f"environment {self._first + column}, step {ages[column]} of its episode"
 
     def state(self) -> State:
         """Kept by environment, so that another layout can share them out afresh."""
@@ -173,3 +176,12 @@ class Actor:
         with ExitStack() as stack:
             for env in self._envs:
                 stack.callback(env.close)
+
+
+def locate(frame: FrameType | None) -> str:
+    """Where an actor is, from its stack: keeping a note of that would cost every step something."""
+    while frame and frame.f_code is not Actor._play.__code__:
+        frame = frame.f_back
+    if frame is None:
+        return "an environment"
+    return Actor.where(*(frame.f_locals[name] for name in ("self", "b", "ages")))

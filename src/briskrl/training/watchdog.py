@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from briskrl.core.errors import Hung
+from briskrl.training.actor import locate
 
 _MODULES = ("briskrl.envs.gym", "briskrl.envs.doom")
 _CALLS = ("reset", "step", "show")
@@ -25,9 +26,9 @@ def _call_under_way(frame: FrameType | None) -> FrameType | None:
 
 
 class _Watchdog:
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, status: int) -> None:
         self.done = threading.Event()
-        self._seconds = seconds
+        self._seconds, self._status = seconds, status
         self._thread = threading.get_ident()
         self._call: FrameType | None = None
         self._message = f"it gave no answer in {seconds:g} s (step_timeout)."
@@ -41,11 +42,9 @@ class _Watchdog:
             waited = waited + nap if call and call is self._call else 0.0
             self._call = call
             if waited >= self._seconds + _GRACE:  # in compiled code, which no exception gets into
-                where = "".join(traceback.format_stack(top, limit=8))
-                os.write(
-                    2, f"briskrl: error: an environment hung: {self._message}\n{where}".encode()
-                )
-                os._exit(1)
+                stack = "".join(traceback.format_stack(top, limit=8))
+                os.write(2, f"briskrl: error: {locate(top)}: {self._message}\n{stack}".encode())
+                os._exit(self._status)
             if waited >= self._seconds:
                 signal.pthread_kill(self._thread, signal.SIGUSR2)
 
@@ -55,12 +54,15 @@ class _Watchdog:
 
 
 @contextmanager
-def watchdog(seconds: float | None) -> Iterator[None]:
-    """Raises Hung within a reset or step that lasts this long, if it is in the main thread."""
+def watchdog(seconds: float | None, status: int = 1) -> Iterator[None]:
+    """Raises Hung within a reset or step that lasts this long, if it is in the main thread.
+
+    If that has no effect, the process exits with `status`.
+    """
     if seconds is None or threading.current_thread() is not threading.main_thread():
         yield
         return
-    dog = _Watchdog(seconds)
+    dog = _Watchdog(seconds, status)
     before = signal.signal(signal.SIGUSR2, dog.interrupt)
     thread = threading.Thread(target=dog.watch, daemon=True)
     thread.start()
