@@ -78,14 +78,14 @@ def _traffic() -> tuple[int, int]:
 
 
 def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
-    marks: list[tuple[briskrl.Progress, tuple[int, int]]] = []
+    marks: list[tuple[briskrl.Progress, tuple[float, ...]]] = []
     began: list[float] = []
 
     def watch(progress: briskrl.Progress) -> bool:
         began.append(progress.seconds)
         elapsed = progress.seconds - began[0] - _WARM_UP
         if elapsed > (seconds if marks else 0):
-            marks.append((progress, _traffic()))
+            marks.append((progress, (*_traffic(), time.process_time())))
         return len(marks) < 2
 
     options["settings"] = options.get("settings", {}) | {"eval_episodes": 0}
@@ -98,6 +98,7 @@ def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
         "bytes_in_per_step": (after[0] - before[0]) / steps,
         "bytes_out_per_step": (after[1] - before[1]) / steps,
         "learner_us_per_step": 1e6 * run.summary["time"]["learning"] / run.steps,
+        "main_process_us_per_step": 1e6 * (after[2] - before[2]) / steps,
         "workers": run.summary["workers"],
     }
     print(env, options, result, flush=True)

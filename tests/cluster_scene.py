@@ -34,6 +34,9 @@ def main():
         "mine.py:Mine", algo="impala", steps=25_000, cluster=ADDRESS, out="run", callback=watch
     )
 
+    pole = {"cluster": ADDRESS, "out": "pole", "settings": {"horizon": 2000, "workers": 1}}
+    for steps in (500, 2000):
+        briskrl.train("CartPole-v1", steps=steps, **pole)
     command = [sys.executable, "-m", "briskrl", "train", "CartPole-v1", "--cluster", ADDRESS]
     stranger = subprocess.run(
         command, env=os.environ | {"RAY_AUTH_TOKEN": "wrong"}, capture_output=True, text=True

@@ -37,6 +37,7 @@ def test_impala_survives_a_killed_actor_on_a_cluster_with_a_token(tmp_path):
     summary = json.loads(Path("run/summary.json").read_text())
     assert summary["workers"] == 2 and "was lost" in summary["events"][0]["event"]
     assert greedy_score("run", Masked(), checkpoint="latest") > 0.9
+    assert "Resuming the run in pole" in result.stdout and "Not restored" not in result.stdout
     status, error = json.loads(Path("stranger.json").read_text())
     assert status == 2 and "token" in error
 

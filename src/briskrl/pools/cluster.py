@@ -4,7 +4,7 @@ import pickle
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from briskrl.pools.deaths import Deaths
 # larger input is put there once, for all workers.
 _DIRECT_BYTES = 90_000
 _MOST_PIECES = 16  # of a result that travels within its reply
-_SECONDS_TO_START, _SECONDS_TO_CLOSE, _SECONDS_TO_SETTLE = 300, 3, 0.3
+_SECONDS_TO_START, _SECONDS_TO_CLOSE = 300, 3
 
 
 class _Host:
@@ -134,20 +134,10 @@ class ClusterPool:
 
     def close(self) -> None:
         hosts, self._hosts = list(self._hosts.values()), {}
-
-        def ask_to_close() -> None:
-            replies = [host.close.remote() for host in hosts]
-            ray.wait(replies, num_returns=len(replies), timeout=_SECONDS_TO_CLOSE)
-
-        ask_to_close()
-        self._orders.clear()
-        self._published.clear()
+        closed = [host.close.remote() for host in hosts]
+        ray.wait(closed, num_returns=len(closed), timeout=_SECONDS_TO_CLOSE)
         for host in hosts:
             ray.kill(host)
-        # News that reaches Ray's threads as it shuts down ends the whole process. These calls fail
-        # once the deaths are known, and the pause lets what we have let go of be freed.
-        ask_to_close()
-        sleep(_SECONDS_TO_SETTLE)
 
     def _start(self, number: int, life: int, cpus: float) -> Any:
         options = {"num_cpus": cpus, "scheduling_strategy": "SPREAD"}

@@ -37,11 +37,13 @@ class _Watchdog:
         # Naps are counted, and not the clock read, so a suspended process hasn't hung.
         nap, waited = min(self._seconds / 4, _LONGEST_NAP), 0.0
         while not self.done.wait(nap):
-            top = sys._current_frames().get(self._thread)
-            call = _call_under_way(top)
+            # No other frame may be kept: its locals would then be freed in this thread, at any
+            # moment, and Ray's handles end the process if that is as it shuts down.
+            call = _call_under_way(sys._current_frames().get(self._thread))
             waited = waited + nap if call and call is self._call else 0.0
             self._call = call
             if waited >= self._seconds + _GRACE:  # in compiled code, which no exception gets into
+                top = sys._current_frames().get(self._thread)
                 stack = "".join(traceback.format_stack(top, limit=8))
                 os.write(2, f"briskrl: error: {locate(top)}: {self._message}\n{stack}".encode())
                 os._exit(self._status)
