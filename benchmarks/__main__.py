@@ -20,7 +20,7 @@ ALL = (
         actors.pong_r2d2,
         actors.actor_tiny_tasks,
     ),
-    *(sections.sections, cluster.cluster),
+    *(sections.sections, cluster.cluster, cluster.lost_node),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(soak.soak, soak.long_run),
 )

@@ -24,12 +24,20 @@ _STORE_BYTES = 300_000_000
 _WARM_UP = 3.0  # seconds
 
 
-def cluster() -> Result:
+def _staged(act: str) -> Result:
     # A short path, since Ray's sockets go under it.
     with tempfile.TemporaryDirectory() as home:
-        scene = [sys.executable, "-m", "benchmarks.cluster", "scene", home, fresh_folder()]
+        scene = [sys.executable, "-m", "benchmarks.cluster", "scene", act, home, fresh_folder()]
         isolated(scene, home, cwd=ROOT, check=True)
         return json.loads(Path(home, "result.json").read_text())
+
+
+def cluster() -> Result:
+    return _staged("throughput")
+
+
+def lost_node() -> Result:
+    return _staged("loss")
 
 
 def _shell(script: str, inside: int | None = None) -> None:
@@ -106,33 +114,7 @@ def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
     return result
 
 
-def _lose_a_node(folder: str, node: subprocess.Popen[str], link: str) -> Result:
-    """The link goes first, so the node says no goodbye."""
-    seen: list[briskrl.Progress] = []
-
-    def watch(progress: briskrl.Progress) -> None:
-        seen.append(progress)
-        if progress.steps > 20_000 and node.poll() is None:
-            _shell(f"ip link set {link} down")
-            node.kill()
-            node.wait()
-
-    options = {"out": tempfile.mkdtemp(dir=folder), "callback": watch, "quiet": True}
-    run = briskrl.train(PONG, algo="impala", steps=60_000, cluster=_ADDRESS, **options)
-    assert run.summary["workers"] == 2, "each node should have had an actor"
-    return {key: run.summary[key] for key in ("stopped_by", "steps", "seconds", "events")} | {
-        "longest_pause": max(b.seconds - a.seconds for a, b in pairwise(seen))
-    }
-
-
-def _scene(home: str, folder: str) -> None:
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(16))
-    _shell(f"ip link add hub type bridge; ip address add {_HEAD}/24 dev hub; ip link set hub up")
-    options = ["--head", f"--node-ip-address={_HEAD}", "--num-cpus=0", "--include-dashboard=false"]
-    options += [f"--object-store-memory={_STORE_BYTES}", f"--temp-dir={home}"]
-    subprocess.run([Path(sys.executable).with_name("ray"), "start", *options], check=True)
-    nodes = [_add_node(number) for number in (2, 3)]
-
+def _throughput(folder: str) -> Result:
     pairs = [[_measure(folder, PONG, 12, cluster=on) for on in (None, _ADDRESS)] for _ in range(3)]
     local, remote = (median(run["rate"] for run in side) for side in zip(*pairs, strict=True))
     result: Result = {"share_of_local": remote / local, "pairs": pairs, "waiting": {}}
@@ -140,8 +122,38 @@ def _scene(home: str, folder: str) -> None:
         job = {"env_args": {"sleeps": True, "seconds": 5e-3}, "cluster": _ADDRESS}
         job["settings"] = {"num_envs": actors, "workers": actors, "rollout_length": 20}
         result["waiting"][actors] = _measure(folder, "benchmarks.slow:Slow", 5, **job)
-    time.sleep(10)
-    result["lost_node"] = _lose_a_node(folder, nodes[1], "to3")
+    return result
+
+
+def _lose_a_node(folder: str, node: subprocess.Popen[str], link: str) -> Result:
+    """The link goes first, so the node says no goodbye."""
+    seen: list[briskrl.Progress] = []
+
+    def watch(progress: briskrl.Progress) -> None:
+        if progress.steps > 5000:
+            seen.append(progress)
+        if len(seen) == 1:
+            _shell(f"ip link set {link} down")
+            node.kill()
+
+    options = {"out": folder, "callback": watch, "quiet": True}
+    summary = briskrl.train(PONG, algo="impala", seconds=120, cluster=_ADDRESS, **options).summary
+    assert summary["workers"] == 2 and summary["events"], "no actor was replaced"
+    return {key: summary[key] for key in ("stopped_by", "steps", "events")} | {
+        "lost_at": seen[0].seconds,
+        "longest_pause": max(b.seconds - a.seconds for a, b in pairwise(seen)),
+    }
+
+
+def _scene(act: str, home: str, folder: str) -> None:
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(16))
+    _shell(f"ip link add hub type bridge; ip address add {_HEAD}/24 dev hub; ip link set hub up")
+    options = ["--head", f"--node-ip-address={_HEAD}", "--num-cpus=0", "--include-dashboard=false"]
+    options += [f"--object-store-memory={_STORE_BYTES}", f"--temp-dir={home}"]
+    subprocess.run([Path(sys.executable).with_name("ray"), "start", *options], check=True)
+    nodes = [_add_node(number) for number in (2, 3)]
+    time.sleep(3)  # for the head to count the nodes' CPUs
+    result = _throughput(folder) if act == "throughput" else _lose_a_node(folder, nodes[1], "to3")
     Path(home, "result.json").write_text(json.dumps(result))
     os._exit(0)  # this process is the first of its namespace, so the cluster ends with it
 

@@ -1,11 +1,13 @@
 """Checkpoints that are torn, hostile or can't be written, and environments that break."""
 
 import errno
+import gc
 import itertools
 import os
 import shutil
 import subprocess
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +109,18 @@ def test_a_malformed_checkpoint_is_refused(path, value, cause):
     if branches[0] == "policy":
         with pytest.raises(briskrl.InputError, match=cause):
             briskrl.load("run", checkpoint="latest")
+
+
+def test_writing_keeps_no_array_alive():
+    array = np.zeros(10)
+    alive = weakref.ref(array)
+    gc.disable()
+    try:
+        checkpoints.write(Path("block"), {"rows": [array]})
+        del array
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_an_oversized_or_newer_checkpoint_is_refused(monkeypatch):
