@@ -47,6 +47,7 @@ def latest(run):
         ("LunarLander-v3", {"algo": "dqn", "prioritized": True, "stack": 3, **REPLAY}),
         ("BipedalWalker-v3", {"max_episode_steps": 100, "epochs": 1}),
         (Recall, {"memory": "lstm", "epochs": 2}),
+        ("ALE/Pong-v5", {"algo": "dqn", "max_episode_steps": 90, **REPLAY}),
         ("ALE/Breakout-v5", {"epochs": 1, "eval_max_steps": 100, "blank_frames": 0.1}),
         ("CartPole-v1", {"algo": "a3c", "envs_per_actor": 1}),
         (Masked, {"algo": "impala", "batch_trajectories": 3}),
@@ -54,7 +55,20 @@ def latest(run):
         (Recall, {"algo": "r2d2", **REPLAY, "replay_ratio": 1}),
         (Orchard, {"algo": "dfp", "goal": "apples=1", "random_goals": "signed", **REPLAY}),
     ],
-    ids=["kl", "workers", "dqn", "walker", "lstm", "atari", "a3c", "impala", "apex", "r2d2", "dfp"],
+    ids=[
+        "kl",
+        "workers",
+        "dqn",
+        "walker",
+        "lstm",
+        "frames",
+        "atari",
+        "a3c",
+        "impala",
+        "apex",
+        "r2d2",
+        "dfp",
+    ],
 )
 def test_a_resumed_run_is_the_unbroken_one(env, settings):
     base = {"num_envs": 2, "rollout_length": 70, "steps": 1200, "eval_every": 300}

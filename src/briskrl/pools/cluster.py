@@ -183,8 +183,8 @@ class ClusterPool:
         except ray.exceptions.RayTaskError as error:
             raise RunError(f"worker {number} failed:\n{error.traceback_str}") from None
         except ray.exceptions.RayError as error:
-            cause = str(error).strip().splitlines()[-1]
-            raise WorkerLost(f"worker {number} was lost: {cause:.300}") from None
+            cause = str(error).strip().splitlines()[-1].strip(" \t.")
+            raise WorkerLost(f"worker {number} was lost: {cause:.300}.") from None
         self._heard[number] = monotonic()
         if isinstance(reference, list):
             reply = pickle.loads(b"".join(reply))  # from our own actor

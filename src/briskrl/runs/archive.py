@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import zstandard
 
-from briskrl.core.arrays import State
+from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import MALFORMED
 from briskrl.core.protocols import Buffer
 from briskrl.runs import checkpoints, files
@@ -27,6 +28,30 @@ def _path(folder: Path, entry: _Entry) -> Path:
 
 def _entries(state: State) -> list[_Entry]:
     return msgspec.convert(state["files"], list[_Entry])
+
+
+def _pack(rows: Arrays) -> Arrays:
+    """A game's frames shrink many times over, in less time than they would take to write."""
+    return {
+        name: np.frombuffer(zstandard.compress(np.ascontiguousarray(array).data, 1), np.uint8)
+        if array.dtype == np.uint8
+        else array
+        for name, array in rows.items()
+    }
+
+
+def _unpack(block: Arrays, rows: Arrays) -> Arrays:
+    """`rows` has the shapes that are due, so a small file can't ask for much memory."""
+    for name, like in rows.items():
+        if like.dtype == np.uint8:
+            try:
+                with zstandard.ZstdDecompressor().stream_reader(block[name].tobytes()) as reader:
+                    block[name] = np.frombuffer(reader.read(like.size), np.uint8).reshape(
+                        like.shape
+                    )
+            except zstandard.ZstdError as error:
+                raise ValueError(str(error)) from error
+    return block
 
 
 def find_damage(folder: Path, state: State) -> str | None:
@@ -66,7 +91,7 @@ class Archive:
             self._count += 1
             entries.append(_Entry(self._count, first, width, stop))
             rows = replay.copy_out(first, width, start, stop)
-            checkpoints.write(_path(self._folder, entries[-1]), rows)
+            checkpoints.write(_path(self._folder, entries[-1]), _pack(rows))
         files.sync_folder(self._folder)
         self._before, self._entries = self._entries, entries
         self._saved[:] = replay.written
@@ -81,8 +106,9 @@ class Archive:
     def restore(self, state: State) -> None:
         self._entries = _entries(state)
         for entry in self._entries:
-            self._replay.copy_in(
-                entry.first, entry.stop, checkpoints.read(_path(self._folder, entry))
-            )
+            block = checkpoints.read(_path(self._folder, entry))
+            height = min(len(block["age"]), len(self._replay.age))
+            rows = self._replay.copy_out(entry.first, entry.width, 0, height)
+            self._replay.copy_in(entry.first, entry.stop, _unpack(block, rows))
         self._replay.restore(state)
         self._saved[:] = self._replay.written
