@@ -133,11 +133,11 @@ def test_the_goal_changes_without_retraining(train, cli, where):
     named = {"goal": "Apples=1,pears=0"} if where == "info" else {}
     settings = {"algo": "dfp", "steps": 30_000, "random_goals": "signed"} | named
     run = train(f"{TASKS}:Orchard", env_args={"where": where}, **settings)
-    assert harvest(run, Orchard(where), {"apples": 1})["apples"] > 20  # random play picks 8
-    assert harvest(run, Orchard(where), {"pears": 1})["pears"] > 20
+    assert harvest(run, Orchard(where), {"apples": 1})["apples"] > 30
+    assert harvest(run, Orchard(where), {"pears": 1})["pears"] > 30
     words = ("eval", run.path, "--env", f"{TASKS}:Orchard", "--checkpoint", "latest", "--json")
     result = json.loads(cli(*words, "--goal", "pears=1", "--goal", "apples=-0.5")[1])
-    assert result["goal"] == {"apples": -0.5, "pears": 1} and result["final"]["pears"] > 20
+    assert result["goal"] == {"apples": -0.5, "pears": 1} and result["final"]["pears"] > 30
     status, _, error = cli(*words, "--goal", "peers=1")
     assert status == 2 and "Did you mean 'pears'" in error
 
