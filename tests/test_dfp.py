@@ -95,6 +95,7 @@ def test_the_papers_network_has_its_sizes():
     [
         (Orchard, {"length": 9}, {"measurements": "apples,pears", "random_goals": "signed"}),
         (Quiz, {"observations": "image", "length": 9}, {}),
+        (Quiz, {"observations": "image and vector", "length": 9}, {"random_goals": "signed"}),
     ],
 )
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

@@ -51,6 +51,7 @@ class DFPSettings(ReplaySettings, frozen=True, kw_only=True):
     epsilon_start: Fraction = 1.0
     epsilon_end: Fraction = 0.02
     epsilon_halfway: Floor = 0.18
+    asynchronous: bool = False
 
     def __post_init__(self) -> None:
         if any(a >= b for a, b in pairwise(self.offsets)):
@@ -60,6 +61,10 @@ class DFPSettings(ReplaySettings, frozen=True, kw_only=True):
                 f"time_weights must have a number for each of the {len(self.offsets)} offsets, and "
                 f"not only zeros, but is {list(self.time_weights)}."
             )
+
+    @property
+    def is_asynchronous(self) -> bool:
+        return self.asynchronous
 
     @property
     def periods(self) -> tuple[float, float]:

@@ -1,7 +1,5 @@
 """The settings that every algorithm has."""
 
-from typing import ClassVar
-
 from msgspec import Struct
 
 from briskrl.core.ranges import Count, Floor, Positive
@@ -10,7 +8,6 @@ from briskrl.core.specs import Optimizer
 
 
 class LearnerSettings(Struct, frozen=True, kw_only=True):
-    is_asynchronous: ClassVar[bool] = False  # whether actors go on while the learner learns
     optimizer: Optimizer = "adam"
     optimizer_epsilon: Positive = 1e-5
     learning_rate: Positive = 3e-4
@@ -18,6 +15,11 @@ class LearnerSettings(Struct, frozen=True, kw_only=True):
     learning_rate_steps: Count | None = None
     max_grad_norm: Positive | None = 0.5
     normalize_observations: bool = False
+
+    @property
+    def is_asynchronous(self) -> bool:
+        """Whether actors go on while the learner learns."""
+        return False
 
     def rate(self, steps: int, horizon: int) -> float:
         span = self.learning_rate_steps or horizon

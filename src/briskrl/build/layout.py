@@ -102,7 +102,7 @@ def plan(
 
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
-            "engine=compiled has no memory, and runs only network=mlp or, on a lone image that "
+            "engine=compiled has no memory, and runs only network=mlp or, with one image that "
             "needs no padding, small and nature; with tanh or relu. Use engine=torch."
         )
     if asked.engine == "compiled" and asked.device == "cuda":

@@ -68,8 +68,15 @@ class Encoder:
         offset, fan_in, fan_out, _ = layers[-1]
         self._norm = offset + (fan_in + 1) * fan_out if net.has_norm else None
         self._normed = np.zeros((capacity, net.units), np.float32)
+        self._beside = net.beside
 
-    def forward(self, weights: Floats, images: Floats) -> Floats:
+    def forward(self, weights: Floats, inputs: Floats) -> Floats:
+        if not self._beside:
+            return self._encode(weights, inputs)
+        units = self._encode(weights, np.ascontiguousarray(inputs[:, : -self._beside]))
+        return np.concatenate([units, inputs[:, -self._beside :]], axis=1)
+
+    def _encode(self, weights: Floats, images: Floats) -> Floats:
         towers = self._towers
         patches, index = self._patches[0](images.view(np.uint32))
         towers[0].forward(weights, patches.view(np.float32))
@@ -89,7 +96,7 @@ class Encoder:
 
     def backward(self, weights: Floats, slopes: Floats, gradient: Floats) -> None:
         towers, norm = self._towers, self._norm
-        towers[-1].slopes[: len(slopes)] = slopes
+        towers[-1].slopes[: len(slopes)] = slopes[:, : -self._beside or None]
         if norm is not None:
             kept = (towers[-1].outputs[: len(slopes)], self._normed, towers[-1].slopes)
             cnn.norm_relu_backward(weights[norm:], *kept, gradient[norm:])

@@ -32,7 +32,7 @@ class _SharedEncoder:
         self._own = slice(network.layers.encoder[0, 0], network.layers.policy[0, 0])
         self._gradients = np.zeros((count - 1, self._own.stop), np.float32)
         self._helpers = ThreadPoolExecutor(count)
-        self._features = np.zeros((capacity, net.units), np.float32)
+        self._features = np.zeros((capacity, net.outputs), np.float32)
 
     def forward(self, weights: Floats, steps: Steps, cells: Ints) -> Floats:
         features = self._features[: len(cells)]
@@ -139,4 +139,4 @@ class CompiledModel:
         self._towers = [Tower(t, capacity) for t in (layers.policy, layers.value) if len(t)]
         if net := network.convnet:
             self._encoder = _SharedEncoder(network, net, self._scaling, capacity, self._threads)
-            self._feature_slopes = np.zeros((len(self._towers), capacity, net.units), np.float32)
+            self._feature_slopes = np.zeros((len(self._towers), capacity, net.outputs), np.float32)

@@ -31,6 +31,11 @@ class ConvNet(NamedTuple):
     layers: list[Convolution]
     units: int
     has_norm: bool
+    beside: int = 0  # inputs after the image, which are passed on after its units
+
+    @property
+    def outputs(self) -> int:
+        return self.units + self.beside
 
     @property
     def features(self) -> int:
@@ -65,9 +70,11 @@ SHAPES = {"small": small, "nature": nature}
 
 def compilable(spec: ModelSpec) -> ConvNet | None:
     """The encoder, if it is one that the kernels can run: one image, square and unpadded layers."""
-    if spec.network not in SHAPES or len(spec.parts) > 1 or spec.goal_inputs:
+    image, *others = spec.parts
+    if spec.network not in SHAPES or any(part.is_image for part in others):
         return None
-    channels, *sides = spec.parts[0].shape
+    channels, *sides = image.shape
     net = SHAPES[spec.network]((spec.stack * channels, *sides))
+    net = net._replace(beside=spec.inputs - spec.stack * image.size)
     is_plain = all(len({*c.kernel}) == len({*c.stride}) == 1 for c in net.layers)
     return net if is_plain and not any(any(c.padding) for c in net.layers) else None

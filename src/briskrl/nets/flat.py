@@ -67,7 +67,7 @@ def layers(spec: ModelSpec, net: ConvNet | None = None, features: int = 0) -> La
     if net:
         sizes = [(c.channels * math.prod(c.kernel), c.filters) for c in net.layers]
         encoder = table([*sizes, (net.features, net.units)], RELU, LINEAR if net.has_norm else RELU)
-        features = net.units
+        features = net.outputs
         offset += 2 * net.units * net.has_norm
     inner = RELU if spec.activation == "relu" else TANH
     policy = table(list(pairwise((features, *spec.hidden, spec.outputs))), inner, LINEAR)

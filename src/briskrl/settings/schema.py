@@ -143,7 +143,7 @@ class Settings:
         """Orders that an actor may hold."""
         s = self.algorithm
         if not isinstance(s, IMPALASettings | ApeXSettings):
-            return 1
+            return 2 if isinstance(s, DFPSettings) and s.asynchronous else 1
         return 2 if s.queue_size is None or s.queue_size >= 2 * self.run.num_envs else 1
 
     def flat(self) -> dict[str, Any]:
