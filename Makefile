@@ -2,12 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
+NOW := $(shell date +%Y%m%d-%H%M%S)
+DEMO_OUT ?= runs/demo-$(NOW)
 
 .PHONY: demo test bench install
 
 demo: $(READY)
 	$(BIN)/briskrl train PongDeterministic-v4 --target 19.7 --out $(DEMO_OUT)
+	$(BIN)/briskrl eval $(DEMO_OUT) --episodes 1 --video $(DEMO_OUT)/video.mp4
+	$(BIN)/briskrl report $(DEMO_OUT) --out $(DEMO_OUT)/report.html
 
 test: $(READY)
 	$(BIN)/ruff check .

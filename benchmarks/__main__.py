@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benchmarks import actors, atari, cluster, doom, dqn, sections, small, soak
+from benchmarks import actors, atari, cluster, doom, dqn, insight, sections, small, soak
 from benchmarks.harness import OUT
 
 ALL = (
@@ -23,6 +23,7 @@ ALL = (
     *(sections.sections, cluster.cluster, cluster.lost_node),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(soak.soak, soak.long_run),
+    *(insight.diagnoses, insight.recording, insight.large_report),
 )
 
 

@@ -1,7 +1,9 @@
 """Tiny environments whose right answers are known."""
 
 import os
+import sys
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -218,6 +220,15 @@ class Faulty(Counter):
                 case "mask":
                     info = {"action_mask": [0, 0]}
         return observation, reward, terminated, truncated, info
+
+
+class Unlucky(Quiz):
+    """Breaks in seed 1's process, for as long as there is a file named `curse`."""
+
+    def step(self, action):
+        if "--seed=1" in sys.argv and Path("curse").exists():
+            raise ZeroDivisionError("the pump ran dry")
+        return super().step(action)
 
 
 class Sleepy(Counter):

@@ -1,5 +1,6 @@
 """A policy in a checkpoint: writing it, and bringing it back to life."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -58,6 +59,15 @@ def _fewest_weights(spec: ModelSpec) -> int:
         elif part.is_image:
             count += part.shape[1] * part.shape[2] * 100
     return count
+
+
+def goal_weights(spec: ModelSpec, goal: Mapping[str, float] | None) -> tuple[float, ...]:
+    """The given goal as a vector, or else the run's own."""
+    if spec.future:
+        return spec.future.weights(goal) if goal else spec.future.goal
+    if goal:
+        raise InputError("--goal is for dfp, and this run is of another algorithm.")
+    return ()
 
 
 def read_player(

@@ -30,7 +30,38 @@ def _encoder(args: Namespace) -> Callable[..., Any] | None:
     return NamedEncoder(args.encoder)
 
 
+def _goal(args: Namespace) -> dict[str, float]:
+    from briskrl.settings.values import weights
+
+    return weights(pair for given in args.goal for pair in given.split(","))
+
+
+def _train_seeds(args: Namespace) -> int:
+    from briskrl.commands.seeds import train_seeds
+    from briskrl.commands.train import read_request
+    from briskrl.runs.seeds import Seeds
+    from briskrl.settings.layers import Layer
+    from briskrl.settings.values import convert
+
+    count = convert("--seeds", args.seeds, Seeds)
+    named = {key: value for key in ("env", "algo", "preset") if (value := getattr(args, key))}
+    config, request = read_request(Layer(dict(args.set) | named), args.config, args.section)
+    if config.test or "seed" in dict(args.set):
+        raise InputError("--seeds trains seeds 0 to K-1: it takes no seed, and no test mode.")
+    words = []
+    for key, given in vars(args).items():
+        if key not in ("command", "version", "env", "seeds", "out"):
+            for value in given if isinstance(given, list) else [given] * (given is not None):
+                text = "=".join(value) if isinstance(value, tuple) else value
+                words.append(f"--{key.replace('_', '-')}={text}")
+    words += ["--", args.env] if args.env else []
+    train_seeds(request, count, args.out, words, args.cluster is not None)
+    return 0
+
+
 def _train(args: Namespace) -> int:
+    if args.seeds is not None:
+        return _train_seeds(args)
     passed = ("algo", "preset", "config", "steps", "seconds", "target", "seed", "out", "device")
     briskrl.train(
         args.env,
@@ -46,20 +77,23 @@ def _train(args: Namespace) -> int:
 
 def _eval(args: Namespace) -> int:
     from briskrl.commands.evaluate import describe, evaluate
+    from briskrl.commands.showing import Showing
     from briskrl.core.ranges import Count, Natural
     from briskrl.kernels.jit import announcing_compilation
     from briskrl.runs.folder import RunFolder
-    from briskrl.settings.values import convert, weights
+    from briskrl.settings.values import convert
 
     changes = {}
     if args.seed is not None:
         changes["seed"] = convert("--seed", args.seed, Natural)
     if args.max_steps is not None:
         changes["eval_max_steps"] = convert("--max-steps", args.max_steps, Count)
+    folder, is_shown = RunFolder(args.run), args.video is not None or args.watch
+    showing = Showing(folder, args.video, args.watch) if is_shown else None
     # Whatever the environment prints must not get into the JSON.
     with redirect_stdout(sys.stderr), announcing_compilation(print):
         result = evaluate(
-            RunFolder(args.run),
+            folder,
             convert("--episodes", args.episodes, Count),
             env=args.env,
             env_args=_env_args(args),
@@ -67,9 +101,11 @@ def _eval(args: Namespace) -> int:
             encoder=_encoder(args),
             checkpoint=args.checkpoint,
             greedy=not args.sample,
-            goal=weights(pair for given in args.goal for pair in given.split(",")),
+            goal=_goal(args),
+            showing=showing,
         )
-    print(json.dumps(result) if args.json else describe(result))
+    notes = showing.notes if showing else []
+    print(json.dumps(result) if args.json else "\n".join([describe(result), *notes]))
     return 0
 
 
@@ -79,7 +115,37 @@ def _check(args: Namespace) -> int:
     return 0 if check(args.env, _env_args(args)) else 1
 
 
-_COMMANDS = {"train": _train, "eval": _eval, "check": _check}
+def _diagnose(args: Namespace) -> int:
+    from briskrl.commands.diagnose import diagnose
+
+    print(diagnose(args.run, args.json))
+    return 0
+
+
+def _report(args: Namespace) -> int:
+    from briskrl.commands.report import report
+
+    print(report(args.runs, args.out))
+    return 0
+
+
+def _export(args: Namespace) -> int:
+    from briskrl.commands.export import export
+    from briskrl.runs.folder import RunFolder
+
+    choices = (args.checkpoint, _encoder(args), _goal(args), args.mask)
+    print(export(RunFolder(args.run), args.out, *choices))
+    return 0
+
+
+_COMMANDS = {
+    "train": _train,
+    "eval": _eval,
+    "check": _check,
+    "diagnose": _diagnose,
+    "report": _report,
+    "export": _export,
+}
 
 
 def run(words: Sequence[str]) -> int:

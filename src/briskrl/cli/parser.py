@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from briskrl.core.errors import InputError, unknown
 
 _ENV = "a Gymnasium id, file.py:Name, module:name, or a Doom scenario or its .cfg"
+_LOG = "a run folder, a folder of seeds or runs, or a CSV from Intel Coach or Stable-Baselines3"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,8 +57,10 @@ def build() -> argparse.ArgumentParser:
     add("--steps", metavar="N", help="stop after N steps; schedules stretch to fit")
     add("--seconds", metavar="S", help="stop after S seconds")
     add("--target", metavar="SCORE", help="stop when the last 16 episodes average SCORE")
-    add("--seed", metavar="N", help="default: 0")
-    add("--out", metavar="DIR", help="default: runs/<env>-<algo>-<seed>")
+    seeding = train.add_mutually_exclusive_group()
+    seeding.add_argument("--seed", metavar="N", help="default: 0")
+    seeding.add_argument("--seeds", metavar="K", help="train seeds 0 to K-1, which share the cores")
+    add("--out", metavar="DIR", help="default: runs/<env>-<algo>-<seed>, or ...-seeds")
     add("--device", metavar="NAME", help="auto (default), cpu or cuda")
     add("--cluster", metavar="ADDRESS", help="put the actors on the Ray cluster at HOST:PORT")
 
@@ -66,18 +69,37 @@ def build() -> argparse.ArgumentParser:
     add("run", metavar="RUN", help="a run folder")
     add("--episodes", metavar="N", default="10", help="default: 10")
     add("--env", metavar="ENV", help=f"{_ENV}; default: the id that the run was trained on")
-    add("--checkpoint", metavar="NAME", default="best", help="best (default) or latest")
     add("--sample", action="store_true", help="sample actions; default: greedy")
     add("--seed", metavar="N", help="default: the run's")
     add("--max-steps", metavar="N", help="cut episodes short; default: the run's eval_max_steps")
+    add("--video", metavar="FILE", help="record the episodes, as .mp4 or .gif")
+    add("--watch", action="store_true", help="show the episodes in a window")
     add("--json", action="store_true", help="print one JSON object")
 
     check = command("check", "Look for what would stop an environment from training.")
     check.add_argument("env", metavar="ENV", help=_ENV)
 
+    diagnose = command("diagnose", "Say why a run isn't learning.")
+    diagnose.add_argument("run", metavar="RUN_OR_CSV", help=_LOG)
+    diagnose.add_argument("--json", action="store_true", help="print a JSON list of findings")
+
+    report = command("report", "Write one page that shows and compares runs.")
+    report.add_argument("runs", nargs="+", metavar="RUN_OR_CSV", help=_LOG)
+    report.add_argument("--out", metavar="FILE.html", required=True, help="the page")
+
+    export = command("export", "Write a saved policy as ONNX.")
+    add = export.add_argument
+    add("run", metavar="RUN", help="a run folder")
+    add("--out", metavar="FILE.onnx", required=True, help="the model")
+    add("--mask", action="store_true", help="take a legal-action mask, even if training saw none")
+
+    for each in (evaluate, export):
+        each.add_argument(
+            "--checkpoint", metavar="NAME", default="best", help="best (default) or latest"
+        )
     for each in (train, evaluate, check):
         each.add_argument("--env-arg", **pairs, help="pass an argument to the environment")
-    for each in (train, evaluate):
+    for each in (train, evaluate, export):
         each.add_argument("--encoder", metavar="FILE.py:NAME", help="a custom torch encoder")
         each.add_argument(
             "--goal",

@@ -75,7 +75,7 @@ class Earlier:
             {key: new.get(key) for key in keys} | _arguments(files.as_saved(settings.env_args)),
         )
         described = self.path and describe_policy(self.path, self.state.get("policy", {}))
-        if described and described != (recipe.spec, task.interface):
+        if described and not (described[0] == recipe.spec and described[1].equals(task.interface)):
             raise InputError(f"the spaces of {task.name} have changed since {self.path} was saved.")
 
     def check_replay(self) -> None:

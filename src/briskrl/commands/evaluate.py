@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from statistics import pstdev
 from time import perf_counter
@@ -11,11 +11,13 @@ from typing import Any
 from briskrl.build import future
 from briskrl.build.assembly import one_thread
 from briskrl.build.model import EncoderFactory
-from briskrl.build.saved import read_player
+from briskrl.build.saved import goal_weights, read_player
+from briskrl.commands.showing import Showing
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
 from briskrl.envs import doom_scenarios, sources
 from briskrl.envs.sample import Sample
+from briskrl.insight.statistics import mean_interval
 from briskrl.nets.compiled_network import can_compile
 from briskrl.runs.folder import RunFolder
 from briskrl.settings import files
@@ -39,6 +41,7 @@ def evaluate(
     checkpoint: str = "best",
     greedy: bool = True,
     goal: Mapping[str, float] | None = None,
+    showing: Showing | None = None,
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
     saved = folder.policy(checkpoint)
@@ -57,9 +60,7 @@ def evaluate(
 
     player, interface = read_player(*saved, encoder)
     predicted = player.decider.spec.future
-    if goal and not predicted:
-        raise InputError(f"--goal is for dfp, and this run is {request.algo}.")
-    weights = (predicted.weights(goal) if goal else predicted.goal) if predicted else ()
+    weights = goal_weights(player.decider.spec, goal)
     with closing(Sample(env or trained_on, arguments)) as sample:
         task = None
         if (sample.is_game, sample.is_atari) == tuple(key in request.values for key in _MARKS):
@@ -74,9 +75,18 @@ def evaluate(
         judged = (task.make(sample.env), player, settings.env, task.reward_threshold)
         evaluator = Evaluator(*judged, settings.run.seed, role="test")
         engine = "compiled" if can_compile(player.decider.spec) else "torch"
-        with one_thread(engine), watchdog(settings.run.step_timeout):
-            result = evaluator.play(episodes, settings.evaluation.eval_max_steps, greedy)
+        cap = settings.evaluation.eval_max_steps
+        with (
+            one_thread(engine),
+            watchdog(settings.run.step_timeout),
+            showing.of(sample, evaluator.env) if showing else nullcontext() as watch,
+        ):
+            result = evaluator.play(episodes, cap, greedy, watch=watch)
     return result.as_json() | {
+        "interval": mean_interval(result.scores),
+        "seed": settings.run.seed,
+        "max_steps": min(cap, settings.env.max_episode_steps or cap),
+        "repeats": task.is_deterministic and greedy,
         "env": task.name,
         "checkpoint": checkpoint,
         "protocol": task.protocol(),
@@ -100,6 +110,16 @@ def describe(result: dict[str, Any]) -> str:
         f"Mean {result['mean']:.2f}, deviation {pstdev(scores):.2f}, in {len(scores)} episodes of "
         f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
         + success
+    )
+    if result["repeats"]:
+        lines.append("The game has no chance in it, so every episode is the same one.")
+    elif result["interval"]:
+        lines.append("The mean's 95% interval is {:.2f} to {:.2f}.".format(*result["interval"]))
+    else:
+        lines.append("One episode gives the mean no interval.")
+    lines.append(
+        f"Protocol: raw scores of whole episodes of up to {result['max_steps']:,} steps, from seed "
+        f"{result['seed']}."
     )
     if result["goal"]:
         lines.append(f"Goal: {display.pairs(result['goal'])}.")

@@ -11,7 +11,7 @@ from briskrl.commands.earlier import Record
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment
 from briskrl.core.specs import REWARD
-from briskrl.envs import probe
+from briskrl.envs import influence, probe
 from briskrl.envs.codecs import Codec
 from briskrl.envs.sample import Sample
 from briskrl.envs.task import Task
@@ -24,6 +24,8 @@ from briskrl.settings.schema import Settings
 from briskrl.training import display
 from briskrl.training.watchdog import watchdog
 
+_SLOWEST_TRIED = 5e-3  # seconds a step, beyond which a trial of its actions would hold the start up
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -33,6 +35,7 @@ class Plan:
     env: Environment  # the one that was measured, which goes on to serve evaluation
     memory: str  # what the run will need, in words
     record: Record
+    actions_matter: bool | None
 
     def describe(self) -> str:
         settings, task = self.recipe.settings, self.recipe.task
@@ -110,7 +113,11 @@ def prepare(
     facts = (settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
     chosen = layout.keep(record.layout, *facts) if record.layout else layout.plan(*facts)
     memory = room.require_room(settings, spec, chosen, usable_memory())
-    return Plan(recipe, chosen, folder, env, memory, record)
+    # A game's actions do matter, though it may show an opening in which they don't.
+    is_tried = not (recipe.task.is_game or record.layout) and cost.seconds < _SLOWEST_TRIED
+    longest = settings.env.max_episode_steps
+    matter = influence.actions_matter(env, spec, longest) if is_tried else None
+    return Plan(recipe, chosen, folder, env, memory, record, matter)
 
 
 def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from briskrl.commands.prepare import Plan
 from briskrl.commands.saver import Saver
-from briskrl.core.errors import Diverged, RunError
+from briskrl.core.errors import Diverged, InputError, RunError, brief
 from briskrl.core.results import Progress, Run
+from briskrl.insight.levels import Level
 from briskrl.training.display import Display
 from briskrl.training.interrupts import deferred_signals, exception_for
 from briskrl.training.loop import Loop
@@ -21,6 +21,7 @@ from briskrl.training.loop import Loop
 Callback = Callable[[Progress], bool | None]
 
 _LIBRARIES = ("briskrl", "numpy", "numba", "scipy", "torch", "gymnasium", "ale-py", "safetensors")
+_PLAINLY = 8  # standard errors
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -45,7 +46,10 @@ class Session:
             except BaseException as error:
                 self._give_up(error)
                 raise
-        self.display.say(_closing_words(summary, self.plan.folder.path))
+        self.display.say(_closing_words(summary))
+        if not signals:
+            self._explain(summary)
+        self.display.say(f"Results are in {self.plan.folder.path}")
         if signals:
             raise exception_for(signals[0])
         return Run(self.plan.folder.path, summary)
@@ -74,19 +78,45 @@ class Session:
                 if self.loop.recorder.tally.steps:
                     self.saver.save(with_actors=False)
         with suppress(OSError):
-            self._conclude("error" if isinstance(error, Exception) else "interrupt")
+            if isinstance(error, Exception):
+                summary = self._conclude("error", error)
+                if isinstance(error, Diverged):
+                    self._explain(summary)
+            else:
+                self._conclude("interrupt")
         if isinstance(error, OSError) and error.errno in _NO_ROOM:
             raise RunError(
                 f"can't write to {self.plan.folder.path}: {error.strerror}. Its last checkpoint is "
                 "whole. Make room, and type the same command again."
             ) from error
 
-    def _conclude(self, stopped_by: str) -> dict[str, Any]:
+    def _explain(self, summary: dict[str, Any]) -> None:
+        """A run that has plainly learned is spared the reading of its log."""
+        if self.display.is_quiet or summary["stopped_by"] == "target":
+            return
+        recorder = self.loop.recorder
+        first, recent = recorder.monitor.vitals.first_scores, list(recorder.tally.scores)
+        if first and Level.of(recent).is_above(Level.of(first), _PLAINLY):
+            return
+        from briskrl.commands.diagnose import top_finding
+
+        with suppress(InputError):  # a log that can't be read is no fault of the run
+            for line in top_finding(self.plan.folder.path):
+                self.display.say(line)
+
+    def _conclude(self, stopped_by: str, error: Exception | None = None) -> dict[str, Any]:
         self.display.close()
         self._note_events()
         self.loop.recorder.flush()
         summary = self._summary(stopped_by)
+        if error:
+            summary |= {
+                "error": brief(str(error) or repr(error)),
+                "diverged": isinstance(error, Diverged),
+            }
         self.plan.folder.write_summary(summary)
+        title = f"{summary['env']}: {summary['algo'].upper()}'s score in training"
+        self.loop.recorder.monitor.conclude(title, summary["steps"])
         return summary
 
     def _between_rounds(self, is_interrupted: bool) -> str | None:
@@ -143,7 +173,7 @@ class Session:
         }
 
 
-def _closing_words(summary: dict[str, Any], path: Path) -> str:
+def _closing_words(summary: dict[str, Any]) -> str:
     seconds, best = summary["seconds"], summary["best"]
     shares = (f"{phase} {spent / seconds:.0%}" for phase, spent in summary["time"].items())
     lines = [
@@ -156,4 +186,4 @@ def _closing_words(summary: dict[str, Any], path: Path) -> str:
             f"Best checkpoint: step {best['steps']:,}, with a greedy mean of {best['mean']:.2f} "
             f"over {len(best['scores'])} evaluation episode(s){capped}."
         )
-    return "\n".join([*lines, f"Results are in {path}"])
+    return "\n".join(lines)

@@ -8,7 +8,6 @@ from briskrl.build.assembly import one_thread, ready_pool, start_pool
 from briskrl.build.layout import Kept, has_cuda
 from briskrl.build.saved import policy_state
 from briskrl.commands.earlier import Earlier, Record, find_earlier
-from briskrl.commands.evaluate import run_test
 from briskrl.commands.prepare import Plan, folder_for, prepare, specify
 from briskrl.commands.saver import Saver
 from briskrl.commands.session import Callback, Session
@@ -26,8 +25,18 @@ from briskrl.training.display import Display
 from briskrl.training.evaluation import Evaluator
 from briskrl.training.judge import Judge
 from briskrl.training.loop import Loop
+from briskrl.training.monitor import Monitor
 from briskrl.training.player import Player
 from briskrl.training.recorder import Recorder
+
+
+def read_request(
+    flags: Layer, config_path: str | os.PathLike[str] | None, section: str | None
+) -> tuple[Config, Request]:
+    if section is not None and config_path is None:
+        raise InputError("--section picks a part of a config file: name the file with --config.")
+    config = Config(Layer({})) if config_path is None else files.read(config_path, section)
+    return config, Request([config.layer, flags])
 
 
 def train(
@@ -41,13 +50,8 @@ def train(
     section: str | None = None,
     cluster: str | None = None,
 ) -> Run:
-    if section is not None and config_path is None:
-        raise InputError("--section picks a part of a config file: name the file with --config.")
-    config = Config(Layer({})) if config_path is None else files.read(config_path, section)
-    request = Request([config.layer, flags])
-    if request.env is None:
-        raise InputError("name an environment, such as CartPole-v1 or PongDeterministic-v4.")
-    folder = folder_for(request, sources.name_of(request.env), out)
+    config, request = read_request(flags, config_path, section)
+    folder = folder_for(request, sources.name_of(request.require_env()), out)
     if config.prefers_cuda and not config.test and "device" not in request.values:
         request.values["device"] = "cuda" if has_cuda() else "cpu"
         if request.values["device"] == "cpu":
@@ -61,6 +65,8 @@ def train(
         for note in config.notes:
             display.say(note)
         if config.test:
+            from briskrl.commands.evaluate import run_test
+
             return run_test(config.test, request, folder, encoder, display)
         earlier = find_earlier(stack.enter_context(closing(folder)))
         if earlier:
@@ -133,7 +139,8 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     target = settings.limits.target if recipe.spec.head != "policy" else None
     judge = Judge(evaluator, settings.evaluation, task.is_deterministic, pace, keep, target)
     pool = ready_pool(pool, recipe, layout, stack)
-    recorder = Recorder(plan.folder, algorithm.signals, clock, settings.run.env_list or ())
+    monitor = Monitor(plan.folder, clock, plan.actions_matter)
+    recorder = Recorder(plan.folder, algorithm.signals, clock, monitor, settings.run.env_list or ())
     stack.callback(recorder.close)
     flow = (int(settings.algorithm.is_asynchronous), settings.depth)
     return Loop(recipe.spec, pool, algorithm, recorder, judge, settings.limits, clock, *flow)

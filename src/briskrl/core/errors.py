@@ -1,6 +1,7 @@
 """How briskrl fails."""
 
 import difflib
+import importlib.util
 import logging
 import traceback
 from collections.abc import Iterable
@@ -59,6 +60,19 @@ def raised(where: str, error: BaseException) -> BaseException:
         stack = "".join(traceback.format_tb(error.__traceback__)[:-1]).rstrip()
         return RunError(f"{where}: {error} It hung at:\n{stack}")
     return RunError(f"{where}:\n{''.join(traceback.format_exception(error)).rstrip()}")
+
+
+def brief(message: str) -> str:
+    """One line, without any traceback."""
+    first, *others = message.strip().splitlines() or [""]
+    return " ".join([first, *others[-1:]])[:500]
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+        raise InputError(
+            f"{what} needs {' and '.join(missing)}. Install briskrl's `{extra}` extra."
+        )
 
 
 def warn(message: str) -> None:

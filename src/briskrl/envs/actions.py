@@ -93,6 +93,17 @@ class Choices:
         return indices.astype(self._space.dtype).reshape(self._space.shape)
 
 
+def axes(space: ActionSpace) -> list[tuple[float, float, float, float]]:
+    """For each number of a Box: what 0 maps to, how far 1 is from that, and its bounds."""
+    return [
+        ((low + high) / 2, (high - low) / 2, low, high)
+        if high - low < _WIDEST_RANGE
+        # A policy starts out near 0, which must map within the bounds for it to explore.
+        else (min(max(0.0, low), high), 1.0, low, high)
+        for low, high in zip(space.low, space.high, strict=True)
+    ]
+
+
 class Bounded:
     """Maps -1 and 1 to the bounds where both are finite, and clips to whichever are."""
 
@@ -101,13 +112,7 @@ class Bounded:
         self._space = space
         self._dtype = np.dtype(space.dtype)
         self._is_plain = self._dtype.kind == "f" and len(space.shape) == 1
-        self._axes = []
-        for low, high in zip(space.low, space.high, strict=True):
-            if high - low < _WIDEST_RANGE:
-                self._axes.append(((low + high) / 2, (high - low) / 2, low, high))
-            else:
-                # A policy starts out near 0, which must map within the bounds for it to explore.
-                self._axes.append((min(max(0.0, low), high), 1.0, low, high))
+        self._axes = axes(space)
 
     def decode(self, numbers: list[float]) -> Any:
         # On so few numbers, plain Python is several times quicker than NumPy.

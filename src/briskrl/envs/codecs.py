@@ -29,10 +29,14 @@ class Interface(Struct, frozen=True):
     leaves: tuple[Leaf, ...] = ()
     screen: Screen | None = None
     variables: tuple[str, ...] | None = None  # in Doom, those that are shown beside the screen
+    dtypes: tuple[str, ...] = ()  # the space's own, for each leaf; older checkpoints have none
+
+    def equals(self, other: "Interface") -> bool:
+        return replace(self, dtypes=other.dtypes) == other
 
     def fits(self, other: "Interface") -> bool:
         """Whether a policy for one can play the other. Games may share a policy's outputs."""
-        return replace(self, actions=replace(self.actions, wrap=other.actions.wrap)) == other
+        return replace(self, actions=replace(self.actions, wrap=other.actions.wrap)).equals(other)
 
 
 class Screens:
@@ -66,7 +70,7 @@ class Screens:
 class DoomScreens:
     """Takes what ViZDoom's Gymnasium ids return: a `screen` of any size, and `gamevariables`."""
 
-    _GREY = np.array([0.21, 0.72, 0.07])  # the engine's own
+    GREY = np.array([21, 72, 7])  # the engine's own, in hundredths
 
     def __init__(self, screen: Screen, variables: int) -> None:
         self._frame, self._variables = screen.frame, variables
@@ -77,7 +81,7 @@ class DoomScreens:
         screen = np.asarray(observation["screen"])
         if screen.ndim == 3:
             screen = screen if screen.shape[2] in (1, 3) else np.moveaxis(screen, 0, 2)
-            screen = screen @ self._GREY if screen.shape[2] == 3 else screen[:, :, 0]
+            screen = screen @ self.GREY // 100 if screen.shape[2] == 3 else screen[:, :, 0]
         if screen.shape != self._screens.grey.shape:
             self._screens = Screens(Screen(screen.shape, self._frame))
         self._screens.write(screen, parts, row, column)

@@ -92,7 +92,8 @@ class Sample:
             interface = Interface(moves, (), Screen(self._screen, atari.screen), self._variables)
         else:
             leaves = observations.describe(self.observation_space, settings.channels)
-            interface = Interface(moves, leaves)
+            dtypes = tuple(str(leaf.find(self.observation_space).dtype) for leaf in leaves)
+            interface = Interface(moves, leaves, dtypes=dtypes)
         return Task(self.name, self.source, interface, atari, settings, self._threshold, self._kind)
 
     def close(self) -> None:

@@ -61,6 +61,10 @@ class Task:
     measures: Measures | None = None
 
     @property
+    def is_game(self) -> bool:
+        return isinstance(self.source, Game | Scenario)
+
+    @property
     def is_doom(self) -> bool:
         return isinstance(self.source, Scenario)
 

@@ -117,6 +117,15 @@ def actor_critic(
     return module
 
 
+def with_weights(spec: ModelSpec, encoder: EncoderFactory | None, weights: Floats) -> ActorCritic:
+    """An ordinary module, whose tensors share no memory."""
+    module = actor_critic(spec, encoder).eval().requires_grad_(False)
+    module.flatten("cpu").copy_(torch.from_numpy(weights))
+    for tensor in (*module.parameters(), *module.buffers()):
+        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+    return module
+
+
 class TorchNetwork:
     """Acts, on the CPU."""
 

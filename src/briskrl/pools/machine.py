@@ -4,12 +4,20 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+_sharers = 1
+
+
+def share_machine(among: int) -> None:
+    """From now on, this process counts on only its share of the cores and the memory."""
+    global _sharers
+    _sharers = among
+
 
 def usable_cores(root: Path = Path("/")) -> int:
     """The smaller of the affinity mask and the container's quota, rounded down to at least 1."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return max(1, int(min([cores, *_quotas(root)])))
+    return max(1, int(min([cores, *_quotas(root)])) // _sharers)
 
 
 def usable_memory(root: Path = Path("/")) -> int:
@@ -20,7 +28,7 @@ def usable_memory(root: Path = Path("/")) -> int:
         for name in ("memory.max", "memory.limit_in_bytes")
     )
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([physical, *(int(limit) for limit in limits if limit.isdigit())]) // _sharers
 
 
 def _quotas(root: Path) -> Iterator[float]:

@@ -1,21 +1,34 @@
-"""Writing a file so that a reader, or a crash, sees the old one or the new one and never a part."""
+"""Reading small files, and writing so that a reader or a crash never sees a part of one."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+import msgspec
+
+from briskrl.core.errors import InputError
+
+Record = TypeVar("Record")
+MOST_SMALL_BYTES = 2**24
 
 
 @contextmanager
-def replacing(path: Path, old: Path | None = None) -> Iterator[BinaryIO]:
-    """What was at `path` is moved to `old`, if that is given, once the new file is whole."""
+def replacing(path: Path, old: Path | None = None, lasting: bool = True) -> Iterator[BinaryIO]:
+    """What was at `path` is moved to `old`, if that is given, once the new file is whole.
+
+    One that isn't `lasting` spares the wait for the disk, and may be lost in a power cut.
+    """
     partial = path.with_name(f".{path.name}.partial")
     try:
+        partial.unlink(missing_ok=True)  # it could be a link
         with partial.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if lasting:
+                os.fsync(file.fileno())
         if old and path.exists():
             path.replace(old)
         partial.replace(path)
@@ -23,9 +36,46 @@ def replacing(path: Path, old: Path | None = None) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def replace(path: Path, content: bytes, old: Path | None = None) -> None:
-    with replacing(path, old) as file:
+def replace(path: Path, content: bytes, old: Path | None = None, lasting: bool = True) -> None:
+    with replacing(path, old, lasting) as file:
         file.write(content)
+
+
+def destination(name: str, flag: str, suffixes: tuple[str, ...]) -> Path:
+    """Checks a file that the user wants written. The suffix keeps a slip from replacing data."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{flag} must end in {' or '.join(suffixes)}, but is {name}.")
+    if path.is_dir():
+        raise InputError(f"{flag} must name a file, and {name} is a folder.")
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"can't write {name}: {nearest} is not a folder that can be written to.")
+    return path
+
+
+def deliver(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace(path, content)
+
+
+def read_small(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_SMALL_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}.") from error
+    if len(content) > MOST_SMALL_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MOST_SMALL_BYTES // 2**20} MB.")
+    return content
+
+
+def read_json(path: Path, kind: type[Record]) -> Record:
+    content = read_small(path)
+    try:
+        return msgspec.convert(json.loads(content), kind, str_keys=True)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise InputError(f"{path} is cut off or malformed: {error!s:.200}") from error
 
 
 def sync_folder(path: Path) -> None:

@@ -13,11 +13,10 @@ from briskrl.core.arrays import State
 from briskrl.core.errors import InputError, unknown, warn
 from briskrl.runs import checkpoints, files
 from briskrl.runs.checkpoints import FORMAT, Damaged
+from briskrl.runs.seeds import SeedsFolder
 
-_MOST_SUMMARY_BYTES = 2**24
 
-
-def default_path(env: str, algo: str, seed: int) -> Path:
+def default_path(env: str, algo: str, seed: int | str) -> Path:
     name = env.rpartition(":")[2].replace("/", "-")
     if name.lower().endswith(".cfg"):
         name = Path(env).stem
@@ -30,6 +29,8 @@ class RunFolder:
         self.config = self.path / "config.toml"
         self.episodes = self.path / "episodes.csv"
         self.summary = self.path / "summary.json"
+        self.vitals = self.path / "vitals.json"
+        self.curve = self.path / "curve.svg"
         self.best = self.path / "checkpoints" / "best.safetensors"
         self.latest = self.best.with_name("latest.safetensors")
         self.previous = self.best.with_name("previous.safetensors")
@@ -83,8 +84,8 @@ class RunFolder:
     def read_summary(self) -> dict[str, Any]:
         """Empty unless there is a whole one. Nothing in it is needed to resume."""
         with suppress(OSError, ValueError, TypeError, RecursionError):
-            if self.summary.is_file() and self.summary.stat().st_size <= _MOST_SUMMARY_BYTES:
-                return {**json.loads(self.summary.read_bytes())}
+            if self.summary.is_file():
+                return {**json.loads(files.read_small(self.summary))}
         return {}
 
     def saves(self, only: str | None = None) -> Iterator[tuple[Path, State]]:
@@ -115,6 +116,8 @@ class RunFolder:
             return found
         if self.config.is_file():
             raise InputError(f"the run in {self.path} has not saved a checkpoint yet.")
+        if (seeds := SeedsFolder(self.path)).roll.is_file():
+            raise InputError(f"{self.path} holds several seeds. Name one, such as {seeds.run(0)}.")
         raise InputError(f"there is no briskrl run in {self.path}.")
 
     def _has_results(self) -> bool:

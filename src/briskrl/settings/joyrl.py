@@ -45,9 +45,9 @@ _IMPLIED = {
 _NO_EFFECT = {
     "new_step_api": "Gymnasium has only the new one",
     "wrapper": "to wrap an environment, name a function that makes it, as file.py:name",
-    "render": "training opens no window",
-    "show_fig": "the curves are in episodes.csv and TensorBoard",
-    "save_fig": "the curves are in episodes.csv and TensorBoard",
+    "render": "training opens no window; see `briskrl eval --watch`",
+    "show_fig": "`briskrl report` shows the curves",
+    "save_fig": "every run saves curve.svg",
     "continuous": "the action space decides",
     "collect_eps": "there is no collect mode",
     "min_reward": "there is no collect mode",

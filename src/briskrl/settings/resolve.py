@@ -87,6 +87,11 @@ class Request:
             self.given -= {"horizon"} if layer.values.get("steps") else set()
             self.given |= set(layer.values)
 
+    def require_env(self) -> Any:
+        if self.env is None:
+            raise InputError("name an environment, such as CartPole-v1 or PongDeterministic-v4.")
+        return self.env
+
     def resolve(self, env: str, traits: list[str]) -> Settings:
         idle = () if "atari" in traits else AtariSettings.__struct_fields__
         idle = tuple(key for key in idle if not (key == "screen" and "doom" in traits))

@@ -43,20 +43,20 @@ class Display:
     """A live bar on a terminal, and plain lines anywhere else."""
 
     def __init__(self, quiet: bool) -> None:
-        self._quiet = quiet
+        self.is_quiet = quiet
         self._is_terminal = sys.stdout.isatty()
         self._live: Live | None = None
         self._first: Progress | None = None
         self._due = 0.0
 
     def say(self, message: str) -> None:
-        if not self._quiet:
+        if not self.is_quiet:
             print(message, flush=True)
 
     def update(self, now: Progress, limits: Limits, horizon: int, final: bool = False) -> None:
         # Rates leave out the first round, which loads the kernels.
         first = self._first = self._first or now
-        if self._quiet or not (final or (now.seconds >= self._due and now is not first)):
+        if self.is_quiet or not (final or (now.seconds >= self._due and now is not first)):
             return
         self._due = now.seconds + (_SECONDS_PER_FRAME if self._is_terminal else _SECONDS_PER_LINE)
         elapsed = now.seconds - first.seconds

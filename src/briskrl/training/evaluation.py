@@ -74,7 +74,9 @@ class Evaluator:
         cap: int,
         greedy: bool = True,
         is_hopeless: Callable[[list[float]], bool] = lambda scores: False,
+        watch: Callable[[], None] | None = None,
     ) -> Evaluation:
+        """`watch` is called whenever the environment has something new to show."""
         result = Evaluation(greedy)
         chance = None if greedy else generator(self.seed, f"{self.role} actions")
         env, player, limit = self.env, self.player, self.settings.max_episode_steps
@@ -85,6 +87,8 @@ class Evaluator:
                 env.reset()
                 player.reset()
                 while not last and length < cap:
+                    if watch:
+                        watch()
                     player.advance()
                     env.show(player.now, 0, 0)
                     reward, _, last = env.step(player.decide(chance))
@@ -92,6 +96,8 @@ class Evaluator:
                     shaped += self.settings.shape(reward)
                     length += 1
                     last = last or length == limit
+                if watch:
+                    watch()
             except FAULTS as error:
                 raise raised(f"evaluation episode {episode}, step {length}", error) from error
             result.scores.append(score)

@@ -96,6 +96,7 @@ class Loop:
             piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
             piece.first = report.first
             pieces.append(piece)
+            self.recorder.monitor.vitals.environment_seconds += report.environment_seconds
             if actor == 0 and self.pool.has_inline:
                 self.clock.move(report.environment_seconds, "waiting", "environment")
                 self.clock.move(report.acting_seconds, "waiting", "acting")

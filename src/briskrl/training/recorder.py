@@ -15,6 +15,7 @@ from briskrl.runs.folder import RunFolder
 from briskrl.runs.spread import Spread
 from briskrl.training.clock import Clock
 from briskrl.training.evaluation import Evaluation
+from briskrl.training.monitor import Monitor
 from briskrl.training.tally import Tally
 
 # TensorBoard gets a point when the steps have grown by this share, or after this long.
@@ -23,11 +24,17 @@ _POINT_SHARE, _POINT_SECONDS = 0.01, 5.0
 
 class Recorder:
     def __init__(
-        self, folder: RunFolder, signals: tuple[str, ...], clock: Clock, games: Sequence[str] = ()
+        self,
+        folder: RunFolder,
+        signals: tuple[str, ...],
+        clock: Clock,
+        monitor: Monitor,
+        games: Sequence[str] = (),
     ) -> None:
         """`games` are for a run with several, which the environments take in turn."""
         self._games = games
         self.tally = Tally()
+        self.monitor = monitor
         self._clock = clock
         self._signals = signals
         self._log = EpisodeLog(folder.episodes, signals)
@@ -64,6 +71,7 @@ class Recorder:
             self._log.write(rows)
             self._rows += rows
         tally.steps += len(cells)
+        self.monitor.watch(rollout, len(cells), tally.steps, seconds)
 
     def learned(self, signals: Doubles) -> None:
         if len(signals):
@@ -123,9 +131,15 @@ class Recorder:
         self._rows = []
 
     def state(self) -> State:
-        return {"tally": self.tally.state(), "log": self._log.state()}
+        return {
+            "tally": self.tally.state(),
+            "log": self._log.state(),
+            "monitor": self.monitor.state(),
+        }
 
     def restore(self, state: State) -> None:
         self.tally.restore(state["tally"])
         self._log.restore(state["log"])
+        if "monitor" in state:
+            self.monitor.restore(state["monitor"])
         self._point = (self.tally.steps, self._clock.seconds)

@@ -1,0 +1,169 @@
+"""`briskrl train --seeds`: one run for each seed, each in a process of its own."""
+
+import os
+import queue
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from briskrl.core.errors import InputError, RunError, brief
+from briskrl.envs import sources
+from briskrl.pools.machine import usable_cores
+from briskrl.runs.folder import RunFolder, default_path
+from briskrl.runs.seeds import SeedsFolder
+from briskrl.settings.resolve import Request
+from briskrl.training.interrupts import deferred_signals, exception_for
+
+_ERROR = "briskrl: error: "
+_Line = tuple[int, bool, str | None]  # the seed, whether it is an error, and None at the end
+
+
+class _Child:
+    def __init__(self, seed: int, words: list[str], lines: "queue.SimpleQueue[_Line]") -> None:
+        self.errors: deque[str] = deque(maxlen=200)  # from its own message on, if it has one
+        self.streams = 2
+        self._is_cleared = False
+        # In a session of its own, a Ctrl-C reaches it once, from us: two would stop it unsaved.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "briskrl.cli.seed", *words],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+
+        def relay(stream: IO[str], is_error: bool) -> None:
+            for line in stream:
+                lines.put((seed, is_error, line.rstrip("\n")))
+            lines.put((seed, is_error, None))
+
+        for job in ((self.process.stdout, False), (self.process.stderr, True)):
+            threading.Thread(target=relay, args=job, daemon=True).start()
+
+    def clear(self) -> None:
+        """Ends it, and whatever its environments have started, which would hold its pipes open."""
+        if not self._is_cleared:
+            self._is_cleared = True
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    @property
+    def message(self) -> str:
+        status = self.process.returncode
+        ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        return "\n".join(self.errors).removeprefix(_ERROR) or f"its process {ending}."
+
+
+class _Seeds:
+    def __init__(self, folder: SeedsFolder, count: int, width: int, words: Sequence[str]) -> None:
+        self._folder, self._roll = folder, folder.claim()
+        self._roll.seeds = max(self._roll.seeds, count)
+        self._waiting = deque(range(count))
+        self._width, self._words = width, words
+        self._children: dict[int, _Child] = {}
+        self._lines: queue.SimpleQueue[_Line] = queue.SimpleQueue()
+        self._is_accepted = False  # whether any seed has got past the checks of the input
+        self.refusal: str | None = None
+        self.failed: list[int] = []
+
+    def run(self, signals: list[int]) -> None:
+        is_stopping = False
+        try:
+            while self._children or (self._waiting and not (is_stopping or self.refusal)):
+                if signals and not is_stopping:
+                    is_stopping = True
+                    for child in self._children.values():
+                        child.process.send_signal(signal.SIGTERM)
+                # The first goes alone, so that bad input is refused before anything is written.
+                room = (self._width if self._is_accepted else 1) - len(self._children)
+                for _ in range(0 if is_stopping else min(room, len(self._waiting))):
+                    self._start(self._waiting.popleft())
+                for child in self._children.values():
+                    if child.process.poll() is not None:
+                        child.clear()
+                try:
+                    self._hear(*self._lines.get(timeout=0.2), is_stopping)
+                except queue.Empty:
+                    continue
+        finally:
+            for child in self._children.values():
+                child.clear()
+
+    def _start(self, seed: int) -> None:
+        own = [f"--seed={seed}", f"--out={self._folder.run(seed)}"]
+        words = [str(self._width), "train", *own, *self._words]
+        self._children[seed] = _Child(seed, words, self._lines)
+
+    def _hear(self, seed: int, is_error: bool, line: str | None, is_stopping: bool) -> None:
+        child = self._children[seed]
+        if line is None:
+            child.streams -= 1
+            if not child.streams:
+                self._bury(seed, is_stopping)
+        elif is_error and (child.errors or line.startswith((_ERROR, "Traceback"))):
+            child.errors.append(line)
+        else:
+            print(f"[seed {seed}] {line}", file=sys.stderr if is_error else sys.stdout, flush=True)
+            if line == "Settings" and not is_error:  # with which a run says that it has begun
+                self._note(seed, None)
+
+    def _bury(self, seed: int, is_stopping: bool) -> None:
+        child = self._children.pop(seed)
+        status = child.process.wait()
+        child.clear()
+        assert child.process.stdin is not None
+        child.process.stdin.close()
+        if status == 2 and not self._is_accepted:
+            self.refusal = child.message
+        elif status and not is_stopping:
+            print(f"[seed {seed}] failed: {child.message}", file=sys.stderr, flush=True)
+            self.failed.append(seed)
+            self._note(seed, brief(child.message))
+        elif not status:
+            self._note(seed, None)
+
+    def _note(self, seed: int, failure: str | None) -> None:
+        self._is_accepted = True
+        self._roll.failures.pop(seed, None)
+        self._roll.failures |= {seed: failure} if failure else {}
+        self._folder.write(self._roll)
+
+
+def train_seeds(
+    request: Request,
+    count: int,
+    out: str | os.PathLike[str] | None,
+    words: Sequence[str],
+    has_cluster: bool,
+) -> None:
+    """`words` are the arguments of `train` that every seed gets."""
+    usual = default_path(sources.name_of(request.require_env()), request.algo, "seeds")
+    folder = SeedsFolder(Path(out).expanduser() if out else usual)
+    width = 1 if has_cluster else min(count, usable_cores())  # one run takes a whole cluster
+    seeds = _Seeds(folder, count, width, words)
+    with deferred_signals() as signals:
+        seeds.run(signals)
+    if seeds.refusal:
+        is_shared = width > 1 and "is usable here" in seeds.refusal
+        raise InputError(seeds.refusal + f" ({width} seeds share the memory.)" * is_shared)
+    if signals:
+        raise exception_for(signals[0])
+    for seed in range(count):
+        summary = RunFolder(folder.run(seed)).read_summary()
+        score = summary.get("recent_mean")
+        scored = f"recent mean {score:.2f}" if isinstance(score, float) else "no score"
+        print(f"Seed {seed}: {'failed' if seed in seeds.failed else scored}")
+    print(f"To compare them: briskrl report {shlex.quote(str(folder.path))} --out report.html")
+    if seeds.failed:
+        names = ", ".join(map(str, sorted(seeds.failed)))
+        raise RunError(f"{len(seeds.failed)} of {count} seeds failed: {names}.")

@@ -1,0 +1,133 @@
+"""A run, cut down to what a page shows of it. Its size doesn't grow with the run's length."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Doubles
+from briskrl.insight.diagnosis import Diagnosis, Finding
+from briskrl.insight.history import History
+from briskrl.insight.table import EXTREMES, SCORE, SECONDS, STEPS, Table
+
+_MOST_POINTS, _FEWEST_POINTS = 400, 10  # of one curve
+_AXES = (STEPS, SECONDS, "episode #", "epoch")
+_MOST_VIDEO_BYTES = 50 * 2**20
+
+
+@dataclass
+class Digest:
+    path: Path
+    group: Path | None
+    env: str
+    status: str
+    failure: str | None
+    settings: dict[str, Any]
+    steps: int
+    episodes: int
+    seconds: float | None
+    time: dict[str, float]
+    final: float | None
+    random: float | None
+    best: float | None
+    verdict: str
+    all_clear: str
+    is_unfinished: bool
+    findings: list[Finding]
+    curves: dict[str, Any]
+    video: Path | None
+    name: str = ""
+    colour: str = ""
+
+
+def digest(history: History, room: int) -> Digest:
+    """`room` is how many points all its curves may have together."""
+    diagnosis, source, summary = Diagnosis(history), history.source, history.summary
+    scores = diagnosis.scores
+    return Digest(
+        source.path,
+        source.group,
+        str(history.settings.get("env") or history.table.env or ""),
+        history.status,
+        history.failure,
+        history.settings,
+        history.steps,
+        len(history.table.steps),
+        history.seconds,
+        history.time,
+        scores.final.mean if scores else None,
+        scores.random.mean if scores and not history.table.is_monitor else None,
+        summary.best.mean if summary and summary.best else None,
+        diagnosis.verdict(),
+        diagnosis.all_clear(),
+        history.is_unfinished,
+        diagnosis.findings(),
+        curves(history.table, room),
+        _video(source.path),
+    )
+
+
+def _video(folder: Path) -> Path | None:
+    """The newest. A link could put any file of this machine into the page."""
+    found = [
+        path
+        for path in (folder.iterdir() if folder.is_dir() else ())
+        if path.suffix.lower() in (".mp4", ".gif") and path.is_file() and not path.is_symlink()
+        if path.stat().st_size <= _MOST_VIDEO_BYTES and not path.name.startswith(".")
+    ]
+    return max(found, key=lambda path: path.stat().st_mtime, default=None)
+
+
+def _listed(values: Doubles, digits: int) -> list[float | None]:
+    return [float(f"{x:.{digits}g}") if math.isfinite(x) else None for x in values.tolist()]
+
+
+def curves(table: Table, room: int) -> dict[str, Any]:
+    """Every column's mean and deviation, in bins of rows that are narrow by episodes and steps."""
+    shown = {
+        key: column
+        for key, column in table.columns.items()
+        if key not in (*_AXES, *EXTREMES) and len(column.rows)
+        if not (key.endswith("/stdev") and f"{key[:-5]}mean" in table.columns)
+        if key == SCORE or column.values.any()
+    }
+    if not (count := len(table.steps)):
+        return {"axes": {}, "counts": [], "score": None, "signals": []}
+    points = min(max(room // (len(shown) + 2), _FEWEST_POINTS), _MOST_POINTS)
+    cuts = np.linspace(0, 1, points // 2, endpoint=False)
+    starts = np.union1d(
+        (cuts * count).astype(int), table.steps.searchsorted(cuts * table.steps[-1])
+    )
+    starts = np.arange(count) if count <= points else starts
+    bins = np.repeat(np.arange(len(starts)), np.diff(starts, append=count))
+
+    def means(rows: Array, values: Array) -> Doubles:
+        is_finite = np.isfinite(values)
+        places, values = bins[rows[is_finite]], values[is_finite]
+        result: Doubles = np.bincount(places, values, len(starts)) / np.bincount(
+            places, minlength=len(starts)
+        )
+        return result
+
+    signals, score, every = [], None, np.arange(count)
+    with np.errstate(all="ignore"):  # an empty bin is NaN
+        for key, (label, rows, values) in shown.items():
+            mean = means(rows, values)
+            variance = means(rows, np.square(values - mean[bins[rows]]))
+            if key.endswith("/mean"):
+                label, within = label[:-5], table[f"{key[:-4]}stdev"]
+                variance += np.nan_to_num(means(within.rows, np.square(within.values)))
+            signal = {"name": label, "mean": _listed(mean, 6), "spread": _listed(variance**0.5, 3)}
+            signals.append(signal)
+            score = signal if key == SCORE else score
+        axes = {"steps": means(every, table.steps), "episodes": means(every, every + 1.0)}
+        if len(table[SECONDS].rows):
+            axes["seconds"] = means(*table[SECONDS][1:])
+    return {
+        "axes": {name: _listed(values, 7) for name, values in axes.items()},
+        "counts": np.diff(starts, append=count).tolist(),
+        "score": score,
+        "signals": [signal for signal in signals if signal is not score],
+    }

@@ -1,0 +1,141 @@
+"""All that is known of one run, from its folder or from another tool's log. It runs no code."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from briskrl.core.errors import InputError
+from briskrl.insight import table
+from briskrl.runs import files
+from briskrl.runs.checkpoints import FORMAT
+from briskrl.runs.folder import RunFolder
+from briskrl.runs.seeds import SeedsFolder
+from briskrl.runs.vitals import Vitals
+
+
+class _Best(Struct):
+    mean: float
+
+
+class Summary(Struct):
+    """What is used of summary.json."""
+
+    stopped_by: str
+    steps: int
+    seconds: float
+    updates: int = 0
+    time: dict[str, float] = {}
+    best: _Best | None = None
+    error: str | None = None
+    diverged: bool = False
+
+
+class Source(NamedTuple):
+    path: Path
+    group: Path | None = None  # the folder of its seeds
+    failure: str | None = None  # as that folder has it
+
+
+@dataclass
+class History:
+    source: Source
+    table: table.Table
+    settings: dict[str, Any] = field(default_factory=dict)  # empty for another tool's log
+    summary: Summary | None = None
+    vitals: Vitals | None = None
+
+    @property
+    def steps(self) -> int:
+        logged = int(self.table.steps[-1]) if len(self.table.steps) else 0
+        if self.summary:
+            return self.summary.steps
+        return max(logged, self.vitals.steps if self.vitals else 0)
+
+    @property
+    def seconds(self) -> float | None:
+        if self.summary:
+            return self.summary.seconds
+        logged = self.table[table.SECONDS].values[-1:].tolist()
+        return max([*logged, sum(self.time.values())]) or None
+
+    @property
+    def time(self) -> dict[str, float]:
+        record = self.summary or self.vitals
+        return {phase: max(spent, 0.0) for phase, spent in record.time.items()} if record else {}
+
+    @property
+    def failure(self) -> str | None:
+        if self.summary and self.summary.stopped_by == "error":
+            return self.summary.error or self.source.failure or "it ended with an error."
+        return self.source.failure if self._is_cut_short else None
+
+    @property
+    def _is_cut_short(self) -> bool:
+        return (
+            self.summary.stopped_by == "interrupt"
+            if self.summary
+            else self.source.path.is_dir() or bool(self.source.group)
+        )
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self._is_cut_short and not self.failure
+
+    @property
+    def status(self) -> str:
+        if self.failure:
+            return "failed"
+        if self.summary:
+            return f"stopped by {self.summary.stopped_by}"
+        if self.settings:
+            return "running, or killed"
+        if not self.source.path.is_file():
+            return "not started"
+        return "Stable-Baselines3 monitor" if self.table.is_monitor else "Coach log"
+
+    def number(self, setting: str, default: float) -> float:
+        value = self.settings.get(setting)
+        return float(value) if isinstance(value, int | float) and 0 < value < 1e30 else default
+
+
+def find(path: Path) -> list[Source]:
+    """The run or log at `path`, its seeds, or the runs in that folder."""
+    if not path.is_dir() or RunFolder(path).config.is_file():
+        return [Source(path)]
+    if (seeds := SeedsFolder(path)).roll.is_file():
+        roll = seeds.read()
+        return [Source(seeds.run(k), path, roll.failures.get(k)) for k in range(roll.seeds)]
+    marks = sorted([*path.glob("*/config.toml"), *path.glob("*/seeds.json")])
+    if not marks:
+        raise InputError(f"there is no briskrl run in {path}. To read a CSV, name the file.")
+    return [source for mark in marks for source in find(mark.parent)]
+
+
+def read(source: Source) -> History:
+    folder = RunFolder(source.path)
+    if not folder.config.is_file():
+        return History(source, table.Table() if source.group else table.read(source.path))
+    history = History(source, table.Table(), _read_settings(folder.config))
+    if folder.summary.is_file():
+        history.summary = files.read_json(folder.summary, Summary)
+    # A power cut may leave it empty, since training doesn't wait for the disk.
+    if folder.vitals.is_file() and folder.vitals.stat().st_size:
+        history.vitals = files.read_json(folder.vitals, Vitals)
+    if history.summary or folder.episodes.exists():
+        history.table = table.read(folder.episodes, not history.summary, may_be_empty=True)
+    return history
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(files.read_small(path).decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} can't be read as TOML: {error}") from error
+    if (version := settings.pop("format", None)) not in range(1, FORMAT + 1):
+        raise InputError(f"{path} has format {version!r:.20}, and this briskrl reads {FORMAT}.")
+    if isinstance(arguments := settings.pop("env_args", {}), dict):
+        settings |= {f"env_args.{key}": value for key, value in arguments.items()}
+    return settings

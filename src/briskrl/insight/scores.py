@@ -1,0 +1,67 @@
+"""What a run's scores say: how random play did, how it does now, and whether it once did better."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Doubles
+from briskrl.insight.history import History
+from briskrl.insight.levels import Level
+from briskrl.insight.table import LENGTH, SCORE
+
+_FEW = 16  # episodes, which a mean has if it can
+_WINDOW, _TAIL = 0.05, 0.15  # shares of the steps: for a mean, and for "stayed down"
+_RANDOM_EPSILON = 0.95
+
+
+class Fall(NamedTuple):
+    peak: Level
+    peak_steps: int
+    since: Level
+
+
+class Scores:
+    """For a history with at least one score."""
+
+    def __init__(self, history: History) -> None:
+        self._rows, self._values = history.table[SCORE][1:]
+        self._steps = history.table.steps[self._rows]
+        self.final = self._ending(_WINDOW)
+        self.random = Level.of(self._values[self._played_at_random(history)])
+
+    def _ending(self, share: float) -> Level:
+        count = np.count_nonzero(self._steps > (1 - share) * self._steps[-1])
+        return Level.of(self._values[-max(int(count), min(_FEW, len(self._values) // 2), 1) :])
+
+    def _played_at_random(self, history: History) -> Array:
+        """The episodes that began before the policy had moved, or else the first few.
+
+        Going by their ends would favour the short ones.
+        """
+        table = history.table
+        is_random = (table.dense("training iter") == 0) | (table.dense("epsilon") > _RANDOM_EPSILON)
+        leading = int(np.logical_and.accumulate(is_random).sum())
+        lengths = np.nan_to_num(table.dense(LENGTH)[self._rows])
+        starts = self._steps - lengths * history.number("num_envs", 1)
+        count = np.count_nonzero(starts < table.steps[leading - 1]) if leading else 0
+        count = min(max(int(count), _FEW), max(1, len(starts) // 2))
+        return np.argpartition(starts, count - 1)[:count]
+
+    def fall(self) -> Fall | None:
+        """If the score rose clearly, and has lost over half of that for the last of the run."""
+        values, steps = self._values, self._steps
+        if len(values) < 2 * _FEW:
+            return None
+        ends = np.arange(_FEW, len(values) + 1)
+        starts = np.minimum(steps.searchsorted(steps[ends - 1] - _WINDOW * steps[-1]), ends - _FEW)
+        sums: Doubles = np.concatenate([[0], values.cumsum()])
+        means = (sums[ends] - sums[starts]) / (ends - starts)
+        best = int(means.argmax())
+        peak, since = Level.of(values[starts[best] : ends[best]]), self._ending(_TAIL)
+        # The best of many means is high by chance too, so it must stand out further.
+        if not (peak.is_above(self.random, 6) and peak.is_above(since, 6)):
+            return None
+        gain = peak.mean - self.random.mean
+        lately = means[starts >= len(values) - since.episodes]
+        is_down = since.mean < peak.mean - gain / 2 and (lately < peak.mean - gain / 3).all()
+        return Fall(peak, int(steps[ends[best] - 1]), since) if is_down else None

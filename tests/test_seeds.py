@@ -1,0 +1,41 @@
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from helpers import COMMAND, TASKS, rows
+
+
+def test_seeds_fail_alone_resume_together_and_are_compared(cli):
+    words = ["train", f"{TASKS}:Unlucky", "--seeds=2", "--steps=600", "--set=hidden=8", "--out=a"]
+    Path("curse").touch()
+    status, output, errors = cli(*words)
+    assert status == 1 and "1 of 2 seeds failed: 1" in errors and "Seed 1: failed" in output
+    shutil.copytree("a", "b")
+    assert cli("report", "a", "b", "--out=page.html")[0] == 0
+    page = Path("page.html").read_text()
+    assert "the pump ran dry" in page and "No winner between a and b: their settings" in page
+    assert "holds several seeds" in cli("eval", "a")[2]
+
+    Path("curse").unlink()
+    status, output, _ = cli(*words)
+    assert status == 0 and "[seed 0] The run in a/seed-0 has already finished" in output
+    assert rows("a/seed-0", timings=False) != rows("a/seed-1", timings=False)
+    assert "failed" not in cli("diagnose", "a")[1]
+
+
+def test_bad_input_for_seeds_is_refused_once_and_leaves_nothing(cli):
+    status, _, errors = cli("train", "CartPole-v9", "--seeds=3")
+    assert status == 2 and errors.count("\n") == 1 and not list(Path().iterdir())
+
+
+def test_an_interrupt_saves_every_seed():
+    command = [*COMMAND, "train", "CartPole-v1", "--seeds=2", "--seconds=100", "--out=all"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while not Path("all/seed-0/vitals.json").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    assert '"stopped_by": "interrupt"' in Path("all/seed-0/summary.json").read_text()
