@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 
+import briskrl
 from briskrl.algorithms.apex import ApeXSettings
 from briskrl.algorithms.q_learner import sequence_errors
 from briskrl.build.layout import Layout
@@ -181,6 +182,21 @@ def test_each_learns_with_masks(train, algo, workers):
     )
     assert greedy_score(run, Masked(), checkpoint="latest") > 0.9
     assert not workers or column(run, "Policy Lag/Max").max() > 0
+
+
+def test_asynchronous_ppo_learns_and_resumes():
+    settings = {"asynchronous": True, "workers": 1, "num_envs": 5}
+    for steps in (4000, 8000):
+        run = briskrl.train(Masked, steps=steps, settings=settings, quiet=True)
+    assert run.summary["resumed_at"] and greedy_score(run, Masked(), checkpoint="latest") > 0.9
+
+
+def test_asynchronous_ppo_makes_the_same_update_from_a_whole_batch():
+    same = {"num_envs": 4, "rollout_length": 9, "normalize_observations": False}
+    (rollout, plain), (_, other) = (
+        collect(recipe_for(Masked, asynchronous=choice, **same)) for choice in (False, True)
+    )
+    np.testing.assert_array_equal(plain.learn(rollout, 0), other.learn(rollout, 0), strict=True)
 
 
 @pytest.mark.parametrize("algo", ["a3c", "impala"])

@@ -122,9 +122,6 @@ class FakeConsole:
     def getMinimalActionSet(self):
         return [0, 1]
 
-    def getScreenDims(self):
-        return 2, 2
-
     def getRAM(self, out):
         out[:] = self.frame
 

@@ -98,7 +98,7 @@ def test_the_papers_network_has_its_sizes():
         (Quiz, {"observations": "image and vector", "length": 9}, {"random_goals": "signed"}),
     ],
 )
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", "cpu:0", "cuda"])
 def test_compiled_update_equals_autograd(env, env_args, settings, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")

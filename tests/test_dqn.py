@@ -93,10 +93,12 @@ def filled(env, env_args, layout, **settings):
         (Masked, {}, {"double": False, "dueling": False, "n_step": 1, "loss": "squared"}),
         (Masked, {}, {"prioritized": True, "stack": 2, "update_every_steps": 15}),
         (Masked, {}, {"update_every_steps": 5}),
+        (Masked, {}, {"update_every_steps": 5, "double": False, "dueling": False}),
+        (Masked, {}, {"update_every_steps": 5, "double": False}),
         (Quiz, {"observations": "image", "length": 9}, {"minibatch_size": 40}),
     ],
 )
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", "cpu:0", "cuda"])
 def test_compiled_q_update_equals_autograd(env, env_args, settings, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")

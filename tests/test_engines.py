@@ -114,6 +114,28 @@ def test_compiled_updates_equal_pytorchs(settings):
     assert_same(fit_on_both("continuous", "clip", 4, **settings))
 
 
+@pytest.mark.parametrize("task", ["pong", "discrete"])
+def test_the_feed_of_a_gpu_gives_the_same_update(task):
+    # Any device but plain "cpu" is fed as a GPU is.
+    assert_same(fit_on_both(task, "clip", 1, "cpu:0", max_grad_norm=None, differences=True))
+
+
+def test_no_minibatch_waits_for_the_device():
+    recipe = recipe_for(Masked, num_envs=2, rollout_length=8, stack=2)
+    (rollout, _), scaling = collect(recipe), Scaling(recipe.spec)
+    engine = model.engine(recipe.settings, recipe.spec, scaling, Layout(1, "torch", "meta"), None)
+    minibatches, losses = deal(rollout, 2, 2, 0, np.random.default_rng(0)), []
+
+    def loss(batch, terms):
+        losses.append(ppo.loss(batch, terms))
+        return losses[-1]
+
+    targets = Targets(rollout.value, rollout.value)
+    with pytest.raises(NotImplementedError, match="Cannot copy out"):  # it holds no numbers
+        engine.fit(rollout, targets, minibatches, loss, OBJECTIVES["clip"][1], 1e-3)
+    assert len(losses) == 4
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_update_equals_the_cpus_and_learns(train):
     assert_same(fit_on_both("masked", "kl", 2, device="cuda"))
@@ -175,7 +197,7 @@ def test_distinct_patches_are_those_that_numpy_finds(changed, size, stride):
 @pytest.mark.parametrize(
     ("task", "settings", "threads"),
     [
-        ("pong", {}, 1),
+        ("pong", {"network": "small"}, 1),
         ("pong", {"network": "nature"}, 3),
         ("continuous image", {"hidden": [7]}, 2),
     ],

@@ -7,14 +7,12 @@ import briskrl
 from helpers import TASKS, column, greedy_score
 from tasks import ANSWERS, CUES, Corridor, Masked, Quiz, Recall
 
-NEED_TORCH = ("float image", "image and vector")
-
 
 @pytest.mark.parametrize("observations", CUES)
 def test_ppo_learns_from_any_observation(train, observations):
     run = train(Quiz, env_args={"observations": observations}, steps=5000)
     assert greedy_score(run, Quiz(observations)) == 1
-    assert run.summary["engine"] == ("torch" if observations in NEED_TORCH else "compiled")
+    assert run.summary["engine"] == ("torch" if observations == "float image" else "compiled")
 
 
 @pytest.mark.parametrize("algo", ["ppo", "a2c"])

@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 
 from briskrl.algorithms import a2c, ppo
 from briskrl.algorithms.minibatches import deal
-from briskrl.algorithms.normalizer import Moments
+from briskrl.algorithms.normalizer import Moments, Normalizer
 from briskrl.core.learning import Batch, Terms
+from briskrl.core.rollout import Rollout
+from briskrl.core.scaling import Scaling
 from briskrl.core.schedule import decay
+from briskrl.core.specs import ActionSpec, ModelSpec, Part
 from briskrl.kernels.returns import gae
 from helpers import collect, column, recipe_for
 from tasks import Counter
@@ -141,6 +144,20 @@ def test_running_moments_survive_a_large_offset():
         moments.add(samples, picks)
     np.testing.assert_allclose(moments.mean, samples.mean(0), rtol=1e-14)
     np.testing.assert_allclose(moments.variance, samples.var(0), rtol=1e-5)
+
+
+def test_a_pixel_that_seldom_changes_is_muted_and_stays_so_on_resuming():
+    spec = ModelSpec((Part((1, 1, 3), "uint8"),), ActionSpec((2,)), network="small")
+    rollout, t = Rollout.empty(spec, 100, 2), np.arange(101)[:, None]
+    rollout.observations[0][..., 0] = 20 * (t % 2)  # variance 100, and a square change of 400
+    rollout.observations[0][..., 1] = 20 * (t >= 50)  # variance 100, and a square change of 4
+    first, resumed = (Normalizer(spec, Scaling(spec), mutes=True) for _ in range(2))
+    first.add_observations(rollout, rollout.steps())
+    resumed.restore(first.state())
+    resumed.add_observations(rollout, rollout.steps())
+    for normalizer in (first, resumed):  # the floor is 200
+        expected = [300**-0.5, 300**-0.5 * 3 * 5 / 101, 200**-0.5]
+        np.testing.assert_allclose(normalizer.scaling.parts[0][1], expected)
 
 
 @pytest.mark.parametrize("run_length", [0, 2])

@@ -18,7 +18,7 @@ from briskrl.core.arrays import Arrays, Bools, Doubles, Ints, State
 from briskrl.core.errors import InputError
 from briskrl.core.learning import FutureTargets, Window, Windows
 from briskrl.core.protocols import Buffer, FutureEngine
-from briskrl.core.ranges import Floor, Fraction
+from briskrl.core.ranges import Floor, Fraction, Span
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import MOST_MEASUREMENTS, REWARD, FutureSpec
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _Each = Meta(min_length=1, max_length=MOST_MEASUREMENTS)
-_Offset = Annotated[int, Meta(ge=1, le=1000)]
 _SCALE_SAMPLES = 2048
 
 
@@ -37,7 +36,7 @@ class DFPSettings(ReplaySettings, frozen=True, kw_only=True):
     ) = None
     goal: dict[str, float] | None = None
     random_goals: Literal["positive", "signed"] | None = None
-    offsets: Annotated[tuple[_Offset, ...], _Each] = (1, 2, 4, 8, 16, 32)
+    offsets: Annotated[tuple[Span, ...], _Each] = (1, 2, 4, 8, 16, 32)
     time_weights: Annotated[tuple[Annotated[float, Meta(ge=0, le=1e6)], ...], _Each] = (
         0.0,
         0.0,

@@ -6,10 +6,12 @@ from briskrl.core.arrays import Array, Doubles, Ints, State
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ModelSpec
-from briskrl.kernels.moments import add_moments
+from briskrl.kernels.moments import add_changes, add_moments
 
 _LIMIT = 10.0  # deviations
 _PIXEL_FLOOR = 3.0  # in mean variances of a pixel
+_SLOW = 1 / 3  # a pixel's mean square change in a step, over its variance
+_QUIETEST = 0.03
 _LEAST_RETURN_DEVIATION = 1e-4
 
 
@@ -38,11 +40,32 @@ class Moments:
         self._moments[:] = state["moments"]
 
 
+def pixel_variance(variance: Doubles, change: Doubles | None) -> Doubles:
+    """What to scale [channels, pixels] by. `change` is their mean square change in a step."""
+    # A rarely lit pixel, as on a ball's path, stands out, but not without bound.
+    floor = _PIXEL_FLOOR * variance.mean(1, keepdims=True)
+    if change is None:
+        # One that varies far more than most, as in a score's digits, is turned further down.
+        steep: Doubles = (variance + floor) ** 2 / np.where(floor > 0, floor, 1.0)
+        return steep
+    # Digits differ from a paddle in how seldom they change. Each new score looks like a new game
+    # to a network that heeds them. The 1 is a level of grey.
+    volume = ((change + 1) / (variance + 1) / _SLOW).clip(_QUIETEST, 1)
+    muted: Doubles = (variance + floor) / volume**2
+    return muted
+
+
 class Normalizer:
-    def __init__(self, spec: ModelSpec, scaling: Scaling) -> None:
+    def __init__(self, spec: ModelSpec, scaling: Scaling, mutes: bool = False) -> None:
         self.scaling = scaling
         self._parts = spec.parts
-        self._is_convolutional = spec.network != "mlp"
+        self._are_pixels = [
+            part.is_image and part.dtype == "uint8" and spec.network != "mlp" for part in spec.parts
+        ]
+        self._changes = [
+            np.zeros(part.size * (mutes and are_pixels))
+            for part, are_pixels in zip(spec.parts, self._are_pixels, strict=True)
+        ]
         self._observations = [Moments(part.size - part.one_hot) for part in spec.parts]
         self._returns = Moments(1)
 
@@ -52,16 +75,15 @@ class Normalizer:
 
     def add_observations(self, rollout: Rollout, cells: Ints) -> None:
         for index, part in enumerate(self._parts):
-            moments = self._observations[index]
-            stored = rollout.observations[index][rollout.history :]
-            moments.add(stored.reshape(-1, part.size), cells)
-            variance = moments.variance
-            if part.is_image and part.dtype == "uint8" and self._is_convolutional:
-                # A rarely lit pixel, as on a ball's path, stands out, but not without bound. One
-                # that varies far more than most, as in a score's digits, is turned further down.
-                by_channel = variance.reshape(part.shape[0], -1)
-                floor = _PIXEL_FLOOR * by_channel.mean(1, keepdims=True)
-                variance = ((by_channel + floor) ** 2 / np.where(floor > 0, floor, 1.0)).ravel()
+            moments, changes = self._observations[index], self._changes[index]
+            stored = rollout.observations[index][rollout.history :].reshape(-1, part.size)
+            moments.add(stored, cells)
+            variance, change = moments.variance, None
+            if len(changes):
+                add_changes(stored, cells, rollout.width, changes)
+                change = changes.reshape(part.shape[0], -1) / moments.count
+            if self._are_pixels[index]:
+                variance = pixel_variance(variance.reshape(part.shape[0], -1), change).ravel()
             # What has never varied is left unscaled: it says nothing about its own scale.
             deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
             shift, scale, limit = self.scaling.parts[index][:, : len(variance)]
@@ -81,6 +103,7 @@ class Normalizer:
         return {
             "scaling": self.scaling.vector,
             "observations": [moments.state() for moments in self._observations],
+            "changes": self._changes,
             "returns": self._returns.state(),
         }
 
@@ -88,4 +111,7 @@ class Normalizer:
         self.scaling.vector[:] = state["scaling"]
         for moments, saved in zip(self._observations, state["observations"], strict=True):
             moments.restore(saved)
+        for changes, saved in zip(self._changes, state.get("changes", ()), strict=False):
+            if len(changes) and len(saved):
+                changes[:] = saved
         self._returns.restore(state["returns"])

@@ -13,6 +13,7 @@ from briskrl.algorithms.on_policy import (
     advantages,
     with_value_and_entropy,
 )
+from briskrl.algorithms.trajectories import Trajectories
 from briskrl.core.arrays import Arrays, Doubles, State
 from briskrl.core.learning import Batch, Losses, Terms
 from briskrl.core.ranges import Count, Floor, Positive
@@ -33,6 +34,11 @@ class PPOSettings(OnPolicySettings, frozen=True, kw_only=True):
     kl_weight: Positive = 1.0
     kl_band: Annotated[float, Meta(ge=1)] = 1.5
     kl_factor: Annotated[float, Meta(ge=1)] = 2.0
+    asynchronous: bool = False
+
+    @property
+    def is_asynchronous(self) -> bool:
+        return self.asynchronous
 
 
 def loss(batch: Batch, terms: Terms) -> Losses:
@@ -59,8 +65,14 @@ class PPO:
     store = None
 
     def __init__(
-        self, settings: PPOSettings, learner: OnPolicyLearner, source: np.random.Generator
+        self,
+        settings: PPOSettings,
+        learner: OnPolicyLearner,
+        source: np.random.Generator,
+        waiting: Trajectories | None = None,
     ) -> None:
+        """`waiting` is for asynchronous actors. The ratio is to the weights that they had."""
+        self._waiting = waiting
         self._settings = settings
         self._learner = learner
         self._source = source
@@ -69,9 +81,12 @@ class PPO:
         self.signals: tuple[str, ...] = (*learner.signals, *own)
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
+        batches = self._waiting.add(rollout) if self._waiting else [rollout]
+        rows = [self._update(batch, steps) for batch in filter(self._learner.can_learn, batches)]
+        return np.concatenate([np.empty((0, len(self.signals))), *rows])
+
+    def _update(self, rollout: Rollout, steps: int) -> Doubles:
         s, learner = self._settings, self._learner
-        if not learner.can_learn(rollout):
-            return np.empty((0, len(self.signals)))
         count = math.ceil(rollout.length * rollout.width / s.minibatch_size)
         minibatches = deal(rollout, count, s.epochs, learner.run_length, self._source)
 
@@ -94,9 +109,12 @@ class PPO:
 
     def state(self) -> State:
         own = {"kl_weight": self._kl_weight, "generator": self._source.bit_generator.state}
-        return self._learner.state() | own
+        waiting = {"waiting": self._waiting.state()} if self._waiting else {}
+        return self._learner.state() | own | waiting
 
     def restore(self, state: State) -> None:
         self._learner.restore(state)
         self._kl_weight = float(state["kl_weight"])
         self._source.bit_generator.state = state["generator"]
+        if self._waiting:
+            self._waiting.restore(state["waiting"])

@@ -14,7 +14,7 @@ from briskrl.algorithms.experience import ReplaySettings
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.learning import Minibatch, QTargets, Window, Windows
 from briskrl.core.protocols import Buffer, QEngine
-from briskrl.core.ranges import Floor, Fraction
+from briskrl.core.ranges import Floor, Fraction, Span
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.kernels.q_learning import bootstrap, n_step, unscale
@@ -22,7 +22,6 @@ from briskrl.kernels.q_learning import bootstrap, n_step, unscale
 if TYPE_CHECKING:
     from torch import Tensor
 
-Span = Annotated[int, Meta(ge=1, le=1000)]
 _DRAWN_AT_ONCE = 256  # steps
 
 
@@ -103,19 +102,33 @@ class QLearner:
         # While the target network and the priorities stand still, one draw serves many updates.
         is_steady = not (s.prioritized or self._has_memory)
         self.most_at_once = max(1, _DRAWN_AT_ONCE // self._count) if is_steady else 1
+        self._knows_targets = is_steady and not s.double  # before the first of those updates
 
     def update(self, count: int, rate: float, importance: float) -> list[tuple[float, ...]]:
         """Makes up to `most_at_once` updates, and returns a row of `signals` for each."""
         s, replay, unit = self._settings, self.replay, float(self._scaling.value[1])
         windows = replay.sample(count * self._count, self._window, importance)
         found = find_returns(s, windows, self._window, replay, unit)
-        rows: list[tuple[float, ...]] = []
+        if self._knows_targets:
+            later, judged = self._judge(windows, found)
+            values = self._aim(judged, judged, later, found.rewards, found.discounts)
+            targets = QTargets(values.reshape(count, -1), self._even)
+            cells, huber = windows.starts.reshape(count, -1), s.loss == "huber"
+            rows = self.engine.fit_each(replay, cells, targets, loss, huber, rate).tolist()
+        else:
+            rows = self._fit_in_turn(windows, found, rate)
+        return [
+            (total, norm, (unscale(q) if s.rescale_values else q) * unit, rate)
+            for total, norm, q in rows
+        ]
+
+    def _fit_in_turn(
+        self, windows: Windows, found: Returns, rate: float
+    ) -> list[tuple[float, float, float]]:
+        s, replay, rows = self._settings, self.replay, []
         for minibatch, targets in (self._runs if self._has_memory else self._steps)(windows, found):
-            errors = np.empty(len(minibatch.cells))
-            total, norm, q = self.engine.fit(
-                replay, minibatch, targets, loss, s.loss == "huber", rate, errors
-            )
-            rows.append((total, norm, (unscale(q) if s.rescale_values else q) * unit, rate))
+            errors, huber = np.empty(len(minibatch.cells)), s.loss == "huber"
+            rows.append(self.engine.fit(replay, minibatch, targets, loss, huber, rate, errors))
         if s.prioritized:
             if (lengths := minibatch.lengths) is not None:
                 is_step = np.arange(lengths.max()) < lengths[:, None]
@@ -125,40 +138,30 @@ class QLearner:
             replay.prioritize(windows.starts, errors)
         return rows
 
-    def _steps(self, windows: Windows, found: Returns) -> Iterator[tuple[Minibatch, QTargets]]:
+    def _judge(self, windows: Windows, found: Returns) -> tuple[Ints, Floats]:
+        """The cells that single steps bootstrap from, and the target network's values there."""
         later = windows.cells.take(found.ends[:, 0])
-        judged = self.engine.values(self.replay, Minibatch(later), target=True)
+        return later, self.engine.values(self.replay, Minibatch(later), target=True)
+
+    def _aim(
+        self, chooser: Floats, judged: Floats, later: Ints, rewards: Doubles, discounts: Doubles
+    ) -> Floats:
+        targets, is_rescaled = np.empty(len(later), np.float32), self._settings.rescale_values
+        bootstrap(chooser, judged, self._mask, later, rewards, discounts, is_rescaled, targets)
+        return targets
+
+    def _steps(self, windows: Windows, found: Returns) -> Iterator[tuple[Minibatch, QTargets]]:
+        later, judged = self._judge(windows, found)
         weights = self._even
         if windows.weights is not None:
             weights = (weights * windows.weights).astype(np.float32)
-        targets = np.empty(len(later), np.float32)
-        is_double, is_rescaled = self._settings.double, self._settings.rescale_values
-        if not is_double:
-            bootstrap(
-                judged,
-                judged,
-                self._mask,
-                later,
-                found.rewards,
-                found.discounts,
-                is_rescaled,
-                targets,
-            )
         for start in range(0, len(later), self._count):
             part = slice(start, start + self._count)
-            if is_double:  # the online network chooses, as it stands after the update before
+            chooser, sums = judged[part], (found.rewards[part], found.discounts[part])
+            if self._settings.double:  # the online network chooses, as the last update left it
                 chooser = self.engine.values(self.replay, Minibatch(later[part]), target=False)
-                sums = (found.rewards[part], found.discounts[part])
-                bootstrap(
-                    chooser,
-                    judged[part],
-                    self._mask,
-                    later[part],
-                    *sums,
-                    is_rescaled,
-                    targets[part],
-                )
-            yield Minibatch(windows.starts[part]), QTargets(targets[part], weights)
+            targets = self._aim(chooser, judged[part], later[part], *sums)
+            yield Minibatch(windows.starts[part]), QTargets(targets, weights)
 
     def _runs(self, windows: Windows, found: Returns) -> Iterator[tuple[Minibatch, QTargets]]:
         """With memory, each network burns in from the stored state, with no gradient."""
@@ -175,9 +178,8 @@ class QLearner:
 
         judged = values(target, True)[later]
         chooser = values(online, False)[later] if s.double else judged
-        targets = np.empty(len(later), np.float32)
         sums = (found.rewards.reshape(-1, 1), found.discounts.reshape(-1, 1))
-        bootstrap(chooser, judged, self._mask, cells[later], *sums, s.rescale_values, targets)
+        targets = self._aim(chooser, judged, cells[later], *sums)
 
         counts = is_trained.sum(1)
         shares = np.ones(len(counts)) if windows.weights is None else windows.weights

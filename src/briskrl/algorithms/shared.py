@@ -15,6 +15,7 @@ class LearnerSettings(Struct, frozen=True, kw_only=True):
     learning_rate_steps: Count | None = None
     max_grad_norm: Positive | None = 0.5
     normalize_observations: bool = False
+    mute_slow_pixels: bool = False
 
     @property
     def is_asynchronous(self) -> bool:

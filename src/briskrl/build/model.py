@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from briskrl.algorithms.experience import ReplaySettings
+from briskrl.algorithms.on_policy import OnPolicySettings
 from briskrl.algorithms.q_learner import QSettings
 from briskrl.build.layout import Layout
 from briskrl.core.errors import InputError
@@ -105,7 +106,7 @@ class NamedEncoder(sources.Named):
 
 
 def network(spec: ModelSpec, engine: str, encoder: EncoderFactory | None) -> Network:
-    """For acting. Its weights are still to be filled in."""
+    """For acting, on PyTorch if it can't be compiled. Its weights are still to be filled in."""
     if can_compile(spec) and (engine == "compiled" or spec.network != "mlp"):
         # Between emulator steps PyTorch runs on cold caches, and takes several times as long.
         return CompiledNetwork(spec)
@@ -146,7 +147,8 @@ def _model(
     encoder: EncoderFactory | None,
 ) -> "CompiledModel | TorchModel":
     s, source = settings.algorithm, generator(settings.run.seed, "weights")
-    value_rate = (getattr(s, "value_learning_rate", None) or s.learning_rate) / s.learning_rate
+    own_rate = s.value_learning_rate if isinstance(s, OnPolicySettings) else None
+    value_rate = own_rate / s.learning_rate if own_rate else 1.0
     optimizer = OptimizerSpec(
         s.optimizer, s.optimizer_epsilon, s.max_grad_norm or math.inf, value_rate
     )

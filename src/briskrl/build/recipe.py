@@ -17,6 +17,7 @@ from briskrl.algorithms.on_policy import OnPolicyLearner, OnPolicySettings
 from briskrl.algorithms.ppo import PPO, PPOSettings
 from briskrl.algorithms.q_agent import QAgent
 from briskrl.algorithms.q_learner import QLearner
+from briskrl.algorithms.trajectories import Trajectories
 from briskrl.build import model
 from briskrl.build.layout import Layout
 from briskrl.core.protocols import Algorithm, Chore
@@ -84,7 +85,8 @@ class Recipe:
             exponent, stride = s.priority_exponent * s.prioritized, s.stride(bool(spec.memory))
         source = generator(run.seed, "replay")
         replay = Replay(spec, s.replay_steps, run.num_envs, exponent, source, stride)
-        return Experience(s, replay, Normalizer(spec, Scaling(spec)), run.horizon, run.num_envs)
+        normalizer = Normalizer(spec, Scaling(spec), s.mute_slow_pixels)
+        return Experience(s, replay, normalizer, run.horizon, run.num_envs)
 
     def algorithm(self, layout: Layout) -> Algorithm:
         s, run, spec = self.settings.algorithm, self.settings.run, self.spec
@@ -100,16 +102,20 @@ class Recipe:
         assert isinstance(s, OnPolicySettings)
         learner = self._learner(s, layout)
         if isinstance(s, PPOSettings):
-            return PPO(s, learner, generator(run.seed, "minibatches"))
+            waiting = self._waiting(run.num_envs) if s.asynchronous else None
+            return PPO(s, learner, generator(run.seed, "minibatches"), waiting)
         if isinstance(s, IMPALASettings):
-            return IMPALA(s, learner, Rollout.empty(spec, run.rollout_length, s.batch_trajectories))
+            return IMPALA(s, learner, self._waiting(s.batch_trajectories))
         return A3C(s, learner) if isinstance(s, A3CSettings) else A2C(learner)
+
+    def _waiting(self, width: int) -> Trajectories:
+        return Trajectories(Rollout.empty(self.spec, self.settings.run.rollout_length, width))
 
     def _learner(self, s: OnPolicySettings, layout: Layout) -> OnPolicyLearner:
         spec, scaling = self.spec, Scaling(self.spec)
         engine = model.engine(self.settings, spec, scaling, layout, self.encoder)
-        normalizer, horizon = Normalizer(spec, scaling), self.settings.run.horizon
-        return OnPolicyLearner(s, engine, normalizer, horizon, bool(spec.memory))
+        normalizer = Normalizer(spec, scaling, s.mute_slow_pixels)
+        return OnPolicyLearner(s, engine, normalizer, self.settings.run.horizon, bool(spec.memory))
 
     def _chore(self, engine: str, width: int) -> Chore | None:
         s = self.settings.algorithm

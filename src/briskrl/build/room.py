@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
+from briskrl.algorithms.a3c import A3CSettings
 from briskrl.algorithms.experience import ReplaySettings
+from briskrl.algorithms.impala import IMPALASettings
+from briskrl.algorithms.ppo import PPOSettings
 from briskrl.build.layout import Layout
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
@@ -25,6 +28,15 @@ def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
 
 
+def _steps_in_an_update(settings: Settings) -> int:
+    run, s = settings.run, settings.algorithm
+    if isinstance(s, ReplaySettings):
+        return s.minibatch_size
+    width = s.batch_trajectories if isinstance(s, IMPALASettings) else run.num_envs
+    steps = run.rollout_length * width
+    return min(steps, s.minibatch_size) if isinstance(s, PPOSettings) else steps
+
+
 def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int) -> str:
     """Says what the run needs. `have` is in bytes."""
     run, algorithm = settings.run, settings.algorithm
@@ -34,13 +46,9 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
         math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes
     )
     if (net := compilable(spec)) or spec.network == "mlp":
-        gradients = 4 * settings.actors if run.algo == "a3c" else 0
+        gradients = 4 * settings.actors if isinstance(algorithm, A3CSettings) else 0
         need += (_WEIGHT + gradients) * flat.layers(spec, net).size
-    batch = getattr(algorithm, "minibatch_size", math.inf)
-    if not isinstance(algorithm, ReplaySettings):
-        width = getattr(algorithm, "batch_trajectories", run.num_envs)
-        batch = min(batch, run.rollout_length * width)
-    need += _INPUT * spec.inputs * batch
+    need += _INPUT * spec.inputs * _steps_in_an_update(settings)
     if need > have:
         raise InputError(
             f"these settings need {size(need)} of memory, and {size(have)} is usable here. "

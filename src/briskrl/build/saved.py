@@ -12,7 +12,6 @@ from briskrl.core.errors import MALFORMED, Diverged, InputError
 from briskrl.core.specs import ModelSpec
 from briskrl.envs.codecs import Codec, Interface
 from briskrl.nets import flat
-from briskrl.nets.compiled_network import can_compile
 from briskrl.nets.convolutions import SHAPES
 from briskrl.training.player import Player
 
@@ -82,9 +81,7 @@ def read_player(
         )
     if spec.network != "custom" and encoder is not None:
         raise InputError(f"this run has no custom encoder: its network is {spec.network}.")
-    player = Player(
-        spec, model.network(spec, "compiled" if can_compile(spec) else "torch", encoder)
-    )
+    player = Player(spec, model.network(spec, "compiled", encoder))
     for name, mine in player.decider.parameters.items():
         if getattr(saved.get(name), "shape", None) != mine.shape:
             cause = "Is it the encoder that was trained?" if encoder else "The file is damaged."

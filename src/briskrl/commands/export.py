@@ -8,7 +8,6 @@ from briskrl.core.errors import InputError, require_extra
 from briskrl.envs.codecs import Codec
 from briskrl.runs import files
 from briskrl.runs.folder import RunFolder
-from briskrl.runs.vitals import Vitals
 
 
 def export(
@@ -26,8 +25,8 @@ def export(
     weights = goal_weights(decider.spec, goal)
     if takes_mask and not interface.actions.counts:
         raise InputError("--mask is for discrete actions, and this policy's are continuous.")
-    if folder.vitals.is_file() and folder.vitals.stat().st_size:
-        takes_mask |= files.read_json(folder.vitals, Vitals).has_masks
+    if vitals := folder.read_vitals():
+        takes_mask |= vitals.has_masks
     elif interface.actions.counts and not takes_mask:
         notes.append("The run doesn't say whether it had action masks. If it did, add --mask.")
     require_extra("export", "export", "onnx", "onnxscript")

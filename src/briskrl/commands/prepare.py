@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
+from briskrl.algorithms.experience import ReplaySettings
 from briskrl.build import future, layout, model, room
 from briskrl.build.recipe import Recipe
 from briskrl.commands.earlier import Record
@@ -62,7 +63,8 @@ class Plan:
                 "DFP predicts the accumulated reward. To predict numbers from the observation or "
                 "`info`, name them: --goal NAME=WEIGHT."
             )
-        heatup = getattr(settings.algorithm, "heatup_steps", 0)
+        s = settings.algorithm
+        heatup = s.heatup_steps if isinstance(s, ReplaySettings) else 0
         if settings.limits.steps and settings.limits.steps <= heatup:
             lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
         lines.append(f"Layout, on {self.layout.cores} usable cores")

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from briskrl.core.errors import InputError, RunError, brief
+from briskrl.core.errors import InputError, RunError, brief, ending
 from briskrl.envs import sources
 from briskrl.pools.machine import usable_cores
 from briskrl.runs.folder import RunFolder, default_path
@@ -59,9 +59,8 @@ class _Child:
 
     @property
     def message(self) -> str:
-        status = self.process.returncode
-        ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        return "\n".join(self.errors).removeprefix(_ERROR) or f"its process {ending}."
+        said = "\n".join(self.errors).removeprefix(_ERROR)
+        return said or f"its process {ending(self.process.returncode)}."
 
 
 class _Seeds:

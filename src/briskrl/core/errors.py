@@ -50,6 +50,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(message)
 
 
+def place(env: int, step: int) -> str:
+    return f"environment {env}, step {step} of its episode"
+
+
 def raised(where: str, error: BaseException) -> BaseException:
     """The error for one of the user's code's FAULTS, with its traceback."""
     if isinstance(error, Terminated):
@@ -60,6 +64,11 @@ def raised(where: str, error: BaseException) -> BaseException:
         stack = "".join(traceback.format_tb(error.__traceback__)[:-1]).rstrip()
         return RunError(f"{where}: {error} It hung at:\n{stack}")
     return RunError(f"{where}:\n{''.join(traceback.format_exception(error)).rstrip()}")
+
+
+def ending(status: int) -> str:
+    """How a process ended, in words."""
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
 def brief(message: str) -> str:

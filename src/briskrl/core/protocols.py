@@ -117,6 +117,11 @@ class QEngine(Stateful, Protocol):
     ) -> tuple[float, float, float]:
         """Makes one update and fills `errors`. Returns the loss, gradient norm and mean value."""
 
+    def fit_each(
+        self, steps: Steps, cells: Ints, targets: QTargets, loss: QLoss, huber: bool, rate: float
+    ) -> Doubles:
+        """As `fit`, for each row of `cells` and of the targets' values. All share the weights."""
+
     def sync(self, share: float) -> None:
         """Moves the target network this share of the way to the online one."""
 

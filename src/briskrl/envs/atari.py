@@ -2,22 +2,13 @@
 
 import numpy as np
 from ale_py import Action, ALEInterface, ALEState, LoggerMode, roms
-from msgspec import Struct
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
-from briskrl.envs.atari_ids import Game
-from briskrl.envs.codecs import Screen, Screens
-from briskrl.kernels import frames
-
-
-class Rules(Struct, frozen=True):
-    """What the trainer adds to the game."""
-
-    max_pool: bool
-    noop_max: int
-    life_loss_terminal: bool
+from briskrl.envs.atari_ids import AtariSettings, Game
+from briskrl.envs.atari_screen import ScreenReader
+from briskrl.envs.codecs import Screen
 
 
 def load(game: Game) -> ALEInterface:
@@ -46,7 +37,9 @@ def action_set(ale: ALEInterface, game: Game) -> list[Action]:
 
 
 class AtariEnvironment:
-    def __init__(self, ale: ALEInterface, game: Game, rules: Rules, screen: Screen | None) -> None:
+    def __init__(
+        self, ale: ALEInterface, game: Game, rules: AtariSettings, screen: Screen | None
+    ) -> None:
         """Without a `screen`, the observation is the console's RAM."""
         self._ale = ale
         self._game = game
@@ -56,10 +49,7 @@ class AtariEnvironment:
         self._held = 0  # the action in force
         self._lives = 0
 
-        self._screens = Screens(screen) if screen else None
-        self._colours = np.zeros(ale.getScreenDims(), np.uint8)
-        self._palette = np.full(256, frames.UNSEEN, np.uint16)
-        self._rgb, self._previous_rgb = np.zeros((2, *self._colours.shape, 3), np.uint8)
+        self._reader = ScreenReader(ale, screen) if screen else None
         self._is_pooled = False
 
     def seed(self, seed: int) -> None:
@@ -80,8 +70,8 @@ class AtariEnvironment:
         ale, skip, sticky = self._ale, self._game.frameskip, self._game.repeat_action_probability
         reward, self._is_pooled = 0, False
         for left in range(skip if isinstance(skip, int) else self._chance.integers(*skip), 0, -1):
-            if left == 1 and self._rules.max_pool:
-                ale.getScreenRGB(self._previous_rgb)
+            if left == 1 and self._rules.max_pool and self._reader:
+                self._reader.hold()
                 self._is_pooled = True
             if not sticky or self._chance.random() >= sticky:
                 self._held = int(action[0]) % len(self._actions)
@@ -93,25 +83,12 @@ class AtariEnvironment:
         return reward, lost_life or ale.game_over(with_truncation=False), ale.game_over()
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
-        stored, screens = rollout.observations[0][rollout.history + row, column], self._screens
-        if screens is None:
-            self._ale.getRAM(stored)
-            return
-        grey = screens.grey.ravel()
-        if self._is_pooled:
-            self._ale.getScreenRGB(self._rgb)
-            frames.rgb_to_grey(
-                np.maximum(self._rgb, self._previous_rgb, out=self._rgb).ravel(), grey
-            )
+        stored, reader = rollout.observations[0], self._reader
+        if reader is None:
+            self._ale.getRAM(stored[rollout.history + row, column])
         else:
-            # Palette indices are 25 times quicker to read than RGB. ALE's own grey won't do: in
-            # PAL games it isn't the grey of the RGB frame that `policy.act` will be given.
-            self._ale.getScreen(self._colours)
-            if not frames.palette_to_grey(self._colours.ravel(), self._palette, grey):
-                self._ale.getScreenRGB(self._rgb)
-                frames.rgb_to_grey(self._rgb.ravel(), grey)
-                self._palette[self._colours.ravel()] = grey
-        screens.shrink(stored)
+            frame = reader.read_pooled() if self._is_pooled else reader.read()
+            stored[rollout.history + row, column] = frame
 
     def numbers(self) -> dict[str, float]:
         return {"lives": self._lives}

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import gymnasium
-import msgspec
 from msgspec import Struct
 
-from briskrl.core.errors import InputError, unknown
-from briskrl.core.ranges import Count, Fraction, Natural
+from briskrl.core.errors import InputError
+from briskrl.core.ranges import Count, Fraction, Natural, Side
+from briskrl.envs.arguments import with_arguments
 
 _ID = re.compile(r"(ALE/)?([A-Za-z0-9]+?)(-ram)?(Deterministic|NoFrameskip)?-v(\d)")
 # At skip 4, the lasers of Space Invaders blink out of every frame that is seen.
@@ -32,6 +32,15 @@ class Game(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def mean_skip(self) -> float:
         return self.frameskip if isinstance(self.frameskip, int) else (sum(self.frameskip) - 1) / 2
+
+
+class AtariSettings(Struct, frozen=True, kw_only=True):
+    """What the trainer adds to the game."""
+
+    screen: tuple[Side, Side] = (84, 84)
+    max_pool: bool = False
+    noop_max: Natural = 0
+    life_loss_terminal: bool = True
 
 
 def _registered() -> dict[str, dict[str, Any]]:
@@ -67,13 +76,7 @@ def parse(id: str, arguments: dict[str, Any]) -> Game | None:
         values["frameskip"] = _DETERMINISTIC_SKIP.get(values["game"], 4)
     elif style == "NoFrameskip":
         values["frameskip"] = 4  # these ids exist so that the trainer can do the skipping
-    for key in arguments:
-        if key not in Game.__struct_fields__[1:]:
-            raise unknown("Atari argument", key, Game.__struct_fields__[1:])
-    try:
-        game = msgspec.convert(values | arguments, Game)
-    except msgspec.ValidationError as error:
-        raise InputError(f"bad argument for {id}: {error}.") from error
+    game = with_arguments(Game, values, arguments, "Atari", id)
     skip = game.frameskip
     if not (0 < skip[0] < skip[1] if isinstance(skip, tuple) else skip > 0):
         raise InputError(f"frameskip must be at least 1, or a rising pair such as 2,5: got {skip}.")

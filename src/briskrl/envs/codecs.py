@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from briskrl.core.arrays import Array, Bytes
+from briskrl.core.arrays import Array, Bools, Bytes
 from briskrl.core.errors import InputError
 from briskrl.core.specs import Part
 from briskrl.envs.actions import ActionSpace, Bounded, Choices
@@ -45,10 +45,12 @@ class Screens:
         self.grey: Bytes = np.zeros(screen.size, np.uint8)
         self._down, self._across = map(frames.overlaps, screen.size, screen.frame)
         self._line = np.zeros(screen.size[1], np.uint32)
+        self._all_rows = np.ones(screen.size[0], bool)
 
-    def shrink(self, frame: Bytes) -> None:
-        """Writes `self.grey`, shrunk, to `frame`."""
-        frames.shrink(self.grey, self._down, self._across, self._line, frame)
+    def shrink(self, frame: Bytes, changed: Bools | None = None) -> None:
+        """Writes `self.grey`, shrunk, to `frame`: all of it, or the rows that have `changed`."""
+        rows = self._all_rows if changed is None else changed
+        frames.shrink(self.grey, rows, self._down, self._across, self._line, frame)
 
     def write(self, observation: Any, parts: list[Array], row: int, column: int) -> None:
         screen = np.ascontiguousarray(observation, np.uint8)

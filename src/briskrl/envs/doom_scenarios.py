@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
-import msgspec
 from msgspec import Struct
 
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.ranges import Count
+from briskrl.envs.arguments import with_arguments
 
 if TYPE_CHECKING:
     from vizdoom import DoomGame
@@ -65,13 +65,7 @@ def parse(name: str, arguments: dict[str, Any]) -> Scenario | None:
         path = _registered(name)
     else:
         return None
-    for key in arguments:
-        if key not in Scenario.__struct_fields__[1:]:
-            raise unknown("Doom argument", key, Scenario.__struct_fields__[1:])
-    try:
-        return msgspec.convert(arguments | {"path": path}, Scenario)
-    except msgspec.ValidationError as error:
-        raise InputError(f"bad argument for {name}: {error}.") from error
+    return with_arguments(Scenario, {"path": path}, arguments, "Doom", name)
 
 
 def is_registered(entry_point: object) -> bool:

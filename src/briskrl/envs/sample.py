@@ -6,10 +6,10 @@ import numpy as np
 from gymnasium import spaces
 
 from briskrl.envs import actions, doom_buttons, doom_scenarios, observations, sources
-from briskrl.envs.atari_ids import Game
+from briskrl.envs.atari_ids import AtariSettings, Game
 from briskrl.envs.codecs import Interface, Screen
 from briskrl.envs.doom_scenarios import Scenario
-from briskrl.envs.task import AtariSettings, EnvSettings, Task
+from briskrl.envs.task import EnvSettings, Task
 
 
 class Sample:

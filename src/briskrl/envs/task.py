@@ -8,16 +8,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from briskrl.core.protocols import Environment
-from briskrl.core.ranges import Count, Natural, Positive
+from briskrl.core.ranges import Count, Positive
 from briskrl.envs import actions, observations, sources
-from briskrl.envs.atari_ids import Game
+from briskrl.envs.atari_ids import AtariSettings, Game
 from briskrl.envs.blanking import Blanking
 from briskrl.envs.codecs import Interface
 from briskrl.envs.doom_scenarios import Scenario
 from briskrl.envs.gym import GymEnvironment
 from briskrl.envs.measurements import Measured, Measures
-
-Side = Annotated[int, Meta(ge=8, le=256)]
 
 
 class EnvSettings(Struct, frozen=True, kw_only=True):
@@ -38,13 +36,6 @@ class EnvSettings(Struct, frozen=True, kw_only=True):
         if self.reward_squash:  # as in IMPALA's DeepMind Lab runs
             reward = 5 * math.tanh(reward / 5) * (0.3 if reward < 0 else 1.0)
         return max(-self.reward_clip, min(reward, self.reward_clip)) if self.reward_clip else reward
-
-
-class AtariSettings(Struct, frozen=True, kw_only=True):
-    screen: tuple[Side, Side] = (84, 84)
-    max_pool: bool = False
-    noop_max: Natural = 0
-    life_loss_terminal: bool = True
 
 
 @dataclass(frozen=True)
@@ -91,9 +82,8 @@ class Task:
             return GymEnvironment(sample or sources.make(self.source, self.name), self.interface)
         from briskrl.envs import atari
 
-        rules = atari.Rules(self.atari.max_pool, self.atari.noop_max, self.atari.life_loss_terminal)
         ale = sample or atari.load(self.source)
-        return atari.AtariEnvironment(ale, self.source, rules, self.interface.screen)
+        return atari.AtariEnvironment(ale, self.source, self.atari, self.interface.screen)
 
     @property
     def is_deterministic(self) -> bool:

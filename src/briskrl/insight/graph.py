@@ -12,9 +12,9 @@ from briskrl.core.scaling import Scaling
 from briskrl.envs.actions import axes
 from briskrl.envs.codecs import DoomScreens, Interface
 from briskrl.envs.observations import Leaf
+from briskrl.kernels.frames import LUMA
 from briskrl.nets.torch_network import ActorCritic
 
-_LUMA = (19595.0, 38470.0, 7471.0)  # out of 65,536
 _USUAL_TYPES = {"choices": "int64", "bits": "int8"}
 _MASKS = (["mask"], ["observation", "action_mask"])
 _DOOM_SCREEN = "observation.screen"
@@ -111,7 +111,7 @@ class Graph(nn.Module):
                     (given[_DOOM_SCREEN].double() * _doubles(DoomScreens.GREY)).sum(3) / 100
                 )
             else:
-                luma = (given["observation"].double() * _doubles(_LUMA)).sum(3)
+                luma = (given["observation"].double() * _doubles(LUMA)).sum(3)
                 grey = _whole((luma + 32768) / 65536)
             down, across = map(_overlaps, grey.shape[1:], screen.frame)
             area = down[0].sum() * across[0].sum()

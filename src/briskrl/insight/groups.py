@@ -9,7 +9,10 @@ from briskrl.insight.digest import Digest
 from briskrl.insight.statistics import FEWEST_SEEDS, Estimate, beats, bootstrap
 
 # These change where a run goes on, and not what it learns.
-_INCIDENTAL = {"seed", "engine", "device", "workers", "threads", "worker_timeout", "save_seconds"}
+_INCIDENTAL = {
+    *("seed", "engine", "device", "workers", "threads"),
+    *("worker_timeout", "step_timeout", "save_seconds"),
+}
 _COLOURS = (
     *("#2563eb", "#ea580c", "#059669", "#c026d3", "#ca8a04"),
     *("#0891b2", "#dc2626", "#7c3aed", "#65a30d", "#78716c"),

@@ -121,9 +121,7 @@ def read(source: Source) -> History:
     history = History(source, table.Table(), _read_settings(folder.config))
     if folder.summary.is_file():
         history.summary = files.read_json(folder.summary, Summary)
-    # A power cut may leave it empty, since training doesn't wait for the disk.
-    if folder.vitals.is_file() and folder.vitals.stat().st_size:
-        history.vitals = files.read_json(folder.vitals, Vitals)
+    history.vitals = folder.read_vitals()
     if history.summary or folder.episodes.exists():
         history.table = table.read(folder.episodes, not history.summary, may_be_empty=True)
     return history

@@ -64,13 +64,14 @@ def page(sources: list[history.Source]) -> str:
     # Each history is dropped once it is digested, so that memory holds one at a time.
     runs = [digest(history.read(source), _POINTS // len(sources)) for source in sources]
     all_groups = groups.gather(runs)
+    subjects = list(dict.fromkeys(group.env or group.name for group in all_groups))
     templates = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters |= {"number": _number, "duration": _duration, "data_address": _data_address}
     folder = resources.files(__package__) / "page"
     return templates.from_string((folder / "report.html").read_text("utf-8")).render(
-        title=", ".join(dict.fromkeys(run.env for run in runs if run.env)) or all_groups[0].name,
+        title=", ".join(subjects[:3]) + " and more" * (len(subjects) > 3),
         algorithms=list(dict.fromkeys(r.settings["algo"] for r in runs if "algo" in r.settings)),
         runs=runs,
         groups=all_groups,

@@ -2,29 +2,41 @@
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Bytes
+from briskrl.core.arrays import Array, Bools, Bytes
 from briskrl.kernels.jit import kernel
 
+LUMA = (19595, 38470, 7471)  # ITU-R BT.601, out of 65,536
 UNSEEN = 256
 """In a palette: a colour whose grey isn't known yet."""
 
 
 @kernel
 def rgb_to_grey(rgb: Bytes, grey: Bytes) -> None:
-    """ITU-R BT.601 luma. Both arrays are flat."""
+    """Both arrays are flat."""
+    red, green, blue = np.uint32(LUMA[0]), np.uint32(LUMA[1]), np.uint32(LUMA[2])
     for i in range(grey.size):
-        luma = np.uint32(19595) * rgb[3 * i] + np.uint32(38470) * rgb[3 * i + 1]
-        grey[i] = (luma + np.uint32(7471) * rgb[3 * i + 2] + np.uint32(32768)) >> 16
+        luma = red * rgb[3 * i] + green * rgb[3 * i + 1] + blue * rgb[3 * i + 2]
+        grey[i] = (luma + np.uint32(32768)) >> 16
 
 
 @kernel
-def palette_to_grey(colours: Bytes, palette: Array, grey: Bytes) -> bool:
-    """Looks each pixel up. Returns whether the palette knew every colour."""
+def palette_to_grey(
+    colours: Bytes, before: Bytes, palette: Array, grey: Bytes, changed: Bools
+) -> bool:
+    """Looks up the rows that differ from `before` or are flagged as `changed`, and flags them.
+
+    Returns whether the palette knew every colour.
+    """
     seen = np.uint16(0)
-    for i in range(grey.size):
-        level = palette[colours[i]]
-        seen |= level
-        grey[i] = level
+    for y in range(len(grey)):
+        differs = np.uint8(changed[y])
+        for x in range(grey.shape[1]):
+            differs = np.uint8(differs | (colours[y, x] ^ before[y, x]))
+        changed[y] = differs != 0
+        for x in range(grey.shape[1] if differs else 0):
+            level = palette[colours[y, x]]
+            seen |= level
+            grey[y, x] = level
     return bool(seen < UNSEEN)
 
 
@@ -42,10 +54,20 @@ def overlaps(source: int, target: int) -> Array:
 
 
 @kernel
-def shrink(grey: Bytes, down: Array, across: Array, line: Array, frame: Bytes) -> None:
-    """Averages `grey` [height, width] by area into the flat `frame`. `line` is scratch space."""
+def shrink(
+    grey: Bytes, changed: Bools, down: Array, across: Array, line: Array, frame: Bytes
+) -> None:
+    """Averages `grey` [height, width] by area into the flat `frame`, where its rows have `changed`.
+
+    `line` is scratch space.
+    """
     area = grey.size
     for y in range(len(down)):
+        is_stale = False
+        for tap in range(1, down.shape[1]):
+            is_stale |= changed[down[y, 0] + tap - 1]
+        if not is_stale:
+            continue
         for x in range(line.size):
             line[x] = 0
         for tap in range(1, down.shape[1]):

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from briskrl.core.arrays import Array, Doubles, Ints
 from briskrl.kernels.jit import kernel
 
@@ -17,6 +19,16 @@ def add_moments(samples: Array, picks: Ints, count: int, moments: Doubles) -> No
             error = sample[i] - mean[i]
             mean[i] += error * share
             squares[i] += error * error * (1.0 - share)
+
+
+@kernel
+def add_changes(samples: Array, picks: Ints, ahead: int, sums: Doubles) -> None:
+    """Adds the squared change from each of the rows `picks` to the one `ahead` of it."""
+    for n in range(len(picks)):
+        before, after = samples[picks[n]], samples[picks[n] + ahead]
+        for i in range(len(sums)):
+            change = np.float64(after[i]) - before[i]
+            sums[i] += change * change
 
 
 @kernel

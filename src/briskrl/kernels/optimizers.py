@@ -12,6 +12,9 @@ f32 = np.float32
 # The moments of a dead unit decay into denormal numbers, which some processors are slow on.
 _TINY = f32(1e-30)
 
+Adam = tuple[Floats, Floats, Floats, Floats, float, float, float, int]
+"""Weights, gradient, means and squares; the largest norm, rate and epsilon; updates so far."""
+
 
 @kernel
 def norm(gradient: Floats) -> float:
@@ -19,6 +22,11 @@ def norm(gradient: Floats) -> float:
     for i in range(len(gradient)):
         total += np.float64(gradient[i]) * gradient[i]
     return math.sqrt(total)
+
+
+@kernel
+def shrinkage(norm: float, most: float) -> float:
+    return min(1.0, most / (norm + 1e-6))
 
 
 @kernel

@@ -40,6 +40,11 @@ def _multiply(
                 store(result, i3 * width + j, d)
 
 
+def is_by_row(fan_in: int, fan_out: int) -> bool:
+    """Whether `apply` gives a row the same result in any batch."""
+    return not fan_out % LANES and fan_in * fan_out <= _MOST_WEIGHTS
+
+
 @kernel
 def apply(below: Floats, matrix: Floats, bias: Floats, above: Floats) -> None:
     """above = below @ matrix.T + bias."""

@@ -6,6 +6,8 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
 from briskrl.kernels.jit import kernel
+from briskrl.kernels.mlp import backward, forward
+from briskrl.kernels.optimizers import Adam, adam, norm, shrinkage
 
 _SLOPE = 1e-3  # keeps the inverse of `rescale` from growing without bound
 
@@ -116,3 +118,30 @@ def objective(
         if len(value_slopes):
             value_slopes[n, 0] = slope
     return loss, taken / len(cells)
+
+
+@kernel
+def descend(
+    inputs: Floats,
+    tower: tuple[Ints, Floats, Floats, Floats, Floats],
+    optimizer: Adam,
+    cells: Ints,
+    action: Floats,
+    targets: Floats,
+    shares: Floats,
+    huber: bool,
+    signals: Doubles,
+) -> None:
+    """An update for each row of `cells`. Calling its parts from Python would add a third."""
+    layers, kept, slopes, q, by_q = tower
+    weights, gradient, means, squares, most, rate, epsilon, updates = optimizer
+    size, errors, none = len(shares), np.empty(len(shares)), by_q[:0]
+    for k in range(len(cells)):
+        batch = inputs[k * size : (k + 1) * size]
+        forward(weights, layers, batch, kept)
+        loss, mean = objective(q, cells[k], action, targets[k], shares, huber, by_q, none, errors)
+        backward(weights, layers, batch, kept, slopes, gradient, none)
+        length = norm(gradient)
+        shrink = shrinkage(length, most)
+        adam(weights, gradient, means, squares, shrink, rate, epsilon, updates + k + 1)
+        signals[k, 0], signals[k, 1], signals[k, 2] = loss, length, mean

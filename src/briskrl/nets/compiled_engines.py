@@ -159,6 +159,21 @@ class CompiledQEngine:
         self._model.backward()
         return total, self._model.step(rate), mean
 
+    def fit_each(
+        self, steps: Steps, cells: Ints, targets: QTargets, loss: QLoss, huber: bool, rate: float
+    ) -> Doubles:
+        rows = np.empty((len(cells), 3))
+        if self._model.is_plain:
+            taken = (cells, steps.action.reshape(-1, 1), *targets, huber)
+            inputs, tower, adam = self._model.hand_over(steps, cells, rate)
+            q_learning.descend(inputs, tower, adam, *taken, rows)
+            return rows
+        errors = np.empty(cells.shape[1])
+        for k, value in enumerate(targets.value):
+            own = QTargets(value, targets.weight)
+            rows[k] = self.fit(steps, Minibatch(cells[k]), own, loss, huber, rate, errors)
+        return rows
+
     def sync(self, share: float) -> None:
         if share == 1:
             self._target[:] = self._model.weights

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from briskrl.core.arrays import Array, Floats, Ints, aligned
-from briskrl.kernels import cnn, mlp
+from briskrl.kernels import cnn, mlp, products
 from briskrl.nets.convolutions import ConvNet, Convolution
 
 NO_SLOPES: Floats = np.zeros((0, 0), np.float32)
@@ -22,6 +22,11 @@ class Tower:
         width = layers[-1, 2]
         self.outputs = self._kept[-1, : capacity * width].reshape(capacity, width)
         self.slopes = self._slopes[-1, : capacity * width].reshape(capacity, width)
+
+    @property
+    def arrays(self) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+        """For a kernel that makes the passes itself."""
+        return self._layers, self._kept, self._slopes, self.outputs, self.slopes
 
     def forward(self, weights: Floats, inputs: Floats) -> None:
         self._inputs = inputs
@@ -59,7 +64,12 @@ class Encoder:
             for depth, layer in enumerate(net.layers)
         ]
         rooms = [*(patches.most for patches in self._patches), capacity]
-        self._towers = [Tower(layers[k : k + 1], room, by_row) for k, room in enumerate(rooms)]
+        # On many short rows, as patches are, the learner's product is much the quicker.
+        self._towers = [
+            Tower(layers[k : k + 1], room, by_row and not products.is_by_row(*layers[k, 1:3]))
+            for k, room in enumerate(rooms[:-1])
+        ]
+        self._towers.append(Tower(layers[-1:], capacity, by_row))
         self._inputs = [
             aligned(room * layers[k, 1], "float32").reshape(room, -1)
             for k, room in enumerate(rooms)

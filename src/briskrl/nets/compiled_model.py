@@ -84,6 +84,8 @@ class CompiledModel:
             for part, multiple in flat.rate_groups(optimizer, network.layers.value_start)
         ]
         self._encoder: _SharedEncoder | None = None
+        has_more = network.convnet or len(network.layers.value)
+        self.is_plain = optimizer.kind == "adam" and not has_more  # one tower, under Adam
 
     def forward(self, weights: Floats, steps: Steps, cells: Ints) -> list[Tower]:
         """Returns the policy's tower, and the value's if there is one."""
@@ -112,7 +114,7 @@ class CompiledModel:
         """Returns the gradient's norm before clipping."""
         spec, epsilon = self._optimizer, self._optimizer.epsilon
         norm = optimizers.norm(self.gradient)
-        shrink = min(1.0, spec.max_grad_norm / (norm + 1e-6))
+        shrink = optimizers.shrinkage(norm, spec.max_grad_norm)
         self._updates += 1
         for weights, gradient, means, squares, multiple in self._groups:
             step = (shrink, rate * multiple)
@@ -124,6 +126,17 @@ class CompiledModel:
                 added = (epsilon, 0.0) if spec.kind == "rmsprop_tf" else (0.0, epsilon)
                 optimizers.rmsprop(weights, gradient, squares, *step, *added)
         return norm
+
+    def hand_over(
+        self, steps: Steps, cells: Ints, rate: float
+    ) -> tuple[Floats, tuple[Ints, Floats, Floats, Floats, Floats], optimizers.Adam]:
+        """Lets a kernel update a plain model, once for each row of `cells`."""
+        if cells.shape[1] > self._capacity:
+            self._make_room(cells.shape[1])
+        numbers = (self._optimizer.max_grad_norm, rate, self._optimizer.epsilon, self._updates)
+        self._updates += len(cells)
+        adam = (*self._groups[0][:4], *numbers)
+        return self._inputs(steps, cells.ravel()), self._towers[0].arrays, adam
 
     def state(self) -> State:
         return {"weights": self.weights, "moments": self._moments, "updates": self._updates}

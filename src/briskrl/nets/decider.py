@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from briskrl.core.arrays import Arrays, Bools, Doubles, Floats, Ints
-from briskrl.core.errors import Diverged, RunError
+from briskrl.core.errors import Diverged, RunError, place
 from briskrl.core.protocols import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
@@ -97,13 +97,14 @@ class Decider:
         return decide_rows(seen, network.towers(r.width), False, self._rules(r), decided)
 
     def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:
-        what = "the action mask allows no action, but the episode goes on."
-        if status != NO_LEGAL_ACTION:
-            self.require_finite(rollout, t + 1)
-            advice = "Try a lower learning_rate, or normalize_observations=true."
-            what = f"the policy's output is not finite. {advice}"
-            raise Diverged(str(self._fault(rollout, t, column, what)))
-        raise self._fault(rollout, t, column, what)
+        where = place(self._first + column, rollout.age[t, column])
+        if status == NO_LEGAL_ACTION:
+            raise RunError(f"{where}: the action mask allows no action, but the episode goes on.")
+        self.require_finite(rollout, t + 1)
+        raise Diverged(
+            f"{where}: the policy's output is not finite. Try a lower learning_rate, or "
+            "normalize_observations=true."
+        )
 
     def _decide(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:
         inputs = self._inputs(r, self._cells[t])
@@ -127,8 +128,4 @@ class Decider:
             if seen.dtype.kind == "f" and not np.isfinite(seen).all():
                 t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
                 what = f"element {index} of the observation is {seen[t, b, index]}."
-                raise self._fault(rollout, t, b, what)
-
-    def _fault(self, rollout: Rollout, t: int, column: int, what: str) -> RunError:
-        where = f"environment {self._first + column}, step {rollout.age[t, column]} of its episode"
-        return RunError(f"{where}: {what}")
+                raise RunError(f"{place(self._first + b, rollout.age[t, b])}: {what}")

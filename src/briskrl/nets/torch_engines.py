@@ -1,7 +1,8 @@
 """The PyTorch engine for each kind of loss."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -42,10 +43,11 @@ class TorchEngine:
         rate: float,
     ) -> Doubles:
         rows = []
-        with torch_threads(self._model.threads):
+        with self._working_on(rollout, minibatches, *targets):
             for minibatch in minibatches:
                 signals = self._backward(rollout, targets, minibatch, loss, terms)
                 rows.append(torch.stack([*signals, self._model.step(rate)]))
+        # Only now is a GPU waited for.
         return torch.stack(rows).cpu().double().numpy()
 
     def gradient(
@@ -70,12 +72,12 @@ class TorchEngine:
             return self._model.step(rate).item()
 
     def assess(self, rollout: Rollout, minibatch: Minibatch) -> tuple[Array, Array]:
-        with torch_threads(self._model.threads), torch.no_grad():
+        with self._working_on(rollout, [minibatch]), torch.no_grad():
             log_prob, _, _, value = self._measure(rollout, minibatch)
         return log_prob.cpu().numpy(), value.cpu().numpy()
 
     def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
-        with torch_threads(self._model.threads), torch.no_grad():
+        with self._working_on(rollout, minibatches), torch.no_grad():
             return torch.cat([self._measure(rollout, m)[2] for m in minibatches]).mean().item()
 
     def state(self) -> State:
@@ -84,11 +86,19 @@ class TorchEngine:
     def restore(self, state: State) -> None:
         self._model.restore(state)
 
+    @contextmanager
+    def _working_on(
+        self, rollout: Rollout, minibatches: Sequence[Minibatch], *others: Array
+    ) -> Iterator[None]:
+        arrays = (*rollout.arrays.values(), *(each.cells for each in minibatches), *others)
+        with torch_threads(self._model.threads), self._model.feed.holding(arrays):
+            yield
+
     def _backward(
         self, rollout: Rollout, targets: Targets, minibatch: Minibatch, loss: Loss, terms: Terms
     ) -> list[Tensor]:
         """Leaves the gradient in the model, and returns all the signals but its norm."""
-        given = (self._model.take(a, minibatch.cells) for a in (rollout.log_prob, *targets))
+        given = (self._model.feed.take(a, minibatch.cells) for a in (rollout.log_prob, *targets))
         batch = Batch(*self._measure(rollout, minibatch), *given)
         losses = loss(batch, terms)
         torch.autograd.backward(losses.total)
@@ -99,9 +109,11 @@ class TorchEngine:
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         model, cells = self._model, minibatch.cells
         head, value, _ = model.forward(model.module, rollout, minibatch)
-        old, action = model.take(rollout.head, cells), model.take(rollout.action, cells)
+        old, action = model.feed.take(rollout.head, cells), model.feed.take(rollout.action, cells)
         if choices := model.module.spec.actions.choices:
-            return *categorical(head, old, action, model.take(rollout.mask, cells), choices), value
+            return *categorical(
+                head, old, action, model.feed.take(rollout.mask, cells), choices
+            ), value
         return *gaussian(head, old, action), value
 
 
@@ -134,20 +146,40 @@ class TorchQEngine:
         rate: float,
         errors: Doubles,
     ) -> tuple[float, float, float]:
+        error, signals = self._update(steps, minibatch, targets, loss, huber, rate)
+        results = torch.cat([error, signals]).cpu().numpy()  # so that a GPU is waited for once
+        errors[:] = results[:-3]
+        total, norm, mean = results[-3:].tolist()
+        return total, norm, mean
+
+    def fit_each(
+        self, steps: Steps, cells: Ints, targets: QTargets, loss: QLoss, huber: bool, rate: float
+    ) -> Doubles:
+        rows = [
+            self._update(steps, Minibatch(row), QTargets(value, targets.weight), loss, huber, rate)
+            for row, value in zip(cells, targets.value, strict=True)
+        ]
+        return torch.stack([signals for _, signals in rows]).cpu().double().numpy()
+
+    def _update(
+        self,
+        steps: Steps,
+        minibatch: Minibatch,
+        targets: QTargets,
+        loss: QLoss,
+        huber: bool,
+        rate: float,
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the errors, and what `fit` does. It doesn't wait for a GPU."""
         model = self._model
         with torch_threads(model.threads):
-            target, weight = (torch.from_numpy(array).to(model.device) for array in targets)
-            action = model.take(steps.action, minibatch.cells).long()
+            target, weight = map(model.feed.send, targets)
+            action = model.feed.take(steps.action, minibatch.cells).long()
             taken = self._forward(model.module, steps, minibatch).gather(1, action)[:, 0]
             error = taken - target
             total = loss(error, weight, huber)
             torch.autograd.backward(total)
-            norm = model.step(rate)
-            # One transfer, so that a GPU is waited for once.
-            results = torch.cat([error, total[None], norm[None]]).detach().cpu().numpy()
-        errors[:] = results[:-2]
-        mean = (errors + targets.value).mean()
-        return float(results[-2]), float(results[-1]), float(mean)
+            return error.detach(), torch.stack([total, model.step(rate), taken.mean()]).detach()
 
     def sync(self, share: float) -> None:
         self._target_vector.lerp_(self._model.vector, share)
@@ -178,10 +210,10 @@ class TorchFutureEngine:
     ) -> tuple[float, float]:
         model = self._model
         with torch_threads(model.threads):
-            target, weight = (torch.from_numpy(array).to(model.device) for array in targets)
+            target, weight = map(model.feed.send, targets)
             own, expected, _ = model.forward(model.module, steps, Minibatch(cells))
             own = own.view(len(cells), -1, target.shape[1])
-            action = model.take(steps.action, cells).long()[:, :, None]
+            action = model.feed.take(steps.action, cells).long()[:, :, None]
             taken = own.gather(1, action.expand(-1, -1, target.shape[1]))[:, 0]
             total = loss(expected + taken - own.mean(1) - target, weight)
             torch.autograd.backward(total)

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from briskrl.core.arrays import Array, Floats, State
+from briskrl.core.arrays import Floats, State
 from briskrl.core.learning import Minibatch
 from briskrl.core.rollout import Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import OptimizerSpec
-from briskrl.nets.inputs import Inputs
+from briskrl.nets.torch_feed import Feed
 from briskrl.nets.torch_network import ActorCritic
 from briskrl.nets.torch_optimizer import FlatOptimizer
 
@@ -40,7 +40,7 @@ class TorchModel:
         self.device = device
         self.threads = threads
         self.vector = module.flatten(device)
-        self._inputs = Inputs(module.spec, scaling)
+        self.feed = Feed(module.spec, scaling, device)
         parameters: list[Tensor] = list(module.parameters())
         size = sum(parameter.numel() for parameter in parameters)
         value_start = size - sum(parameter.numel() for parameter in module.value.parameters())
@@ -53,19 +53,15 @@ class TorchModel:
     def weights(self) -> Floats:
         return self.vector.cpu().numpy()
 
-    def take(self, array: Array, cells: Array) -> Tensor:
-        by_cell = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
-        return torch.from_numpy(by_cell[cells]).to(self.device)
-
     def forward(
         self, module: ActorCritic, steps: Steps, minibatch: Minibatch, needs_memory: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the head, the value, and with `needs_memory` the memory after each run."""
         cells, lengths, given = minibatch
         starts = cells if lengths is None else cells[np.cumsum(lengths) - lengths]
-        memory = self.take(steps.memory, starts) if given is None else torch.from_numpy(given)
-        inputs = torch.from_numpy(self._inputs(steps, cells)).to(self.device)
-        head, value, memory = module(inputs, memory.to(self.device), lengths, needs_memory)
+        feed = self.feed
+        memory = feed.take(steps.memory, starts) if given is None else feed.send(given)
+        head, value, memory = module(feed.inputs(steps, cells), memory, lengths, needs_memory)
         return head, value, memory
 
     def step(self, rate: float) -> Tensor:

@@ -50,7 +50,9 @@ class ActorCritic(nn.Module):
                 recalled = recalled[0]
             else:
                 filled = np.arange(lengths.max()) < lengths[:, None]
-                run, step = (torch.from_numpy(i).to(inputs.device) for i in np.nonzero(filled))
+                places = torch.from_numpy(np.array(np.nonzero(filled)))
+                places = places.pin_memory() if inputs.is_cuda else places
+                run, step = places.to(inputs.device, non_blocking=True)
                 padded = features.new_zeros(*filled.T.shape, features.shape[1])
                 padded = padded.index_put((step, run), features)
                 if needs_memory and lengths.min() < lengths.max():

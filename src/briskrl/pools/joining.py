@@ -1,6 +1,5 @@
 """Joining a Ray cluster. Nothing here ever starts one."""
 
-import importlib.util
 import logging
 import os
 import socket
@@ -10,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, require_extra
 
 _SECONDS_TO_REACH, _SECONDS_TO_JOIN = 5, 18
 
@@ -18,8 +17,7 @@ _SECONDS_TO_REACH, _SECONDS_TO_JOIN = 5, 18
 @contextmanager
 def joined(address: str) -> Iterator[int]:
     """Yields the number of CPUs that the cluster has free."""
-    if importlib.util.find_spec("ray") is None:
-        raise InputError("--cluster needs Ray. Install briskrl's `ray` extra.")
+    require_extra("--cluster", "ray", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     own_address = _reach(address)
     import ray

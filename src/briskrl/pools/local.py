@@ -105,7 +105,7 @@ class LocalPool:
             busy = [n for n in self._turns if self._owed(n)]
             is_idle = not (self._ordered[0] or any(self._reports))
             left = min((self._time_left(n) for n in busy), default=0.0) if is_idle else 0.0
-            ready = wait([self._processes[n].connection for n in busy], left)
+            ready = wait([self._processes[n].connection for n in busy], left) if busy else []
             for number in busy:
                 if self._processes[number].connection in ready or not self._time_left(number):
                     self._take_report(number)

@@ -17,7 +17,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from briskrl.core.arrays import Arrays
-from briskrl.core.errors import HUNG_STATUS, InputError, RunError, WorkerLost
+from briskrl.core.errors import HUNG_STATUS, InputError, RunError, WorkerLost, ending
 from briskrl.core.protocols import Worker
 from briskrl.pools import shared
 
@@ -67,10 +67,7 @@ class WorkerProcess:
                 raise RunError(
                     f"an environment hung in worker {self._number}: see above."
                 ) from None
-            how = (
-                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            )
-            raise WorkerLost(f"worker {self._number} {how}.") from None
+            raise WorkerLost(f"worker {self._number} {ending(status)}.") from None
         self._unanswered -= 1
         self.last_heard = monotonic()
         if isinstance(reply, Exception):

@@ -24,9 +24,9 @@ class Curve:
             self._sums[: _BINS // 2] = self._sums[::2] + self._sums[1::2]
             self._sums[_BINS // 2 :] = 0
         cells, k = self._sums.data, steps // self._span
-        cells[k, 0] += episodes  # type: ignore[call-overload]
+        cells[k, 0] += episodes
         cells[k, 1] += episodes * steps
-        cells[k, 2] += total
+        cells[k, 2] += total  # type: ignore[call-overload]
 
     def svg(self, title: str, steps: int) -> str:
         sums = self._sums[(self._sums[:, 0] > 0) & np.isfinite(self._sums[:, 2])]

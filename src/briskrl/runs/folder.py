@@ -14,6 +14,7 @@ from briskrl.core.errors import InputError, unknown, warn
 from briskrl.runs import checkpoints, files
 from briskrl.runs.checkpoints import FORMAT, Damaged
 from briskrl.runs.seeds import SeedsFolder
+from briskrl.runs.vitals import Vitals
 
 
 def default_path(env: str, algo: str, seed: int | str) -> Path:
@@ -87,6 +88,11 @@ class RunFolder:
             if self.summary.is_file():
                 return {**json.loads(files.read_small(self.summary))}
         return {}
+
+    def read_vitals(self) -> Vitals | None:
+        # A power cut may leave it empty, since training doesn't wait for the disk.
+        is_there = self.vitals.is_file() and self.vitals.stat().st_size
+        return files.read_json(self.vitals, Vitals) if is_there else None
 
     def saves(self, only: str | None = None) -> Iterator[tuple[Path, State]]:
         """The latest checkpoint and the one before, as far as they are whole.

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from briskrl.core.errors import InputError, unknown
-from briskrl.envs.task import AtariSettings
+from briskrl.envs.atari_ids import AtariSettings
 from briskrl.settings import values
 from briskrl.settings.layers import Layer
 from briskrl.settings.schema import ALGORITHMS, PRESETS, Settings, groups

@@ -19,7 +19,8 @@ from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural, Positive, Seconds, Stack, Width, Widths
 from briskrl.core.specs import Activation, NetworkName
-from briskrl.envs.task import AtariSettings, EnvSettings
+from briskrl.envs.atari_ids import AtariSettings
+from briskrl.envs.task import EnvSettings
 from briskrl.training.judge import EvalSettings
 from briskrl.training.tally import Limits
 
@@ -142,9 +143,9 @@ class Settings:
     def depth(self) -> int:
         """Orders that an actor may hold."""
         s = self.algorithm
-        if not isinstance(s, IMPALASettings | ApeXSettings):
-            return 2 if isinstance(s, DFPSettings) and s.asynchronous else 1
-        return 2 if s.queue_size is None or s.queue_size >= 2 * self.run.num_envs else 1
+        if isinstance(s, IMPALASettings | ApeXSettings) and s.queue_size:
+            return min(2, s.queue_size // self.run.num_envs)
+        return 2 if s.is_asynchronous and not isinstance(s, A3CSettings) else 1
 
     def flat(self) -> dict[str, Any]:
         values: dict[str, Any] = {}

@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from briskrl.core.errors import InputError, unknown
-from briskrl.core.ranges import Count, Natural, Weight
+from briskrl.core.ranges import Count, Natural, Side, Weight
 from briskrl.envs import atari_ids
-from briskrl.envs.task import Side
 from briskrl.settings import values
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import annotations

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Arrays, Shapes, State
-from briskrl.core.errors import FAULTS, Hung, raised
+from briskrl.core.errors import FAULTS, Hung, place, raised
 from briskrl.core.protocols import Chore, Environment
 from briskrl.core.rollout import Episode, Rollout, Slots, require_sound
 from briskrl.core.seeds import draw_seed, generator
@@ -130,12 +130,9 @@ class Actor:
                     env.show(rollout, row, b)
                     rewards[row, b], age[row, b] = reward, ages[b]  # type: ignore[call-overload]
                 except FAULTS as error:
-                    raise raised(self.where(b, ages), error) from error
+                    raise raised(place(self._first + b, ages[b]), error) from error
             stepping += perf_counter() - before
         return stepping
-
-    def where(self, column: int, ages: list[int]) -> str:
-        return f"environment {self._first + column}, step {ages[column]} of its episode"
 
     def state(self) -> State:
         """Kept by environment, so that another layout can share them out afresh."""
@@ -184,4 +181,5 @@ def locate(frame: FrameType | None) -> str:
         frame = frame.f_back
     if frame is None:
         return "an environment"
-    return Actor.where(*(frame.f_locals[name] for name in ("self", "b", "ages")))
+    actor, b, ages = (frame.f_locals[name] for name in ("self", "b", "ages"))
+    return place(actor._first + b, ages[b])

@@ -18,8 +18,8 @@ from briskrl.training.evaluation import Evaluation
 from briskrl.training.monitor import Monitor
 from briskrl.training.tally import Tally
 
-# TensorBoard gets a point when the steps have grown by this share, or after this long.
-_POINT_SHARE, _POINT_SECONDS = 0.01, 5.0
+# TensorBoard gets a point when the steps have grown by this share and count, or after this long.
+_POINT_SHARE, _POINT_STEPS, _POINT_SECONDS = 0.01, 250, 5.0
 
 
 class Recorder:
@@ -86,7 +86,7 @@ class Recorder:
             self._log.add_updates(signals)
         steps, seconds = self._point
         if (
-            self.tally.steps >= steps * (1 + _POINT_SHARE)
+            self.tally.steps >= steps + max(steps * _POINT_SHARE, _POINT_STEPS)
             or self._clock.seconds > seconds + _POINT_SECONDS
         ):
             self.flush()
