@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+PEERS := .venv-peers/ready .venv-rl-games/ready
 NOW := $(shell date +%Y%m%d-%H%M%S)
 DEMO_OUT ?= runs/demo-$(NOW)
 
-.PHONY: demo test bench install
+.PHONY: demo test bench bench-long install
 
 demo: $(READY)
 	$(BIN)/briskrl train PongDeterministic-v4 --target 19.7 --out $(DEMO_OUT)
@@ -20,8 +21,11 @@ test: $(READY)
 	$(BIN)/pytest -n 2
 
 # ONLY="pong cartpole_race" picks benchmarks by name.
-bench: $(READY) .venv-peers/ready
-	$(BIN)/python -m benchmarks $(ONLY)
+bench: $(READY) $(PEERS)
+	$(BIN)/python -m benchmarks $(or $(ONLY),short)
+
+bench-long: $(READY) $(PEERS)
+	$(BIN)/python -m benchmarks long
 
 install: $(READY)
 
@@ -33,6 +37,8 @@ $(READY): requirements.txt pyproject.toml
 	touch $@
 
 .venv-peers/ready: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet -r $<
+.venv-rl-games/ready: benchmarks/peers/rl-games.txt
+$(PEERS):
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $^
 	touch $@

@@ -1,1 +1,1 @@
-"""Measures the figures in docs/performance.md. Run with `make bench`, on an idle machine."""
+"""Measures the figures in the manual. Run with `make bench`, on an idle machine."""

@@ -1,42 +1,35 @@
-"""Runs the benchmarks named, or all of them. Each writes bench/<date>/<name>.json."""
+"""Runs the `short` benchmarks, the `long` ones, or those named, and publishes each result."""
 
-import json
 import sys
 
-from benchmarks import actors, atari, cluster, doom, dqn, insight, sections, small, soak
-from benchmarks.harness import OUT
+from benchmarks import atari, cluster, doom, dqn, insight, publish, sections, small, soak
 
-ALL = (
-    *(atari.pong, atari.pong_throughput, atari.pong_running_reward, atari.pong_a2c),
-    *(small.cartpole_kl, small.cartpole_throughput, small.pendulum_throughput),
-    *(small.cartpole_race, small.lunarlander_race, small.defaults, small.layouts),
-    *(small.tiny_tasks, small.first_compilation),
-    *(dqn.dqn_cartpole_throughput, dqn.dqn_pong_throughput, dqn.dqn_defaults, dqn.dqn_pong),
-    dqn.replay,
-    *(
-        actors.pong_impala,
-        actors.pong_a3c,
-        actors.pong_apex,
-        actors.pong_r2d2,
-        actors.actor_tiny_tasks,
-    ),
-    *(sections.sections, cluster.cluster, cluster.lost_node),
-    *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
-    *(soak.soak, soak.long_run),
+SHORT = (
+    *(atari.pong_throughput, atari.rl_games_throughput, dqn.dqn_pong_throughput),
+    *(small.cartpole_throughput, dqn.dqn_cartpole_throughput, small.pendulum_throughput),
+    *(small.cartpole_race, small.lunarlander_race, small.first_compilation, dqn.replay),
     *(insight.diagnoses, insight.recording, insight.large_report),
+)
+LONG = (
+    *(atari.pong, atari.pong_running_reward, atari.games, atari.race, atari.rl_games_race),
+    *(small.defaults, dqn.dqn_defaults, small.tiny_tasks, small.cartpole_kl, small.layouts),
+    *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
+    *(sections.sections, cluster.cluster, cluster.lost_node, soak.soak, soak.long_run),
 )
 
 
 def main(names: list[str]) -> None:
-    known = {benchmark.__name__: benchmark for benchmark in ALL}
-    if strange := set(names) - set(known):
-        sys.exit(f"unknown benchmark {', '.join(strange)}. Choose from: {', '.join(known)}.")
-    for name in names or known:
-        print(f"== {name}", flush=True)
-        text = json.dumps(known[name](), indent=2)
-        OUT.mkdir(parents=True, exist_ok=True)
-        (OUT / f"{name}.json").write_text(f"{text}\n")
-        print(text, flush=True)
+    known = {"short": SHORT, "long": LONG} | {each.__name__: (each,) for each in (*SHORT, *LONG)}
+    if not names or not set(names) <= set(known):
+        sys.exit(f"name some of these benchmarks: {', '.join(known)}.")
+    for benchmark in (each for name in names for each in known[name]):
+        print(f"== {benchmark.__name__}", flush=True)
+        result = benchmark()
+        if "skipped" in result:
+            print(f"Skipped: {result['skipped']}.")
+        else:
+            print(publish.save(benchmark.__name__, result), flush=True)
+            publish.refresh()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.harness import Result, train
+from benchmarks.harness import Result, traced
 from briskrl.envs import doom_scenarios
 from briskrl.envs.doom_engine import Engine
 from briskrl.pools.machine import usable_cores
@@ -46,7 +46,7 @@ def _evaluate(run: Result, episodes: int, *words: str) -> Result:
 
 def _train(name: str, minutes: int) -> Result:
     before = _bare(name)
-    run = train(name, "--algo", "dfp", "--seconds", 60 * minutes)
+    run = traced(name, "--algo", "dfp", "--seconds", 60 * minutes)
     bare = (before + _bare(name)) / 2
     rate = json.loads(Path(run["out"], "summary.json").read_text())["steps_per_second"]
     played = _evaluate(run, 50)
@@ -75,7 +75,7 @@ def doom_battle() -> Result:
 
 def doom_goals() -> Result:
     """One agent, and the ammunition that it has left under each goal. It starts with 26."""
-    run = train("defend_the_center", "--algo=dfp", "--set=random_goals=positive", "--steps=200000")
+    run = traced("defend_the_center", "--algo=dfp", "--set=random_goals=positive", "--steps=200000")
     return run | {
         name: _evaluate(run, 50, f"--goal={name}=1")["final"] for name in ("ammo", "frags")
     }

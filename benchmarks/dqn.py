@@ -3,11 +3,9 @@
 import timeit
 from functools import partial
 
-import gymnasium
 import numpy as np
 
-from benchmarks.atari import PONG, in_e
-from benchmarks.harness import Result, ours, peer, play, side_by_side, train
+from benchmarks.harness import Result, ours, peer, side_by_side
 from benchmarks.small import greedy_means
 from briskrl.core.learning import Window
 from briskrl.core.rollout import Rollout
@@ -19,11 +17,11 @@ GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "MountainCar-v0": -120, "LunarLa
 
 def dqn_cartpole_throughput() -> Result:
     # A rollout is 4 steps for the peer, and 32 for us. The first 100 steps are the heat-up.
-    job = {"env": "CartPole-v1", "algo": "dqn", "skip": 100}
-    theirs = {f"threads {n}": partial(peer, "sb3", **job, rollouts=1000, threads=n) for n in (1, 2)}
-    mine = partial(ours, **job, preset="sb3")
-    result = side_by_side(partial(mine, rollouts=1500), theirs, 5)
-    return result | {"ours_in_rollouts_of_4": mine(rollouts=8000, settings={"rollout_length": 4})}
+    job = {"env": "CartPole-v1", "algo": "dqn", "steps": 20_000}
+    sb3 = partial(peer, "sb3", **job, skip=64, rollouts=job["steps"])
+    mine = partial(ours, **job, preset="sb3", skip=8, rollouts=job["steps"])
+    result = side_by_side(mine, {f"threads {n}": partial(sb3, threads=n) for n in (1, 2)}, 3)
+    return result | {"ours_in_rollouts_of_4": mine(skip=64, settings={"rollout_length": 4})["rate"]}
 
 
 def dqn_pong_throughput() -> Result:
@@ -36,12 +34,6 @@ def dqn_pong_throughput() -> Result:
 
 def dqn_defaults() -> Result:
     return greedy_means(GOALS, "--algo", "dqn")
-
-
-def dqn_pong() -> Result:
-    run = in_e(lambda: train(PONG, "--algo", "dqn", "--target", 18, "--seconds", 1800))
-    stock = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=0.0)
-    return run | {"stock": play(run["out"], stock, 1)[0]}
 
 
 def _prioritised_round(steps: int) -> partial[None]:

@@ -6,6 +6,7 @@ import time
 
 from ale_py import ALEInterface, LoggerMode, roms
 
+from benchmarks.harness import Result
 from briskrl.pools.machine import usable_cores
 
 SECONDS = 8
@@ -30,3 +31,15 @@ def _rate(seed: int) -> float:
 def measure() -> float:
     with multiprocessing.get_context("spawn").Pool(usable_cores()) as pool:
         return 1_000_000 / sum(pool.map(_rate, range(usable_cores())))
+
+
+class Timer:
+    """Gives runs, made one after another, the mean of an E measured before each and one after."""
+
+    def __init__(self) -> None:
+        self.e = measure()
+
+    def __call__(self, run: Result) -> Result:
+        before, self.e = self.e, measure()
+        e = (before + self.e) / 2
+        return run | {"E": e, "in_E": run["seconds"] / e}

@@ -1,6 +1,7 @@
 """Runs and times whole processes."""
 
 import contextlib
+import csv
 import json
 import subprocess
 import sys
@@ -9,10 +10,11 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 import briskrl
 
@@ -67,6 +69,23 @@ def train(*words: object) -> Result:
     return {"out": out, "seconds": seconds, "peak_mb": peak} | {key: summary[key] for key in kept}
 
 
+def curve(run: str) -> Result:
+    """The mean of the last 16 training episodes, at up to 50 moments."""
+    with Path(run, "episodes.csv").open() as file:
+        rows = [(row["Wall-Clock Time"], row["Training Reward"]) for row in csv.DictReader(file)]
+    seconds, scores = np.array(rows, float).T
+    ends = np.unique(seconds.searchsorted(np.linspace(seconds[0], seconds[-1], 50), "right"))
+    return {
+        "seconds": seconds[ends - 1].tolist(),
+        "score": [fmean(scores[max(0, end - 16) : end]) for end in ends],
+    }
+
+
+def traced(*words: object) -> Result:
+    run = train(*words)
+    return run | {"curve": curve(run["out"])}
+
+
 def _job(command: tuple[str, ...], job: Result) -> Result:
     seconds, peak, output = timed(*command, json.dumps(job))
     return job | json.loads(output.splitlines()[-1]) | {"seconds": seconds, "peak_mb": peak}
@@ -78,7 +97,8 @@ def ours(**job: Any) -> Result:
 
 def peer(name: str, **job: Any) -> Result:
     script = ROOT / "benchmarks" / "peers" / f"run_{name}.py"
-    return _job((str(ROOT / ".venv-peers" / "bin" / "python"), str(script)), job)
+    venv = ROOT / (".venv-rl-games" if name == "rl_games" else ".venv-peers")
+    return _job((str(venv / "bin" / "python"), str(script)), job)
 
 
 def side_by_side(

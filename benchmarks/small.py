@@ -76,8 +76,10 @@ def tiny_tasks() -> Result:
     jobs = [(tasks.Corridor, {}), (tasks.Masked, {})]
     jobs.append((tasks.Quiz, {"observations": "nested", "length": 25}))
     others = [(tasks.Quiz, {"actions": name}) for name in ("multi-discrete", "open box")]
+    plan = [("ppo", 100_000, jobs + others), ("dqn", 60_000, jobs)]
+    plan += [(algo, 150_000, jobs[:2]) for algo in ("a3c", "impala", "apex", "r2d2")]
     results = {}
-    for algo, steps, chosen in (("ppo", 100_000, jobs + others), ("dqn", 60_000, jobs)):
+    for algo, steps, chosen in plan:
         for env, arguments in chosen:
             words = [f"--env-arg={key}={value}" for key, value in arguments.items()]
             run = train(f"tests.tasks:{env.__name__}", "--algo", algo, "--steps", steps, *words)

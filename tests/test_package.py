@@ -2,16 +2,20 @@
 
 import os
 import re
+import shlex
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+from benchmarks import publish
 from briskrl.settings.resolve import annotations
 from briskrl.settings.schema import ALGORITHMS
 from helpers import python
 
 ROOT = Path(__file__).parent.parent
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def test_the_wheel_trains_and_caches_its_kernels_where_it_cannot_write(tmp_path):
@@ -41,8 +45,38 @@ def test_the_manual_lists_every_setting():
     ] == []
 
 
+def test_the_manuals_tables_are_those_of_the_results():
+    pages, results = [page.read_text() for page in PAGES], publish.load()
+    assert sum(page.count("<!-- table: ") for page in pages) == len(publish.TABLES)
+    assert [publish.filled(page, results) for page in pages] == pages
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (ROOT / "README.md", *PAGES):
+        for path, part in re.findall(
+            r'(?:\]\(|src=")([\w./-]*)(?:#([\w-]+))?[)"]', page.read_text()
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if part else []
+            anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert not part or part in anchors, (page, path, part)
+
+
 def test_the_manuals_python_examples_run():
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))):
+    for page in (ROOT / "README.md", *PAGES):
         if examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
             Path(page.stem).mkdir()
             assert "Results are in" in python("\n".join(examples), cwd=page.stem), page
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```sh" in page.read_text()], ids=lambda page: page.stem
+)
+def test_the_manuals_short_commands_run(cli, page):
+    """Those that need a file of the user's, a cluster or minutes are in blocks with no language."""
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    for line in "".join(blocks).splitlines():
+        program, *words = shlex.split(line, comments=True)
+        status, _, errors = cli(*words)
+        assert (program, status) == ("briskrl", 0), (line, errors)

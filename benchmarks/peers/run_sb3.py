@@ -77,7 +77,7 @@ def main(job: dict[str, Any]) -> None:
         env, policy = make_vec_env(name, count, seed, vec_env_cls=kind), "MlpPolicy"
     watch = Watch(job)
     model = (DQN if is_dqn else PPO)(policy, env, seed=seed, device="cpu", **arguments).learn(
-        budget, watch
+        job.get("steps", budget), watch
     )
     (first, started), (last, ended) = watch.marks[job.get("skip", 1)], watch.marks[-1]
     rate = (last - first) / (ended - started)

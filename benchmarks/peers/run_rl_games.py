@@ -1,0 +1,74 @@
+"""rl-games' PPO on EnvPool's Pong. Takes its job as JSON, and prints its result as JSON.
+
+With a `limit` in seconds it follows its own recipe. With `rollouts` it takes RL Zoo's settings.
+"""
+
+import contextlib
+import json
+import sys
+import tempfile
+import time
+from importlib import resources
+from typing import Any
+
+import yaml
+from rl_games.common.algo_observer import AlgoObserver
+from rl_games.torch_runner import Runner
+
+ZOO = {
+    "num_actors": 8,
+    "horizon_length": 128,
+    "minibatch_size": 256,
+    "mini_epochs": 4,
+    "normalize_input": False,
+    "normalize_value": False,
+    "use_diagnostics": False,
+    "learning_rate": 2.5e-4,
+    "lr_schedule": None,
+    "e_clip": 0.1,
+    "grad_norm": 0.5,
+}
+
+
+class Done(Exception):
+    pass
+
+
+class Watch(AlgoObserver):
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.job, self.marks, self.scores, self.steps = job, {}, [], 0
+        self.started = time.perf_counter()
+
+    def process_infos(self, infos: dict[str, Any], done_indices: Any) -> None:
+        self.steps += len(infos["scores"])
+        self.scores += infos["scores"][done_indices.numpy().ravel()].tolist()
+        if time.perf_counter() > self.started + self.job.get("limit", 1e9):
+            raise Done
+
+    def after_print_stats(self, frame: int, epoch_num: int, total_time: float) -> None:
+        self.marks.setdefault(epoch_num, (self.steps, time.perf_counter()))  # it is called twice
+        if len(self.marks) > self.job.get("rollouts", 1e9):
+            raise Done
+
+
+def main(job: dict[str, Any]) -> None:
+    recipe = resources.files("rl_games") / "configs" / "atari" / "ppo_pong_envpool.yaml"
+    settings, watch = yaml.safe_load(recipe.read_text()), Watch(job)
+    params = settings["params"]
+    params["torch_threads"] = job["threads"]
+    if "rollouts" in job:
+        params["config"] |= ZOO
+        for part in ("cnn", "mlp"):
+            params["network"][part]["activation"] = "relu"
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Done):
+        params["config"] |= {"device": "cpu", "train_dir": folder, "torch_compile": job["compiles"]}
+        runner = Runner(watch)
+        runner.load(settings)
+        runner.run({"train": True})
+    (first, started), (last, ended) = min(watch.marks.values()), max(watch.marks.values())
+    rate = (last - first) / (ended - started)
+    print(json.dumps({"rate": rate, "steps": watch.steps, "scores": watch.scores[-16:]}))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

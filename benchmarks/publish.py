@@ -1,0 +1,65 @@
+"""Keeps results in benchmarks/results, and makes the manual's tables and plots from them."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from benchmarks import plots
+from benchmarks.harness import ROOT, Result
+from benchmarks.tables import TABLES
+from briskrl.pools.machine import usable_cores
+
+RESULTS = ROOT / "benchmarks" / "results"
+_PLACE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def _hardware() -> str:
+    cpu = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", cpu)
+    vectors = "AVX-512" if "avx512f" in cpu else "AVX2" if "avx2" in cpu else "no AVX2"
+    return f"{usable_cores()} cores of {name[1] if name else 'an unnamed CPU'} ({vectors})"
+
+
+def _tidy(value: Any) -> Any:
+    """Without the run folders' paths, or digits that are only noise."""
+    if isinstance(value, dict):
+        return {key: _tidy(inner) for key, inner in value.items() if key != "out"}
+    if isinstance(value, list | tuple):
+        return [_tidy(inner) for inner in value]
+    return float(f"{value:.5g}") if isinstance(value, float) else value
+
+
+def save(name: str, result: Result) -> str:
+    text = json.dumps({"hardware": _hardware(), "result": _tidy(result)}, indent=2)
+    text = re.sub(r"\[\n[^][{}]*\]", lambda flat: json.dumps(json.loads(flat[0])), text)
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(f"{text}\n")
+    return text
+
+
+def load() -> Result:
+    """Each result by its benchmark's name and, under "hardware", what each was measured on."""
+    saved = {path.stem: json.loads(path.read_text()) for path in sorted(RESULTS.glob("*.json"))}
+    hardware = {name: each["hardware"] for name, each in saved.items()}
+    return {name: each["result"] for name, each in saved.items()} | {"hardware": hardware}
+
+
+def filled(page: str, results: Result) -> str:
+    def table(place: re.Match[str]) -> str:
+        head, *rows = TABLES[place[2]](results)
+        lines = (f"| {' | '.join(map(str, row))} |\n" for row in (head, ["---"] * len(head), *rows))
+        return f"{place[1]}{''.join(lines)}{place[3]}"
+
+    return _PLACE.sub(table, page)
+
+
+def refresh() -> None:
+    results = load()
+    for path in (ROOT / "docs").rglob("*.md"):
+        path.write_text(filled(path.read_text(), results))
+    plots.draw(results, ROOT / "docs" / "media")
+
+
+if __name__ == "__main__":
+    refresh()

@@ -1,0 +1,178 @@
+"""The manual's tables. Each yields its heading, and then a row for each result that there is."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from benchmarks.harness import Result
+from briskrl.training.clock import PHASES
+
+Rows = Iterator[Sequence[object]]
+
+NAMES = {"apex": "Ape-X"} | {
+    algo: algo.upper() for algo in ("ppo", "a2c", "a3c", "impala", "dqn", "r2d2", "dfp")
+}
+_SB3 = "Stable-Baselines3"
+
+
+def _verdict(is_met: bool, goal: str) -> str:
+    return goal if is_met else f"{goal}: **missed**"
+
+
+def _times(run: Result) -> tuple[str, ...]:
+    return f"{run['seconds']:.0f}", f"{run['E']:.0f}", f"**{run['in_E']:.2f}**", f"{run['steps']:,}"
+
+
+def hardware(results: Result) -> Rows:
+    yield "Hardware", "Benchmarks"
+    names = defaultdict(list)
+    for name, machine in results["hardware"].items():
+        names[machine].append(f"`{name}`")
+    for machine, measured in names.items():
+        yield machine, "all" if len(names) == 1 else ", ".join(measured)
+
+
+def pong(results: Result) -> Rows:
+    yield "Seed", "Seconds", "E", "In E", "Steps", "Peak memory", "Saved policy"
+    if runs := results.get("pong", {}).get("runs"):
+        for run in runs:
+            yield run["seed"], *_times(run), f"{run['peak_mb']:.0f} MB", f"{run['stock']:g}"
+        keys = ("seconds", "E", "in_E", "steps")
+        yield "Median", *_times({key: median(run[key] for run in runs) for key in keys}), "", ""
+
+
+def pong_time(results: Result) -> Rows:
+    yield [phase.capitalize() for phase in PHASES]
+    if runs := results.get("pong", {}).get("runs"):
+        spent = [sum(run["time"][phase] for run in runs) for phase in PHASES]
+        yield [f"{seconds / sum(spent):.0%}" for seconds in spent]
+
+
+def games(results: Result) -> Rows:
+    yield "Game", "At first", "At the end", "Seconds", "E", "In E", "Steps", "Goal"
+    for env, run in results.get("games", {}).items():
+        goal = f"none; run for {run['allowed']} E"
+        if run["target"]:
+            is_met = run["stopped_by"] == "target" and run["in_E"] <= run["allowed"]
+            goal = _verdict(is_met, f"{run['target']} in {run['allowed']} E")
+        scores = (run["curve"]["score"][0], run["recent_mean"])
+        yield f"`{env}`", *(f"{score:,.1f}" for score in scores), *_times(run), goal
+
+
+def _place(entry: tuple[str, Result]) -> tuple[bool, float]:
+    """By time and, for those that stopped short, by score."""
+    run = entry[1]
+    return (False, run["in_E"]) if run["stopped_by"] == "target" else (True, -run["recent_mean"])
+
+
+def race(results: Result) -> Rows:
+    yield "Algorithm", "Seconds", "E", "In E", "Steps", "Training episodes then"
+    for algo, run in sorted(results.get("race", {}).items(), key=_place):
+        short = "" if run["stopped_by"] == "target" else ": **stopped short**"
+        yield (
+            f"[{NAMES[algo]}](algorithms/{algo}.md)",
+            *_times(run),
+            f"{run['recent_mean']:.1f}{short}",
+        )
+
+
+def throughput(results: Result) -> Rows:
+    yield "Benchmark", "Job", "Peer", "briskrl's", "The peer's", "Ratio", "Goal"
+    for name, job, peer, goal in (
+        ("rl_games_throughput", "PPO, Pong", "rl-games, EnvPool", 1),
+        ("pong_throughput", "PPO, Pong", _SB3, 2),
+        ("dqn_pong_throughput", "DQN, Pong", _SB3, 1.5),
+        ("cartpole_throughput", "PPO, CartPole", _SB3, 25),
+        ("dqn_cartpole_throughput", "DQN, CartPole", _SB3, 20),
+        ("pendulum_throughput", "PPO, Pendulum", "RLtools", 1),
+    ):
+        if result := results.get(name):
+            rates = (f"{median(result[side]):,.0f}" for side in ("ours", "peer"))
+            met = _verdict(result["ratio"] >= goal, f"{goal:g}")
+            yield f"`{name}`", job, peer, *rates, f"**{result['ratio']:.1f}**", met
+
+
+def equal_time(results: Result) -> Rows:
+    yield "Trainer", "Seconds", "Steps", "Mean of the last 16 episodes"
+    for name, side in (("briskrl", "ours"), ("rl-games, EnvPool", "peer")):
+        if run := results.get("rl_games_race", {}).get(side):
+            score = "none had ended" if run["recent_mean"] is None else f"{run['recent_mean']:.1f}"
+            yield name, f"{run['seconds']:.0f}", f"{run['steps']:,}", score
+
+
+def small_races(results: Result) -> Rows:
+    yield "Benchmark", "Score", "briskrl, from seed 0", _SB3, "Ratio of medians", "Goal"
+    for name, score, goal in (("cartpole_race", 475, 6), ("lunarlander_race", 200, 4)):
+        if result := results.get(name):
+            ours = ", ".join(f"{run['seconds']:.1f} s" for run in result["ours"])
+            theirs = ", ".join(
+                f"{run['seconds']:.1f} s{'' if run['reached'] else ' (stopped short)'}"
+                for run in result["sb3"]
+            )
+            met = _verdict(result["ratio"] >= goal, str(goal))
+            yield f"`{name}`", score, ours, theirs, f"**{result['ratio']:.1f}**", met
+
+
+def diagnoses(results: Result) -> Rows:
+    yield "Cause", "Runs", "Right", "Found instead"
+    by_cause = defaultdict(list)
+    for run in results.get("diagnoses", {}).get("runs", ()):
+        by_cause[run["cause"]].append(run)
+    for cause, runs in by_cause.items():
+        names = [f"{NAMES[run['algo']]} on {run['env'].partition('-')[0]}" for run in runs]
+        wrong = [
+            f"{name}: {run['found'][0] if run['found'] else 'nothing'}"
+            for name, run in zip(names, runs, strict=True)
+            if [*run["found"], ""][0] != cause
+        ]
+        kinds = (len({run[key] for run in runs}) for key in ("algo", "env"))
+        listed = ", ".join(names) if cause else "{} algorithms, {} tasks".format(*kinds)
+        right = f"{len(runs) - len(wrong)} of {len(runs)}"
+        yield f"`{cause}`" if cause else "None: healthy", listed, right, "; ".join(wrong)
+
+
+def costs(results: Result) -> Rows:
+    yield "Benchmark", "What", "Figure", "Goal"
+
+    def row(name: str, what: str, figure: float, goal: float, unit: str) -> Sequence[object]:
+        return (
+            f"`{name}`",
+            what,
+            f"{figure:,.3g}{unit}",
+            _verdict(figure <= goal, f"{goal:,g}{unit}"),
+        )
+
+    if runs := results.get("recording", {}).get("runs"):
+        share, ms = (max(run[key] for run in runs) for key in ("share", "curve_ms"))
+        yield row(
+            "recording", "Recording for a diagnosis: the worst of 4 runs", 100 * share, 1, "%"
+        )
+        yield row("recording", "Drawing `curve.svg`: the same", ms, 50, " ms")
+    if report := results.get("large_report"):
+        yield row(
+            "large_report", "A report on 10 runs of a million episodes", report["seconds"], 30, " s"
+        )
+        yield row("large_report", "Its peak memory", report["peak_mb"] / 1000, 2, " GB")
+        yield row("large_report", "Its page", report["page_mb"], 10, " MB")
+    for env, seconds in results.get("first_compilation", {}).items():
+        yield row("first_compilation", f"Compiling kernels, once, for {env}", seconds, 30, " s")
+    if replay := results.get("replay"):
+        yield row(
+            "replay", "An 84x84 step in a replay", replay["bytes_per_step"] / 1000, 7.5, " kB"
+        )
+        yield row(
+            "replay",
+            "A prioritised draw from a million steps, against 100,000",
+            replay["ratio"],
+            2,
+            " times",
+        )
+
+
+TABLES = {
+    table.__name__: table
+    for table in (
+        *(hardware, pong, pong_time, games, race),
+        *(throughput, equal_time, small_races, diagnoses, costs),
+    )
+}
