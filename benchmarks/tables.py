@@ -89,7 +89,7 @@ def throughput(results: Result) -> Rows:
         if result := results.get(name):
             rates = (f"{median(result[side]):,.0f}" for side in ("ours", "peer"))
             met = _verdict(result["ratio"] >= goal, f"{goal:g}")
-            yield f"`{name}`", job, peer, *rates, f"**{result['ratio']:.1f}**", met
+            yield f"`{name}`", job, peer, *rates, f"**{result['ratio']:.3g}**", met
 
 
 def equal_time(results: Result) -> Rows:
@@ -110,7 +110,7 @@ def small_races(results: Result) -> Rows:
                 for run in result["sb3"]
             )
             met = _verdict(result["ratio"] >= goal, str(goal))
-            yield f"`{name}`", score, ours, theirs, f"**{result['ratio']:.1f}**", met
+            yield f"`{name}`", score, ours, theirs, f"**{result['ratio']:.3g}**", met
 
 
 def diagnoses(results: Result) -> Rows:
