@@ -85,10 +85,8 @@ class Recorder:
             self.tally.epoch += 1
             self._log.add_updates(signals)
         steps, seconds = self._point
-        if (
-            self.tally.steps >= steps + max(steps * _POINT_SHARE, _POINT_STEPS)
-            or self._clock.seconds > seconds + _POINT_SECONDS
-        ):
+        gap = max(steps * _POINT_SHARE, _POINT_STEPS) if steps else 0
+        if self.tally.steps >= steps + gap or self._clock.seconds > seconds + _POINT_SECONDS:
             self.flush()
 
     def evaluated(self, result: Evaluation) -> None:
