@@ -243,8 +243,8 @@ def test_without_its_replay_a_run_says_so_and_refills_first(capsys, caplog):
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
-def test_a_run_of_format_1_loads_and_resumes(cli, algo):
-    shutil.copytree(Path(__file__).with_name("fixtures") / f"format-1-{algo}", "run")
+def test_a_run_from_before_replays_were_saved_resumes(cli, algo):
+    shutil.copytree(Path(__file__).with_name("fixtures") / f"format-1-early-{algo}", "run")
     before = rows("run")
     assert briskrl.load("run").act(np.zeros(4)) in (0, 1)
     words = ("train", "CartPole-v1", "--algo", algo, "--out", "run", "--steps")
