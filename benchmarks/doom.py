@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.harness import Result, traced
-from briskrl.envs import doom_scenarios
-from briskrl.envs.doom_engine import Engine
+from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.envs.doom.engine import Engine
 from briskrl.pools.machine import usable_cores
 
 _SECONDS = 6

@@ -18,9 +18,9 @@ import briskrl
 from benchmarks.broken import Broken
 from benchmarks.harness import Result, fresh_folder, timed
 from briskrl.commands.diagnose import diagnose
-from briskrl.envs import influence
+from briskrl.envs.checks import influence
 from briskrl.pools.machine import usable_cores
-from briskrl.training.monitor import Monitor
+from briskrl.run.monitor import Monitor
 
 POLE, ROBOT, SWING, LANDER = "CartPole-v1", "Acrobot-v1", "Pendulum-v1", "LunarLander-v3"
 Case = tuple[str, str, int | None, dict[str, Any], dict[str, Any]]  # with faults, and settings

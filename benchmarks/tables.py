@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from benchmarks.harness import Result
-from briskrl.training.clock import PHASES
+from briskrl.run.clock import PHASES
 
 Rows = Iterator[Sequence[object]]
 

@@ -8,12 +8,12 @@ from statistics import fmean
 import numpy as np
 
 import briskrl
-from briskrl.build import future, model
-from briskrl.build.assembly import start_pool
-from briskrl.build.layout import Layout
-from briskrl.build.recipe import Recipe
 from briskrl.core.rollout import Rollout
-from briskrl.envs.sample import Sample
+from briskrl.envs.probe import EnvProbe
+from briskrl.run import future, model
+from briskrl.run.assembly import start_pool
+from briskrl.run.layout import Layout
+from briskrl.run.recipe import Recipe
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 
@@ -22,10 +22,10 @@ COMMAND = [sys.executable, "-m", "briskrl"]
 
 
 def recipe_for(env, env_args=None, **settings):
-    with closing(Sample(env, env_args or {})) as sample:
-        resolved = Request([Layer(settings)]).resolve(sample.name, sample.traits)
-        task = sample.task(resolved.env, resolved.atari)
-        resolved, task, predicted = future.settle(resolved, task, task.make(sample.env))
+    with closing(EnvProbe(env, env_args or {})) as probe:
+        resolved = Request([Layer(settings)]).resolve(probe.name, probe.traits)
+        task = probe.task(resolved.env, resolved.atari)
+        resolved, task, predicted = future.settle(resolved, task, task.make(probe.env))
     resolved, spec = model.describe(resolved, task.interface, False, future=predicted)
     return Recipe(task, spec, resolved, None)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from briskrl.runs import checkpoints
-from briskrl.runs.folder import RunFolder
+from briskrl.storage import checkpoints
+from briskrl.storage.folder import RunFolder
 
 JOBS = {
     "ppo": ["CartPole-v1"],

@@ -9,12 +9,12 @@ import pytest
 import briskrl
 from briskrl.algorithms.apex import ApeXSettings
 from briskrl.algorithms.q_learner import sequence_errors
-from briskrl.build.layout import Layout
+from briskrl.algorithms.returns import gae, v_trace
 from briskrl.core.arrays import allocate
 from briskrl.core.learning import Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.kernels.q_learning import bootstrap, rescale, unscale
-from briskrl.kernels.returns import gae, v_trace
+from briskrl.run.layout import Layout
 from helpers import collect, column, greedy_score, recipe_for
 from tasks import Counter, Masked, Quiz, Recall
 
@@ -45,9 +45,9 @@ def test_v_trace_off_policy_by_hand():
 
 
 def test_on_policy_v_trace_is_gae():
-    chance = np.random.default_rng(0)
-    reward, value = chance.normal(size=(2, 60)).astype("float32")
-    last, terminal = chance.random((2, 60)) < 0.15
+    rng = np.random.default_rng(0)
+    reward, value = rng.normal(size=(2, 60)).astype("float32")
+    last, terminal = rng.random((2, 60)) < 0.15
     expected = np.zeros((60, 1), np.float32)
     gae(*(a[:, None].copy() for a in (reward, value, last, terminal)), 0.9, 0.7, expected)
     target, _ = traced(reward, value, last, terminal, np.ones(60), lam=0.7)
@@ -92,7 +92,7 @@ def test_each_actor_has_its_own_epsilon(train):
 
 
 def answered(recipe, engine, parameters, rounds=1):
-    """One actor's last rollout, with what its chore added."""
+    """One actor's last rollout, with what its postprocess added."""
     actor = recipe.actor(engine, list(range(recipe.settings.run.num_envs)))
     arrays = allocate(actor.shapes())
     for name, array in (parameters | {"steps": 1}).items():

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import briskrl
 from briskrl.core.rollout import Rollout
-from briskrl.envs import atari, atari_ids
-from briskrl.envs.codecs import Codec, Screen, Screens
+from briskrl.envs.atari import environment as atari
+from briskrl.envs.atari import ids as atari_ids
+from briskrl.envs.spaces.codecs import Codec, Screen, Screens
 from helpers import collect, recipe_for, rows
 
 

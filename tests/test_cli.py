@@ -48,7 +48,7 @@ from helpers import COMMAND, TASKS, column, python
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(cli, tmp_path, monkeypatch, words, message):
-    monkeypatch.setattr("briskrl.build.layout.has_cuda", lambda: False)
+    monkeypatch.setattr("briskrl.run.layout.has_cuda", lambda: False)
     status, _, error = cli(*words.split())
     assert status == 2 and message in error and error.count("\n") == 1
     assert not list(tmp_path.iterdir())

@@ -16,8 +16,8 @@ import pytest
 
 import briskrl
 import killing
-from briskrl.runs import checkpoints
-from briskrl.runs.folder import RunFolder
+from briskrl.storage import checkpoints, formats
+from briskrl.storage.folder import RunFolder
 from helpers import COMMAND, TASKS, rows
 from tasks import Counter, Faulty
 from test_resume import REPLAY, go, latest, snapshot
@@ -130,9 +130,9 @@ def test_an_oversized_or_newer_checkpoint_is_refused(monkeypatch):
         briskrl.load("run")
     state = latest("run")
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "FORMAT", 2)
+        patch.setattr(formats, "FORMAT", 99)
         checkpoints.write(folder.latest, state)
-    with pytest.raises(briskrl.InputError, match="format 2: it needs a newer briskrl"):
+    with pytest.raises(briskrl.InputError, match="format 99, .* It needs a newer briskrl"):
         go("CartPole-v1", "run", **DQN)
 
 
@@ -189,7 +189,7 @@ def test_a_hang_in_compiled_code_ends_the_run():
     """A blocked signal stands in for code that never returns to Python."""
     Path("deaf.py").write_text(
         f"import signal, sys, time\nsys.path.append({str(Path(TASKS).parent)!r})\nimport tasks\n"
-        "from briskrl.training import watchdog\nwatchdog._GRACE = 0.5\n"
+        "from briskrl.run import watchdog\nwatchdog._GRACE = 0.5\n"
         "class Deaf(tasks.Counter):\n"
         "    def step(self, action):\n"
         "        if self.count == 299:\n"

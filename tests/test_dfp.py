@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import briskrl
+from briskrl.acting.selector import utilities
 from briskrl.algorithms import dfp
-from briskrl.build.layout import Layout
 from briskrl.core.learning import Window
-from briskrl.nets.decider import utilities
+from briskrl.run.layout import Layout
 from helpers import TASKS, collect, column, greedy_score, recipe_for, rows
 from tasks import Corridor, Counter, Masked, Orchard, Quiz
 
@@ -37,7 +37,7 @@ def test_offsets_past_the_end_are_masked(terminate, held, known):
     replay = algorithm.store.replay
     windows = replay.sample(200, Window(0, 1, 4), 0.0)
     change, is_known = dfp.changes(replay, windows, np.array([1, 2, 4]), np.array([held]))
-    second = (replay.age.take(windows.starts) == 1) & (windows.starts < 25)
+    second = (replay.episode_step.take(windows.starts) == 1) & (windows.starts < 25)
     assert second.any()
     assert (change[second, :, 0] == [1, 2, 3]).all()
     assert (is_known[second, :, 0] == (np.arange(3) < known)).all()

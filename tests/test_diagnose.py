@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import briskrl
-from briskrl.envs.influence import actions_matter
-from briskrl.runs.curve import Curve
+from briskrl.envs.checks.influence import actions_matter
+from briskrl.storage.curve import Curve
 from helpers import recipe_for
 from tasks import Counter, Faulty, Quiz, Recall, Sleepy
 

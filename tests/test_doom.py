@@ -16,9 +16,9 @@ import pytest
 import vizdoom
 
 import briskrl
-from briskrl.envs import doom_scenarios
-from briskrl.envs.doom_buttons import combinations
-from briskrl.envs.sample import Sample
+from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.envs.doom.buttons import combinations
+from briskrl.envs.probe import EnvProbe
 from helpers import COMMAND, collect, column, recipe_for
 
 BUNDLED = Path(vizdoom.scenarios_path)
@@ -54,7 +54,7 @@ def test_a_step_is_four_frames_and_the_time_limit_is_no_ending():
 
 
 def test_gymnasiums_ids_name_the_same_scenarios():
-    with closing(Sample("VizdoomHealthGathering-v1", {})) as sample:
+    with closing(EnvProbe("VizdoomHealthGathering-v1", {})) as sample:
         assert sample.traits == ["image", "doom", "health_gathering"]
 
 

@@ -8,11 +8,11 @@ import torch
 
 import briskrl
 from briskrl.algorithms import q_learner
-from briskrl.build.layout import Layout
-from briskrl.commands import prepare
 from briskrl.kernels.q_learning import bootstrap, duel
-from briskrl.runs import checkpoints
-from briskrl.runs.folder import RunFolder
+from briskrl.run import prepare
+from briskrl.run.layout import Layout
+from briskrl.storage import checkpoints
+from briskrl.storage.folder import RunFolder
 from helpers import collect, column, greedy_score, python, recipe_for, rows
 from tasks import CUES, Corridor, Counter, Masked, Quiz, Recall, three_legal
 
@@ -79,10 +79,10 @@ def filled(env, env_args, layout, **settings):
     rollout, _ = collect(recipe, "torch" if recipe.spec.memory else "compiled")
     algorithm = recipe.algorithm(layout)
     algorithm.store.add(rollout)
-    state, chance = copy.deepcopy(algorithm.state()), np.random.default_rng(0)
+    state, rng = copy.deepcopy(algorithm.state()), np.random.default_rng(0)
     for name in ("weights", "target"):
         weights = state["engine"][name]
-        weights += chance.normal(0, 30 / len(weights) ** 0.6, len(weights)).astype("float32")
+        weights += rng.normal(0, 30 / len(weights) ** 0.6, len(weights)).astype("float32")
     algorithm.restore(state)
     return algorithm, rollout, state
 

@@ -10,18 +10,18 @@ from gymnasium import spaces
 import briskrl
 from briskrl.algorithms import a2c, ppo
 from briskrl.algorithms.minibatches import deal
-from briskrl.build import model
-from briskrl.build.layout import Layout
 from briskrl.core.learning import ENGINE_SIGNALS, Targets, Terms
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import OptimizerSpec
-from briskrl.kernels import products
-from briskrl.kernels.cnn import distinct_patches
-from briskrl.kernels.mlp import TANH, activate
+from briskrl.engines.compiled import products
+from briskrl.engines.compiled.cnn import distinct_patches
+from briskrl.engines.compiled.mlp import TANH, activate
 from briskrl.nets.compiled_network import CompiledNetwork
 from briskrl.nets.torch_network import TorchNetwork, actor_critic
 from briskrl.nets.torch_optimizer import FlatOptimizer
+from briskrl.run import model
+from briskrl.run.layout import Layout
 from helpers import collect, column, greedy_score, python, recipe_for
 from tasks import Counter, Masked, Quiz, Recall, three_legal
 
@@ -48,7 +48,7 @@ def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
     recipe = recipe_for(
         *(TASKS | PICTURES)[task], num_envs=4, rollout_length=20, stack=2, **settings
     )
-    chance, scaling = np.random.default_rng(0), Scaling(recipe.spec)
+    rng, scaling = np.random.default_rng(0), Scaling(recipe.spec)
     scaling.parts[0][:] = np.array([0.1, 0.9, 0.5])[:, None]
     engines = [
         model.engine(recipe.settings, recipe.spec, scaling, layout, None)
@@ -58,15 +58,15 @@ def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
 
     def shaken(size):
         size /= 10 if task in PICTURES else 1
-        return (state["weights"] + chance.normal(0, size, len(state["weights"]))).astype("float32")
+        return (state["weights"] + rng.normal(0, size, len(state["weights"]))).astype("float32")
 
     state["weights"] = shaken(0.1)
     rollout, _ = collect(
         recipe, parameters={"weights": state["weights"], "scaling": scaling.vector}
     )
     state["weights"] = shaken(0.02)  # so that ratios leave 1, and some are clipped
-    targets = Targets(*chance.normal(size=(2, 21, 4)).astype("float32"))
-    minibatches = deal(rollout, 1, epochs, 0, chance)
+    targets = Targets(*rng.normal(size=(2, 21, 4)).astype("float32"))
+    minibatches = deal(rollout, 1, epochs, 0, rng)
     for engine in engines:
         engine.restore(state)
     return [
@@ -178,8 +178,8 @@ def test_tanh_is_good_to_rounding():
 @pytest.mark.parametrize("changed", [0.0, 0.01, 1.0])
 @pytest.mark.parametrize(("size", "stride"), [(4, 2), (8, 4), (3, 1)])
 def test_distinct_patches_are_those_that_numpy_finds(changed, size, stride):
-    chance, shape = np.random.default_rng(0), (5, 2, 21, 18)
-    images = (chance.integers(3, size=shape) * (chance.random(shape) < changed)).astype("uint32")
+    rng, shape = np.random.default_rng(0), (5, 2, 21, 18)
+    images = (rng.integers(3, size=shape) * (rng.random(shape) < changed)).astype("uint32")
     windows = np.lib.stride_tricks.sliding_window_view(images, (size, size), (2, 3))
     expected = np.moveaxis(windows[:, :, ::stride, ::stride], 1, -1).reshape(5, -1, 2 * size**2)
     index, patches = (
@@ -272,7 +272,7 @@ def test_training_sees_memory_as_the_actor_did():
     engine.weights()[:] = np.random.default_rng(0).normal(0, 0.3, len(engine.weights()))
     parameters = {"weights": engine.weights(), "scaling": Scaling(recipe.spec).vector}
     rollout, _ = collect(recipe, "torch", rounds=2, parameters=parameters)
-    assert not rollout.memory[rollout.age == 0].any() and rollout.memory[0].any()
+    assert not rollout.memory[rollout.episode_step == 0].any() and rollout.memory[0].any()
 
     ratios = []
 

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from briskrl.runs import checkpoints
-from briskrl.runs.folder import RunFolder
+from briskrl.storage import checkpoints
+from briskrl.storage.folder import RunFolder
 from helpers import TASKS, column, rows
 from tasks import Counter
 

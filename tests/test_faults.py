@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import briskrl
-from briskrl.runs import checkpoints
-from briskrl.runs.folder import RunFolder
+from briskrl.storage import checkpoints
+from briskrl.storage.folder import RunFolder
 from helpers import column, greedy_score
 from tasks import Counter, Faulty, Masked
 

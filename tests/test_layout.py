@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import briskrl
-from briskrl.build import layout
-from briskrl.envs import probe
-from briskrl.envs.probe import StepCost
+from briskrl.envs.checks import step_cost
+from briskrl.envs.checks.step_cost import StepCost
 from briskrl.pools.machine import usable_cores, usable_memory
+from briskrl.run import layout
 from helpers import COMMAND, collect, column, python, recipe_for, rows
 from tasks import Counter, Faulty, Sleepy, Threads
 
@@ -74,7 +74,7 @@ def test_engine_and_device_follow_the_network(monkeypatch):
 
 def test_the_probe_tells_waiting_from_working():
     recipe = recipe_for(Sleepy)
-    cost = probe.measure(recipe.task.make(), recipe.spec, "Sleepy")
+    cost = step_cost.measure(recipe.task.make(), recipe.spec, "Sleepy")
     assert cost.seconds > 1e-3 > cost.busy
 
 

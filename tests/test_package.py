@@ -22,7 +22,8 @@ def test_the_wheel_trains_and_caches_its_kernels_where_it_cannot_write(tmp_path)
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     site = tmp_path / "site"
     zipfile.ZipFile(wheel).extractall(site)
-    (site / "briskrl/kernels/__pycache__").touch()  # stops even root from writing a cache there
+    for package in site.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()  # stops even root from writing a cache there
     code = """
 import sys, briskrl
 briskrl.train("CartPole-v1", steps=3000, out=sys.argv[1])

@@ -23,12 +23,12 @@ def ages_of(lengths):
     return np.concatenate([np.arange(length + 1) for length in lengths])
 
 
-def feed(replay, spec, ages, length, column=0, terminal=False):
+def feed(replay, spec, episode_steps, length, column=0, terminal=False):
     """Rows show their own number and pay their age. Returns the number of the newest row."""
-    last, newest = np.append(ages[1:] == 0, True), 0
-    for start in range(0, len(ages) - length, length):
+    last, newest = np.append(episode_steps[1:] == 0, True), 0
+    for start in range(0, len(episode_steps) - length, length):
         rollout, rows = Rollout.empty(spec, length, 1), slice(start, start + length + 1)
-        rollout.age[:, 0] = rollout.reward[:, 0] = ages[rows]
+        rollout.episode_step[:, 0] = rollout.reward[:, 0] = episode_steps[rows]
         rollout.last[:, 0], rollout.terminal[:, 0] = last[rows], last[rows] & terminal
         newest = start + length
         rollout.observations[0][:, 0, 0] = np.arange(start - rollout.history, newest + 1)
@@ -55,7 +55,13 @@ def targets(replay, value):
         np.zeros((300, 1), int),
     )
     return sorted(
-        set(zip(replay.age.take(windows.starts), (returns + discounts * value)[:, 0], strict=True))
+        set(
+            zip(
+                replay.episode_step.take(windows.starts),
+                (returns + discounts * value)[:, 0],
+                strict=True,
+            )
+        )
     )
 
 
@@ -86,10 +92,10 @@ def test_a_return_bootstraps_early_at_the_write_head_and_stops_at_a_lost_life():
     column=st.integers(0, 2),
 )
 def test_windows_and_stacks_equal_a_plain_lists(lengths, length, stack, spare, window, column):
-    spec, ages, rows = spec_of(stack), ages_of(lengths), length + stack + 1 + spare
+    spec, episode_steps, rows = spec_of(stack), ages_of(lengths), length + stack + 1 + spare
     replay = Replay(spec, 3 * rows, 3, 0.0, np.random.default_rng(0))
-    newest = feed(replay, spec, ages, length, column)
-    last = np.append(ages[1:] == 0, True)
+    newest = feed(replay, spec, episode_steps, length, column)
+    last = np.append(episode_steps[1:] == 0, True)
     held = range(max(0, newest + 1 - rows), newest + 1)
     whole = range(max(0, newest + stack - rows), newest + 1)  # with all the frames they stack on
     assert replay.episodes == last[held].sum()
@@ -102,9 +108,9 @@ def test_windows_and_stacks_equal_a_plain_lists(lengths, length, stack, spare, w
     assert set(starts) == {row for row in whole[:-1] if not last[row]}
     for n in np.unique(starts, return_index=True)[1]:
         start, (first, final) = starts[n], windows.spans[n]
-        begun = start - ages[start]
+        begun = start - episode_steps[start]
         reach = range(start - window.burn_in, start + window.length + window.ahead)
-        expected = [row for row in reach if row in whole and row - ages[row] == begun]
+        expected = [row for row in reach if row in whole and row - episode_steps[row] == begun]
         assert shown[n, first : final + 1].tolist() == expected
         assert set(shown[n]) == set(expected)
         assert stacks[n].tolist() == [max(start - back, begun) for back in range(stack)][::-1]
@@ -121,7 +127,7 @@ def test_a_replaced_actors_episode_ends_as_at_a_time_limit():
 def test_sequences_start_at_every_stride_with_the_actors_priorities():
     replay = Replay(spec_of(), 20, 1, 1.0, np.random.default_rng(0), stride=3)
     rollout = Rollout.empty(spec_of(), 8, 1)
-    rollout.age[:, 0] = np.arange(9)
+    rollout.episode_step[:, 0] = np.arange(9)
     replay.add(rollout, np.arange(1.0, 9))
     counts = np.bincount(replay.sample(30_000, Window(0, 6, 1)).starts)
     np.testing.assert_allclose(counts / 2500, [1, 0, 0, 4, 0, 0, 7], rtol=0.05)
@@ -145,12 +151,12 @@ def test_priorities_by_hand():
 
 @pytest.mark.parametrize("size", [1, 8, 9, 64, 65, 1000])
 def test_no_empty_leaf_is_drawn_after_many_updates(size):
-    tree, chance = SumTree(size), np.random.default_rng(0)
+    tree, rng = SumTree(size), np.random.default_rng(0)
     for _ in range(100):
-        tree.assign(chance.integers(size, size=1000), 10.0 ** chance.uniform(-9, 9, 1000))
+        tree.assign(rng.integers(size, size=1000), 10.0 ** rng.uniform(-9, 9, 1000))
     kept = {size // 2, size - 1}
     tree.assign(np.arange(size), np.isin(np.arange(size), list(kept)) * 1e-9)
-    assert set(tree.draw(1000, chance)) == kept
+    assert set(tree.draw(1000, rng)) == kept
 
     class Ends:
         def random(self, count):

@@ -12,10 +12,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import briskrl
 import killing
-from briskrl.commands import prepare
-from briskrl.runs import checkpoints
-from briskrl.runs.folder import RunFolder
+from briskrl.run import prepare
 from briskrl.settings import resolve
+from briskrl.storage import checkpoints
+from briskrl.storage.folder import RunFolder
 from helpers import TASKS, column, greedy_score, rows
 from tasks import Counter, Faulty, Masked, Orchard, Recall, Reporter
 
@@ -85,8 +85,8 @@ def test_a_resumed_run_is_the_unbroken_one(env, settings):
 
 @pytest.mark.parametrize("job", killing.JOBS)
 def test_kills_at_random_moments_lose_nothing(job):
-    words, chance = killing.command(job, "killed", 15_000), random.Random(0)
-    assert sum(killing.kill_once(words, chance.uniform(0.1, 0.3)) for _ in range(3))
+    words, rng = killing.command(job, "killed", 15_000), random.Random(0)
+    assert sum(killing.kill_once(words, rng.uniform(0.1, 0.3)) for _ in range(3))
     subprocess.run(words, check=True, capture_output=True)
     result = killing.outcome("killed")
     if job != "impala":

@@ -10,8 +10,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import briskrl
-from briskrl.runs.episodes import EpisodeLog, Row
-from briskrl.runs.folder import RunFolder
+from briskrl.storage.episodes import EpisodeLog, Row
+from briskrl.storage.folder import RunFolder
 from helpers import TASKS, column, python, rows
 from tasks import Counter, Reporter
 

@@ -166,7 +166,7 @@ def test_joyrl_trains_and_then_tests(cli, monkeypatch):
         ("c.toml", 'epochs = "many"', "epochs must be a whole number"),
         ("c.toml", "epochs = true", "epochs must be a whole number"),
         ("c.toml", "seed = 1\ngamma = 0,9", "line 2"),
-        ("c.toml", "format = 2", "reads up to 1"),
+        ("c.toml", "format = 99", "needs a newer briskrl"),
         ("c.toml", "a = " + "[" * 5000, "nested too deeply"),
         ("c.toml", "#" * 70_000, "up to 64 kB"),
         ("c.toml", "env = 3", "env must be text"),

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from briskrl.algorithms import a2c, ppo
 from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.normalizer import Moments, Normalizer
+from briskrl.algorithms.returns import gae
 from briskrl.core.learning import Batch, Terms
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.schedule import decay
 from briskrl.core.specs import ActionSpec, ModelSpec, Part
-from briskrl.kernels.returns import gae
 from helpers import collect, column, recipe_for
 from tasks import Counter
 
@@ -39,9 +39,9 @@ def test_only_a_time_limit_bootstraps(last, terminal, target):
 
 @given(st.integers(0, 10_000), st.floats(0, 1), st.floats(0, 1))
 def test_gae_is_the_discounted_sum_of_errors(seed, gamma, lam):
-    chance = np.random.default_rng(seed)
-    reward, value = chance.normal(size=(2, 12, 3))
-    last, terminal = chance.random((2, 12, 3)) < 0.2
+    rng = np.random.default_rng(seed)
+    reward, value = rng.normal(size=(2, 12, 3))
+    last, terminal = rng.random((2, 12, 3)) < 0.2
     expected = np.zeros((12, 3))
     for t, b in np.ndindex(11, 3):
         for k in range(t, 11):
@@ -170,7 +170,7 @@ def test_each_epoch_deals_every_step_once(run_length):
     for cells, lengths, _ in dealt if run_length else []:
         for run in np.split(cells, lengths.cumsum()[:-1]):
             assert 1 <= len(run) <= 2
-            assert (np.diff(rollout.age.take(run)) == 1).all()
+            assert (np.diff(rollout.episode_step.take(run)) == 1).all()
 
 
 @pytest.mark.parametrize("engine", ["compiled", "torch"])

@@ -12,7 +12,7 @@ from briskrl.core.errors import InputError, RunError
 from briskrl.core.results import Progress, Run
 
 if TYPE_CHECKING:
-    from briskrl.training.policy import Policy
+    from briskrl.acting.policy import Policy
 
 __all__ = ["InputError", "Policy", "Progress", "Run", "RunError", "load", "train"]
 
@@ -96,10 +96,10 @@ def load(
         checkpoint: "best" or "latest".
         encoder: The custom encoder that the run was trained with, if it had one.
     """
-    from briskrl.build.saved import read_player
-    from briskrl.envs.codecs import Codec
-    from briskrl.runs.folder import RunFolder
-    from briskrl.training.policy import Policy
+    from briskrl.acting.policy import Policy
+    from briskrl.envs.spaces.codecs import Codec
+    from briskrl.run.saved import read_player
+    from briskrl.storage.folder import RunFolder
 
     player, interface = read_player(*RunFolder(run).policy(checkpoint), encoder)
     return Policy(player, Codec(interface))
@@ -107,7 +107,7 @@ def load(
 
 def __getattr__(name: str) -> Any:
     if name == "Policy":
-        from briskrl.training.policy import Policy
+        from briskrl.acting.policy import Policy
 
         return Policy
     raise AttributeError(f"module 'briskrl' has no attribute {name!r}")

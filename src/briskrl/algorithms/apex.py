@@ -15,8 +15,8 @@ from briskrl.core.learning import Windows
 from briskrl.core.ranges import Count, Fraction, Weight
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ModelSpec
-from briskrl.kernels import ring
 from briskrl.kernels.q_learning import bootstrap, duel
+from briskrl.replay import ring
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -62,11 +62,11 @@ class FirstErrors:
 
     def work(self, rollout: Rollout, arrays: Arrays) -> None:
         s, window, starts, r = self._settings, self._window, self._starts, rollout
-        unit, q = float(arrays["scaling"][1]), r.head.reshape(r.age.size, -1).copy()
+        unit, q = float(arrays["scaling"][1]), r.head.reshape(r.episode_step.size, -1).copy()
         if s.dueling:
             duel(q, r.value.reshape(-1, 1) / unit)
         cells, spans = (np.empty((len(starts), n), np.int64) for n in (sum(window), 2))
-        ring.windows(starts, r.age, r.last, self._heads, 0, 0, cells, spans)
+        ring.windows(starts, r.episode_step, r.last, self._heads, 0, 0, cells, spans)
         found = find_returns(s, Windows(starts, cells, spans, None), window, r, unit)
         later, targets = cells.take(found.ends.ravel()), np.empty(found.ends.size, np.float32)
         sums = (found.rewards.reshape(-1, 1), found.discounts.reshape(-1, 1))

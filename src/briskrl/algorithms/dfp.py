@@ -89,7 +89,7 @@ def changes(replay: Buffer, windows: Windows, offsets: Ints, held: Bools) -> tup
     It isn't past the episode's end, or the newest step. But after a real ending, a measurement
     that is `held` is known to stay as it is.
     """
-    seen = replay.measurement.reshape(replay.age.size, -1)
+    seen = replay.measurement.reshape(replay.episode_step.size, -1)
     cells, final = windows.cells, windows.cells[:, -1]  # a short window repeats its final cell
     is_reached = offsets <= windows.spans[:, 1:]
     has_ended = replay.last.take(final) & replay.terminal.take(final)

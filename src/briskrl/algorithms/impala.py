@@ -8,11 +8,11 @@ from msgspec import Meta
 from briskrl.algorithms.a2c import loss
 from briskrl.algorithms.minibatches import all_rows, all_steps
 from briskrl.algorithms.on_policy import Estimate, OnPolicyLearner, OnPolicySettings
+from briskrl.algorithms.returns import v_trace
 from briskrl.algorithms.trajectories import Trajectories
 from briskrl.core.arrays import Arrays, Doubles, State
 from briskrl.core.ranges import Count, Positive
 from briskrl.core.rollout import Rollout
-from briskrl.kernels.returns import v_trace
 
 _LARGEST_LOG_RATIO = 50.0  # far past any cap, and short of overflow
 

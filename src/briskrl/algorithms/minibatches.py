@@ -35,15 +35,15 @@ def all_steps(rollout: Rollout, run_length: int, of: slice = slice(None)) -> Min
 
 def all_rows(rollout: Rollout, has_memory: bool) -> Minibatch:
     """Every cell, with those that only bootstrap. A run is one episode's part of a column."""
-    cells = np.arange(rollout.age.size).reshape(rollout.age.shape).T.ravel()
+    cells = np.arange(rollout.episode_step.size).reshape(rollout.episode_step.shape).T.ravel()
     if not has_memory:
         return Minibatch(cells)
-    starts = np.flatnonzero((rollout.age.take(cells) == 0) | (cells < rollout.width))
+    starts = np.flatnonzero((rollout.episode_step.take(cells) == 0) | (cells < rollout.width))
     return Minibatch(cells, np.diff(starts, append=len(cells)))
 
 
 def deal(
-    rollout: Rollout, count: int, epochs: int, run_length: int, source: np.random.Generator
+    rollout: Rollout, count: int, epochs: int, run_length: int, rng: np.random.Generator
 ) -> list[Minibatch]:
     """Each epoch is `count` shuffled minibatches of nearly equal size, so none is a tiny remainder.
 
@@ -57,9 +57,9 @@ def deal(
     dealt = []
     for _ in range(epochs):
         if units:
-            shuffled = [units[i] for i in source.permutation(total)]
+            shuffled = [units[i] for i in rng.permutation(total)]
             dealt += [_end_to_end(shuffled[start:end]) for start, end in cuts]
         else:
-            order = source.permutation(cells)
+            order = rng.permutation(cells)
             dealt += [Minibatch(order[start:end]) for start, end in cuts]
     return dealt

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from briskrl.algorithms.normalizer import Normalizer
+from briskrl.algorithms.returns import gae
 from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.arrays import Arrays, Doubles, Floats, State
 from briskrl.core.learning import ENGINE_SIGNALS, Batch, Loss, Losses, Minibatch, Targets, Terms
@@ -14,7 +15,6 @@ from briskrl.core.protocols import Engine
 from briskrl.core.ranges import Count, Fraction, Positive, Weight
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
-from briskrl.kernels.returns import gae
 
 if TYPE_CHECKING:
     from torch import Tensor

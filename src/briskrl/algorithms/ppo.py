@@ -68,14 +68,14 @@ class PPO:
         self,
         settings: PPOSettings,
         learner: OnPolicyLearner,
-        source: np.random.Generator,
+        rng: np.random.Generator,
         waiting: Trajectories | None = None,
     ) -> None:
         """`waiting` is for asynchronous actors. The ratio is to the weights that they had."""
         self._waiting = waiting
         self._settings = settings
         self._learner = learner
-        self._source = source
+        self._rng = rng
         self._kl_weight = settings.kl_weight
         own = ("KL Weight", "Final KL") if settings.objective == "kl" else ("Clip Range",)
         self.signals: tuple[str, ...] = (*learner.signals, *own)
@@ -88,7 +88,7 @@ class PPO:
     def _update(self, rollout: Rollout, steps: int) -> Doubles:
         s, learner = self._settings, self._learner
         count = math.ceil(rollout.length * rollout.width / s.minibatch_size)
-        minibatches = deal(rollout, count, s.epochs, learner.run_length, self._source)
+        minibatches = deal(rollout, count, s.epochs, learner.run_length, self._rng)
 
         if s.objective == "clip":
             clip = decay(s.clip, s.clip_floor, steps, learner.horizon)
@@ -108,13 +108,13 @@ class PPO:
         return self._learner.parameters()
 
     def state(self) -> State:
-        own = {"kl_weight": self._kl_weight, "generator": self._source.bit_generator.state}
+        own = {"kl_weight": self._kl_weight, "generator": self._rng.bit_generator.state}
         waiting = {"waiting": self._waiting.state()} if self._waiting else {}
         return self._learner.state() | own | waiting
 
     def restore(self, state: State) -> None:
         self._learner.restore(state)
         self._kl_weight = float(state["kl_weight"])
-        self._source.bit_generator.state = state["generator"]
+        self._rng.bit_generator.state = state["generator"]
         if self._waiting:
             self._waiting.restore(state["waiting"])

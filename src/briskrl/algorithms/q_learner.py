@@ -98,7 +98,7 @@ class QLearner:
         # `minibatch_size` counts steps, with memory or without.
         self._count = -(-s.minibatch_size // self._window.length)
         self._even = np.full(self._count, 1 / self._count, np.float32)
-        self._mask = replay.mask.reshape(replay.age.size, -1)
+        self._mask = replay.mask.reshape(replay.episode_step.size, -1)
         # While the target network and the priorities stand still, one draw serves many updates.
         is_steady = not (s.prioritized or self._has_memory)
         self.most_at_once = max(1, _DRAWN_AT_ONCE // self._count) if is_steady else 1

@@ -23,8 +23,8 @@ def _env_args(args: Namespace) -> dict[str, Any]:
 def _encoder(args: Namespace) -> Callable[..., Any] | None:
     if args.encoder is None:
         return None
-    from briskrl.build.model import NamedEncoder
     from briskrl.envs.sources import find
+    from briskrl.run.model import NamedEncoder
 
     find(args.encoder)
     return NamedEncoder(args.encoder)
@@ -39,9 +39,9 @@ def _goal(args: Namespace) -> dict[str, float]:
 def _train_seeds(args: Namespace) -> int:
     from briskrl.commands.seeds import train_seeds
     from briskrl.commands.train import read_request
-    from briskrl.runs.seeds import Seeds
     from briskrl.settings.layers import Layer
     from briskrl.settings.values import convert
+    from briskrl.storage.seeds import Seeds
 
     count = convert("--seeds", args.seeds, Seeds)
     named = {key: value for key in ("env", "algo", "preset") if (value := getattr(args, key))}
@@ -77,11 +77,11 @@ def _train(args: Namespace) -> int:
 
 def _eval(args: Namespace) -> int:
     from briskrl.commands.evaluate import describe, evaluate
-    from briskrl.commands.showing import Showing
+    from briskrl.commands.video import Video
+    from briskrl.core.jit import announcing_compilation
     from briskrl.core.ranges import Count, Natural
-    from briskrl.kernels.jit import announcing_compilation
-    from briskrl.runs.folder import RunFolder
     from briskrl.settings.values import convert
+    from briskrl.storage.folder import RunFolder
 
     changes = {}
     if args.seed is not None:
@@ -89,7 +89,7 @@ def _eval(args: Namespace) -> int:
     if args.max_steps is not None:
         changes["eval_max_steps"] = convert("--max-steps", args.max_steps, Count)
     folder, is_shown = RunFolder(args.run), args.video is not None or args.watch
-    showing = Showing(folder, args.video, args.watch) if is_shown else None
+    video = Video(folder, args.video, args.watch) if is_shown else None
     # Whatever the environment prints must not get into the JSON.
     with redirect_stdout(sys.stderr), announcing_compilation(print):
         result = evaluate(
@@ -102,9 +102,9 @@ def _eval(args: Namespace) -> int:
             checkpoint=args.checkpoint,
             greedy=not args.sample,
             goal=_goal(args),
-            showing=showing,
+            video=video,
         )
-    notes = showing.notes if showing else []
+    notes = video.notes if video else []
     print(json.dumps(result) if args.json else "\n".join([describe(result), *notes]))
     return 0
 
@@ -131,7 +131,7 @@ def _report(args: Namespace) -> int:
 
 def _export(args: Namespace) -> int:
     from briskrl.commands.export import export
-    from briskrl.runs.folder import RunFolder
+    from briskrl.storage.folder import RunFolder
 
     choices = (args.checkpoint, _encoder(args), _goal(args), args.mask)
     print(export(RunFolder(args.run), args.out, *choices))

@@ -6,42 +6,40 @@ from statistics import fmean, pstdev
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from briskrl.core.protocols import Environment
-from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ModelSpec
-from briskrl.envs import probe
-from briskrl.envs.codecs import Codec
-from briskrl.envs.contract import Inspector
-from briskrl.envs.sample import Sample
+from briskrl.envs.checks import step_cost
+from briskrl.envs.checks.contract import Inspector
+from briskrl.envs.checks.random_play import RandomPlay
+from briskrl.envs.probe import EnvProbe
+from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import Task
+from briskrl.run.display import pairs
 from briskrl.settings.resolve import Request
-from briskrl.training.display import pairs
 
 _SECONDS, _STEPS, _EPISODES = 3.0, 5000, 100
 
 
 def check(name: str, arguments: dict[str, Any]) -> bool:
     """Prints the findings. Returns whether the environment keeps its contract."""
-    with closing(Sample(name, arguments)) as sample:
-        settings = Request([]).resolve(sample.name, sample.traits)
-        task = sample.task(settings.env, settings.atari)
+    with closing(EnvProbe(name, arguments)) as probe:
+        settings = Request([]).resolve(probe.name, probe.traits)
+        task = probe.task(settings.env, settings.atari)
         codec = Codec(task.interface)
         spec = ModelSpec(codec.parts, codec.actions)
         print(f"Environment: {name}")
-        if sample.is_atari:
+        if probe.is_atari:
             print(f"Atari protocol: {pairs(task.protocol() or {})}")
-        print(f"Observation space: {sample.observation_space}")
-        print(f"Action space: {sample.action_space}")
+        print(f"Observation space: {probe.observation_space}")
+        print(f"Action space: {probe.action_space}")
         seen = " and ".join(f"{part.dtype} {part.shape}" for part in codec.parts)
         print(f"The network sees: {seen}", flush=True)
 
         if task.is_doom:
             print(f"Game variables: {', '.join(task.interface.variables or ['none'])}")
-        breaches = [] if sample.is_game else _inspect(sample, task)
+        breaches = [] if probe.is_game else _inspect(probe, task)
         try:
-            _play(task.make(sample.env), spec)
+            _play(task.make(probe.env), spec)
         except Exception:
             if not breaches:
                 raise
@@ -52,8 +50,8 @@ def check(name: str, arguments: dict[str, Any]) -> bool:
     return not breaches
 
 
-def _inspect(sample: Sample, task: Task) -> list[str]:
-    inspector, started = Inspector(sample.env, task.interface), perf_counter()
+def _inspect(probe: EnvProbe, task: Task) -> list[str]:
+    inspector, started = Inspector(probe.env, task.interface), perf_counter()
     with warnings.catch_warnings(action="ignore"):
         for step, _ in enumerate(inspector.play(0)):
             if step >= _STEPS or perf_counter() > started + _SECONDS:
@@ -66,22 +64,17 @@ def _inspect(sample: Sample, task: Task) -> list[str]:
 
 
 def _play(env: Environment, spec: ModelSpec) -> None:
-    cost = probe.measure(env, spec, "the environment")
-    rollout, source = Rollout.empty(spec, 0, 1), np.random.default_rng(0)
+    cost = step_cost.measure(env, spec, "the environment")
     scores: list[float] = []
-    steps, score, last, started = 0, 0.0, False, perf_counter()
+    steps, finished_steps, score, deadline = 0, 0, 0.0, perf_counter() + _SECONDS
     env.seed(0)
-    env.reset()
-    finished_steps = 0
-    while len(scores) < _EPISODES and perf_counter() < started + _SECONDS:
-        rollout.mask[:] = True
-        env.show(rollout, 0, 0)
-        reward, _, last = env.step(probe.random_action(spec.actions, rollout.mask[0, 0], source))
-        steps, score = steps + 1, score + reward
-        if last:
+    for move in RandomPlay(env, spec):
+        steps, score = steps + bool(move.episode_step), score + move.reward
+        if move.last:
             scores.append(score)
             score, finished_steps = 0.0, steps
-            env.reset()
+        if len(scores) == _EPISODES or perf_counter() > deadline:
+            break
     print(f"Speed: {1 / cost.seconds:,.0f} steps per second, for one environment")
     if scores:
         print(

@@ -8,24 +8,24 @@ from statistics import pstdev
 from time import perf_counter
 from typing import Any
 
-from briskrl.build import future
-from briskrl.build.assembly import one_thread
-from briskrl.build.model import EncoderFactory
-from briskrl.build.saved import goal_weights, read_player
-from briskrl.commands.showing import Showing
+from briskrl.commands.video import Video
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
-from briskrl.envs import doom_scenarios, sources
-from briskrl.envs.sample import Sample
+from briskrl.envs import sources
+from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.envs.probe import EnvProbe
 from briskrl.insight.statistics import mean_interval
 from briskrl.nets.compiled_network import can_compile
-from briskrl.runs.folder import RunFolder
+from briskrl.run import display, future
+from briskrl.run.assembly import one_thread
+from briskrl.run.evaluation import Evaluator
+from briskrl.run.model import EncoderFactory
+from briskrl.run.saved import goal_weights, read_player
+from briskrl.run.watchdog import watchdog
 from briskrl.settings import files
 from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
-from briskrl.training import display
-from briskrl.training.evaluation import Evaluator
-from briskrl.training.watchdog import watchdog
+from briskrl.storage.folder import RunFolder
 
 _MARKS = ("screen", "noop_max")  # the settings that only a game's run has, and only Atari's
 
@@ -41,7 +41,7 @@ def evaluate(
     checkpoint: str = "best",
     greedy: bool = True,
     goal: Mapping[str, float] | None = None,
-    showing: Showing | None = None,
+    video: Video | None = None,
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
     saved = folder.policy(checkpoint)
@@ -59,27 +59,27 @@ def evaluate(
     files.require_saved(arguments)
 
     player, interface = read_player(*saved, encoder)
-    predicted = player.decider.spec.future
-    weights = goal_weights(player.decider.spec, goal)
-    with closing(Sample(env or trained_on, arguments)) as sample:
+    predicted = player.selector.spec.future
+    weights = goal_weights(player.selector.spec, goal)
+    with closing(EnvProbe(env or trained_on, arguments)) as probe:
         task = None
-        if (sample.is_game, sample.is_atari) == tuple(key in request.values for key in _MARKS):
-            settings = request.resolve(sample.name, sample.traits)
-            task = sample.task(settings.env, settings.atari)
+        if (probe.is_game, probe.is_atari) == tuple(key in request.values for key in _MARKS):
+            settings = request.resolve(probe.name, probe.traits)
+            task = probe.task(settings.env, settings.atari)
         if task is None or not task.interface.fits(interface):
             raise InputError(
-                f"{sample.name} has other spaces than {trained_on}, which the run knows."
+                f"{probe.name} has other spaces than {trained_on}, which the run knows."
             )
-        task = future.settle(settings, task, task.make(sample.env))[1].with_goal(weights)
+        task = future.settle(settings, task, task.make(probe.env))[1].with_goal(weights)
         # Not the episodes that picked the best checkpoint, which would flatter it.
-        judged = (task.make(sample.env), player, settings.env, task.reward_threshold)
+        judged = (task.make(probe.env), player, settings.env, task.reward_threshold)
         evaluator = Evaluator(*judged, settings.run.seed, role="test")
-        engine = "compiled" if can_compile(player.decider.spec) else "torch"
+        engine = "compiled" if can_compile(player.selector.spec) else "torch"
         cap = settings.evaluation.eval_max_steps
         with (
             one_thread(engine),
             watchdog(settings.run.step_timeout),
-            showing.of(sample, evaluator.env) if showing else nullcontext() as watch,
+            video.of(probe, evaluator.env) if video else nullcontext() as watch,
         ):
             result = evaluator.play(episodes, cap, greedy, watch=watch)
     return result.as_json() | {

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from briskrl.build.model import EncoderFactory
-from briskrl.build.saved import goal_weights, read_player
 from briskrl.core.errors import InputError, require_extra
-from briskrl.envs.codecs import Codec
-from briskrl.runs import files
-from briskrl.runs.folder import RunFolder
+from briskrl.envs.spaces.codecs import Codec
+from briskrl.run.model import EncoderFactory
+from briskrl.run.saved import goal_weights, read_player
+from briskrl.storage import files
+from briskrl.storage.folder import RunFolder
 
 
 def export(
@@ -21,8 +21,8 @@ def export(
     """Returns what the user should be told."""
     path = files.destination(out, "--out", (".onnx",))
     player, interface = read_player(*folder.policy(checkpoint), encoder)
-    decider, notes = player.decider, []
-    weights = goal_weights(decider.spec, goal)
+    selector, notes = player.selector, []
+    weights = goal_weights(selector.spec, goal)
     if takes_mask and not interface.actions.counts:
         raise InputError("--mask is for discrete actions, and this policy's are continuous.")
     if vitals := folder.read_vitals():
@@ -30,12 +30,12 @@ def export(
     elif interface.actions.counts and not takes_mask:
         notes.append("The run doesn't say whether it had action masks. If it did, add --mask.")
     require_extra("export", "export", "onnx", "onnxscript")
-    from briskrl.insight.export import signature, to_onnx
-    from briskrl.insight.graph import Graph
+    from briskrl.acting.export import signature, to_onnx
+    from briskrl.acting.graph import Graph
     from briskrl.nets.torch_network import with_weights
 
-    network = with_weights(decider.spec, encoder, decider.parameters["weights"])
+    network = with_weights(selector.spec, encoder, selector.parameters["weights"])
     takes_mask &= not Codec(interface).has_mask  # which is in the observation already
-    graph = Graph(network, interface, decider.scaling, weights, takes_mask)
+    graph = Graph(network, interface, selector.scaling, weights, takes_mask)
     files.deliver(path, to_onnx(graph))
     return "\n".join([*signature(graph), *notes, f"The {checkpoint} policy is in {path}"])

@@ -6,7 +6,7 @@ from pathlib import Path
 from briskrl.core.errors import InputError
 from briskrl.insight import history
 from briskrl.insight.report import page
-from briskrl.runs import files
+from briskrl.storage import files
 
 MOST_RUNS = 1000
 

@@ -16,10 +16,10 @@ from typing import IO
 from briskrl.core.errors import InputError, RunError, brief, ending
 from briskrl.envs import sources
 from briskrl.pools.machine import usable_cores
-from briskrl.runs.folder import RunFolder, default_path
-from briskrl.runs.seeds import SeedsFolder
+from briskrl.run.interrupts import deferred_signals, exception_for
 from briskrl.settings.resolve import Request
-from briskrl.training.interrupts import deferred_signals, exception_for
+from briskrl.storage.folder import RunFolder, default_path
+from briskrl.storage.seeds import SeedsFolder
 
 _ERROR = "briskrl: error: "
 _Line = tuple[int, bool, str | None]  # the seed, whether it is an error, and None at the end

@@ -3,31 +3,31 @@
 import os
 from contextlib import ExitStack, closing
 
-from briskrl.build import model
-from briskrl.build.assembly import one_thread, ready_pool, start_pool
-from briskrl.build.layout import Kept, has_cuda
-from briskrl.build.saved import policy_state
-from briskrl.commands.earlier import Earlier, Record, find_earlier
-from briskrl.commands.prepare import Plan, folder_for, prepare, specify
-from briskrl.commands.saver import Saver
-from briskrl.commands.session import Callback, Session
+from briskrl.acting.player import Player
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import InputError
+from briskrl.core.jit import announcing_compilation
 from briskrl.core.results import Run
 from briskrl.envs import sources
-from briskrl.kernels.jit import announcing_compilation
-from briskrl.runs import checkpoints
+from briskrl.run import model
+from briskrl.run.assembly import one_thread, ready_pool, start_pool
+from briskrl.run.clock import Clock
+from briskrl.run.display import Display
+from briskrl.run.eval_scheduler import EvalScheduler
+from briskrl.run.evaluation import Evaluator
+from briskrl.run.layout import Kept, has_cuda
+from briskrl.run.loop import Loop
+from briskrl.run.monitor import Monitor
+from briskrl.run.prepare import Plan, folder_for, prepare, specify
+from briskrl.run.recorder import Recorder
+from briskrl.run.resume import Record, SavedRun, find_saved_run
+from briskrl.run.saved import policy_state
+from briskrl.run.saver import Saver
+from briskrl.run.session import Callback, Session
 from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import Request
-from briskrl.training.clock import Clock
-from briskrl.training.display import Display
-from briskrl.training.evaluation import Evaluator
-from briskrl.training.judge import Judge
-from briskrl.training.loop import Loop
-from briskrl.training.monitor import Monitor
-from briskrl.training.player import Player
-from briskrl.training.recorder import Recorder
+from briskrl.storage import checkpoints
 
 
 def read_request(
@@ -68,43 +68,42 @@ def train(
             from briskrl.commands.evaluate import run_test
 
             return run_test(config.test, request, folder, encoder, display)
-        earlier = find_earlier(stack.enter_context(closing(folder)))
-        if earlier:
-            earlier.lend_settings(request, sources.name_of(request.env))
+        resume = find_saved_run(stack.enter_context(closing(folder)))
+        if resume:
+            resume.lend_settings(request, sources.name_of(request.env))
         recipe, env = specify(request, encoder, stack)
-        if earlier:
-            earlier.require_same(recipe)
-            if done := earlier.finished(recipe.settings.limits):
+        if resume:
+            resume.require_same(recipe)
+            if done := resume.finished(recipe.settings.limits):
                 display.say(
                     f"The run in {folder.path} has already finished, at step {done.steps:,}, so "
                     "there is nothing to do. To continue it, give a larger budget or target."
                 )
                 return done
-            earlier.check_replay()
-        record = earlier.record if earlier else Record()
+        record = resume.record if resume else Record()
         record.given, record.kind = sorted({*record.given, *request.given}), recipe.task.kind
         plan = prepare(recipe, env, folder, record, stack, cluster)
         loop = assemble(plan, Clock(started), stack)
         saver = Saver(plan, loop)
-        notes = _resume(earlier, plan, loop, saver) if earlier else []
+        notes = _resume(resume, plan, loop, saver) if resume else []
         record.layout = Kept.of(plan.layout)
 
         # All that can be refused has been. Only now is anything written.
-        (folder.reopen if earlier else folder.create)(files.to_toml(recipe.settings))
-        if earlier and earlier.path == folder.previous:
+        (folder.reopen if resume else folder.create)(files.to_toml(recipe.settings))
+        if resume and resume.path == folder.previous:
             folder.latest.unlink(missing_ok=True)  # or it would take the good one's place
         loop.recorder.open()
         display.say("\n".join([plan.describe(), *notes]))
         return Session(plan, loop, saver, display, callback).run()
 
 
-def _resume(earlier: Earlier, plan: Plan, loop: Loop, saver: Saver) -> list[str]:
+def _resume(resume: SavedRun, plan: Plan, loop: Loop, saver: Saver) -> list[str]:
     """Returns what the user should be told."""
-    path, old, new = plan.folder.path, earlier.record.layout, plan.layout
-    if earlier.path is None:
+    path, old, new = plan.folder.path, resume.record.layout, plan.layout
+    if resume.path is None:
         return [f"The run in {path} was stopped before its first checkpoint. It starts again."]
-    lost, steps = saver.restore(earlier), loop.recorder.tally.steps
-    earlier.state.clear()
+    lost, steps = saver.restore(resume), loop.recorder.tally.steps
+    resume.state.clear()
     notes = [f"Resuming the run in {path} from step {steps:,}."]
     notes += [f"Not restored: {what}." for what in lost]
     names = ("engine", "device", "threads", "workers", "cores") if old else ()
@@ -114,7 +113,7 @@ def _resume(earlier: Earlier, plan: Plan, loop: Loop, saver: Saver) -> list[str]
             f"Not restored: the layout ({', '.join(changes)}). Nothing learned is lost, but "
             "the run may not go on exactly as it would have."
         )
-    return [*notes, *filter(None, [earlier.schedule_note(plan.recipe.settings, steps)])]
+    return [*notes, *filter(None, [resume.schedule_note(plan.recipe.settings, steps)])]
 
 
 def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
@@ -137,10 +136,14 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
 
     pace = layout.parallelism / recipe.effort
     target = settings.limits.target if recipe.spec.head != "policy" else None
-    judge = Judge(evaluator, settings.evaluation, task.is_deterministic, pace, keep, target)
+    eval_scheduler = EvalScheduler(
+        evaluator, settings.evaluation, task.is_deterministic, pace, keep, target
+    )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.actions_matter)
     recorder = Recorder(plan.folder, algorithm.signals, clock, monitor, settings.run.env_list or ())
     stack.callback(recorder.close)
     flow = (int(settings.algorithm.is_asynchronous), settings.depth)
-    return Loop(recipe.spec, pool, algorithm, recorder, judge, settings.limits, clock, *flow)
+    return Loop(
+        recipe.spec, pool, algorithm, recorder, eval_scheduler, settings.limits, clock, *flow
+    )

@@ -24,8 +24,8 @@ State = dict[str, Any]
 
 def aligned(count: int, dtype: str) -> Array:
     """Zeros that start on a cache line."""
-    room = np.zeros(count * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return room[-room.ctypes.data % CACHE_LINE :][: len(room) - CACHE_LINE].view(dtype)
+    buffer = np.zeros(count * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return buffer[-buffer.ctypes.data % CACHE_LINE :][: len(buffer) - CACHE_LINE].view(dtype)
 
 
 def allocate(shapes: Shapes) -> Arrays:

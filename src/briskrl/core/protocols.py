@@ -1,4 +1,4 @@
-"""The seams between parts. Only `briskrl.build` knows which class stands behind each."""
+"""The seams between parts. Only `briskrl.run` knows which class stands behind each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
@@ -167,6 +167,9 @@ class Buffer(Steps, Stateful, Protocol):
 
     def copy_in(self, first: int, stop: int, block: Arrays) -> None: ...
 
+    def clear(self) -> None:
+        """Undoes `copy_in`."""
+
     def holds(self, first: int, width: int, row: int) -> bool: ...
 
 
@@ -198,7 +201,7 @@ class Algorithm(Stateful, Protocol):
         """What an actor needs to act as the policy now would."""
 
 
-class Chore(Protocol):
+class ActorPostprocess(Protocol):
     """What an algorithm has its actors do after each rollout. It comes back as `extras`."""
 
     def shapes(self) -> Shapes: ...

@@ -25,7 +25,7 @@ class Steps(Protocol):
     """What a network reads, by cell (row * width + column): a rollout, or a replay."""
 
     observations: list[Array]
-    age: Ints
+    episode_step: Ints
     memory: Floats
     goal: Floats
     action: Floats
@@ -50,7 +50,9 @@ class Rollout:
         self.observations: list[Array] = [arrays[f"part{i}"] for i in range(len(spec.parts))]
         self.mask: Bools = arrays["mask"]
         self.reward: Floats = arrays["reward"]  # received on the way into this row
-        self.age: Ints = arrays["age"]  # steps since the episode began: 0 marks its first row
+        self.episode_step: Ints = arrays[
+            "age"
+        ]  # steps since the episode began: 0 marks its first row
         self.last: Bools = arrays["last"]
         self.terminal: Bools = arrays["terminal"]
         self.memory: Floats = arrays["memory"]  # the recurrent state before this row is seen
@@ -63,9 +65,9 @@ class Rollout:
 
         self.spec = spec
         self.history = spec.stack - 1
-        self.length = self.age.shape[0] - 1
-        self.width = self.age.shape[1]
-        self.extras = arrays  # with the order that it answers, and the results of any chore
+        self.length = self.episode_step.shape[0] - 1
+        self.width = self.episode_step.shape[1]
+        self.extras = arrays  # with the order that it answers, and the results of any postprocess
         self.first = 0  # the number of its first environment
         self.version = 0  # how many updates the weights that acted had had
         self.episodes: list[Episode] = []
@@ -105,9 +107,9 @@ class Rollout:
         """The cells (row * width + column) in which an action was taken."""
         return (~self.last[:-1]).ravel().nonzero()[0]
 
-    def start_from(self, earlier: "Rollout") -> None:
-        """Makes what the last row of `earlier` shows, with its history, row 0 of this one."""
-        for mine, theirs in zip(self._opening, earlier._closing, strict=True):
+    def start_from(self, previous: "Rollout") -> None:
+        """Makes what the last row of `previous` shows, with its history, row 0 of this one."""
+        for mine, theirs in zip(self._opening, previous._closing, strict=True):
             mine[...] = theirs
 
     def join(self, pieces: Sequence["Rollout"]) -> None:

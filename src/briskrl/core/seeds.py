@@ -10,6 +10,6 @@ def generator(seed: int, role: str, index: int = 0) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def draw_seed(source: np.random.Generator) -> int:
+def draw_seed(rng: np.random.Generator) -> int:
     """A seed for other people's code, some of which takes only 31 bits."""
-    return int(source.random() * 2**31)
+    return int(rng.random() * 2**31)

@@ -1,1 +1,1 @@
-"""Environments, and the translation between their spaces and a rollout."""
+"""Environments: finding, making and driving them."""

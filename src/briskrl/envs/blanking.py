@@ -11,22 +11,22 @@ from briskrl.core.seeds import generator
 class Blanking:
     """Flickering, as in Hausknecht and Stone 2015. Masks and rewards are left as they are."""
 
-    def __init__(self, env: Environment, chance: float) -> None:
+    def __init__(self, env: Environment, probability: float) -> None:
         self._env = env
-        self._chance = chance
-        self._source = np.random.default_rng(0)
+        self._probability = probability
+        self._rng = np.random.default_rng(0)
         self._is_blank = False
 
     def seed(self, seed: int) -> None:
         self._env.seed(seed)
-        self._source = generator(seed, "blanking")
+        self._rng = generator(seed, "blanking")
 
     def reset(self) -> None:
-        self._is_blank = self._source.random() < self._chance
+        self._is_blank = self._rng.random() < self._probability
         self._env.reset()
 
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
-        self._is_blank = self._source.random() < self._chance
+        self._is_blank = self._rng.random() < self._probability
         return self._env.step(action)
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
@@ -45,9 +45,9 @@ class Blanking:
         self._env.close()
 
     def state(self) -> State:
-        own = {"generator": self._source.bit_generator.state, "is_blank": self._is_blank}
+        own = {"generator": self._rng.bit_generator.state, "is_blank": self._is_blank}
         return own | {"inner": self._env.state()}
 
     def restore(self, state: State) -> None:
-        self._source.bit_generator.state, self._is_blank = state["generator"], state["is_blank"]
+        self._rng.bit_generator.state, self._is_blank = state["generator"], state["is_blank"]
         self._env.restore(state["inner"])

@@ -7,17 +7,17 @@ import numpy as np
 from briskrl.core.arrays import Bytes
 from briskrl.core.errors import InputError
 from briskrl.envs import sources
-from briskrl.envs.atari_ids import Game
-from briskrl.envs.doom_scenarios import Scenario
-from briskrl.envs.sample import Sample
+from briskrl.envs.atari.ids import Game
+from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.probe import EnvProbe
 
 _ATARI_FPS, _DOOM_FPS, _USUAL_FPS = 60, 35, 30
 
 
 class Camera:
-    def __init__(self, sample: Sample) -> None:
-        self._sample = sample
-        source, env = sample.source, sample.env
+    def __init__(self, probe: EnvProbe) -> None:
+        self._probe = probe
+        source, env = probe.source, probe.env
         self.fps: float
         if isinstance(source, Game):
             self.fps = _ATARI_FPS / source.mean_skip
@@ -27,7 +27,7 @@ class Camera:
             if env.render_mode != "rgb_array":
                 if "rgb_array" not in env.metadata.get("render_modes", ()):
                     raise InputError(
-                        f'{sample.name} draws no pictures: it needs "rgb_array" in '
+                        f'{probe.name} draws no pictures: it needs "rgb_array" in '
                         'metadata["render_modes"], and a `render` that returns one.'
                     )
                 env.unwrapped.render_mode = "rgb_array"
@@ -35,7 +35,7 @@ class Camera:
 
     def shoot(self) -> Bytes | None:
         """[height, width, 3]. Doom draws nothing after a real ending."""
-        source, env = self._sample.source, self._sample.env
+        source, env = self._probe.source, self._probe.env
         picture: Any
         if isinstance(source, Game):
             picture = env.getScreenRGB().repeat(2, axis=1)  # its pixels are twice as wide as tall
@@ -44,12 +44,12 @@ class Camera:
                 return None
             picture = state.screen_buffer
         else:
-            with sources.blaming(f"drawing {self._sample.name}"):
+            with sources.blaming(f"drawing {self._probe.name}"):
                 picture = env.render()
         picture = np.atleast_3d(picture)
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (1, 3, 4):
             raise InputError(
-                f"`render` of {self._sample.name} should return a uint8 array of height, width and "
+                f"`render` of {self._probe.name} should return a uint8 array of height, width and "
                 "colour. If its constructor must be told, add --env-arg render_mode=rgb_array."
             )
         return np.ascontiguousarray(np.broadcast_to(picture[:, :, :3], (*picture.shape[:2], 3)))

@@ -14,8 +14,9 @@ from briskrl.core.errors import RunError
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.core.specs import MOST_MEASUREMENTS
-from briskrl.envs.actions import write_mask
-from briskrl.envs.codecs import Codec, Interface
+from briskrl.core.watched import watched
+from briskrl.envs.spaces.actions import write_mask
+from briskrl.envs.spaces.codecs import Codec, Interface
 
 _LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
 _MOST_INFO_NESTING = 4
@@ -57,9 +58,11 @@ class GymEnvironment:
     def seed(self, seed: int) -> None:
         self._seeds = np.random.default_rng(seed)
 
+    @watched
     def reset(self) -> None:
         self._begin(draw_seed(self._seeds))
 
+    @watched
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
         result = self._env.step(self._decode(action))
         self._observation, reward, terminated, truncated, self._info = result
@@ -76,6 +79,7 @@ class GymEnvironment:
         self._is_over, self._is_terminal = True, bool(terminated)
         return reward, self._is_terminal, True
 
+    @watched
     def show(self, rollout: Rollout, row: int, column: int) -> None:
         self._write(self._observation, rollout.observations, rollout.history + row, column)
         if not self._has_choices or self._is_terminal:

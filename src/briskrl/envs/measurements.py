@@ -64,19 +64,19 @@ class Measured:
         self._env = env
         self._measures = measures
         self._shape = shape
-        self._source = np.random.default_rng(0)
+        self._rng = np.random.default_rng(0)
         self._goal = np.array(measures.goal, np.float32)
         self._needs_numbers = set(measures.keys) != {REWARD}
         self._reward = 0.0
 
     def seed(self, seed: int) -> None:
         self._env.seed(seed)
-        self._source = generator(seed, "goals")
+        self._rng = generator(seed, "goals")
 
     def reset(self) -> None:
         self._reward = 0.0
         if (least := self._measures.least_weight) is not None:
-            self._goal[:] = self._source.uniform(least, 1, len(self._goal))
+            self._goal[:] = self._rng.uniform(least, 1, len(self._goal))
         self._env.reset()
 
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
@@ -107,10 +107,10 @@ class Measured:
         self._env.close()
 
     def state(self) -> State:
-        own = {"generator": self._source.bit_generator.state, "reward": self._reward}
+        own = {"generator": self._rng.bit_generator.state, "reward": self._reward}
         return own | {"goal": self._goal, "inner": self._env.state()}
 
     def restore(self, state: State) -> None:
-        self._source.bit_generator.state, self._reward = state["generator"], state["reward"]
+        self._rng.bit_generator.state, self._reward = state["generator"], state["reward"]
         self._goal[:] = state["goal"]
         self._env.restore(state["inner"])

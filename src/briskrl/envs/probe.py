@@ -1,96 +1,104 @@
-"""A brief look at an environment under random play: does it work, and what does a step cost?"""
+"""The first instance of an environment. Its spaces decide which presets apply."""
 
-import itertools
-import resource
-import time
-import traceback
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from briskrl.core.arrays import Bools, Doubles
-from briskrl.core.errors import FAULTS, InputError, raised
-from briskrl.core.protocols import Environment
-from briskrl.core.rollout import Rollout
-from briskrl.core.specs import ActionSpec, ModelSpec
-
-_SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
-_NAMING_STEPS = 50
-_WARM_UP = 2  # the first reset and step often set things up
-_SLEEPS = 0.05  # a step, above which an environment counts as one that waits
-_OLD_API = ("values to unpack", "cannot unpack", "unexpected keyword argument 'seed'")
+from briskrl.envs import sources
+from briskrl.envs.atari.ids import AtariSettings, Game
+from briskrl.envs.doom import buttons
+from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.spaces import actions, observations
+from briskrl.envs.spaces.codecs import Interface, Screen
+from briskrl.envs.task import EnvSettings, Task
 
 
-class StepCost(NamedTuple):
-    seconds: float
-    busy: float  # the part of `seconds` spent on a core, rather than waiting
+class EnvProbe:
+    env: Any
+    observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
+
+    def __init__(self, env: sources.EnvLike, arguments: dict[str, Any]) -> None:
+        self.name = sources.name_of(env)
+        self.source = sources.resolve(env, arguments)
+        self.is_atari = isinstance(self.source, Game)
+        self.is_game = isinstance(self.source, Game | Scenario)
+        self._screen: tuple[int, int] | None = None
+        self._variables: tuple[str, ...] | None = None
+        self._threshold, self._kind = None, ""
+        if isinstance(self.source, Game):
+            self._open_atari(self.source)
+        elif isinstance(self.source, Scenario):
+            self._open_doom(self.source)
+            if doom_scenarios.is_file(self.name):  # so that `eval` finds it from any folder
+                self.name = self.source.path
+        else:
+            self._open_gym(self.source)
+
+    def _open_atari(self, game: Game) -> None:
+        from briskrl.envs.atari import environment as atari
+
+        self.env = atari.load(game)
+        if game.obs_type != "ram":
+            self._screen = self.env.getScreenDims()
+        shape = (*self._screen, 3) if self._screen else (128,)
+        self.observation_space = spaces.Box(0, 255, shape, dtype=np.uint8)
+        self.action_space = spaces.Discrete(len(atari.action_set(self.env, game)))
+        self._actions = actions.describe(self.action_space)
+
+    def _open_doom(self, scenario: Scenario) -> None:
+        from briskrl.envs.doom.engine import Engine
+
+        self.env = Engine(scenario)
+        game, self._screen = self.env.game, doom_scenarios.SIZE
+        count = game.get_available_game_variables_size()
+        self._variables = tuple(doom_scenarios.variables(game))[:count]
+        self.observation_space = spaces.Dict(screen=spaces.Box(0, 255, self._screen, np.uint8))
+        if count:
+            self.observation_space["gamevariables"] = spaces.Box(-np.inf, np.inf, (count,))
+        presses = buttons.combinations([each.name for each in game.get_available_buttons()])
+        self.action_space = spaces.Discrete(len(presses))
+        self._actions = actions.of_buttons(presses)
+
+    def _open_gym(self, factory: sources.Factory) -> None:
+        self.env = sources.make(factory, self.name)
+        self.observation_space = self.env.observation_space
+        self.action_space = self.env.action_space
+        self._kind = self.env.spec.id if self.env.spec else type(self.env.unwrapped).__name__
+        holders = (self.env.spec, self.env.unwrapped)
+        thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
+        self._threshold = next((value for value in thresholds if value is not None), None)
+        self._actions = actions.describe(self.action_space)
 
     @property
-    def waits(self) -> bool:
-        return self.busy < self.seconds / 2
+    def traits(self) -> list[str]:
+        """The preset tables that apply, from the general to the particular."""
+        leaves = observations.describe(self.observation_space)
+        holds = {
+            "continuous": not self._actions.counts,
+            "image": any(leaf.is_picture for leaf in leaves),
+            "atari": self.is_atari,
+            "atari_screen": self.is_atari and bool(self._screen),
+            "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
+            "doom": isinstance(self.source, Scenario),
+        }
+        name = self.source.name if isinstance(self.source, Scenario) else self.name
+        return [trait for trait, does in holds.items() if does] + [name]
 
+    def task(self, settings: EnvSettings, atari: AtariSettings) -> Task:
+        moves = self._actions
+        if settings.action_outputs:
+            moves = actions.widen(moves, settings.action_outputs, self.name)
+        if self._screen:
+            interface = Interface(moves, (), Screen(self._screen, atari.screen), self._variables)
+        else:
+            leaves = observations.describe(self.observation_space, settings.channels)
+            dtypes = tuple(str(leaf.find(self.observation_space).dtype) for leaf in leaves)
+            interface = Interface(moves, leaves, dtypes=dtypes)
+        return Task(self.name, self.source, interface, atari, settings, self._threshold, self._kind)
 
-def random_action(spec: ActionSpec, mask: Bools, source: np.random.Generator) -> list[float]:
-    if spec.continuous:
-        return list(source.uniform(-1, 1, spec.continuous))
-    scores = np.split(source.random(len(mask)) + mask, np.cumsum(spec.choices)[:-1])
-    return [float(group.argmax()) for group in scores]
-
-
-def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> Iterator[Doubles]:
-    """Yields what each reset or step has cost."""
-    rollout, source = Rollout.empty(spec, 0, 1), np.random.default_rng(0)
-    last, age = True, 0
-    try:
-        while True:
-            action = random_action(spec.actions, rollout.mask[0, 0], source)
-            rollout.mask[:] = True
-            before = _usage()
-            age = 0 if last else age + 1
-            if last:
-                env.reset()
-            last = not last and (env.step(action)[2] or age == longest)
-            env.show(rollout, 0, 0)
-            yield _usage() - before
-            if spec.actions.choices and not (last or rollout.mask.any()):
-                last = True  # no action is legal: the actor will name this fault
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    except FAULTS as error:
-        # The same words from the user's own lines are a bug of another kind.
-        module = list(traceback.walk_tb(error.__traceback__))[-1][0].f_globals.get("__name__", "")
-        is_ours = module.startswith(("briskrl.", "gymnasium."))
-        if is_ours and any(sign in str(error) for sign in _OLD_API):
-            raise InputError(
-                f"{name} seems to follow the old Gym API: {error}. "
-                "`reset(seed=...)` must return "
-                "(observation, info), and `step` (observation, reward, terminated, truncated, "
-                "info). `briskrl check` lists what to fix."
-            ) from error
-        raise raised(f"{name}, at step {age} of a trial of random play", error) from error
-
-
-def numbers(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> list[str]:
-    """The keys of the named numbers that it shows in its first steps."""
-    steps = itertools.islice(_play(env, spec, name, longest), _NAMING_STEPS)
-    return list({key: None for _ in steps for key in env.numbers()})
-
-
-def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = None) -> StepCost:
-    costs: list[Doubles] = []
-    spent = 0.0
-    for cost in _play(env, spec, name, longest):
-        costs.append(cost)
-        spent += cost[0] if len(costs) > _WARM_UP else 0.0
-        if len(costs) >= _FEWEST_STEPS and (len(costs) >= _MOST_STEPS or spent >= _SECONDS):
-            break
-    idle = np.median([-_usage() + _usage() for _ in range(9)], axis=0)  # the cost of measuring
-    wall, busy, sleeps = (np.mean(costs[_WARM_UP:], axis=0) - idle).clip(1e-7).tolist()
-    # Time lost to other programs is no reason to start more processes. Time asleep is.
-    return StepCost(max(wall, busy) if sleeps > _SLEEPS else busy, busy)
-
-
-def _usage() -> Doubles:
-    sleeps = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
-    return np.array([time.perf_counter(), time.process_time(), sleeps])
+    def close(self) -> None:
+        if not self.is_atari:
+            self.env.close()

@@ -16,7 +16,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from briskrl.core.errors import InputError, unknown
-from briskrl.envs import atari_ids, doom_scenarios
+from briskrl.envs.atari import ids as atari_ids
+from briskrl.envs.doom import scenarios as doom_scenarios
 
 GymEnv = gymnasium.Env[Any, Any]
 Factory = Callable[..., Any]

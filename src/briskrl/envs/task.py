@@ -9,13 +9,14 @@ from msgspec import Meta, Struct
 
 from briskrl.core.protocols import Environment
 from briskrl.core.ranges import Count, Positive
-from briskrl.envs import actions, observations, sources
-from briskrl.envs.atari_ids import AtariSettings, Game
+from briskrl.envs import sources
+from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.blanking import Blanking
-from briskrl.envs.codecs import Interface
-from briskrl.envs.doom_scenarios import Scenario
+from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.gym import GymEnvironment
 from briskrl.envs.measurements import Measured, Measures
+from briskrl.envs.spaces import actions, observations
+from briskrl.envs.spaces.codecs import Interface
 
 
 class EnvSettings(Struct, frozen=True, kw_only=True):
@@ -59,9 +60,9 @@ class Task:
     def is_doom(self) -> bool:
         return isinstance(self.source, Scenario)
 
-    def make(self, sample: Any = None) -> Environment:
-        """`sample` is a game or an environment that was already made, to be put to use."""
-        env = self._make(sample)
+    def make(self, instance: Any = None) -> Environment:
+        """`instance` is a game or an environment that was already made, to be put to use."""
+        env = self._make(instance)
         if self.measures:
             env = Measured(env, self.measures, self.rules.shape)
         return Blanking(env, self.rules.blank_frames) if self.rules.blank_frames else env
@@ -72,17 +73,17 @@ class Task:
             return self
         return replace(self, measures=Measures(self.measures.keys, goal or self.measures.goal))
 
-    def _make(self, sample: Any) -> Environment:
+    def _make(self, instance: Any) -> Environment:
         if isinstance(self.source, Scenario):
-            from briskrl.envs import doom, doom_engine
+            from briskrl.envs.doom.engine import Engine
+            from briskrl.envs.doom.environment import DoomEnvironment
 
-            engine = sample or doom_engine.Engine(self.source)
-            return doom.DoomEnvironment(engine, self.source, self.interface)
+            return DoomEnvironment(instance or Engine(self.source), self.source, self.interface)
         if not isinstance(self.source, Game):
-            return GymEnvironment(sample or sources.make(self.source, self.name), self.interface)
-        from briskrl.envs import atari
+            return GymEnvironment(instance or sources.make(self.source, self.name), self.interface)
+        from briskrl.envs.atari import environment as atari
 
-        ale = sample or atari.load(self.source)
+        ale = instance or atari.load(self.source)
         return atari.AtariEnvironment(ale, self.source, self.atari, self.interface.screen)
 
     @property

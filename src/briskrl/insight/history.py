@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from briskrl.core.errors import InputError
 from briskrl.insight import table
-from briskrl.runs import files
-from briskrl.runs.checkpoints import FORMAT
-from briskrl.runs.folder import RunFolder
-from briskrl.runs.seeds import SeedsFolder
-from briskrl.runs.vitals import Vitals
+from briskrl.storage import files
+from briskrl.storage.folder import RunFolder
+from briskrl.storage.formats import require_readable
+from briskrl.storage.seeds import SeedsFolder
+from briskrl.storage.vitals import Vitals
 
 
 class _Best(Struct):
@@ -132,8 +132,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
         settings = tomllib.loads(files.read_small(path).decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} can't be read as TOML: {error}") from error
-    if (version := settings.pop("format", None)) not in range(1, FORMAT + 1):
-        raise InputError(f"{path} has format {version!r:.20}, and this briskrl reads {FORMAT}.")
+    require_readable(settings.pop("format", None), str(path))
     if isinstance(arguments := settings.pop("env_args", {}), dict):
         settings |= {f"env_args.{key}": value for key, value in arguments.items()}
     return settings

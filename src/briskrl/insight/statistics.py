@@ -39,8 +39,8 @@ def interquartile_mean(values: Doubles) -> Doubles:
 
 def bootstrap(values: Sequence[float], less: Sequence[float] = (0.0,)) -> Estimate:
     """The interquartile mean of `values` less that of another group, and its 95% interval."""
-    source, groups = np.random.default_rng(0), [np.array(values), np.array(less)]
-    ours, theirs = (interquartile_mean(source.choice(g, (_RESAMPLES, len(g)))) for g in groups)
+    rng, groups = np.random.default_rng(0), [np.array(values), np.array(less)]
+    ours, theirs = (interquartile_mean(rng.choice(g, (_RESAMPLES, len(g)))) for g in groups)
     low, high = np.quantile(ours - theirs, [_DOUBT / 2, 1 - _DOUBT / 2]).tolist()
     return Estimate(float(interquartile_mean(groups[0]) - interquartile_mean(groups[1])), low, high)
 

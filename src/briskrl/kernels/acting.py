@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
+from briskrl.core.jit import kernel
+from briskrl.engines.compiled.mlp import act, forward_by_row
 from briskrl.kernels.inputs import gather
-from briskrl.kernels.jit import kernel
-from briskrl.kernels.mlp import act, forward_by_row
 from briskrl.kernels.sampling import choose
 
 
@@ -22,16 +22,16 @@ def decide_rows(
     Handing arrays to a kernel costs more than so small a network does. A generator gets them once.
     Values are filled in as it ends.
     """
-    stored, age, cells, scaling, stack, differences, inputs, offset = seen
+    stored, episode_step, cells, scaling, stack, differences, inputs, offset = seen
     weights, policy, critic, kept = network
     head, action, log_prob, value = decided
-    for t in range(len(age)):
-        gather(stored, age, cells[t], scaling, stack, differences, inputs, offset)
+    for t in range(len(episode_step)):
+        gather(stored, episode_step, cells[t], scaling, stack, differences, inputs, offset)
         act(weights, policy, critic[:0], inputs, kept, head[t], value[t])
         yield choose(t, greedy, rules, head, action, log_prob)
     # Values can wait until the environments have stopped pushing the weights out of the cache.
-    for t in range(len(age) if len(critic) else 0):
-        gather(stored, age, cells[t], scaling, stack, differences, inputs, offset)
+    for t in range(len(episode_step) if len(critic) else 0):
+        gather(stored, episode_step, cells[t], scaling, stack, differences, inputs, offset)
         forward_by_row(weights, critic, inputs, kept)
         for b in range(len(inputs)):
             value[t, b] = kept[len(critic) - 1, b]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
-from briskrl.kernels.jit import kernel
+from briskrl.core.jit import kernel
 
 u64 = np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 
@@ -11,7 +11,7 @@ u64 = np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 @kernel
 def gather(
     stored: Array,
-    age: Ints,
+    episode_step: Ints,
     cells: Ints,
     scaling: Doubles,
     stack: int,
@@ -26,12 +26,12 @@ def gather(
 
     A ring has no rows of history: there a negative row wraps around.
     """
-    history = len(stored) - len(age)
+    history = len(stored) - len(episode_step)
     width, size = stored.shape[1], stored.shape[2]
     for n in range(len(cells)):
         t, b = divmod(cells[n], width)
         for k in range(stack):
-            row = history + t - min(stack - 1 - k, age[t, b])
+            row = history + t - min(stack - 1 - k, episode_step[t, b])
             start, before = u64(offset + k * size), u64(offset + (k - 1) * size)
             for i in range(size):
                 x, limit = (stored[row, b, i] - scaling[0, i]) * scaling[1, i], scaling[2, i]

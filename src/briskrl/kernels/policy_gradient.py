@@ -7,8 +7,8 @@ rows and columns flattened, so that a cell indexes them.
 import math
 
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
+from briskrl.core.jit import kernel
 from briskrl.core.specs import ILLEGAL
-from briskrl.kernels.jit import kernel
 
 # The rows of `stats`, which has a column for each cell.
 LOG_PROB, ENTROPY, KL, BY_LOG_PROB = range(4)
@@ -123,7 +123,7 @@ def slopes_discrete(
     old_head: Floats,
     terms: Doubles,
     stats: Doubles,
-    slopes: Floats,
+    grads: Floats,
 ) -> None:
     by_kl, by_entropy = terms[2] / len(cells), -terms[3] / len(cells)
     for n in range(len(cells)):
@@ -131,14 +131,14 @@ def slopes_discrete(
         for k in range(len(choices)):
             end, entropy = start + choices[k], 0.0
             for i in range(start, end):
-                slopes[n, i] = math.exp(log_probs[n, i])
-                entropy -= slopes[n, i] * log_probs[n, i]
+                grads[n, i] = math.exp(log_probs[n, i])
+                entropy -= grads[n, i] * log_probs[n, i]
             for i in range(start, end):
-                p, taken = slopes[n, i], i - start == action[cells[n], k]
+                p, taken = grads[n, i], i - start == action[cells[n], k]
                 slope = by_log_prob * (taken - p) - by_entropy * p * (log_probs[n, i] + entropy)
                 if by_kl:
                     slope += by_kl * (p - math.exp(old_head[cells[n], i]))
-                slopes[n, i] = slope
+                grads[n, i] = slope
             start = end
 
 
@@ -151,7 +151,7 @@ def slopes_continuous(
     old_head: Floats,
     terms: Doubles,
     stats: Doubles,
-    slopes: Floats,
+    grads: Floats,
     log_std_gradient: Floats,
 ) -> None:
     size, by_kl = len(log_std), terms[2] / len(cells)
@@ -160,7 +160,7 @@ def slopes_continuous(
         for n in range(len(cells)):
             cell, by_log_prob = cells[n], stats[BY_LOG_PROB, n]
             error, moved = action[cell, k] - means[n, k], old_head[cell, k] - means[n, k]
-            slopes[n, k] = (by_log_prob * error - by_kl * moved) * precision
+            grads[n, k] = (by_log_prob * error - by_kl * moved) * precision
             total += by_log_prob * (error * error * precision - 1.0)
             if by_kl:
                 old_variance = math.exp(2.0 * old_head[cell, size + k])

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
-from briskrl.kernels.jit import kernel
-from briskrl.kernels.mlp import backward, forward
-from briskrl.kernels.optimizers import Adam, adam, norm, shrinkage
+from briskrl.core.jit import kernel
+from briskrl.engines.compiled.mlp import backward, forward
+from briskrl.engines.compiled.optimizers import Adam, adam, norm, shrinkage
 
 _SLOPE = 1e-3  # keeps the inverse of `rescale` from growing without bound
 
@@ -96,13 +96,13 @@ def objective(
     targets: Floats,
     weights: Floats,
     huber: bool,
-    slopes: Floats,
-    value_slopes: Floats,
+    grads: Floats,
+    value_grads: Floats,
     errors: Doubles,
 ) -> tuple[float, float]:
     """Returns the loss and the mean value of the actions taken. `weights` sum to at most 1.
 
-    With `value_slopes`, `slopes` are by the advantages that `duel` was given.
+    With `value_grads`, `grads` are by the advantages that `duel` was given.
     """
     loss, taken = 0.0, 0.0
     for n in range(len(cells)):
@@ -113,10 +113,10 @@ def objective(
         taken += q[n, a]
         slope = weights[n] * pull
         for other in range(q.shape[1]):
-            slopes[n, other] = -slope / q.shape[1] if len(value_slopes) else 0.0
-        slopes[n, a] += slope
-        if len(value_slopes):
-            value_slopes[n, 0] = slope
+            grads[n, other] = -slope / q.shape[1] if len(value_grads) else 0.0
+        grads[n, a] += slope
+        if len(value_grads):
+            value_grads[n, 0] = slope
     return loss, taken / len(cells)
 
 
@@ -133,14 +133,14 @@ def descend(
     signals: Doubles,
 ) -> None:
     """An update for each row of `cells`. Calling its parts from Python would add a third."""
-    layers, kept, slopes, q, by_q = tower
+    layers, kept, grads, q, by_q = tower
     weights, gradient, means, squares, most, rate, epsilon, updates = optimizer
     size, errors, none = len(shares), np.empty(len(shares)), by_q[:0]
     for k in range(len(cells)):
         batch = inputs[k * size : (k + 1) * size]
         forward(weights, layers, batch, kept)
         loss, mean = objective(q, cells[k], action, targets[k], shares, huber, by_q, none, errors)
-        backward(weights, layers, batch, kept, slopes, gradient, none)
+        backward(weights, layers, batch, kept, grads, gradient, none)
         length = norm(gradient)
         shrink = shrinkage(length, most)
         adam(weights, gradient, means, squares, shrink, rate, epsilon, updates + k + 1)

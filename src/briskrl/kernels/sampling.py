@@ -3,8 +3,8 @@
 import math
 
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
+from briskrl.core.jit import kernel
 from briskrl.core.specs import ILLEGAL
-from briskrl.kernels.jit import kernel
 
 FINE, NOT_FINITE, NO_LEGAL_ACTION = 0, 1, 2
 

@@ -19,7 +19,7 @@ from briskrl.core.learning import (
 from briskrl.core.rollout import Rollout, Steps
 from briskrl.kernels import policy_gradient as pg
 from briskrl.kernels import q_learning
-from briskrl.nets.compiled_layers import NO_SLOPES, Tower
+from briskrl.nets.compiled_layers import NO_GRADS, Tower
 from briskrl.nets.compiled_model import CompiledModel
 
 
@@ -100,20 +100,20 @@ class CompiledEngine:
         common = (self._action, self._old_head, numbers, stats)
         for (cells, *_), row in zip(minibatches, signals, strict=True):
             policy, value = self._measure(rollout, cells)
-            pg.objective(cells, *given, value.outputs, numbers, stats, value.slopes, row)
+            pg.objective(cells, *given, value.outputs, numbers, stats, value.grads, row)
             if len(log_std):
-                slopes = (policy.slopes, model.gradient)
-                pg.slopes_continuous(policy.outputs, cells, log_std, *common, *slopes)
+                grads = (policy.grads, model.gradient)
+                pg.slopes_continuous(policy.outputs, cells, log_std, *common, *grads)
             else:
-                pg.slopes_discrete(policy.outputs, cells, self._choices, *common, policy.slopes)
+                pg.slopes_discrete(policy.outputs, cells, self._choices, *common, policy.grads)
             model.backward()
             yield row
 
     def _open(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> None:
         self._stats = np.empty((4, max(len(cells) for cells, *_ in minibatches)))
-        self._mask = rollout.mask.reshape(rollout.age.size, -1)
-        self._action = rollout.action.reshape(rollout.age.size, -1)
-        self._old_head = rollout.head.reshape(rollout.age.size, -1)
+        self._mask = rollout.mask.reshape(rollout.episode_step.size, -1)
+        self._action = rollout.action.reshape(rollout.episode_step.size, -1)
+        self._old_head = rollout.head.reshape(rollout.episode_step.size, -1)
 
     def _measure(self, rollout: Rollout, cells: Ints) -> list[Tower]:
         towers = self._model.forward(self._model.weights, rollout, cells)
@@ -154,8 +154,8 @@ class CompiledQEngine:
         """`loss` isn't called: the kernel is its gradient."""
         q, *value = self._forward(self._model.weights, steps, minibatch)
         taken = (minibatch.cells, steps.action.reshape(-1, 1))
-        slopes = (q.slopes, value[0].slopes if value else NO_SLOPES)
-        total, mean = q_learning.objective(q.outputs, *taken, *targets, huber, *slopes, errors)
+        grads = (q.grads, value[0].grads if value else NO_GRADS)
+        total, mean = q_learning.objective(q.outputs, *taken, *targets, huber, *grads, errors)
         self._model.backward()
         return total, self._model.step(rate), mean
 
@@ -207,12 +207,12 @@ class CompiledFutureEngine:
         """`loss` isn't called: these slopes are its gradient."""
         (count, size), model = targets.value.shape, self._model
         action, expectation = model.forward(model.weights, steps, cells)
-        own, slopes = (a[:count].reshape(count, -1, size) for a in (action.outputs, action.slopes))
+        own, grads = (a[:count].reshape(count, -1, size) for a in (action.outputs, action.grads))
         taken = (np.arange(count), steps.action.take(cells).astype(int))
         error = expectation.outputs[:count] + own[taken] - own.mean(1) - targets.value
-        pull = expectation.slopes[:count] = 2 * targets.weight * error
-        slopes[:] = -pull[:, None] / own.shape[1]
-        slopes[taken] += pull
+        pull = expectation.grads[:count] = 2 * targets.weight * error
+        grads[:] = -pull[:, None] / own.shape[1]
+        grads[taken] += pull
         model.backward()
         return float((pull * error).sum()) / 2, model.step(rate)
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from briskrl.core.arrays import Array, Floats, Ints, aligned
-from briskrl.kernels import cnn, mlp, products
+from briskrl.engines.compiled import cnn, mlp, products
 from briskrl.nets.convolutions import ConvNet, Convolution
 
-NO_SLOPES: Floats = np.zeros((0, 0), np.float32)
+NO_GRADS: Floats = np.zeros((0, 0), np.float32)
 
 
 class Tower:
@@ -18,24 +18,24 @@ class Tower:
         self._layers = layers
         self._forward = mlp.forward_by_row if by_row else mlp.forward
         room = 2 * len(layers) * capacity * layers[:, 2].max()
-        self._kept, self._slopes = aligned(room, "float32").reshape(2, len(layers), -1)
+        self._kept, self._grads = aligned(room, "float32").reshape(2, len(layers), -1)
         width = layers[-1, 2]
         self.outputs = self._kept[-1, : capacity * width].reshape(capacity, width)
-        self.slopes = self._slopes[-1, : capacity * width].reshape(capacity, width)
+        self.grads = self._grads[-1, : capacity * width].reshape(capacity, width)
 
     @property
     def arrays(self) -> tuple[Ints, Floats, Floats, Floats, Floats]:
         """For a kernel that makes the passes itself."""
-        return self._layers, self._kept, self._slopes, self.outputs, self.slopes
+        return self._layers, self._kept, self._grads, self.outputs, self.grads
 
     def forward(self, weights: Floats, inputs: Floats) -> None:
         self._inputs = inputs
         self._forward(weights, self._layers, inputs, self._kept)
 
-    def backward(self, weights: Floats, gradient: Floats, input_slopes: Floats = NO_SLOPES) -> None:
-        """`input_slopes` may be the inputs themselves, which are read first."""
-        kept = (self._inputs, self._kept, self._slopes)
-        mlp.backward(weights, self._layers, *kept, gradient, input_slopes)
+    def backward(self, weights: Floats, gradient: Floats, input_grads: Floats = NO_GRADS) -> None:
+        """`input_grads` may be the inputs themselves, which are read first."""
+        kept = (self._inputs, self._kept, self._grads)
+        mlp.backward(weights, self._layers, *kept, gradient, input_grads)
 
 
 class _Patches:
@@ -104,13 +104,13 @@ class Encoder:
         cnn.norm_relu(weights[self._norm :], units, self._normed)
         return self._normed[: len(images)]
 
-    def backward(self, weights: Floats, slopes: Floats, gradient: Floats) -> None:
+    def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
         towers, norm = self._towers, self._norm
-        towers[-1].slopes[: len(slopes)] = slopes[:, : -self._beside or None]
+        towers[-1].grads[: len(grads)] = grads[:, : -self._beside or None]
         if norm is not None:
-            kept = (towers[-1].outputs[: len(slopes)], self._normed, towers[-1].slopes)
+            kept = (towers[-1].outputs[: len(grads)], self._normed, towers[-1].grads)
             cnn.norm_relu_backward(weights[norm:], *kept, gradient[norm:])
         for depth, patches, inputs, below in reversed(self._links):
             towers[depth].backward(weights, gradient, inputs)
-            cnn.look_up_backward(patches, towers[depth - 1].slopes[:below], inputs)
+            cnn.look_up_backward(patches, towers[depth - 1].grads[:below], inputs)
         towers[0].backward(weights, gradient)

@@ -9,7 +9,7 @@ from briskrl.core.arrays import Floats, Ints, State
 from briskrl.core.rollout import Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import OptimizerSpec
-from briskrl.kernels import optimizers
+from briskrl.engines.compiled import optimizers
 from briskrl.nets import flat
 from briskrl.nets.compiled_layers import Encoder, Tower
 from briskrl.nets.compiled_network import CompiledNetwork
@@ -43,12 +43,12 @@ class _SharedEncoder:
         self._share_out(work, len(cells))
         return features
 
-    def backward(self, weights: Floats, slopes: Floats, gradient: Floats) -> None:
+    def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
         def work(k: int, part: slice) -> None:
             mine = self._gradients[k - 1] if k else gradient
-            self._encoders[k].backward(weights, slopes[part], mine)
+            self._encoders[k].backward(weights, grads[part], mine)
 
-        for theirs in self._gradients[: self._share_out(work, len(slopes))]:
+        for theirs in self._gradients[: self._share_out(work, len(grads))]:
             gradient[self._own] += theirs[self._own]
 
     def _share_out(self, work: Callable[[int, slice], None], total: int) -> int:
@@ -63,7 +63,7 @@ class _SharedEncoder:
 
 
 class CompiledModel:
-    """After `forward`, fill the towers' `slopes` from their `outputs`, and call `backward`."""
+    """After `forward`, fill the towers' `grads` from their `outputs`, and call `backward`."""
 
     def __init__(
         self, network: CompiledNetwork, scaling: Scaling, optimizer: OptimizerSpec, threads: int
@@ -102,10 +102,10 @@ class CompiledModel:
 
     def backward(self) -> None:
         if self._encoder:
-            slopes = self._feature_slopes[:, : self._count]
-            for tower, by_feature in zip(self._towers, slopes, strict=True):
+            grads = self._feature_slopes[:, : self._count]
+            for tower, by_feature in zip(self._towers, grads, strict=True):
                 tower.backward(self.weights, self.gradient, by_feature)
-            self._encoder.backward(self.weights, slopes.sum(0), self.gradient)
+            self._encoder.backward(self.weights, grads.sum(0), self.gradient)
         else:
             for tower in self._towers:
                 tower.backward(self.weights, self.gradient)

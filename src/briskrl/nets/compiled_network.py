@@ -6,7 +6,7 @@ import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.specs import ModelSpec
-from briskrl.kernels import mlp
+from briskrl.engines.compiled import mlp
 from briskrl.nets import flat
 from briskrl.nets.compiled_layers import Encoder
 from briskrl.nets.convolutions import compilable

@@ -12,7 +12,7 @@ import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.specs import ModelSpec, OptimizerSpec
-from briskrl.kernels.mlp import LINEAR, RELU, TANH
+from briskrl.engines.compiled.mlp import LINEAR, RELU, TANH
 from briskrl.nets.convolutions import ConvNet
 
 HIDDEN_GAIN = math.sqrt(2)

@@ -27,7 +27,7 @@ class Inputs:
         inputs = self.room(len(cells))
         for index, scaling, offset in self._parts:
             stored = steps.observations[index]
-            gather(stored, steps.age, cells, scaling, *self._stacking, inputs, offset)
+            gather(stored, steps.episode_step, cells, scaling, *self._stacking, inputs, offset)
         if self._goal:
             inputs[:, -self._goal :] = steps.goal.reshape(-1, self._goal)[cells]
         return inputs

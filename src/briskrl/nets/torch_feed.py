@@ -52,8 +52,8 @@ class Feed:
         """What `Inputs` makes."""
         if self._on_host:
             return torch.from_numpy(self._on_host(steps, cells))
-        spec, (rows, width), pieces = self._spec, steps.age.shape, []
-        back = np.minimum(np.arange(spec.stack)[::-1], steps.age.take(cells)[:, None])
+        spec, (rows, width), pieces = self._spec, steps.episode_step.shape, []
+        back = np.minimum(np.arange(spec.stack)[::-1], steps.episode_step.take(cells)[:, None])
         for stored, scaling in zip(steps.observations, self._scaling.parts, strict=True):
             places = (cells[:, None] + (len(stored) - rows - back) * width) % (len(stored) * width)
             # Most GPUs are slow at float64, and pixels have no need of it.

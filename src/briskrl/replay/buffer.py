@@ -10,7 +10,7 @@ from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Sha
 from briskrl.core.learning import Window, Windows
 from briskrl.core.rollout import Rollout, require_sound
 from briskrl.core.specs import ModelSpec
-from briskrl.kernels import ring
+from briskrl.replay import ring
 from briskrl.replay.priorities import SumTree
 
 _TREE_BYTES = 10  # for a cell: its leaf, and its share of the nodes above
@@ -52,7 +52,7 @@ class Replay:
         capacity: int,
         width: int,
         exponent: float,
-        source: np.random.Generator,
+        rng: np.random.Generator,
         stride: int = 1,
     ) -> None:
         self._rows, self._history = capacity // width, spec.stack - 1
@@ -60,7 +60,7 @@ class Replay:
         self.observations: list[Array] = [arrays[f"part{i}"] for i in range(len(spec.parts))]
         self.mask: Bools = arrays["mask"]
         self.reward: Floats = arrays["reward"]
-        self.age: Ints = arrays["age"]
+        self.episode_step: Ints = arrays["age"]
         self.last: Bools = arrays["last"]
         self.terminal: Bools = arrays["terminal"]
         self.memory: Floats = arrays["memory"]
@@ -72,8 +72,8 @@ class Replay:
         self._exponent = exponent
         self._stride = stride
         self._step_bytes = bytes_per_step(spec)
-        self._source = source
-        self._tree = SumTree(self.age.size)
+        self._rng = rng
+        self._tree = SumTree(self.episode_step.size)
         self.written = np.zeros(width, np.int64)
         self._largest = 1.0
         self.episodes = 0  # whose endings are held
@@ -91,7 +91,7 @@ class Replay:
         if errors is not None:
             priorities[:] = self._priorities(errors).reshape(rollout.length, -1)
         if self._stride > 1:
-            priorities *= rollout.age[:-1] % self._stride == 0
+            priorities *= rollout.episode_step[:-1] % self._stride == 0
         for part in _level_runs(self._open(rollout)):
             self._write(rollout, part, np.ascontiguousarray(priorities[:, part]))
 
@@ -118,9 +118,9 @@ class Replay:
 
     def sample(self, count: int, window: Window, importance: float = 0.0) -> Windows:
         """Weights are the inverse of priority to the power `importance`, and the largest is 1."""
-        starts = self._tree.draw(count, self._source)
+        starts = self._tree.draw(count, self._rng)
         cells, spans = np.empty((count, sum(window)), np.int64), np.empty((count, 2), np.int64)
-        flags = (self.age, self.last, self.written)
+        flags = (self.episode_step, self.last, self.written)
         ring.windows(starts, *flags, self._history, window.burn_in, cells, spans)
         if not self._exponent:
             return Windows(starts, cells, spans, None)
@@ -150,9 +150,9 @@ class Replay:
         Then the broken episode ends there, as at a time limit.
         """
         heads: list[int] = self.written[rollout.first : rollout.first + rollout.width].tolist()
-        for b, age in enumerate(rollout.age[0].tolist()):
+        for b, episode_step in enumerate(rollout.episode_step[0].tolist()):
             row, column = heads[b] % self._rows, rollout.first + b
-            if heads[b] and self.age[row, column] != age:
+            if heads[b] and self.episode_step[row, column] != episode_step:
                 after = self.last[(row + 1) % self._rows, column]
                 self.episodes += int(not self.last[row, column]) - int(after)
                 self.last[row, column] = True
@@ -179,6 +179,10 @@ class Replay:
         for name in self._filled:
             self._arrays[name][self._span(stop - height, stop), first : first + width] = block[name]
 
+    def clear(self) -> None:
+        for array in self._arrays.values():
+            array.fill(0)
+
     def holds(self, first: int, width: int, row: int) -> bool:
         return bool(row > self.written[first : first + width].min() - self._rows)
 
@@ -188,16 +192,16 @@ class Replay:
             "written": self.written,
             "largest": self._largest,
             "episodes": self.episodes,
-            "generator": self._source.bit_generator.state,
+            "generator": self._rng.bit_generator.state,
         }
 
     def restore(self, state: State) -> None:
         """Comes after `copy_in`."""
-        priorities = state["priorities"].reshape(self.age.size).astype(np.float64)
+        priorities = state["priorities"].reshape(self.episode_step.size).astype(np.float64)
         if not (np.isfinite(priorities).all() and priorities.min() >= 0 <= state["written"].min()):
             raise ValueError("the replay's priorities or counts are impossible")
-        self._tree.assign(np.arange(self.age.size), priorities)
+        self._tree.assign(np.arange(self.episode_step.size), priorities)
         self.written[:] = state["written"]
         self._ended[:] = self.last[self.written % self._rows, np.arange(len(self.written))]
         self._largest, self.episodes = float(state["largest"]), int(state["episodes"])
-        self._source.bit_generator.state = state["generator"]
+        self._rng.bit_generator.state = state["generator"]

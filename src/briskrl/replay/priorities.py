@@ -3,8 +3,8 @@
 import numpy as np
 
 from briskrl.core.arrays import Doubles, Ints, aligned
-from briskrl.kernels import sum_tree
-from briskrl.kernels.sum_tree import FAN
+from briskrl.replay import sum_tree
+from briskrl.replay.sum_tree import FAN
 
 
 class SumTree:
@@ -20,7 +20,7 @@ class SumTree:
     def assign(self, leaves: Ints, values: Doubles) -> None:
         sum_tree.assign(self._tree, self._starts, leaves, values)
 
-    def draw(self, count: int, source: np.random.Generator) -> Ints:
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
         leaves = np.empty(count, np.int64)
-        sum_tree.find(self._tree, self._starts, source.random(count), leaves)
+        sum_tree.find(self._tree, self._starts, rng.random(count), leaves)
         return leaves

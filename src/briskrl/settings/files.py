@@ -10,9 +10,9 @@ from typing import Any
 import tomli_w
 
 from briskrl.core.errors import InputError
-from briskrl.runs.checkpoints import FORMAT
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.schema import Settings
+from briskrl.storage.formats import FORMAT, require_readable
 
 MOST_BYTES = 64 * 1024
 _PYTHON = "$python"  # marks an environment argument that TOML has no type for
@@ -62,9 +62,8 @@ def _read_toml(text: str) -> Config:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"not valid TOML: {error}.") from error
-    version, env_args = table.pop("format", FORMAT), table.pop("env_args", {})
-    if version not in range(1, FORMAT + 1):
-        raise InputError(f"format is {version!r}, and this briskrl reads up to {FORMAT}.")
+    require_readable(table.pop("format", FORMAT))
+    env_args = table.pop("env_args", {})
     if not isinstance(env_args, dict):
         raise InputError(
             "env_args must be a table: a line [env_args], with the arguments below it."

@@ -9,11 +9,10 @@ from typing import Any
 import msgspec
 
 from briskrl.core.errors import InputError, unknown
-from briskrl.envs.atari_ids import AtariSettings
+from briskrl.envs.atari.ids import AtariSettings
 from briskrl.settings import values
 from briskrl.settings.layers import Layer
-from briskrl.settings.schema import ALGORITHMS, PRESETS, Settings, groups
-from briskrl.training.tally import Limits
+from briskrl.settings.schema import ALGORITHMS, PRESETS, Limits, Settings, groups
 
 _NAMES = ("env", "algo", "preset")  # these pick the rest, so they are read first
 

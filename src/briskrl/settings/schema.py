@@ -19,10 +19,8 @@ from briskrl.algorithms.shared import LearnerSettings
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural, Positive, Seconds, Stack, Width, Widths
 from briskrl.core.specs import Activation, NetworkName
-from briskrl.envs.atari_ids import AtariSettings
+from briskrl.envs.atari.ids import AtariSettings
 from briskrl.envs.task import EnvSettings
-from briskrl.training.judge import EvalSettings
-from briskrl.training.tally import Limits
 
 ALGORITHMS: dict[str, type[LearnerSettings]] = {
     "ppo": PPOSettings,
@@ -48,6 +46,31 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
     step_timeout: Seconds | None = 300.0
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    steps: Count | None = None
+    seconds: Positive | None = None
+    target: float | None = None
+    max_episodes: Count | None = None
+
+    def reached(self, steps: float, episodes: float, seconds: float) -> str | None:
+        """Any limit but the target."""
+        for name, limit, value in (
+            ("steps", self.steps, steps),
+            ("episodes", self.max_episodes, episodes),
+            ("seconds", self.seconds, seconds),
+        ):
+            if limit is not None and value >= limit:
+                return name
+        return None
+
+
+class EvalSettings(Struct, frozen=True, kw_only=True):
+    eval_episodes: Natural = 10
+    eval_every: Count | None = None
+    eval_every_episodes: Count | None = None
+    eval_max_steps: Count = 10_000
 
 
 class NetSettings(Struct, frozen=True, kw_only=True):

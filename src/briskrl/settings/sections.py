@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.ranges import Count, Natural, Side, Weight
-from briskrl.envs import atari_ids
+from briskrl.envs.atari import ids as atari_ids
 from briskrl.settings import values
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import annotations

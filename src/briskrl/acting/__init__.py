@@ -1,0 +1,1 @@
+"""From a network's outputs to actions: the actor, the distributions, `Policy` and export."""

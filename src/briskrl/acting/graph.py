@@ -1,0 +1,179 @@
+"""A whole policy as one torch module, from raw observations to the environment's actions.
+
+It repeats in tensor operations what the codecs and the acting kernels do. Tests hold the two equal.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from briskrl.core.scaling import Scaling
+from briskrl.envs.spaces.actions import axes
+from briskrl.envs.spaces.codecs import DoomScreens, Interface
+from briskrl.envs.spaces.frames import LUMA
+from briskrl.envs.spaces.observations import Leaf
+from briskrl.nets.torch_network import ActorCritic
+
+_USUAL_TYPES = {"choices": "int64", "bits": "int8"}
+_MASKS = (["mask"], ["observation", "action_mask"])
+_DOOM_SCREEN = "observation.screen"
+
+
+def _name(leaf: Leaf) -> str:
+    return ".".join(("observation", *map(str, leaf.path)))
+
+
+def _doubles(values: object) -> Tensor:
+    return torch.tensor(values, dtype=torch.float64)
+
+
+def _whole(values: Tensor) -> Tensor:
+    """Rounds down, for values that aren't negative."""
+    return values.long().double()
+
+
+def _overlaps(source: int, target: int) -> Tensor:
+    """[target, source]: how much of each pixel is covered, in units of 1/target of one."""
+    edges, starts = torch.arange(target)[:, None] * source, torch.arange(source) * target
+    covered = torch.minimum(starts + target, edges + source) - torch.maximum(starts, edges)
+    return covered.double().clamp(min=0)
+
+
+class Graph(nn.Module):
+    def __init__(
+        self,
+        network: ActorCritic,
+        interface: Interface,
+        scaling: Scaling,
+        goal: tuple[float, ...],
+        takes_mask: bool,
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self._spec, self._interface, self._goal = network.spec, interface, goal
+        self._scaling = [torch.tensor(rows) for rows in scaling.parts]
+        self.resizable = None if interface.variables is None else _DOOM_SCREEN
+        self.examples = self._examples(takes_mask)
+        self.outputs = [
+            "action",
+            *(f"next_{k}" for k in ("history", "memory") if k in self.examples),
+        ]
+
+    def _examples(self, takes_mask: bool) -> dict[str, Tensor]:
+        """A batch of two, for each input."""
+        spec, screen, variables = self._spec, self._interface.screen, self._interface.variables
+        leaves = self._interface.leaves
+        dtypes = self._interface.dtypes or [_USUAL_TYPES.get(x.kind, x.dtype) for x in leaves]
+        shapes = {_name(x): (x.shape, dtype) for x, dtype in zip(leaves, dtypes, strict=True)}
+        if screen:
+            shapes["observation" if variables is None else _DOOM_SCREEN] = (
+                (*screen.size, 3),
+                "uint8",
+            )
+        if variables:
+            shapes["observation.gamevariables"] = ((len(variables),), "float32")
+        if takes_mask:
+            shapes["mask"] = ((self._interface.actions.own_count,), "bool")
+        if spec.stack > 1:
+            shapes["history"] = ((1 + (spec.stack - 1) * spec.features,), "float32")
+        if spec.memory:
+            shapes["memory"] = ((2 * spec.memory,), "float32")
+        return {
+            name: torch.zeros(2, *shape, dtype=getattr(torch, dtype))
+            for name, (shape, dtype) in shapes.items()
+        }
+
+    def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
+        given, network = dict(zip(self.examples, values, strict=True)), self.network
+        parts = [
+            torch.minimum(torch.maximum((part - shift) * scale, -limit), limit).float()
+            for part, (shift, scale, limit) in zip(self._parts(given), self._scaling, strict=True)
+        ]
+        state = []
+        if "history" in given:
+            parts, history = self._stack(parts, given["history"])
+            state.append(history)
+        if self._spec.goal_inputs:
+            parts.append(torch.tensor([self._goal]).expand(parts[0].shape[0], -1))
+        features = network.encoder(torch.cat(parts, 1))
+        if network.lstm is not None:
+            recalled, cell = self._recall(network.lstm, features, given["memory"])
+            features = torch.cat([features, recalled], 1)
+            state.append(torch.cat([recalled, cell], 1))
+        return self._act(network.policy(features), given), *state
+
+    def _parts(self, given: dict[str, Tensor]) -> list[Tensor]:
+        """As a rollout would store them."""
+        if screen := self._interface.screen:
+            if _DOOM_SCREEN in given:
+                grey = _whole(
+                    (given[_DOOM_SCREEN].double() * _doubles(DoomScreens.GREY)).sum(3) / 100
+                )
+            else:
+                luma = (given["observation"].double() * _doubles(LUMA)).sum(3)
+                grey = _whole((luma + 32768) / 65536)
+            down, across = map(_overlaps, grey.shape[1:], screen.frame)
+            area = down[0].sum() * across[0].sum()
+            frame = _whole((down @ grey @ across.T + _whole(area / 2)) / area).flatten(1)
+            numbers = given.get("observation.gamevariables")
+            return [frame] if numbers is None else [frame, numbers.double()]
+
+        images: list[Tensor] = []
+        vector: list[Tensor] = []
+        for kind in ("image", "numbers", "bits", "choices"):
+            for leaf in (leaf for leaf in self._interface.leaves if leaf.kind == kind):
+                value = given[_name(leaf)].double()
+                value = value.movedim(-1, -3) if leaf.channels_last else value
+                value = value.reshape(value.shape[0], math.prod(leaf.shape))
+                if kind == "choices":
+                    counts = torch.tensor(leaf.counts)
+                    owners = [k for k, count in enumerate(leaf.counts) for _ in range(count)]
+                    firsts = (torch.tensor(leaf.starts) - counts.cumsum(0) + counts)[owners]
+                    value = value[:, owners].long() == firsts + torch.arange(len(owners))
+                (images if kind == "image" else vector).append(value.double())
+        return [*images, *([torch.cat(vector, 1)] if vector else [])]
+
+    def _stack(self, parts: list[Tensor], history: Tensor) -> tuple[list[Tensor], Tensor]:
+        """A history is a 1 and the earlier observations. Zeros mark the start of an episode."""
+        spec, newest = self._spec, torch.cat(parts, 1)[:, None]
+        earlier = history[:, 1:].reshape(-1, spec.stack - 1, spec.features)
+        frames = torch.cat([torch.where(history[:, :1, None] > 0, earlier, newest), newest], 1)
+        history = torch.cat([torch.ones_like(history[:, :1]), frames[:, 1:].flatten(1)], 1)
+        if spec.differences:
+            frames = torch.cat([frames[:, 1:] - frames[:, :-1], newest], 1)
+        pieces = frames.split_with_sizes([part.size for part in spec.parts], 2)
+        return [piece.flatten(1) for piece in pieces], history
+
+    @staticmethod
+    def _recall(lstm: nn.LSTM, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """One step, written out so that the batch may be any size."""
+        (hidden, cell), (by_input, by_hidden, *biases) = memory.chunk(2, 1), lstm.parameters()
+        gates = features @ by_input.T + hidden @ by_hidden.T + biases[0] + biases[1]
+        enter, keep, new, leave = gates.chunk(4, 1)
+        cell = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
+        return leave.sigmoid() * cell.tanh(), cell
+
+    def _act(self, head: Tensor, given: dict[str, Tensor]) -> Tensor:
+        space, spec = self._interface.actions, self._spec
+        dtype = getattr(torch, space.dtype)
+        if not space.counts:
+            centre, radius, low, high = _doubles(axes(space)).T
+            action = torch.minimum(torch.maximum(centre + radius * head.double(), low), high)
+            action = action if dtype.is_floating_point else action.round()
+            return action.to(dtype).reshape(-1, *space.shape)
+
+        if future := spec.future:
+            weights = torch.tensor(future.time_weights)[:, None] * torch.tensor(self._goal)
+            head = head.reshape(-1, space.counts[0], future.size) @ weights.flatten()
+        masks = [value for name, value in given.items() if name.split(".")[:2] in _MASKS]
+        if masks:
+            legal = torch.cat([mask.reshape(mask.shape[0], -1).long() != 0 for mask in masks], 1)
+            legal = legal[:, torch.arange(sum(space.counts)) % space.own_count]
+            head = torch.where(legal, head, torch.tensor(torch.finfo(torch.float32).min))
+        groups = head.split_with_sizes(space.counts, 1)
+        picks = torch.stack([group.argmax(1) for group in groups], 1)
+        picks = picks % space.wrap if space.wrap else picks
+        if space.buttons:
+            return torch.tensor(space.buttons)[picks[:, 0]].to(dtype)
+        return (picks + torch.tensor(space.starts)).to(dtype).reshape(-1, *space.shape)

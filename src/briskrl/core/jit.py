@@ -1,0 +1,71 @@
+"""How kernels are compiled."""
+
+import functools
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough freedom to vectorise sums. NaN and infinity keep their meaning, since we test for them.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+@functools.cache
+def _edition(name: str) -> int:
+    """A checksum of a module's source, and of the kernels and constants that it has imported.
+
+    Numba's cache notices an edit to a kernel's own file, but not to another that it calls.
+    """
+    module = sys.modules[name]
+    checksum = zlib.crc32(Path(str(module.__file__)).read_bytes())
+    for key, value in vars(module).items():
+        is_module = isinstance(value, ModuleType)
+        origin = value.__name__ if is_module else getattr(value, "__module__", "")
+        is_compiled = is_module or type(value).__module__.startswith("numba.")
+        if is_compiled and origin.startswith("briskrl.") and origin != name:
+            checksum = zlib.crc32(str(_edition(origin)).encode(), checksum)
+        elif key.isupper() and isinstance(value, int | float | tuple):
+            checksum = zlib.crc32(repr(value).encode(), checksum)
+    return checksum
+
+
+def kernel(function: Function) -> Function:
+    function.__qualname__ += f"_{_edition(function.__module__):x}"  # the cache goes by this name
+    options: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
+    options["no_cfunc_wrapper"] = True
+    # A kernel that only kernels call compiles sooner without a way in from Python.
+    options["no_cpython_wrapper"] = function.__name__.startswith("_")
+    try:
+        # In a read-only install, Numba keeps its cache in the user's cache folder.
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # that can't be written either
+        return cast(Function, numba.njit(**options)(function))
+
+
+class _Notice(event.Listener):
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._said = False
+
+    def on_start(self, event: object) -> None:
+        if not self._said:
+            self._said = True
+            self._say("Compiling kernels for this machine. Later runs reuse them.")
+
+    def on_end(self, event: object) -> None:
+        pass
+
+
+@contextmanager
+def announcing_compilation(say: Callable[[str], None]) -> Iterator[None]:
+    """Explains the pause, once, if a kernel turns out not to be cached."""
+    with event.install_listener("numba:compile", _Notice(say)):
+        yield

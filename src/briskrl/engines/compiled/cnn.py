@@ -1,0 +1,158 @@
+"""What turns dense layers into a convolutional network: patches, and layer normalisation.
+
+A convolution is a dense layer on patches. Most patches of a game's frames are copies of others, so
+each distinct one is computed once. A layer's output is then a table with a row for each distinct
+patch, and an index that gives the row for each cell of each image.
+"""
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Floats
+from briskrl.core.jit import kernel
+from briskrl.engines.compiled.lanes import LANES, add, load, store
+
+f32, u32, u64 = np.float32, np.uint32, np.uint64
+_MIX = u64(0x9E3779B97F4A7C15)
+_NORM_EPSILON = f32(1e-5)
+
+
+@kernel
+def _mark_changes(image: Array, before: Array, changed: Array) -> None:
+    for i in range(len(changed)):
+        changed[i] = 0
+    for start in range(0, len(image), len(changed)):
+        for i in range(len(changed)):
+            changed[i] |= image[u64(start + i)] ^ before[u64(start + i)]
+
+
+@kernel
+def distinct_patches(
+    images: Array, shape: tuple[int, ...], index: Array, patches: Array, slots: Array
+) -> int:
+    """Lists the distinct `patches` of `images`, fills `index`, and returns their count.
+
+    `shape` is (channels, height, width, kernel, stride). `images` holds a channels-first row of
+    32-bit words for each image: the bits of floats, or the index of the layer below. A patch is
+    channels-last. `slots` is room for a hash table, at least four times as long as `index` is big.
+    """
+    channels, height, width, size, stride = shape
+    rows, columns = (height - size) // stride + 1, (width - size) // stride + 1
+    words, cells = channels * size * size, rows * columns
+    places, salts = np.empty(words, u32), np.empty(words, u32)
+    salt = _MIX
+    for i in range(words):
+        tap, channel = divmod(i, channels)
+        places[i] = (channel * height + tap // size) * width + tap % size
+        salt = (salt ^ (salt >> u64(29))) * _MIX
+        salts[i] = salt >> u64(32)
+    wrap = u64(2 ** int(np.log2(4 * len(images) * cells)) - 1)
+    slots[: wrap + u64(1)] = -1
+    changed, line = np.ones(height * width, u32), np.empty(width, u32)
+
+    count = 0
+    for n in range(len(images)):
+        # Comparing with the image before is far quicker than a look-up, and settles most cells.
+        if n:
+            _mark_changes(images[n], images[n - 1], changed)
+        for y in range(rows):
+            for x in range(width):
+                line[x] = 0
+            for down in range(size):
+                start = (y * stride + down) * width
+                for x in range(width):
+                    line[x] |= changed[u64(start + x)]
+            for x in range(columns):
+                cell, differs = u64(y * columns + x), u32(0)
+                for along in range(size):
+                    differs |= line[u64(x * stride + along)]
+                if not differs:
+                    index[n, cell] = index[n - 1, cell]
+                    continue
+                corner, total = u64((y * width + x) * stride), u64(0)
+                for i in range(words):
+                    word = images[n, corner + places[i]]
+                    patches[u64(count), i] = word
+                    total += u64(word) * salts[i]
+                slot = ((total ^ (total >> u64(32))) * _MIX >> u64(32)) & wrap
+                while slots[slot] >= 0:
+                    other, unlike = u64(slots[slot]), u32(0)
+                    for i in range(words):
+                        unlike = u32(unlike | (patches[u64(count), i] ^ patches[other, i]))
+                    if not unlike:
+                        break
+                    slot = (slot + u64(1)) & wrap
+                if slots[slot] < 0:
+                    slots[slot] = count
+                    count += 1
+                index[n, cell] = slots[slot]
+    return count
+
+
+@kernel
+def look_up(index: Array, table: Floats, result: Floats) -> None:
+    """Row n of `result` gets the rows `index[n]` of `table`, a multiple of LANES wide, in turn."""
+    width = table.shape[1]
+    for n in range(len(index)):
+        for k in range(index.shape[1]):
+            row, start = index[n, k] * width, (n * index.shape[1] + k) * width
+            for i in range(0, width, LANES):
+                store(result, start + i, load(table, row + i))
+
+
+@kernel
+def look_up_backward(index: Array, table_grads: Floats, result_grads: Floats) -> None:
+    width = table_grads.shape[1]
+    table_grads[:] = 0
+    for n in range(len(index)):
+        for k in range(index.shape[1]):
+            row, start = index[n, k] * width, (n * index.shape[1] + k) * width
+            for i in range(0, width, LANES):
+                total = add(load(table_grads, row + i), load(result_grads, start + i))
+                store(table_grads, row + i, total)
+
+
+@kernel
+def _moments(units: Floats) -> tuple[np.float32, np.float32]:
+    """The mean, and one over the deviation."""
+    mean, squares = f32(0), f32(0)
+    for j in range(len(units)):
+        mean += units[j]
+    mean /= f32(len(units))
+    for j in range(len(units)):
+        squares += (units[j] - mean) * (units[j] - mean)
+    return mean, f32(1) / np.sqrt(squares / f32(len(units)) + _NORM_EPSILON)
+
+
+@kernel
+def norm_relu(weights: Floats, units: Floats, result: Floats) -> None:
+    """`weights` starts with LayerNorm's gains and then its biases."""
+    width = units.shape[1]
+    biases = weights[width:]
+    for n in range(len(units)):
+        mean, scale = _moments(units[n])
+        for j in range(width):
+            x = (units[n, j] - mean) * scale * weights[j] + biases[j]
+            result[n, j] = f32(0) if x < 0 else x
+
+
+@kernel
+def norm_relu_backward(
+    weights: Floats, units: Floats, result: Floats, grads: Floats, gradient: Floats
+) -> None:
+    """Turns `grads` by the result into slopes by the units. `gradient` is like `weights`."""
+    width = units.shape[1]
+    by_gain, by_bias = gradient[:width], gradient[width : 2 * width]
+    by_gain[:], by_bias[:] = 0, 0
+    for n in range(len(units)):
+        mean, scale = _moments(units[n])
+        level, tilt = f32(0), f32(0)
+        for j in range(width):
+            grad, normal = grads[n, j] * f32(result[n, j] > 0), (units[n, j] - mean) * scale
+            by_gain[j] += grad * normal
+            by_bias[j] += grad
+            grads[n, j] = grad * weights[j]
+            level += grads[n, j]
+            tilt += grads[n, j] * normal
+        for j in range(width):
+            normal = (units[n, j] - mean) * scale
+            grads[n, j] = scale * (grads[n, j] - (level + tilt * normal) / f32(width))

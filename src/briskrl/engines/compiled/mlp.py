@@ -1,0 +1,135 @@
+"""Dense layers on a flat weight vector.
+
+`layers` has a row (offset, inputs, outputs, activation) for each layer, whose weights
+[outputs, inputs] start at the offset and are followed by its biases. Row `depth` of `kept` starts
+with that layer's outputs, [batch, outputs].
+"""
+
+import numpy as np
+
+from briskrl.core.arrays import Floats, Ints
+from briskrl.core.jit import kernel
+from briskrl.engines.compiled.products import apply, by_inputs, by_weights, column_sums
+
+f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
+LINEAR, RELU, TANH = range(3)
+
+
+@kernel
+def activate(values: Floats, kind: int) -> None:
+    if kind == RELU:
+        for i in range(len(values)):
+            values[i] = f32(0) if values[i] < 0 else values[i]
+    elif kind == TANH:
+        for i in range(len(values)):
+            # A minimax rational fit on [-9, 9], with a relative error of 2e-8. Unlike the C
+            # library's tanh, it vectorises.
+            x = values[i]
+            x = f32(9) if x > 9 else x
+            x = f32(-9) if x < -9 else x
+            s = x * x
+            top = (f32(1.342297504e-08) * s + f32(2.066353775e-05)) * s + f32(3.499134223e-03)
+            top = (top * s + f32(1.338409652e-01)) * s + f32(1)
+            bottom = (f32(7.806019949e-07) * s + f32(3.291264396e-04)) * s + f32(2.589073173e-02)
+            bottom = (bottom * s + f32(4.671741802e-01)) * s + f32(1)
+            values[i] = x * top / bottom
+
+
+@kernel
+def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None:
+    """For acting. Unlike with BLAS, a row's result never depends on the batch that it is in."""
+    batch, below = len(inputs), inputs.reshape(-1)
+    for depth in range(len(layers)):
+        offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
+        above, bias = kept[depth], offset + fan_in * fan_out
+        # Four rows of the matrix serve the whole batch while they are in the nearest cache.
+        for j in range(0, fan_out, 4):
+            k, m, p = min(j + 1, fan_out - 1), min(j + 2, fan_out - 1), min(j + 3, fan_out - 1)
+            w0, w1 = u64(offset + j * fan_in), u64(offset + k * fan_in)
+            w2, w3 = u64(offset + m * fan_in), u64(offset + p * fan_in)
+            for n in range(batch):
+                start, a, b, c, d = u64(n * fan_in), f32(0), f32(0), f32(0), f32(0)
+                for i in range(u64(fan_in)):
+                    x = below[start + u64(i)]
+                    a += weights[w0 + u64(i)] * x
+                    b += weights[w1 + u64(i)] * x
+                    c += weights[w2 + u64(i)] * x
+                    d += weights[w3 + u64(i)] * x
+                above[u64(n * fan_out + j)] = a + weights[u64(bias + j)]
+                above[u64(n * fan_out + k)] = b + weights[u64(bias + k)]
+                above[u64(n * fan_out + m)] = c + weights[u64(bias + m)]
+                above[u64(n * fan_out + p)] = d + weights[u64(bias + p)]
+        activate(above[: batch * fan_out], layers[depth, 3])
+        below = above
+
+
+@kernel
+def act(
+    weights: Floats,
+    policy: Ints,
+    critic: Ints,
+    inputs: Floats,
+    kept: Floats,
+    head: Floats,
+    value: Floats,
+) -> None:
+    """What is left of `head` after the policy's outputs gets the first weights: log deviations."""
+    forward_by_row(weights, policy, inputs, kept)
+    last, outputs = len(policy) - 1, policy[-1, 2]
+    for n in range(len(inputs)):
+        for j in range(head.shape[1]):
+            head[n, j] = kept[last, n * outputs + j] if j < outputs else weights[j - outputs]
+    if len(critic):
+        forward_by_row(weights, critic, inputs, kept)
+        for n in range(len(inputs)):
+            value[n] = kept[len(critic) - 1, n]
+
+
+@kernel
+def forward(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None:
+    """For learning."""
+    batch, below = len(inputs), inputs
+    for depth in range(len(layers)):
+        offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
+        end = offset + fan_in * fan_out
+        flat = kept[depth, : batch * fan_out]
+        above = flat.reshape(batch, fan_out)
+        apply(below, weights[offset:end].reshape(fan_out, fan_in), weights[end:], above)
+        activate(flat, layers[depth, 3])
+        below = above
+
+
+@kernel
+def backward(
+    weights: Floats,
+    layers: Ints,
+    inputs: Floats,
+    kept: Floats,
+    grads: Floats,
+    gradient: Floats,
+    input_grads: Floats,
+) -> None:
+    """Writes these layers' part of `gradient`, and `input_grads` unless that is empty.
+
+    `grads` is laid out like `kept`. Its last row holds the loss's slope by each output.
+    """
+    batch = len(inputs)
+    for depth in range(len(layers) - 1, -1, -1):
+        offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
+        end = offset + fan_in * fan_out
+        flat, active = grads[depth, : batch * fan_out], kept[depth]
+        if layers[depth, 3] == RELU:
+            for i in range(len(flat)):
+                flat[i] = flat[i] if active[i] > 0 else f32(0)
+        elif layers[depth, 3] == TANH:
+            for i in range(len(flat)):
+                flat[i] *= f32(1) - active[i] * active[i]
+        above = flat.reshape(batch, fan_out)
+        below = kept[depth - 1, : batch * fan_in].reshape(batch, fan_in) if depth else inputs
+        by_weights(above, below, gradient[offset:end].reshape(fan_out, fan_in))
+        column_sums(above, gradient[end:])
+        matrix = weights[offset:end].reshape(fan_out, fan_in)
+        if depth:
+            by_inputs(above, matrix, grads[depth - 1, : batch * fan_in].reshape(batch, fan_in))
+        elif len(input_grads):
+            by_inputs(above, matrix, input_grads)

@@ -1,0 +1,103 @@
+"""Matrix products. At a small network's sizes, BLAS spends a third of its time repacking."""
+
+import numpy as np
+
+from briskrl.core.arrays import Floats
+from briskrl.core.jit import kernel
+from briskrl.engines.compiled.lanes import LANES, add, add_product, load, store, zeros
+
+_DEPTH = 64  # terms summed at a time, so that their rows of `right` stay in the nearest cache
+_MOST_WEIGHTS = 50_000  # past which repacking pays
+
+
+@kernel
+def _multiply(
+    left: Floats, strides: tuple[int, int], right: Floats, bias: Floats, result: Floats
+) -> None:
+    """result[i, j] = bias[j] + the sum over k of left[i * down + k * along] * right[k, j].
+
+    `bias` may be empty. The width is a multiple of LANES.
+    """
+    (rows, width), depth, (down, along) = result.shape, len(right), strides
+    for start in range(0, depth, _DEPTH):
+        for i0 in range(0, rows, 4):
+            # Past the last row, the last is worked out again.
+            i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
+            for j in range(0, width, LANES):
+                a = b = c = d = load(bias, j) if len(bias) else zeros()
+                if start:
+                    a, b = load(result, i0 * width + j), load(result, i1 * width + j)
+                    c, d = load(result, i2 * width + j), load(result, i3 * width + j)
+                for k in range(start, min(start + _DEPTH, depth)):
+                    lanes = load(right, k * width + j)
+                    a = add_product(left, i0 * down + k * along, lanes, a)
+                    b = add_product(left, i1 * down + k * along, lanes, b)
+                    c = add_product(left, i2 * down + k * along, lanes, c)
+                    d = add_product(left, i3 * down + k * along, lanes, d)
+                store(result, i0 * width + j, a)
+                store(result, i1 * width + j, b)
+                store(result, i2 * width + j, c)
+                store(result, i3 * width + j, d)
+
+
+def is_by_row(fan_in: int, fan_out: int) -> bool:
+    """Whether `apply` gives a row the same result in any batch."""
+    return not fan_out % LANES and fan_in * fan_out <= _MOST_WEIGHTS
+
+
+@kernel
+def apply(below: Floats, matrix: Floats, bias: Floats, above: Floats) -> None:
+    """above = below @ matrix.T + bias."""
+    fan_out, fan_in = matrix.shape
+    if fan_out % LANES or matrix.size > _MOST_WEIGHTS:
+        np.dot(below, matrix.T, above)
+        for n in range(len(above)):
+            for j in range(fan_out):
+                above[n, j] += bias[j]
+        return
+    turned = np.empty((fan_in, fan_out), np.float32)
+    for j in range(0, fan_out, 4):
+        for i in range(fan_in):
+            for k in range(4):
+                turned[i, np.uint64(j + k)] = matrix[np.uint64(j + k), i]
+    _multiply(below, (fan_in, 1), turned, bias, above)
+
+
+@kernel
+def by_weights(above: Floats, below: Floats, result: Floats) -> None:
+    """result = above.T @ below."""
+    fan_out, fan_in = result.shape
+    if result.size > _MOST_WEIGHTS or (fan_in % LANES and fan_out % LANES):
+        np.dot(above.T, below, result)
+    elif fan_in % LANES:
+        turned = np.empty((fan_in, fan_out), np.float32)
+        _multiply(below, (1, fan_in), above, result[0, :0], turned)
+        for j in range(fan_out):
+            for i in range(fan_in):
+                result[j, i] = turned[i, j]
+    else:
+        _multiply(above, (1, fan_out), below, result[0, :0], result)
+
+
+@kernel
+def by_inputs(above: Floats, matrix: Floats, result: Floats) -> None:
+    """result = above @ matrix."""
+    if matrix.shape[1] % LANES or matrix.size > _MOST_WEIGHTS:
+        np.dot(above, matrix, result)
+    else:
+        _multiply(above, (above.shape[1], 1), matrix, result[0, :0], result)
+
+
+@kernel
+def column_sums(matrix: Floats, sums: Floats) -> None:
+    rows, width = matrix.shape
+    for j in range(0, width - LANES + 1, LANES):
+        total = zeros()
+        for n in range(rows):
+            total = add(load(matrix, n * width + j), total)
+        store(sums, j, total)
+    for j in range(width - width % LANES, width):
+        rest = np.float32(0)
+        for n in range(rows):
+            rest += matrix[n, j]
+        sums[j] = rest

@@ -1,0 +1,1 @@
+"""Trials of an environment before training."""

@@ -1,0 +1,63 @@
+"""Random play, from which every trial of an environment takes its steps."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Bools
+from briskrl.core.protocols import Environment
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ActionSpec, ModelSpec
+
+
+class Move(NamedTuple):
+    """A step or, where `episode_step` is 0, a reset."""
+
+    episode_step: int
+    action: list[float]
+    reward: float
+    terminal: bool
+    last: bool
+    observation: list[Array]  # its parts, which the next move overwrites
+
+
+def random_action(spec: ActionSpec, mask: Bools, rng: np.random.Generator) -> list[float]:
+    if spec.continuous:
+        return list(rng.uniform(-1, 1, spec.continuous))
+    scores = np.split(rng.random(len(mask)) + mask, np.cumsum(spec.choices)[:-1])
+    return [float(group.argmax()) for group in scores]
+
+
+class RandomPlay:
+    def __init__(
+        self, env: Environment, spec: ModelSpec, longest: int | None = None, action_seed: int = 0
+    ) -> None:
+        """An episode is cut after `longest` steps, or where it allows no action."""
+        self.episode_step = 0
+        self._env, self._actions, self._longest = env, spec.actions, longest
+        self._rng = np.random.default_rng(action_seed)
+        self._rollout = Rollout.empty(spec, length=0, width=1)
+        self._observation = [stored[-1, 0] for stored in self._rollout.observations]
+        self._is_over = True
+
+    def choose(self) -> list[float]:
+        return random_action(self._actions, self._rollout.mask[0, 0], self._rng)
+
+    def move(self, action: list[float]) -> Move:
+        """Takes the action or, if the episode is over, resets."""
+        reward, terminal, last, mask = 0.0, False, False, self._rollout.mask
+        self.episode_step = 0 if self._is_over else self.episode_step + 1
+        if self._is_over:
+            self._env.reset()
+        else:
+            reward, terminal, last = self._env.step(action)
+        mask.fill(True)
+        self._env.show(self._rollout, 0, 0)
+        is_stuck = bool(mask.size) and not mask[0, 0, 0] and not mask.any()
+        self._is_over = last or is_stuck or self.episode_step == self._longest
+        return Move(self.episode_step, action, reward, terminal, self._is_over, self._observation)
+
+    def __iter__(self) -> Iterator[Move]:
+        while True:
+            yield self.move(self.choose())

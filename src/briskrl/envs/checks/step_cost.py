@@ -1,0 +1,81 @@
+"""A brief look at an environment under random play: does it work, and what does a step cost?"""
+
+import itertools
+import resource
+import time
+import traceback
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Doubles
+from briskrl.core.errors import FAULTS, InputError, raised
+from briskrl.core.protocols import Environment
+from briskrl.core.specs import ModelSpec
+from briskrl.envs.checks.random_play import RandomPlay
+
+_SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
+_NAMING_STEPS = 50
+_WARM_UP = 2  # the first reset and step often set things up
+_SLEEPS = 0.05  # a step, above which an environment counts as one that waits
+_OLD_API = ("values to unpack", "cannot unpack", "unexpected keyword argument 'seed'")
+
+
+class StepCost(NamedTuple):
+    seconds: float
+    busy: float  # the part of `seconds` spent on a core, rather than waiting
+
+    @property
+    def waits(self) -> bool:
+        return self.busy < self.seconds / 2
+
+
+def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> Iterator[Doubles]:
+    """Yields what each reset or step has cost."""
+    play = RandomPlay(env, spec, longest)
+    try:
+        while True:
+            action, before = play.choose(), _usage()
+            play.move(action)
+            yield _usage() - before
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    except FAULTS as error:
+        # The same words from the user's own lines are a bug of another kind.
+        module = list(traceback.walk_tb(error.__traceback__))[-1][0].f_globals.get("__name__", "")
+        is_ours = module.startswith(("briskrl.", "gymnasium."))
+        if is_ours and any(sign in str(error) for sign in _OLD_API):
+            raise InputError(
+                f"{name} seems to follow the old Gym API: {error}. "
+                "`reset(seed=...)` must return "
+                "(observation, info), and `step` (observation, reward, terminated, truncated, "
+                "info). `briskrl check` lists what to fix."
+            ) from error
+        where = f"{name}, at step {play.episode_step} of a trial of random play"
+        raise raised(where, error) from error
+
+
+def numbers(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> list[str]:
+    """The keys of the named numbers that it shows in its first steps."""
+    steps = itertools.islice(_play(env, spec, name, longest), _NAMING_STEPS)
+    return list({key: None for _ in steps for key in env.numbers()})
+
+
+def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = None) -> StepCost:
+    costs: list[Doubles] = []
+    spent = 0.0
+    for cost in _play(env, spec, name, longest):
+        costs.append(cost)
+        spent += cost[0] if len(costs) > _WARM_UP else 0.0
+        if len(costs) >= _FEWEST_STEPS and (len(costs) >= _MOST_STEPS or spent >= _SECONDS):
+            break
+    idle = np.median([-_usage() + _usage() for _ in range(9)], axis=0)  # the cost of measuring
+    wall, busy, sleeps = (np.mean(costs[_WARM_UP:], axis=0) - idle).clip(1e-7).tolist()
+    # Time lost to other programs is no reason to start more processes. Time asleep is.
+    return StepCost(max(wall, busy) if sleeps > _SLEEPS else busy, busy)
+
+
+def _usage() -> Doubles:
+    sleeps = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+    return np.array([time.perf_counter(), time.process_time(), sleeps])

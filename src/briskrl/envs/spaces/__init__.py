@@ -1,0 +1,1 @@
+"""The translation between an environment's spaces and a rollout's arrays."""

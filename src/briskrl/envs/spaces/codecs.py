@@ -1,0 +1,127 @@
+"""What a policy must know of its environment to act without it. Checkpoints hold one Interface."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from briskrl.core.arrays import Array, Bools, Bytes
+from briskrl.core.errors import InputError
+from briskrl.core.specs import Part
+from briskrl.envs.spaces import frames
+from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
+from briskrl.envs.spaces.observations import Leaf, Observations
+
+_Side = Annotated[int, Meta(ge=1, le=4096)]
+
+
+class Screen(Struct, frozen=True):
+    """A game's screen, and the grey frame that it is shrunk to. Both are (height, width)."""
+
+    size: tuple[_Side, _Side]
+    frame: tuple[_Side, _Side]
+
+
+class Interface(Struct, frozen=True):
+    actions: ActionSpace
+    leaves: tuple[Leaf, ...] = ()
+    screen: Screen | None = None
+    variables: tuple[str, ...] | None = None  # in Doom, those that are shown beside the screen
+    dtypes: tuple[str, ...] = ()  # the space's own, for each leaf; older checkpoints have none
+
+    def equals(self, other: "Interface") -> bool:
+        return replace(self, dtypes=other.dtypes) == other
+
+    def fits(self, other: "Interface") -> bool:
+        """Whether a policy for one can play the other. Games may share a policy's outputs."""
+        return replace(self, actions=replace(self.actions, wrap=other.actions.wrap)).equals(other)
+
+
+class Screens:
+    def __init__(self, screen: Screen) -> None:
+        self.parts: tuple[Part, ...] = (Part((1, *screen.frame), "uint8"),)
+        self.grey: Bytes = np.zeros(screen.size, np.uint8)
+        self._down, self._across = map(frames.overlaps, screen.size, screen.frame)
+        self._line = np.zeros(screen.size[1], np.uint32)
+        self._all_rows = np.ones(screen.size[0], bool)
+
+    def shrink(self, frame: Bytes, changed: Bools | None = None) -> None:
+        """Writes `self.grey`, shrunk, to `frame`: all of it, or the rows that have `changed`."""
+        rows = self._all_rows if changed is None else changed
+        frames.shrink(self.grey, rows, self._down, self._across, self._line, frame)
+
+    def write(self, observation: Any, parts: list[Array], row: int, column: int) -> None:
+        screen = np.ascontiguousarray(observation, np.uint8)
+        if screen.ndim == 2:
+            self.grey[:] = screen
+        else:
+            frames.rgb_to_grey(screen.ravel(), self.grey.ravel())
+        self.shrink(parts[0][row, column])
+
+    def check(self, observation: Any) -> None:
+        shape = getattr(observation, "shape", None)
+        if shape not in (self.grey.shape, (*self.grey.shape, 3)):
+            raise InputError(
+                f"this policy takes the game's own frame, of shape {(*self.grey.shape, 3)}, "
+                f"but got {shape or type(observation).__name__}."
+            )
+
+
+class DoomScreens:
+    """Takes what ViZDoom's Gymnasium ids return: a `screen` of any size, and `gamevariables`."""
+
+    GREY = np.array([21, 72, 7])  # the engine's own, in hundredths
+
+    def __init__(self, screen: Screen, variables: int) -> None:
+        self._frame, self._variables = screen.frame, variables
+        self._screens = Screens(screen)
+        self.parts = self._screens.parts + (Part((variables,), "float32"),) * bool(variables)
+
+    def write(self, observation: Any, parts: list[Array], row: int, column: int) -> None:
+        screen = np.asarray(observation["screen"])
+        if screen.ndim == 3:
+            screen = screen if screen.shape[2] in (1, 3) else np.moveaxis(screen, 0, 2)
+            screen = screen @ self.GREY // 100 if screen.shape[2] == 3 else screen[:, :, 0]
+        if screen.shape != self._screens.grey.shape:
+            self._screens = Screens(Screen(screen.shape, self._frame))
+        self._screens.write(screen, parts, row, column)
+        if self._variables:
+            parts[1][row, column] = observation["gamevariables"]
+
+    def check(self, observation: Any) -> None:
+        given = observation if isinstance(observation, Mapping) else {}
+        shape, count = np.shape(given.get("screen", ())), np.size(given.get("gamevariables", ()))
+        is_screen = len(shape) == 2 or (len(shape) == 3 and {1, 3} & {shape[0], shape[2]})
+        if not is_screen or count != self._variables:
+            raise InputError(
+                'this policy takes a dict: the grey or RGB "screen", and the scenario\'s '
+                f'{self._variables} "gamevariables". Got {observation!r:.80}.'
+            )
+
+
+class Codec:
+    """Translates between an environment's own observations and actions, and a rollout's.
+
+    `check` raises InputError where `write` would misread; it is too slow for every training step.
+    """
+
+    def __init__(self, interface: Interface) -> None:
+        screen, actions = interface.screen, interface.actions
+        observations: Observations | Screens | DoomScreens
+        if screen is None:
+            observations = Observations(interface.leaves)
+        elif interface.variables is None:
+            observations = Screens(screen)
+        else:
+            observations = DoomScreens(screen, len(interface.variables))
+        self.parts, self.write, self.check = (
+            observations.parts,
+            observations.write,
+            observations.check,
+        )
+        decoder = Choices(actions) if actions.counts else Bounded(actions)
+        self.action, self.actions = decoder.decode, decoder.spec
+        self.wrap = actions.wrap
+        self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)

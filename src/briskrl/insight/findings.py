@@ -1,0 +1,37 @@
+"""A diagnosis as lines for the terminal."""
+
+import shlex
+import textwrap
+from pathlib import Path
+
+from briskrl.insight import history
+from briskrl.insight.diagnosis import Diagnosis, Finding
+
+
+def printable(text: str) -> str:
+    """Text from a file must not steer the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def finding_lines(finding: Finding, lead: str) -> list[str]:
+    texts = ((f"{finding.code}: {finding.evidence}", lead), (finding.advice, " " * len(lead)))
+    options = {"break_on_hyphens": False, "break_long_words": False}
+    return [
+        textwrap.fill(
+            printable(text),
+            100,
+            initial_indent=first,
+            subsequent_indent=" " * len(lead),
+            **options,  # type: ignore[arg-type]
+        )
+        for text, first in texts
+    ]
+
+
+def top_finding(path: Path) -> list[str]:
+    """Nothing, unless the run is no better than random play."""
+    diagnosis = Diagnosis(history.read(history.Source(path)))
+    if not (diagnosis.is_stuck and (findings := diagnosis.findings())):
+        return []
+    more = [f"  For the rest: briskrl diagnose {shlex.quote(str(path))}"] if findings[1:] else []
+    return ["It is not clearly better than random play.", *finding_lines(findings[0], "  "), *more]

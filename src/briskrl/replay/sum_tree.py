@@ -1,0 +1,44 @@
+"""A sum tree with eight children to a node, so that each level costs one cache line.
+
+`tree` holds the levels end to end from the leaves up, and `starts` says where each begins. The last
+level is the root. Both kernels take a whole batch through a level at a time, so that its reads
+from memory overlap.
+"""
+
+from briskrl.core.arrays import Doubles, Ints
+from briskrl.core.jit import kernel
+
+FAN = 8
+
+
+@kernel
+def assign(tree: Doubles, starts: Ints, leaves: Ints, values: Doubles) -> None:
+    """Sums are worked out afresh, not adjusted, so rounding never builds up."""
+    for n in range(len(leaves)):
+        tree[leaves[n]] = values[n]
+    for level in range(1, len(starts)):
+        for n in range(len(leaves)):
+            node, total = leaves[n] >> 3 * level, 0.0
+            for child in range(FAN):
+                total += tree[starts[level - 1] + node * FAN + child]
+            tree[starts[level] + node] = total
+
+
+@kernel
+def find(tree: Doubles, starts: Ints, shares: Doubles, leaves: Ints) -> None:
+    """Finds the leaf at each share of the total, and uses `shares` up. None found is empty."""
+    for n in range(len(leaves)):
+        leaves[n] = 0
+        shares[n] *= tree[starts[-1]]
+    for level in range(len(starts) - 2, -1, -1):
+        for n in range(len(leaves)):
+            first = starts[level] + leaves[n] * FAN
+            chosen, passed, total = 0, 0.0, 0.0
+            for child in range(FAN):
+                # If rounding lets a share run off the end, the last child with any weight stands.
+                is_reached = (total <= shares[n]) & (tree[first + child] > 0)
+                chosen = child if is_reached else chosen
+                passed = total if is_reached else passed
+                total += tree[first + child]
+            shares[n] -= passed
+            leaves[n] = leaves[n] * FAN + chosen

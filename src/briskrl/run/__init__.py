@@ -1,0 +1,1 @@
+"""A run from end to end: planning, the loop, evaluation, saving and resuming."""

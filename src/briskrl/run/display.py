@@ -1,0 +1,113 @@
+"""What a run prints."""
+
+import shutil
+import sys
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from briskrl.core.results import Progress
+from briskrl.settings.schema import Limits
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_SECONDS_PER_FRAME, _SECONDS_PER_LINE = 0.2, 10.0
+
+
+def text(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict):
+        return ",".join(f"{key}={text(inner)}" for key, inner in value.items())
+    if isinstance(value, tuple | list):
+        return f"[{','.join(map(text, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def pairs(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} {text(value)}" for key, value in values.items())
+
+
+def table(values: Mapping[str, Any]) -> str:
+    """Names and values, in as many columns as fit."""
+    pad = max(map(len, values))
+    cells = [f"  {key:<{pad}} {text(value):<11}" for key, value in values.items()]
+    width = pad + 14
+    long, short = [c for c in cells if len(c) > width], [c for c in cells if len(c) <= width]
+    height = -(-len(short) // max(1, min(shutil.get_terminal_size().columns // width, 3)))
+    return "\n".join([*long, *("".join(short[row::height]).rstrip() for row in range(height))])
+
+
+class Display:
+    """A live bar on a terminal, and plain lines anywhere else."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.is_quiet = quiet
+        self._is_terminal = sys.stdout.isatty()
+        self._live: Live | None = None
+        self._first: Progress | None = None
+        self._due = 0.0
+
+    def say(self, message: str) -> None:
+        if not self.is_quiet:
+            print(message, flush=True)
+
+    def update(self, now: Progress, limits: Limits, horizon: int, final: bool = False) -> None:
+        # Rates leave out the first round, which loads the kernels.
+        first = self._first = self._first or now
+        if self.is_quiet or not (final or (now.seconds >= self._due and now is not first)):
+            return
+        self._due = now.seconds + (_SECONDS_PER_FRAME if self._is_terminal else _SECONDS_PER_LINE)
+        elapsed = now.seconds - first.seconds
+        rate = (
+            (now.steps - first.steps) / elapsed
+            if now.steps > first.steps
+            else now.steps / now.seconds
+        )
+
+        # With a target alone, the schedules' horizon is the best guess at the end.
+        is_guess = not (limits.steps or limits.seconds or limits.max_episodes)
+        steps = horizon if is_guess else limits.steps
+        ends = [(steps - now.steps) / max(rate, 1e-9)] if steps else []
+        ends += [limits.seconds - now.seconds] if limits.seconds else []
+        if limits.max_episodes:
+            ends.append(elapsed * (limits.max_episodes - now.episodes) / max(now.episodes, 1))
+        left = 0.0 if final else max(min(ends), 0.0)
+
+        recent, running = (
+            "-" if s is None else f"{s:.2f}" for s in (now.recent_mean, now.running_reward)
+        )
+        left_text = (
+            "?" if is_guess and not left and not final else f"{'~' * is_guess}{_clock(left)}"
+        )
+        timing = f"{_clock(now.seconds)} gone, {left_text} left"
+        counts = f"{now.steps:,} steps | {rate:,.0f} steps/s | {now.episodes:,} episodes"
+        scores = f"recent mean {recent} | running reward {running}"
+        if self._is_terminal:
+            self._draw(now.seconds / (now.seconds + left), timing, f"{counts}\n{scores}")
+        else:
+            self.say(f"{timing} | {counts} | {scores}")
+
+    def _draw(self, done: float, timing: str, details: str) -> None:
+        from rich.console import Group
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        if self._live is None:
+            self._live = Live(auto_refresh=False)
+            self._live.start()
+        bar = Table.grid(padding=(0, 1))
+        bar.add_row(ProgressBar(total=1.0, completed=done, width=40), timing)
+        self._live.update(Group(bar, Text(details)), refresh=True)
+
+    def close(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+            self._live = None
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e9))))

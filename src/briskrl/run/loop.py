@@ -1,0 +1,133 @@
+"""The one training loop. It names no algorithm, engine or layout."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from briskrl.core.arrays import State
+from briskrl.core.protocols import Algorithm, Pool, Stateful
+from briskrl.core.rollout import Rollout, Slots
+from briskrl.core.specs import ModelSpec
+from briskrl.run.clock import Clock
+from briskrl.run.eval_scheduler import EvalScheduler
+from briskrl.run.recorder import Recorder
+from briskrl.settings.schema import Limits
+
+
+@dataclass
+class Loop:
+    spec: ModelSpec
+    pool: Pool
+    algorithm: Algorithm
+    recorder: Recorder
+    eval_scheduler: EvalScheduler
+    limits: Limits
+    clock: Clock
+    group: int = 0  # actors that report before any of them gets a new order; 0 is all
+    depth: int = 1  # orders that an actor may hold
+
+    def __post_init__(self) -> None:
+        self._slots = Slots(self.spec)
+        self._joined: dict[int, Rollout] = {}  # by width
+
+    def run(self, between_rounds: Callable[[], str | None]) -> str:
+        """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
+        tally, clock = self.recorder.tally, self.clock
+        if tally.steps and (reason := self._limit_reached()):  # it was stopped as it finished
+            return reason
+        for _ in range(self.depth):
+            self._order(range(self.pool.size))
+        clock.charge("start-up")
+        while True:
+            actors, rollout = self._collect()
+            steps = tally.steps
+            if store := self.algorithm.store:
+                store.add(rollout)
+            clock.charge("learning")
+            self.recorder.collected(rollout, store)
+            clock.charge("logging")
+
+            # The policy that reached the target is the one to keep.
+            if not self._has_hit_target():
+                signals = self.algorithm.learn(rollout, steps)
+                clock.charge("learning")
+                self.recorder.learned(signals)
+            if self.eval_scheduler.is_due(tally):
+                self.evaluate()
+
+            asked = between_rounds()
+            clock.charge("logging")
+            if reason := self._limit_reached() or asked:
+                return reason
+            self._order(actors)
+
+    def evaluate(self, is_extra: bool = False) -> None:
+        self.clock.charge("logging")
+        result = self.eval_scheduler.evaluate(
+            self.recorder.tally, self.algorithm.parameters(), is_extra
+        )
+        self.clock.charge("evaluation")
+        self.recorder.evaluated(result)
+
+    def _limit_reached(self) -> str | None:
+        tally = self.recorder.tally
+        if self._has_hit_target():
+            return "target"
+        return self.limits.reached(tally.steps, tally.episodes, self.clock.seconds)
+
+    def _has_hit_target(self) -> bool:
+        if self.eval_scheduler.target is not None:
+            return self.eval_scheduler.has_hit_target
+        return self.recorder.tally.has_reached(self.limits.target)
+
+    def _order(self, actors: Iterable[int]) -> None:
+        tally = self.recorder.tally
+        counts = {"version": np.array([tally.updates]), "steps": np.array([tally.steps])}
+        order = self.algorithm.parameters() | counts
+        for actor in actors:
+            self.pool.order(actor, order)
+
+    def _collect(self) -> tuple[list[int], Rollout]:
+        """Waits for a group of actors, and returns their rollouts as one."""
+        done = [self.pool.next() for _ in range(self.group or self.pool.size)]
+        done.sort(key=lambda result: result[0])
+        pieces = []
+        for actor, arrays, report in done:
+            piece = self._slots[arrays]
+            piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
+            piece.first = report.first
+            pieces.append(piece)
+            self.recorder.monitor.vitals.environment_seconds += report.environment_seconds
+            if actor == 0 and self.pool.has_inline:
+                self.clock.move(report.environment_seconds, "waiting", "environment")
+                self.clock.move(report.acting_seconds, "waiting", "acting")
+        rollout = pieces[0]
+        if len(pieces) > 1:
+            width = sum(piece.width for piece in pieces)
+            if width not in self._joined:
+                self._joined[width] = Rollout.empty(self.spec, rollout.length, width)
+            rollout = self._joined[width]
+            rollout.join(pieces)
+        self.clock.charge("waiting")
+        return [actor for actor, _, _ in done], rollout
+
+    def _parts(self) -> dict[str, Stateful]:
+        return {
+            "algorithm": self.algorithm,
+            "clock": self.clock,
+            "recorder": self.recorder,
+            "judge": self.eval_scheduler,
+        }
+
+    def state(self, with_actors: bool = True) -> State:
+        """Between rounds, this is the whole run but for its replay."""
+        state = {name: part.state() for name, part in self._parts().items()}
+        # Asynchronous actors in other processes have played on past what the learner has seen.
+        are_level = not self.group or (self.pool.has_inline and self.pool.size == 1)
+        return state | ({"actors": self.pool.state()} if with_actors and are_level else {})
+
+    def restore(self, state: State) -> None:
+        """All but the actors, which may not all come back."""
+        for name, part in self._parts().items():
+            part.restore(state[name])

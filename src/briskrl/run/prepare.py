@@ -1,0 +1,145 @@
+"""Everything that can be checked or chosen before a run writes anything."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+
+from briskrl.algorithms.experience import ReplaySettings
+from briskrl.core.errors import InputError
+from briskrl.core.protocols import Environment
+from briskrl.core.specs import REWARD
+from briskrl.envs.checks import influence, step_cost
+from briskrl.envs.probe import EnvProbe
+from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.task import Task
+from briskrl.pools.joining import joined
+from briskrl.pools.machine import usable_cores, usable_memory
+from briskrl.run import display, future, layout, memory_budget, model
+from briskrl.run.recipe import Recipe
+from briskrl.run.resume import Record
+from briskrl.run.watchdog import watchdog
+from briskrl.settings import files
+from briskrl.settings.resolve import Request
+from briskrl.settings.schema import Settings
+from briskrl.storage.folder import RunFolder, default_path
+
+_SLOWEST_TRIED = 5e-3  # seconds a step, beyond which a trial of its actions would hold the start up
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    layout: layout.Layout
+    folder: RunFolder
+    env: Environment  # the one that was measured, which goes on to serve evaluation
+    memory: str  # what the run will need, in words
+    record: Record
+    actions_matter: bool | None
+
+    def describe(self) -> str:
+        settings, task = self.recipe.settings, self.recipe.task
+        lines = ["Settings", display.table(settings.flat())]
+        if settings.env_args:
+            lines.append(f"Environment arguments: {display.pairs(settings.env_args):.300}")
+        if protocol := task.protocol():
+            if "Deterministic" in task.name or "-ram" in task.name:
+                lines.append(f"ale-py no longer registers {task.name}; it is played as it was:")
+            elif "NoFrameskip" in task.name:
+                lines.append(
+                    f"{task.name} leaves frame skipping to the trainer, which does it once:"
+                )
+            lines.append(f"Atari protocol: {display.pairs(protocol)}")
+        for leaf in task.interface.leaves:
+            if leaf.kind == "image" and len(leaf.shape) > 2:
+                read, other = ("last", "first") if leaf.channels_last else ("first", "last")
+                lines.append(
+                    f"Reading {leaf.name} {leaf.shape} as an image with channels {read}. "
+                    f"If that is wrong, set channels={other}."
+                )
+        if task.measures and set(task.measures.keys) == {REWARD}:
+            lines.append(
+                "DFP predicts the accumulated reward. To predict numbers from the observation or "
+                "`info`, name them: --goal NAME=WEIGHT."
+            )
+        s = settings.algorithm
+        heatup = s.heatup_steps if isinstance(s, ReplaySettings) else 0
+        if settings.limits.steps and settings.limits.steps <= heatup:
+            lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
+        lines.append(f"Layout, on {self.layout.cores} usable cores")
+        lines.append(f"  network: {self.recipe.spec.network}")
+        for name, reason in self.layout.reasons.items():
+            lines.append(f"  {name}: {getattr(self.layout, name)} ({reason})")
+        return "\n".join([*lines, self.memory])
+
+
+def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) -> RunFolder:
+    default = default_path(name, request.algo, request.values.get("seed", 0))
+    return RunFolder(default if out is None else out)
+
+
+def specify(
+    request: Request, encoder: model.EncoderFactory | None, stack: ExitStack
+) -> tuple[Recipe, Environment]:
+    """What is to be learned. The environment is the first instance of the recipe's task."""
+    files.require_saved(request.env_args)
+    if request.values.get("device") == "cuda" and not layout.has_cuda():
+        raise InputError("device is cuda, but PyTorch finds no GPU here. Choose from: auto, cpu.")
+    probe = stack.enter_context(closing(EnvProbe(request.env, request.env_args)))
+    settings = request.resolve(probe.name, probe.traits)
+    stack.enter_context(watchdog(settings.run.step_timeout))
+    task = probe.task(settings.env, settings.atari)
+    settings, task, predicted = future.settle(settings, task, task.make(probe.env))
+    listed = _listed_tasks(settings, task)
+    _check_action_counts(request, (task, *listed))
+    choices = (encoder is not None, "network" in request.values)
+    settings, spec = model.describe(settings, task.interface, *choices, predicted)
+    return Recipe(task, spec, settings, encoder, listed), task.with_goal().make(probe.env)
+
+
+def prepare(
+    recipe: Recipe,
+    env: Environment,
+    folder: RunFolder,
+    record: Record,
+    stack: ExitStack,
+    cluster: str | None,
+) -> Plan:
+    """Where it is to run."""
+    settings, spec = recipe.settings, recipe.spec
+    cost = step_cost.measure(env, spec, recipe.task.name, settings.env.max_episode_steps)
+    if recipe.task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
+        cost = cost._replace(busy=cost.seconds)
+    cpus = None if cluster is None else stack.enter_context(joined(cluster))
+    facts = (settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
+    chosen = layout.keep(record.layout, *facts) if record.layout else layout.plan(*facts)
+    memory = memory_budget.require_room(settings, spec, chosen, usable_memory())
+    # A game's actions do matter, though it may show an opening in which they don't.
+    is_tried = not (recipe.task.is_game or record.layout) and cost.seconds < _SLOWEST_TRIED
+    longest = settings.env.max_episode_steps
+    matter = influence.actions_matter(env, spec, longest) if is_tried else None
+    return Plan(recipe, chosen, folder, env, memory, record, matter)
+
+
+def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:
+    names, ours = settings.run.env_list or (), Codec(first.interface)
+    tasks = {first.name: first}
+    for name in names:
+        if name not in tasks:
+            with closing(EnvProbe(name, settings.env_args)) as probe:
+                theirs_alone = probe.task(settings.env, settings.atari)
+            tasks[name] = replace(theirs_alone, measures=first.measures)
+            theirs = Codec(tasks[name].interface)
+            if (theirs.parts, theirs.actions) != (ours.parts, ours.actions):
+                raise InputError(
+                    f"env_list has {name}, whose spaces differ from those of {first.name}. If only "
+                    "the number of actions does, set action_outputs to the largest."
+                )
+    return tuple(tasks[name] for name in names)
+
+
+def _check_action_counts(request: Request, tasks: Iterable[Task]) -> None:
+    real = {task.name: task.interface.actions.own_count for task in tasks}
+    for name, count in request.action_counts:
+        if real.get(name, count) != count:
+            raise InputError(f"available_action is {count} for {name}, which has {real[name]}.")

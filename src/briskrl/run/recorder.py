@@ -1,0 +1,143 @@
+"""Turns what happens into counts, CSV rows and TensorBoard curves."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from briskrl.core.arrays import Doubles, State
+from briskrl.core.errors import Diverged
+from briskrl.core.learning import Status
+from briskrl.core.protocols import Store
+from briskrl.core.rollout import Rollout
+from briskrl.run.clock import Clock
+from briskrl.run.evaluation import Evaluation
+from briskrl.run.monitor import Monitor
+from briskrl.run.tally import Tally
+from briskrl.storage.board import Board
+from briskrl.storage.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row
+from briskrl.storage.folder import RunFolder
+from briskrl.storage.spread import Spread
+
+# TensorBoard gets a point when the steps have grown by this share and count, or after this long.
+_POINT_SHARE, _POINT_STEPS, _POINT_SECONDS = 0.01, 250, 5.0
+
+
+class Recorder:
+    def __init__(
+        self,
+        folder: RunFolder,
+        signals: tuple[str, ...],
+        clock: Clock,
+        monitor: Monitor,
+        games: Sequence[str] = (),
+    ) -> None:
+        """`games` are for a run with several, which the environments take in turn."""
+        self._games = games
+        self.tally = Tally()
+        self.monitor = monitor
+        self._clock = clock
+        self._signals = signals
+        self._log = EpisodeLog(folder.episodes, signals)
+        self._board = Board(folder.path)
+        self._rows: list[Row] = []  # since the last point
+        self._spread = Spread(len(signals))
+        self._point = (0, clock.seconds)
+
+    def open(self) -> None:
+        """Cuts the logs back to where the tally stands. Nothing is written before this."""
+        self._log.open(self.tally.episodes)
+        self._board.open(self.tally.steps)
+
+    def sync(self) -> None:
+        """The logs must not lag behind a checkpoint."""
+        self.flush()
+        self._log.sync()
+
+    def collected(self, rollout: Rollout, store: Store | None) -> None:
+        tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
+        if rollout.episodes:
+            final_steps = [
+                (e.row - 1) * rollout.width + e.env - rollout.first for e in rollout.episodes
+            ]
+            totals = (tally.steps + 1 + cells.searchsorted(final_steps)).tolist()
+            rows = []
+            for e, steps in zip(rollout.episodes, totals, strict=True):
+                tally.add(e)
+                counts = (tally.episodes, tally.updates, tally.epoch, e.length, steps)
+                stood = store.status(steps, tally.episodes, e.env) if store else Status()
+                if self._games:
+                    e.info[f"Score/{self._games[e.env % len(self._games)]}"] = e.score
+                rows.append(Row(*counts, e.shaped, e.score, seconds, e.info, stood))
+            self._log.write(rows)
+            self._rows += rows
+        tally.steps += len(cells)
+        self.monitor.watch(rollout, len(cells), tally.steps, seconds)
+
+    def learned(self, signals: Doubles) -> None:
+        if len(signals):
+            if (broken := self._spread.add(signals)) >= 0:
+                name = self._signals[broken]
+                raise Diverged(
+                    f"training diverged by step {self.tally.steps:,}: {name} is not finite. Try a "
+                    "lower learning_rate or reward_scale."
+                )
+            self.tally.updates += len(signals)
+            self.tally.epoch += 1
+            self._log.add_updates(signals)
+        steps, seconds = self._point
+        gap = max(steps * _POINT_SHARE, _POINT_STEPS) if steps else 0
+        if self.tally.steps >= steps + gap or self._clock.seconds > seconds + _POINT_SECONDS:
+            self.flush()
+
+    def evaluated(self, result: Evaluation) -> None:
+        scalars = {
+            "Evaluation Reward": result.mean,
+            "Shaped Evaluation Reward": fmean(result.shaped),
+            "Success Rate": result.success_rate or 0.0,
+        }
+        self._log.add_evaluation(*scalars.values())
+        self._board.write(self.tally.steps, scalars)
+
+    def finish(self) -> None:
+        self._log.settle_evaluation()
+
+    def close(self) -> None:
+        self._log.close()
+
+    def flush(self) -> None:
+        """Gives TensorBoard the means since its last point."""
+        (steps, seconds), self._point = self._point, (self.tally.steps, self._clock.seconds)
+        if self.tally.steps == steps:
+            return
+        scalars = {"Steps per Second": (self._point[0] - steps) / (self._point[1] - seconds)}
+        if rows := self._rows:
+            scalars["Training Reward"] = fmean([row.score for row in rows])
+            scalars["Shaped Training Reward"] = fmean([row.shaped for row in rows])
+            scalars["Episode Length"] = fmean([row.length for row in rows])
+            if rows[-1].status.replay_steps:
+                scalars["Epsilon"] = rows[-1].status.epsilon
+                scalars["ER #Transitions"] = rows[-1].status.replay_steps
+            info = defaultdict(list)
+            for row in rows:
+                for key, value in row.info.items():
+                    info[key].append(value)
+            for key, values in list(info.items())[:MOST_INFO_COLUMNS]:
+                scalars[f"Info/{key}"] = sum(values) / len(values)
+        if self._spread.count:
+            scalars |= zip(self._signals, self._spread.take()[:, 0].tolist(), strict=True)
+        self._board.write(self.tally.steps, scalars)
+        self._rows = []
+
+    def state(self) -> State:
+        return {
+            "tally": self.tally.state(),
+            "log": self._log.state(),
+            "monitor": self.monitor.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        self.tally.restore(state["tally"])
+        self._log.restore(state["log"])
+        if "monitor" in state:
+            self.monitor.restore(state["monitor"])
+        self._point = (self.tally.steps, self._clock.seconds)

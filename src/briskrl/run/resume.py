@@ -1,0 +1,153 @@
+"""The run that a folder already holds, and whether a command may go on with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from briskrl.core.arrays import State
+from briskrl.core.errors import InputError
+from briskrl.core.results import Run
+from briskrl.envs import sources
+from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.run import display
+from briskrl.run.layout import Kept
+from briskrl.run.recipe import Recipe
+from briskrl.run.saved import describe_policy
+from briskrl.settings import files
+from briskrl.settings.resolve import Request
+from briskrl.settings.schema import LayoutSettings, Limits, Settings
+from briskrl.storage.folder import RunFolder
+
+# These say when to stop and where to run, and change nothing that is learned.
+_FREE = {
+    *Limits.__struct_fields__,
+    *LayoutSettings.__struct_fields__,
+    *("save_seconds", "step_timeout"),
+}
+
+
+class Record(msgspec.Struct):
+    """What a checkpoint says of the run besides its state."""
+
+    given: list[str] = []  # the settings that the user chose
+    kind: str | None = None  # of environment, which a name such as <python:lambda> doesn't tell
+    layout: Kept | None = None
+    events: list[dict[str, Any]] = []
+    resumed_at: list[int] = []
+
+
+@dataclass
+class SavedRun:
+    folder: RunFolder
+    saved: Request
+    summary: dict[str, Any]
+    path: Path | None  # of the checkpoint to go on from, unless it was stopped before its first
+    state: State
+    older: Iterator[tuple[Path, State]]
+    record: Record
+
+    def lend_settings(self, request: Request, env: str) -> None:
+        """What the user never chose stays as it was saved, even if a preset has changed since."""
+        saved = self.saved
+        self._refuse(
+            {"env": _plain(str(saved.env)), "algo": saved.algo, "preset": saved.preset},
+            {"env": _plain(env), "algo": request.algo, "preset": request.preset},
+        )
+        if self.path is None:  # it starts again, and there is no record of what was chosen
+            return
+        chosen = {*self.record.given, *_FREE, "env_list"}  # which could name code
+        request.inherited = {key: value for key, value in saved.values.items() if key not in chosen}
+        request.revisited = chosen
+        if "horizon" not in request.given and "horizon" in saved.values:
+            request.values["horizon"] = saved.values["horizon"]
+
+    def require_same(self, recipe: Recipe) -> None:
+        settings, task = recipe.settings, recipe.task
+        self._refuse({"env": self.record.kind or task.kind}, {"env": task.kind})
+        old, new = self.saved.values, settings.flat()
+        keys = [key for key in old if key not in {*_FREE, "horizon"}]
+        self._refuse(
+            {key: old[key] for key in keys} | _arguments(self.saved.env_args),
+            {key: new.get(key) for key in keys} | _arguments(files.as_saved(settings.env_args)),
+        )
+        described = self.path and describe_policy(self.path, self.state.get("policy", {}))
+        if described and not (described[0] == recipe.spec and described[1].equals(task.interface)):
+            raise InputError(f"the spaces of {task.name} have changed since {self.path} was saved.")
+
+    def finished(self, limits: Limits) -> Run | None:
+        """The run as it stands, if it has met one of these limits already."""
+        summary, target = self.summary, self.saved.values.get("target")
+        try:
+            counts = [float(summary[key]) for key in ("steps", "episodes", "seconds")]
+            if summary["stopped_by"] not in ("steps", "episodes", "seconds", "target"):
+                return None
+            if summary["steps"] != self.state["recorder"]["tally"]["steps"]:
+                return None
+        except (KeyError, TypeError, ValueError):
+            return None
+        had_hit = summary["stopped_by"] == "target" and target is not None
+        is_enough = had_hit and limits.target is not None and limits.target <= (target or 0)
+        return Run(self.folder.path, summary) if is_enough or limits.reached(*counts) else None
+
+    def schedule_note(self, settings: Settings, steps: int) -> str | None:
+        old, new = self.saved.values, settings.flat()
+        horizon = settings.run.horizon
+        if old.get("horizon") != horizon:
+            return f"Schedules now stretch over {horizon:,} steps, so rate and epsilon may jump."
+        if all(old.get(key) == new[key] for key in Limits.__struct_fields__):
+            return None
+        where = "stay at their floors" if steps >= horizon else "then stay at their floors"
+        return (
+            f"The budget has changed. Schedules keep their horizon of {horizon:,} steps, and "
+            f"{where}. To stretch them, add --set horizon=N."
+        )
+
+    def _refuse(self, old: dict[str, Any], new: dict[str, Any]) -> None:
+        def text(values: dict[str, Any], key: str) -> str:
+            value = values.get(key, "not given")
+            return f"{repr(value) if isinstance(value, float) else display.text(value):.200}"
+
+        keys = [key for key in old | new if old.get(key, ...) != new.get(key, ...)]
+        if lines := [f"  {key}: was {text(old, key)}, now {text(new, key)}" for key in keys]:
+            raise InputError(
+                f"{self.folder.path} holds a run with other settings. Type them as they were to "
+                "resume it, or choose another folder with --out.\n" + "\n".join(lines)
+            )
+
+
+def _plain(env: str) -> str:
+    """A file may have moved with the run."""
+    if sources.names_code(env) or doom_scenarios.is_file(env):
+        return Path(env).name.removeprefix("ale_py:")
+    return env.removeprefix("ale_py:")
+
+
+def _arguments(env_args: dict[str, Any]) -> dict[str, Any]:
+    return {
+        f"the environment's {key}": "an object" if isinstance(value, files.Unsaved) else value
+        for key, value in env_args.items()
+    }
+
+
+def find_saved_run(folder: RunFolder) -> SavedRun | None:
+    if not folder.claim():
+        return None
+    saved, summary = Request([files.read(folder.config).layer]), folder.read_summary()
+    saves = folder.saves()
+    path, state = next(saves, (None, {}))
+    has_ended = summary.get("stopped_by") not in (None, "error", "interrupt")
+    if path is None and (has_ended or folder.has_saved.exists()):
+        raise InputError(
+            f"the run in {folder.path} has lost its checkpoints, so it can't go on. Choose another "
+            "folder with --out."
+        )
+    try:
+        record = msgspec.convert(state.get("session", {}), Record)
+        if record.layout is None and path and "engine" in summary:
+            record.layout = msgspec.convert(summary, Kept)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the record of the run in {folder.path} is malformed: {error}") from error
+    return SavedRun(folder, saved, summary, path, state, saves, record)

@@ -1,0 +1,110 @@
+"""Writes a run's checkpoints, and brings a run back from one."""
+
+import itertools
+from contextlib import suppress
+
+import msgspec
+
+from briskrl.core.arrays import State
+from briskrl.core.errors import MALFORMED, InputError, warn
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.run.loop import Loop
+from briskrl.run.prepare import Plan
+from briskrl.run.resume import SavedRun
+from briskrl.run.saved import policy_state
+from briskrl.storage import checkpoints, files
+from briskrl.storage.archive import Archive
+
+
+class Saver:
+    def __init__(self, plan: Plan, loop: Loop) -> None:
+        self.record = plan.record
+        self._plan = plan
+        self._loop = loop
+        store = loop.algorithm.store
+        self._archive = store and Archive(plan.folder.replay, store.replay)
+
+    def save(self, with_actors: bool = True, recorder: State | None = None) -> None:
+        """`recorder` stands in for the recorder's present state."""
+        recipe, folder, loop = self._plan.recipe, self._plan.folder, self._loop
+        policy = policy_state(recipe.spec, recipe.task.interface, loop.algorithm.parameters())
+        state = policy | loop.state(with_actors) | {"session": msgspec.to_builtins(self.record)}
+        if recorder:
+            state["recorder"] = recorder
+        if self._archive:
+            state["replay"] = self._archive.save(loop.recorder.tally.steps)
+        if loop.eval_scheduler.best is None:
+            checkpoints.write(folder.best, policy)
+        loop.recorder.sync()
+        checkpoints.write(folder.latest, state, old=folder.previous)
+        folder.has_saved.touch()
+        files.sync_folder(folder.latest.parent)
+        if self._archive:
+            self._archive.tidy()
+
+    def restore(self, resume: SavedRun) -> list[str]:
+        """Writes nothing. Returns what could not be brought back, in words."""
+        recipe, loop = self._plan.recipe, self._loop
+        store, notes = loop.algorithm.store, []
+        try:
+            has_replay = self._restore_replay(resume)
+            state = resume.state
+            loop.restore(state)
+            if store and not has_replay:
+                store.refill()
+                state.pop("actors", None)  # an empty replay can't take up an episode part-way
+                notes.append(
+                    "the replay, which is filled for as long as a heat-up before any update"
+                )
+            steps = loop.recorder.tally.steps
+            seed = draw_seed(generator(recipe.settings.run.seed, "resumptions", steps))
+            notes += self._restore_actors(state.get("actors"), seed)
+        except MALFORMED as error:
+            raise InputError(f"{resume.path} does not fit this run: {error!r:.200}") from error
+        self._adopt_best()
+        self.record.resumed_at.append(steps)
+        return notes
+
+    def _restore_replay(self, resume: SavedRun) -> bool:
+        """Moves `resume` back to the newest checkpoint whose replay is whole, if there is one."""
+        if not (self._archive and "replay" in resume.state):
+            return False
+        first_fault = None
+        for path, state in itertools.chain([(resume.path, resume.state)], resume.older):
+            try:
+                self._archive.restore(state.get("replay", {}))
+            except checkpoints.Damaged as fault:
+                first_fault = first_fault or fault
+                continue
+            if first_fault:
+                warn(f"{first_fault}. Falling back to the checkpoint before.")
+            resume.path, resume.state = path, state
+            return True
+        warn(f"the replay can't be read: {first_fault}.")
+        return False
+
+    def _restore_actors(self, saved: State | None, seed: int) -> list[str]:
+        loop, envs = self._loop, self._plan.recipe.settings.run.num_envs
+        workers = saved["workers"] if saved else []
+        if loop.group and len(workers) > 1:  # they had run on past what was learned from
+            workers = []
+        known = {number: each for worker in workers for number, each in worker.items()}
+        lost = loop.pool.restore({"environments": known, "seed": seed})
+        if not lost:
+            return []
+        why = "they don't repeat from their seeds and actions" if known else "they were not saved"
+        if loop.group and not known:
+            why = "asynchronous actors run ahead of the learner"
+        return [f"the episodes under way in {lost} of {envs} environments, since {why}"]
+
+    def _adopt_best(self) -> None:
+        """The best checkpoint may be newer than the one that was restored, or be gone."""
+        eval_scheduler = self._loop.eval_scheduler
+        try:
+            best = checkpoints.read(self._plan.folder.best)
+        except checkpoints.Damaged as fault:
+            warn(f"{fault}. The best checkpoint is chosen afresh from here on.")
+            eval_scheduler.best = None
+            return
+        with suppress(*MALFORMED):
+            eval_scheduler.restore_best(best["judge"])

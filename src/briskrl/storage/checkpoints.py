@@ -1,0 +1,86 @@
+"""A state tree in a safetensors file: arrays as tensors, and all else as JSON in its metadata."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from briskrl.core.arrays import Array, Arrays, State
+from briskrl.core.errors import MALFORMED, InputError
+from briskrl.storage import files, formats
+
+MOST_BYTES = 4 * 10**9
+_ARRAY, _CHECKSUM = "$array", "crc32"
+
+
+class Damaged(InputError):
+    """The file is not as it was written. An older one may do in its place."""
+
+
+def _checksum(array: Array) -> int:
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data)
+
+
+def _lift(node: Any, name: str, arrays: Arrays) -> Any:
+    """Not a closure: one that calls itself keeps the arrays until garbage is collected."""
+    if isinstance(node, np.ndarray):
+        array = arrays[name[1:]] = np.ascontiguousarray(node)
+        return {_ARRAY: name[1:], _CHECKSUM: _checksum(array)}
+    if isinstance(node, dict):
+        return {key: _lift(value, f"{name}/{key}", arrays) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_lift(value, f"{name}/{index}", arrays) for index, value in enumerate(node)]
+    return node
+
+
+def write(path: Path, state: State, old: Path | None = None) -> None:
+    """What was at `path` is moved to `old`, if that is given."""
+    arrays: Arrays = {}
+    text = json.dumps(_lift(state, "", arrays))
+    metadata = {
+        "format": str(formats.FORMAT),
+        "state": text,
+        _CHECKSUM: str(zlib.crc32(text.encode())),
+    }
+    files.replace(path, safetensors.numpy.save(arrays, metadata), old)
+
+
+def _lower(node: Any, file: Any, unread: set[str]) -> Any:
+    if isinstance(node, list):
+        return [_lower(value, file, unread) for value in node]
+    if not isinstance(node, dict):
+        return node
+    if _ARRAY not in node:
+        return {key: _lower(value, file, unread) for key, value in node.items()}
+    unread.remove(node[_ARRAY])  # so that a small file can't ask for much memory
+    array = file.get_tensor(node[_ARRAY])
+    if _CHECKSUM in node and node[_CHECKSUM] != _checksum(array):
+        raise ValueError(f"the checksum of {node[_ARRAY]:.80} is wrong")
+    return array
+
+
+def read(path: Path, only: str | None = None) -> State:
+    """Reads the whole tree, or `only` one of its top branches. Checksums are optional."""
+    try:
+        if not path.is_file():
+            raise ValueError("there is no such file")
+        if path.stat().st_size > MOST_BYTES:
+            raise ValueError(f"it is larger than the limit of {MOST_BYTES / 1e9:g} GB")
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+            formats.require_readable(int(metadata["format"]), str(path))
+            text = metadata["state"]
+            if _CHECKSUM in metadata and metadata[_CHECKSUM] != str(zlib.crc32(text.encode())):
+                raise ValueError("the checksum of its state is wrong")
+            tree = json.loads(text)
+            return {**_lower(tree[only] if only else tree, file, set(file.keys()))}
+    except InputError:
+        raise
+    except OSError as error:  # which may pass, so the file must not be given up on
+        raise InputError(f"can't read {path}: {error}") from error
+    except (safetensors.SafetensorError, *MALFORMED) as error:
+        raise Damaged(f"{path} is not a whole briskrl checkpoint: {error}") from error

@@ -1,0 +1,157 @@
+"""Where each file of a run lives, and who may write there."""
+
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from briskrl.core.arrays import State
+from briskrl.core.errors import InputError, unknown, warn
+from briskrl.storage import checkpoints, files
+from briskrl.storage.checkpoints import Damaged
+from briskrl.storage.formats import FORMAT
+from briskrl.storage.seeds import SeedsFolder
+from briskrl.storage.vitals import Vitals
+
+
+def default_path(env: str, algo: str, seed: int | str) -> Path:
+    name = env.rpartition(":")[2].replace("/", "-")
+    if name.lower().endswith(".cfg"):
+        name = Path(env).stem
+    return Path("runs") / re.sub(r"[^\w.-]", "", f"{name}-{algo}-{seed}")
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.toml"
+        self.episodes = self.path / "episodes.csv"
+        self.summary = self.path / "summary.json"
+        self.vitals = self.path / "vitals.json"
+        self.curve = self.path / "curve.svg"
+        self.best = self.path / "checkpoints" / "best.safetensors"
+        self.latest = self.best.with_name("latest.safetensors")
+        self.previous = self.best.with_name("previous.safetensors")
+        self.replay = self.best.with_name("replay")
+        self.has_saved = self.best.with_name(".saved")  # tells lost checkpoints from none so far
+        self._lock: BinaryIO | None = None
+
+    def claim(self) -> bool:
+        """Says whether there is a run here, and if so keeps other processes out until `close`."""
+        try:
+            if not self._is_used():
+                self._refuse_links()
+                return False
+            with suppress(FileNotFoundError, NotADirectoryError), self.config.open("rb") as file:
+                if file.read(9) == b"format = " and self._has_results():
+                    self._refuse_links()
+                    self._take_lock()
+                    return True
+        except OSError as error:
+            raise InputError(f"can't use {self.path}: {error.strerror}.") from error
+        raise InputError(
+            f"{self.path} exists and is not empty, but holds no run. Choose another with --out."
+        )
+
+    def create(self, config: str) -> None:
+        try:
+            self.best.parent.mkdir(parents=True, exist_ok=True)
+            self._take_lock()
+        except OSError as error:
+            raise InputError(f"can't make the run folder {self.path}: {error.strerror}.") from error
+        if self.config.exists():
+            raise InputError(f"another process has just used {self.path}.")
+        self._write_config(config)
+
+    def reopen(self, config: str) -> None:
+        self.best.parent.mkdir(exist_ok=True)
+        self.summary.unlink(missing_ok=True)  # it would say that the run had ended
+        self._write_config(config)
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def _write_config(self, config: str) -> None:
+        files.replace(self.config, f"format = {FORMAT}\n{config}".encode())
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT} | summary, indent=2)
+        files.replace(self.summary, f"{text}\n".encode())
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty unless there is a whole one. Nothing in it is needed to resume."""
+        with suppress(OSError, ValueError, TypeError, RecursionError):
+            if self.summary.is_file():
+                return {**json.loads(files.read_small(self.summary))}
+        return {}
+
+    def read_vitals(self) -> Vitals | None:
+        # A power cut may leave it empty, since training doesn't wait for the disk.
+        is_there = self.vitals.is_file() and self.vitals.stat().st_size
+        return files.read_json(self.vitals, Vitals) if is_there else None
+
+    def saves(self, only: str | None = None) -> Iterator[tuple[Path, State]]:
+        """The latest checkpoint and the one before, as far as they are whole.
+
+        It is an error if all that are there are damaged.
+        """
+        faults, paths = [], [path for path in (self.latest, self.previous) if path.exists()]
+        for path in paths:
+            try:
+                state = checkpoints.read(path, only)
+            except Damaged as fault:
+                faults.append(str(fault))
+                continue
+            if faults:
+                warn(f"{faults[0]}. Falling back to the checkpoint before it.")
+            yield path, state
+        if faults and len(faults) == len(paths):
+            raise InputError(f"{'. '.join(faults)}. There is no other to fall back to.")
+
+    def policy(self, which: str) -> tuple[Path, State]:
+        """Until a run has evaluated its policy, its best checkpoint is the latest."""
+        if which not in ("best", "latest"):
+            raise unknown("checkpoint", which, ("best", "latest"))
+        if which == "best" and self.best.exists():
+            return self.best, checkpoints.read(self.best, "policy")
+        for found in self.saves("policy"):
+            return found
+        if self.config.is_file():
+            raise InputError(f"the run in {self.path} has not saved a checkpoint yet.")
+        if (seeds := SeedsFolder(self.path)).roll.is_file():
+            raise InputError(f"{self.path} holds several seeds. Name one, such as {seeds.run(0)}.")
+        raise InputError(f"there is no briskrl run in {self.path}.")
+
+    def _has_results(self) -> bool:
+        """A copy of a run's config.toml alone doesn't make a folder a run."""
+        return self.best.parent.is_dir() or self.summary.is_file()
+
+    def _is_used(self) -> bool:
+        if not self.path.is_dir():
+            return self.path.exists()
+        # What a run leaves if it is killed before it has written its settings.
+        traces = (".lock", ".config.toml.partial", "checkpoints")
+        if any(path.name not in traces for path in self.path.iterdir()):
+            return True
+        return self.best.parent.exists() and any(self.best.parent.iterdir())
+
+    def _refuse_links(self) -> None:
+        """A link in someone else's run could have us write anywhere."""
+        for folder in (self.path, self.best.parent, self.replay):
+            for path in folder.glob("*"):
+                if path.is_symlink() or not (path.is_file() or path.is_dir()):
+                    raise InputError(f"{path} is not a plain file, so no run is written there.")
+
+    def _take_lock(self) -> None:
+        """The system lets go of it when the process ends, however that comes about."""
+        self._lock = (self.path / ".lock").open("ab")
+        os.register_at_fork(after_in_child=self._lock.close)  # as an environment may make
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{self.path} is in use: another process is training it.") from None

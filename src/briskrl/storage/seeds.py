@@ -1,0 +1,47 @@
+"""The folder of `train --seeds`: a run folder for each seed, and a note of those that failed."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from briskrl.core.errors import InputError
+from briskrl.storage import files
+
+MOST_SEEDS = 1000
+Seeds = Annotated[int, msgspec.Meta(ge=1, le=MOST_SEEDS)]
+_OURS = re.compile(r"seed-\d+|\.?seeds\.json(\.partial)?")
+
+
+class Roll(msgspec.Struct):
+    seeds: Seeds = 1
+    failures: dict[int, str] = {}
+
+
+class SeedsFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.roll = path / "seeds.json"
+
+    def run(self, seed: int) -> Path:
+        return self.path / f"seed-{seed}"
+
+    def claim(self) -> Roll:
+        """What is known of the seeds so far."""
+        if self.roll.is_file():
+            return self.read()
+        is_free = self.path.is_dir() and all(_OURS.fullmatch(p.name) for p in self.path.iterdir())
+        if self.path.exists() and not is_free:
+            raise InputError(
+                f"{self.path} exists and is not empty, but holds no seeds. Choose another with "
+                "--out."
+            )
+        return Roll()
+
+    def read(self) -> Roll:
+        return files.read_json(self.roll, Roll)
+
+    def write(self, roll: Roll) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        files.replace(self.roll, msgspec.json.encode(roll) + b"\n")

@@ -1,1 +1,0 @@
-"""The actor, the loop, and what watches over it."""
