@@ -7,10 +7,9 @@ import numpy as np
 
 from benchmarks.harness import Result, ours, peer, side_by_side
 from benchmarks.small import greedy_means
-from briskrl.core.learning import Window
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import ActionSpec, ModelSpec, Part
-from briskrl.replay.buffer import Replay, bytes_per_step
+from briskrl.core.specs import ActionSpec, Part, PolicySpec
+from briskrl.replay.buffer import Replay, Window, bytes_per_step
 
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "MountainCar-v0": -120, "LunarLander-v3": 200}
 
@@ -37,7 +36,10 @@ def dqn_defaults() -> Result:
 
 
 def _prioritised_round(steps: int) -> partial[None]:
-    spec, chance = ModelSpec((Part((4,), "float32"),), ActionSpec((2,))), np.random.default_rng(0)
+    spec, chance = (
+        PolicySpec(parts=(Part((4,), "float32"),), actions=ActionSpec((2,))),
+        np.random.default_rng(0),
+    )
     replay = Replay(spec, steps, 1, 0.6, chance)
     replay.add(Rollout.empty(spec, steps - 1, 1))
     replay.prioritize(np.arange(steps - 1), chance.random(steps - 1))
@@ -53,6 +55,6 @@ def replay() -> Result:
     rounds = [_prioritised_round(steps) for steps in (100_000, 1_000_000)]
     seconds = [[timeit.timeit(each, number=2000) / 2000 for each in rounds] for _ in range(15)]
     small, large = (1e6 * np.median(seconds, axis=0)).tolist()
-    atari = ModelSpec((Part((1, 84, 84), "uint8"),), ActionSpec((18,)), stack=4)
+    atari = PolicySpec(parts=(Part((1, 84, 84), "uint8"),), actions=ActionSpec((18,)), stack=4)
     costs = {"us_at_100k": small, "us_at_1m": large, "ratio": large / small}
     return {"bytes_per_step": bytes_per_step(atari)} | costs

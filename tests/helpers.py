@@ -1,7 +1,7 @@
 import csv
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import fmean
 
@@ -9,11 +9,9 @@ import numpy as np
 
 import briskrl
 from briskrl.core.rollout import Rollout
-from briskrl.envs.probe import EnvProbe
-from briskrl.run import future, model
 from briskrl.run.assembly import start_pool
 from briskrl.run.layout import Layout
-from briskrl.run.recipe import Recipe
+from briskrl.run.prepare import specify
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 
@@ -22,22 +20,19 @@ COMMAND = [sys.executable, "-m", "briskrl"]
 
 
 def recipe_for(env, env_args=None, **settings):
-    with closing(EnvProbe(env, env_args or {})) as probe:
-        resolved = Request([Layer(settings)]).resolve(probe.name, probe.traits)
-        task = probe.task(resolved.env, resolved.atari)
-        resolved, task, predicted = future.settle(resolved, task, task.make(probe.env))
-    resolved, spec = model.describe(resolved, task.interface, False, future=predicted)
-    return Recipe(task, spec, resolved, None)
+    with ExitStack() as stack:
+        request = Request([Layer(settings | {"env": env}, env_args=env_args or {})])
+        return specify(request, None, stack)[0]
 
 
 def collect(recipe, engine="compiled", workers=0, rounds=1, parameters=None):
-    """The last of `rounds` rollouts of a policy that doesn't learn, and that policy's algorithm."""
+    """The last of `rounds` rollouts of a policy that doesn't learn, and that policy's agent."""
     layout = Layout(cores=2, engine=engine, workers=workers)
-    algorithm = recipe.algorithm(layout)
+    agent = recipe.agent(layout)
     with closing(start_pool(recipe, layout)) as pool:
         for _ in range(rounds):
             for actor in range(pool.size):
-                pool.order(actor, parameters or algorithm.parameters())
+                pool.order(actor, parameters or agent.parameters())
             done = sorted((pool.next() for _ in range(pool.size)), key=lambda result: result[0])
     pieces = [Rollout(recipe.spec, arrays) for _, arrays, _ in done]
     for piece, (_, _, report) in zip(pieces, done, strict=True):
@@ -45,7 +40,7 @@ def collect(recipe, engine="compiled", workers=0, rounds=1, parameters=None):
     run = recipe.settings.run
     rollout = Rollout.empty(recipe.spec, run.rollout_length, run.num_envs)
     rollout.join(pieces)
-    return rollout, algorithm
+    return rollout, agent
 
 
 def rows(run, *, timings=True):

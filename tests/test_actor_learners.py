@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 import briskrl
-from briskrl.algorithms.apex import ApeXSettings
-from briskrl.algorithms.q_learner import sequence_errors
-from briskrl.algorithms.returns import gae, v_trace
+from briskrl.algorithms.policy_gradient.returns import gae, v_trace
+from briskrl.algorithms.q_learning.apex import ApeXSettings
+from briskrl.algorithms.q_learning.targets import bootstrap, rescale, sequence_errors, unscale
 from briskrl.core.arrays import allocate
-from briskrl.core.learning import Minibatch
+from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
-from briskrl.kernels.q_learning import bootstrap, rescale, unscale
 from briskrl.run.layout import Layout
 from helpers import collect, column, greedy_score, recipe_for
 from tasks import Counter, Masked, Quiz, Recall
@@ -104,7 +103,7 @@ def answered(recipe, engine, parameters, rounds=1):
 
 def test_first_priorities_equal_a_slow_references():
     recipe = recipe_for(Masked, algo="apex", num_envs=3, rollout_length=13, gamma=0.9)
-    parameters = recipe.algorithm(Layout(1)).parameters()
+    parameters = recipe.agent(Layout(1)).parameters()
     parameters["scaling"][1] = 0.5
     r = answered(recipe, "compiled", parameters)
     q = r.head - r.head.mean(2, keepdims=True) + r.value[:, :, None] / 0.5
@@ -122,7 +121,7 @@ def test_one_a3c_actors_update_is_a2cs(engine):
     same = {"num_envs": 4, "rollout_length": 9, "learning_rate": 1e-3}
     same |= {"normalize_observations": False, "normalize_values": False}
     recipes = [recipe_for(Masked, algo=algo, **same) for algo in ("a3c", "a2c")]
-    a3c, a2c = (recipe.algorithm(Layout(1, engine)) for recipe in recipes)
+    a3c, a2c = (recipe.agent(Layout(1, engine)) for recipe in recipes)
     rollout = answered(recipes[0], engine, a3c.parameters())
     np.testing.assert_allclose(
         a3c.learn(rollout, 1)[:, :7], a2c.learn(rollout, 1)[:, :7], rtol=1e-5
@@ -132,7 +131,7 @@ def test_one_a3c_actors_update_is_a2cs(engine):
 
 def test_a3c_applies_a_gradient_for_each_actor():
     recipe = recipe_for(Masked, algo="a3c", num_envs=6, envs_per_actor=2)
-    a3c = recipe.algorithm(Layout(1))
+    a3c = recipe.agent(Layout(1))
     rollout = answered(recipe, "compiled", a3c.parameters())
     signals = dict(zip(a3c.signals, a3c.learn(rollout, 0).T, strict=True))
     norms = np.linalg.norm(rollout.extras["gradients"], axis=1)
@@ -160,14 +159,14 @@ def test_burn_in_recovers_the_actors_memory():
     cells = np.concatenate(
         [start + 2 * np.arange(n) for start, n in zip(starts, lengths, strict=True)]
     )
-    recalled = agent._learner.engine.recall(rollout, Minibatch(cells, lengths), target=True)
+    recalled = agent.setup.model.copy().final_memory(rollout, Minibatch(cells, lengths))
     expected = rollout.memory.reshape(30, -1)[starts + 2 * lengths]
     np.testing.assert_allclose(recalled, expected, atol=1e-6)
 
 
 def test_a_restored_impala_keeps_its_half_filled_batch():
     recipe = recipe_for(Masked, algo="impala", num_envs=5, normalize_observations=False)
-    (rollout, first), second = collect(recipe), recipe.algorithm(Layout(1))
+    (rollout, first), second = collect(recipe), recipe.agent(Layout(1))
     assert not len(first.learn(rollout, 0))
     second.restore(copy.deepcopy(first.state()))
     np.testing.assert_array_equal(first.learn(rollout, 0), second.learn(rollout, 0), strict=True)

@@ -82,7 +82,9 @@ def test_a_full_disk_at_any_stage_leaves_the_run_whole(monkeypatch, call):
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        ("policy/spec/hidden", [16384] * 32, "too few weights"),
+        ("policy/spec/heads/0/hidden", [16384] * 32, "too few weights"),
+        ("policy/spec/distribution/choices", 9, "does not fit its action"),
+        ("policy/spec/distribution/kind", "os:system", "does not describe"),
         ("policy/spec/memory", 10**9, "too few weights"),
         ("policy/spec/parts/0/shape", [10**12], "size of its observations"),
         ("policy/spec/parts/0/dtype", "object", "not for its spaces"),
@@ -210,11 +212,11 @@ def test_a_run_goes_on_once_its_environment_is_mended(monkeypatch):
 
 
 def test_diverged_weights_never_replace_a_checkpoint(monkeypatch):
-    from briskrl.nets.compiled_model import CompiledModel
+    from briskrl.engines.compiled.optimizer import CompiledOptimizer
 
     go("CartPole-v1", "run", 3, **DQN)
-    before, step = snapshot("run/checkpoints"), CompiledModel.step
-    monkeypatch.setattr(CompiledModel, "step", lambda model, rate: step(model, 1e13))
+    before, step = snapshot("run/checkpoints"), CompiledOptimizer.step
+    monkeypatch.setattr(CompiledOptimizer, "step", lambda self, rate, trained: step(self, 1e13))
     with pytest.raises(briskrl.RunError, match="diverged"):
         go("CartPole-v1", "run", **DQN)
     assert snapshot("run/checkpoints") == before

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import briskrl
-from briskrl.acting.selector import utilities
-from briskrl.algorithms import dfp
-from briskrl.core.learning import Window
+from briskrl.algorithms.dfp import learner
+from briskrl.algorithms.dfp.goals import utilities
+from briskrl.replay.buffer import Window
 from briskrl.run.layout import Layout
 from helpers import TASKS, collect, column, greedy_score, recipe_for, rows
 from tasks import Corridor, Counter, Masked, Orchard, Quiz
@@ -21,7 +21,7 @@ SMALL = {"algo": "dfp", "num_envs": 1, "rollout_length": 30, "replay_steps": 200
 def stored(env, env_args=None, layout=None, **settings):
     recipe = recipe_for(env, env_args, **SMALL | settings)
     rollout, _ = collect(recipe, "torch" if recipe.spec.network != "mlp" else "compiled")
-    algorithm = recipe.algorithm(layout or Layout(1))
+    algorithm = recipe.agent(layout or Layout(1))
     algorithm.store.add(rollout)
     return algorithm, rollout
 
@@ -36,7 +36,7 @@ def test_offsets_past_the_end_are_masked(terminate, held, known):
     algorithm, _ = stored(Counter, ending, measurements="count", offsets=[1], time_weights=[1])
     replay = algorithm.store.replay
     windows = replay.sample(200, Window(0, 1, 4), 0.0)
-    change, is_known = dfp.changes(replay, windows, np.array([1, 2, 4]), np.array([held]))
+    change, is_known = learner.changes(replay, windows, np.array([1, 2, 4]), np.array([held]))
     second = (replay.episode_step.take(windows.starts) == 1) & (windows.starts < 25)
     assert second.any()
     assert (change[second, :, 0] == [1, 2, 3]).all()
@@ -46,7 +46,9 @@ def test_offsets_past_the_end_are_masked(terminate, held, known):
 def test_a_measurement_that_reset_leaves_out_is_masked_there():
     algorithm, _ = stored(Counter, {"length": 1000}, measurements="count")
     windows = algorithm.store.replay.sample(500, Window(0, 1, 1), 0.0)
-    change, is_known = dfp.changes(algorithm.store.replay, windows, np.array([1]), np.array([True]))
+    change, is_known = learner.changes(
+        algorithm.store.replay, windows, np.array([1]), np.array([True])
+    )
     assert (is_known.ravel() == (windows.starts > 0)).all() and (change == is_known).all()
 
 
@@ -64,10 +66,10 @@ def test_a_scale_is_the_size_of_the_changes_and_then_stays():
     settings = {"offsets": [1], "time_weights": [1], "update_every_steps": 10}
     algorithm, rollout = stored(Counter, {"length": 1000, "reward": -250}, **settings)
     algorithm.learn(rollout, 0)
-    assert algorithm.scales.tolist() == [250]
-    rollout.measurement[:] *= 2
+    assert algorithm.learner.scales.tolist() == [250]
+    rollout.columns["measurement"][:] *= 2
     algorithm.store.add(rollout)
-    assert len(algorithm.learn(rollout, 30)) and algorithm.scales.tolist() == [250]
+    assert len(algorithm.learn(rollout, 30)) and algorithm.learner.scales.tolist() == [250]
 
 
 def test_utilities_weigh_offsets_and_measurements():
@@ -79,14 +81,15 @@ def test_utilities_weigh_offsets_and_measurements():
 def test_epsilon_is_the_authors():
     s = recipe_for(Counter, algo="dfp", preset="paper").settings
     for updates in (0, 150_000, 820_000):
-        ours = s.algorithm.exploration(64 * updates, s.run.horizon)
+        ours = s.algorithm.epsilon_at(64 * updates, s.run.horizon)
         assert ours == pytest.approx(0.02 + 145_000 / (updates + 150_000), abs=1e-3)
 
 
 def test_the_papers_network_has_its_sizes():
-    from briskrl.nets.torch_encoders import dfp as branch
+    from briskrl.engines import encoders
+    from briskrl.engines.torch.modules import sequential
 
-    image = branch((1, 84, 84))
+    image = sequential(encoders.dfp((1, 84, 84)))
     assert (image[-2].in_features, image(torch.zeros(1, 1, 84, 84)).shape) == (7744, (1, 512))
 
 

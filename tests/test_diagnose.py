@@ -79,7 +79,7 @@ def test_a_healthy_run_has_no_findings_live_or_finished(train, codes):
 
 
 def test_an_older_folder_is_diagnosed(codes):
-    assert set(codes(Path(__file__).with_name("fixtures") / "format-1-dqn")) <= {"too-short"}
+    assert set(codes(Path(__file__).with_name("fixtures") / "format-1-early-dqn")) <= {"too-short"}
 
 
 def test_a_run_no_better_than_random_says_why(cli):

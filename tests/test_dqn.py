@@ -1,14 +1,15 @@
 """DQN: its targets, both engines' gradients, its periods, its log, and that it learns."""
 
 import copy
+from types import SimpleNamespace as Stub
 
 import numpy as np
 import pytest
 import torch
 
 import briskrl
-from briskrl.algorithms import q_learner
-from briskrl.kernels.q_learning import bootstrap, duel
+from briskrl.algorithms.q_learning.objective import TDObjective, duel
+from briskrl.algorithms.q_learning.targets import bootstrap
 from briskrl.run import prepare
 from briskrl.run.layout import Layout
 from briskrl.storage import checkpoints
@@ -67,9 +68,13 @@ def test_dueling_and_losses_by_hand():
     outputs = np.float32([[1, 2, 6]])
     duel(outputs, np.float32([[10]]))
     assert outputs.tolist() == [[8, 9, 13]]
-    errors, weights = torch.tensor([0.5, -3]), torch.tensor([0.5, 0.25])
-    assert q_learner.loss(errors, weights, True) == 0.5 * 0.125 + 0.25 * 2.5
-    assert q_learner.loss(errors, weights, False) == 0.5 * 0.125 + 0.25 * 4.5
+    q = torch.tensor([[9, 1.5], [-2, 9]])  # the errors of actions 1 and 0 are 0.5 and -3
+    batch = Stub(index=0, output=lambda head: q, take=torch.tensor, send=torch.tensor)
+    batch.keep = lambda tensor, out: None
+    given = {"action": [[1], [0]], "target": [[1, 1]], "weight": [0.5, 0.25], "errors": None}
+    for huber, second in ((True, 2.5), (False, 4.5)):
+        loss, mean_q = TDObjective(**given, huber=huber, dueling=False).loss(batch)
+        assert (loss, mean_q) == (0.5 * 0.125 + 0.25 * second, -0.25)
 
 
 def filled(env, env_args, layout, **settings):
@@ -77,7 +82,7 @@ def filled(env, env_args, layout, **settings):
     fixed = {"num_envs": 2, "rollout_length": 30, "replay_steps": 200, "heatup_steps": 0}
     recipe = recipe_for(env, env_args, algo="dqn", **fixed | {"update_every_steps": 40} | settings)
     rollout, _ = collect(recipe, "torch" if recipe.spec.memory else "compiled")
-    algorithm = recipe.algorithm(layout)
+    algorithm = recipe.agent(layout)
     algorithm.store.add(rollout)
     state, rng = copy.deepcopy(algorithm.state()), np.random.default_rng(0)
     for name in ("weights", "target"):
@@ -190,7 +195,7 @@ def test_random_moves_are_legal_and_even():
     )
     weights = np.zeros(2 * 2000, np.float32)
     weights[2000 + np.array([700, 5])] = 1, 9
-    parameters = recipe.algorithm(Layout(1)).parameters() | {"weights": weights, "epsilon": 0.3}
+    parameters = recipe.agent(Layout(1)).parameters() | {"weights": weights, "epsilon": 0.3}
     actions, counts = np.unique(
         collect(recipe, parameters=parameters)[0].action, return_counts=True
     )

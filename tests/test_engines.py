@@ -1,6 +1,7 @@
 """The compiled engine against autograd, and both against torch.optim."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,27 +9,30 @@ import torch
 from gymnasium import spaces
 
 import briskrl
-from briskrl.algorithms import a2c, ppo
 from briskrl.algorithms.minibatches import deal
-from briskrl.core.learning import ENGINE_SIGNALS, Targets, Terms
+from briskrl.algorithms.policy_gradient.a2c import A2CObjective
+from briskrl.algorithms.policy_gradient.actor_critic import measure_and_value
+from briskrl.algorithms.policy_gradient.ppo import PPOObjective
+from briskrl.core.distribution import KL
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
-from briskrl.core.specs import OptimizerSpec
+from briskrl.core.specs import Head, ModelSpec, OptimizerSpec, Part
+from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import products
 from briskrl.engines.compiled.cnn import distinct_patches
 from briskrl.engines.compiled.mlp import TANH, activate
-from briskrl.nets.compiled_network import CompiledNetwork
-from briskrl.nets.torch_network import TorchNetwork, actor_critic
-from briskrl.nets.torch_optimizer import FlatOptimizer
-from briskrl.run import model
-from briskrl.run.layout import Layout
+from briskrl.engines.compiled.network import CompiledNetwork
+from briskrl.engines.torch.network import TorchNetwork, new_module
+from briskrl.engines.torch.optimizer import FlatOptimizer
+from briskrl.run import networks
 from helpers import collect, column, greedy_score, python, recipe_for
 from tasks import Counter, Masked, Quiz, Recall, three_legal
 
+WEIGHTS = {"entropy_weight": 0.03, "value_weight": 0.7}
 OBJECTIVES = {
-    "clip": (ppo.loss, Terms(True, 0.1, 0.0, 0.03, 0.7, True)),
-    "kl": (ppo.loss, Terms(True, math.inf, 1.5, 0.03, 0.7, False)),
-    "a2c": (a2c.loss, Terms(False, math.inf, 0.0, 0.03, 0.7, False)),
+    "clip": partial(PPOObjective, clip=0.1, normalize_advantages=True, **WEIGHTS),
+    "kl": partial(PPOObjective, kl_weight=1.5, normalize_advantages=False, **WEIGHTS),
+    "a2c": partial(A2CObjective, normalize_advantages=False, **WEIGHTS),
 }
 TASKS = {
     "discrete": (Quiz, {"observations": "nested", "length": 4}),
@@ -50,10 +54,8 @@ def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
     )
     rng, scaling = np.random.default_rng(0), Scaling(recipe.spec)
     scaling.parts[0][:] = np.array([0.1, 0.9, 0.5])[:, None]
-    engines = [
-        model.engine(recipe.settings, recipe.spec, scaling, layout, None)
-        for layout in (Layout(1, "compiled", threads=threads), Layout(1, "torch", device))
-    ]
+    make = partial(networks.model, recipe.settings, recipe.spec, scaling, None)
+    engines = [make("compiled", threads=threads), make("torch", device)]
     state = engines[0].state()
 
     def shaken(size):
@@ -65,15 +67,16 @@ def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
         recipe, parameters={"weights": state["weights"], "scaling": scaling.vector}
     )
     state["weights"] = shaken(0.02)  # so that ratios leave 1, and some are clipped
-    targets = Targets(*rng.normal(size=(2, 21, 4)).astype("float32"))
-    minibatches = deal(rollout, 1, epochs, 0, rng)
+    advantage, value_target = rng.normal(size=(2, 21, 4)).astype("float32")
+    fitted = OBJECTIVES[objective](rollout=rollout, advantage=advantage, value_target=value_target)
+    minibatches = deal(rollout, 1, epochs, rng)
     for engine in engines:
         engine.restore(state)
     return [
         (
-            engine.fit(rollout, targets, minibatches, *OBJECTIVES[objective], 1e-3),
+            engine.fit(fitted, rollout, minibatches, 1e-3),
             engine.state(),
-            engine.divergence(rollout, minibatches),
+            engine.forward(measure_and_value(rollout, KL), rollout, minibatches[0])[0].mean(),
         )
         for engine in engines
     ]
@@ -120,20 +123,32 @@ def test_the_feed_of_a_gpu_gives_the_same_update(task):
     assert_same(fit_on_both(task, "clip", 1, "cpu:0", max_grad_norm=None, differences=True))
 
 
+def spying_on(rollout):
+    """PPO's objective toward the rollout's own values, and a list that gets each batch's ratios."""
+    objective = OBJECTIVES["clip"](
+        rollout=rollout, advantage=rollout.value, value_target=rollout.value
+    )
+    ratios, surrogate = [], objective.surrogate
+    objective.surrogate = lambda ratio, gain: (
+        ratios.append(ratio.detach()) or surrogate(ratio, gain)
+    )
+    return objective, ratios
+
+
+def linear(size):
+    """The architecture of one dense layer with that many weights."""
+    head = Head(name="policy", hidden=(), outputs=1)
+    return Architecture(ModelSpec(parts=(Part((size - 1,), "float32"),), heads=(head,)))
+
+
 def test_no_minibatch_waits_for_the_device():
     recipe = recipe_for(Masked, num_envs=2, rollout_length=8, stack=2)
     (rollout, _), scaling = collect(recipe), Scaling(recipe.spec)
-    engine = model.engine(recipe.settings, recipe.spec, scaling, Layout(1, "torch", "meta"), None)
-    minibatches, losses = deal(rollout, 2, 2, 0, np.random.default_rng(0)), []
-
-    def loss(batch, terms):
-        losses.append(ppo.loss(batch, terms))
-        return losses[-1]
-
-    targets = Targets(rollout.value, rollout.value)
+    model = networks.model(recipe.settings, recipe.spec, scaling, None, "torch", "meta")
+    objective, ratios = spying_on(rollout)
     with pytest.raises(NotImplementedError, match="Cannot copy out"):  # it holds no numbers
-        engine.fit(rollout, targets, minibatches, loss, OBJECTIVES["clip"][1], 1e-3)
-    assert len(losses) == 4
+        model.fit(objective, rollout, deal(rollout, 2, 2, np.random.default_rng(0)), 1e-3)
+    assert len(ratios) == 4
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -147,7 +162,7 @@ def test_cuda_update_equals_the_cpus_and_learns(train):
 def test_flat_optimizer_equals_torch_optim(kind):
     gradients = torch.randn(6, 20, generator=torch.Generator().manual_seed(0))
     ours, theirs = torch.ones(20), torch.nn.Parameter(torch.ones(20))
-    optimizer = FlatOptimizer(OptimizerSpec(kind, 1e-2, max_grad_norm=4.5), ours, 20)
+    optimizer = FlatOptimizer(OptimizerSpec(kind, 1e-2, max_grad_norm=4.5), linear(20), ours)
     reference = {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[kind](
         [theirs], 0.1, eps=1e-2
     )
@@ -159,11 +174,11 @@ def test_flat_optimizer_equals_torch_optim(kind):
 
 
 def test_tensorflow_rmsprop_by_hand():
-    weights = torch.zeros(1)
-    optimizer = FlatOptimizer(OptimizerSpec("rmsprop_tf", 0.1), weights, 1)
+    weights = torch.zeros(2)
+    optimizer = FlatOptimizer(OptimizerSpec("rmsprop_tf", 0.1), linear(2), weights)
     optimizer.gradient[:] = 2
     optimizer.step(0.5)
-    assert weights.item() == pytest.approx(-0.5 * 2 / math.sqrt(0.99 + 0.01 * 4 + 0.1))
+    assert weights[0].item() == pytest.approx(-0.5 * 2 / math.sqrt(0.99 + 0.01 * 4 + 0.1))
 
 
 def test_tanh_is_good_to_rounding():
@@ -209,8 +224,11 @@ def test_compiled_convolutions_equal_autograd(task, settings, threads):
 @pytest.mark.parametrize("network", ["small", "nature"])
 def test_compiled_convolutions_start_and_act_as_pytorchs_in_any_batch(network):
     spec = recipe_for("ALE/Pong-v5", network=network).spec
-    ours, theirs = CompiledNetwork(spec), TorchNetwork(actor_critic(spec, None, generator(0, "")))
-    ours.initialize(generator(0, ""))
+    ours, theirs = (
+        CompiledNetwork(Architecture(spec)),
+        TorchNetwork(new_module(spec, None, generator(0, ""))),
+    )
+    Architecture(spec).initialize(ours.weights, generator(0, ""))
     np.testing.assert_array_equal(ours.weights, theirs.weights)
     inputs = np.random.default_rng(0).normal(size=(3, spec.inputs)).astype("float32")
 
@@ -266,25 +284,16 @@ def test_sampling_follows_the_masked_probabilities():
 
 def test_training_sees_memory_as_the_actor_did():
     recipe = recipe_for(Recall, memory="lstm", num_envs=3, rollout_length=17, sequence_length=4)
-    engine = model.engine(
-        recipe.settings, recipe.spec, Scaling(recipe.spec), Layout(1, "torch"), None
-    )
+    engine = networks.model(recipe.settings, recipe.spec, Scaling(recipe.spec), None, "torch")
     engine.weights()[:] = np.random.default_rng(0).normal(0, 0.3, len(engine.weights()))
     parameters = {"weights": engine.weights(), "scaling": Scaling(recipe.spec).vector}
     rollout, _ = collect(recipe, "torch", rounds=2, parameters=parameters)
     assert not rollout.memory[rollout.episode_step == 0].any() and rollout.memory[0].any()
 
-    ratios = []
-
-    def spy(batch, terms):
-        ratios.append((batch.log_prob - batch.old_log_prob).exp().detach())
-        return ppo.loss(batch, terms)
-
-    minibatches = deal(rollout, 2, 1, 4, np.random.default_rng(0))
-    targets = Targets(rollout.value, rollout.value)
-    signals = engine.fit(rollout, targets, minibatches, spy, OBJECTIVES["clip"][1], 0.0)
+    objective, ratios = spying_on(rollout)
+    signals = engine.fit(objective, rollout, deal(rollout, 2, 1, np.random.default_rng(0), 4), 0.0)
     np.testing.assert_allclose(torch.cat(ratios), 1, atol=1e-5)
-    assert signals[:, ENGINE_SIGNALS.index("Value Loss")].max() < 1e-9
+    assert signals[:, objective.signals.index("Value Loss")].max() < 1e-9
 
 
 @pytest.mark.parametrize(
@@ -293,7 +302,7 @@ def test_training_sees_memory_as_the_actor_did():
 )
 def test_published_networks_have_their_size(network, weights):
     recipe = recipe_for("ALE/Pong-v5", preset="paper", network=network)
-    assert len(model.network(recipe.spec, "torch", None).weights) == weights + 7 * (
+    assert len(networks.network(recipe.spec, "torch", None).weights) == weights + 7 * (
         513 if network == "nature" else 257
     )
 

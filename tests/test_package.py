@@ -10,8 +10,8 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from benchmarks import publish
-from briskrl.settings.resolve import annotations
-from briskrl.settings.schema import ALGORITHMS
+from briskrl.algorithms import BUILT_IN
+from briskrl.settings.algorithms import built_in_annotations as annotations
 from helpers import python
 
 ROOT = Path(__file__).parent.parent
@@ -41,9 +41,7 @@ print(briskrl.__file__)
 
 def test_the_manual_lists_every_setting():
     manual = (ROOT / "docs" / "settings.md").read_text()
-    assert [
-        key for algo in ALGORITHMS for key in annotations(algo) if f"`{key}`" not in manual
-    ] == []
+    assert [key for algo in BUILT_IN for key in annotations(algo) if f"`{key}`" not in manual] == []
 
 
 def test_the_manuals_tables_are_those_of_the_results():

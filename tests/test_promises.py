@@ -12,13 +12,17 @@ import pytest
 
 import briskrl
 import released
+from briskrl import extend
+from briskrl.algorithms import BUILT_IN
 from briskrl.cli import parser
-from briskrl.settings.resolve import annotations
-from briskrl.settings.schema import ALGORITHMS
+from briskrl.settings.algorithms import built_in_annotations as annotations
 from helpers import column, rows
 
 FOLDER = released.FIXTURES / "format-1"
 ACTIONS = json.loads((FOLDER / "actions.json").read_text())
+# Members of `briskrl.extend`'s classes that only the built-in algorithms and the trainer use.
+UNDOCUMENTED = {"design", "why_no_kernels", "keep", "needs", "optimizer_spec", "gradient"}
+UNDOCUMENTED |= {"start_from", "join"}
 
 
 @pytest.mark.parametrize("name", released.RUNS)
@@ -51,14 +55,18 @@ def test_a_released_run_exports(cli, name):
 
 
 def members(name, value):
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and inspect.isclass(value):
         yield name, [field.name for field in dataclasses.fields(value)]
     elif inspect.isfunction(value):
         yield name, [key for key in inspect.signature(value).parameters if key != "self"]
     else:
         yield name, []
     for key, inner in vars(value).items() if inspect.isclass(value) else ():
-        if key[0] != "_" and (inspect.isfunction(inner) or isinstance(inner, property)):
+        if (
+            key[0] != "_"
+            and key not in UNDOCUMENTED
+            and (inspect.isfunction(inner) or isinstance(inner, property))
+        ):
             yield from members(f"{name}.{key}", inner)
 
 
@@ -66,13 +74,15 @@ def surface():
     found = {}
     for name in briskrl.__all__:
         found |= members(f"briskrl.{name}", getattr(briskrl, name))
+    for name in extend.__all__:
+        found |= members(f"briskrl.extend.{name}", getattr(extend, name))
     (commands,) = (a for a in parser.build()._actions if isinstance(a, argparse._SubParsersAction))
     for name, command in commands.choices.items():
         words = (action.option_strings or [action.metavar] for action in command._actions[1:])
         found[f"briskrl {name}"] = sorted(word for each in words for word in each)
-    shared = set.intersection(*(set(annotations(algo)) for algo in ALGORITHMS))
+    shared = set.intersection(*(set(annotations(algo)) for algo in BUILT_IN))
     found["settings"] = sorted(shared)
-    for algo in ALGORITHMS:
+    for algo in BUILT_IN:
         found[f"settings of {algo}"] = sorted(set(annotations(algo)) - shared)
     return {name: " ".join(words) for name, words in found.items()}
 

@@ -5,18 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from briskrl.core.learning import Window
+from briskrl.algorithms.n_step import n_step
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
-from briskrl.core.specs import ActionSpec, ModelSpec, Part
-from briskrl.kernels.q_learning import n_step
-from briskrl.nets.inputs import Inputs
-from briskrl.replay.buffer import Replay, bytes_per_step
+from briskrl.core.specs import ActionSpec, Part, PolicySpec
+from briskrl.engines.inputs import Inputs
+from briskrl.replay.buffer import Replay, Window, bytes_per_step
 from briskrl.replay.priorities import SumTree
 
 
 def spec_of(stack=1):
-    return ModelSpec((Part((1,), "float32"),), ActionSpec((2,)), stack=stack)
+    return PolicySpec(parts=(Part((1,), "float32"),), actions=ActionSpec((2,)), stack=stack)
 
 
 def ages_of(lengths):
@@ -166,7 +165,7 @@ def test_no_empty_leaf_is_drawn_after_many_updates(size):
 
 
 def test_an_atari_step_is_little_more_than_its_frame():
-    spec = ModelSpec((Part((1, 84, 84), "uint8"),), ActionSpec((18,)), stack=4)
+    spec = PolicySpec(parts=(Part((1, 84, 84), "uint8"),), actions=ActionSpec((18,)), stack=4)
     replay = Replay(spec, 20_000, 4, 0.6, np.random.default_rng(0))
     arrays = (*replay.copy_out(0, 4, 0, 5000).values(), replay.state()["priorities"])
     stored = sum(array.nbytes for array in arrays)

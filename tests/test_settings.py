@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from briskrl.algorithms import BUILT_IN
 from briskrl.settings import files
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
-from briskrl.settings.schema import ALGORITHMS, PRESETS
+from briskrl.settings.schema import PRESETS
 from helpers import column, recipe_for, rows
 from tasks import Counter, Quiz
 
@@ -50,8 +51,8 @@ def test_every_preset_table_is_valid(preset):
         (resources.files("briskrl.settings") / f"presets/{preset}.toml").read_text()
     )
     traits = [key for owner in data.values() for key, v in owner.items() if isinstance(v, dict)]
-    assert preset == "sb3" or set(ALGORITHMS) < set(data)
-    for algo in ALGORITHMS.keys() & data.keys():
+    assert preset == "sb3" or set(BUILT_IN) < set(data)
+    for algo in BUILT_IN.keys() & data.keys():
         for trait in traits:
             assert resolve({"preset": preset, "algo": algo}, traits=[trait]).limits.steps
 

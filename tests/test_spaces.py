@@ -7,9 +7,9 @@ from gymnasium import spaces
 
 from briskrl import InputError
 from briskrl.core.scaling import Scaling
+from briskrl.engines.inputs import Inputs
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Codec, Interface
-from briskrl.nets.inputs import Inputs
 from helpers import TASKS, collect, recipe_for
 from tasks import ANSWERS, Counter, Quiz
 

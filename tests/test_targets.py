@@ -1,20 +1,22 @@
 """Learning targets, against values worked by hand and slow references."""
 
+from types import SimpleNamespace as Stub
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from briskrl.algorithms import a2c, ppo
 from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.normalizer import Moments, Normalizer
-from briskrl.algorithms.returns import gae
-from briskrl.core.learning import Batch, Terms
+from briskrl.algorithms.policy_gradient import a2c, ppo
+from briskrl.algorithms.policy_gradient.returns import gae
+from briskrl.core.distribution import Measures
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.schedule import decay
-from briskrl.core.specs import ActionSpec, ModelSpec, Part
+from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from helpers import collect, column, recipe_for
 from tasks import Counter
 
@@ -83,36 +85,35 @@ def test_max_episode_steps_is_a_time_limit():
     assert not rollout.terminal.any()
 
 
-def batch(ratio, advantage, kl=0.0):
-    ones = torch.ones(len(ratio))
-    return Batch(
-        torch.tensor(ratio).log(),
-        0.5 * ones,
-        kl * ones,
-        3 * ones,
-        0 * ones,
-        torch.tensor(advantage),
-        ones,
+def signals(objective, ratio, advantage, kl=0.0, **coefficients):
+    """Of a policy whose entropy is 0.5, and whose value is 3 against a target of 1."""
+    ones = np.ones(len(ratio), np.float32)
+    measures = Measures(*map(torch.tensor, (np.log(ratio), 0.5 * ones, kl * ones)))
+    spec = Stub(distribution=Stub(measure=lambda batch, rollout: measures))
+    made = objective(
+        rollout=Stub(spec=spec, log_prob=0 * ones),
+        advantage=np.float32(advantage),
+        value_target=ones,
+        **{"entropy_weight": 0, "value_weight": 0, "normalize_advantages": False} | coefficients,
     )
+    batch = Stub(take=torch.tensor, output=lambda head: torch.tensor(3 * ones)[:, None])
+    return [signal.item() for signal in made.loss(batch)]
 
 
 def test_clipped_loss_by_hand():
     # Surrogates: 1.2 * 2, 0.5 * 2, 1.5 * -1 and 0.8 * -1. Value error 2; entropy 0.5.
-    terms = Terms(True, 0.2, 0.0, 0.1, 0.5, False)
-    losses = ppo.loss(batch([1.5, 0.5, 1.5, 0.5], [2.0, 2.0, -1.0, -1.0]), terms)
-    assert [x.item() for x in losses] == pytest.approx([-0.275 + 2 - 0.05, -0.275, 4])
+    weights = {"clip": 0.2, "entropy_weight": 0.1, "value_weight": 0.5}
+    found = signals(ppo.PPOObjective, [1.5, 0.5, 1.5, 0.5], [2, 2, -1, -1], **weights)
+    assert found == pytest.approx([-0.275 + 2 - 0.05, -0.275, 4, 0.5, 0])
 
 
 def test_kl_loss_by_hand():
-    terms = Terms(True, np.inf, 2.0, 0.0, 0.0, False)
-    assert ppo.loss(batch([1.5, 0.5], [2.0, -1.0], kl=0.1), terms).total == pytest.approx(
-        -1.25 + 0.2
-    )
+    found = signals(ppo.PPOObjective, [1.5, 0.5], [2, -1], kl=0.1, kl_weight=2)
+    assert found[0] == pytest.approx(-1.25 + 0.2)
 
 
 def test_a2c_loss_by_hand():
-    terms = Terms(False, np.inf, 0.0, 0.0, 0.0, False)
-    loss = a2c.loss(batch([0.5, 0.25], [2.0, -1.0]), terms).total
+    loss = signals(a2c.A2CObjective, [0.5, 0.25], [2, -1])[0]
     assert loss == pytest.approx(-(2 * np.log(0.5) - np.log(0.25)) / 2, abs=1e-6)
 
 
@@ -147,7 +148,7 @@ def test_running_moments_survive_a_large_offset():
 
 
 def test_a_pixel_that_seldom_changes_is_muted_and_stays_so_on_resuming():
-    spec = ModelSpec((Part((1, 1, 3), "uint8"),), ActionSpec((2,)), network="small")
+    spec = PolicySpec(parts=(Part((1, 1, 3), "uint8"),), actions=ActionSpec((2,)), network="small")
     rollout, t = Rollout.empty(spec, 100, 2), np.arange(101)[:, None]
     rollout.observations[0][..., 0] = 20 * (t % 2)  # variance 100, and a square change of 400
     rollout.observations[0][..., 1] = 20 * (t >= 50)  # variance 100, and a square change of 4
@@ -162,8 +163,11 @@ def test_a_pixel_that_seldom_changes_is_muted_and_stays_so_on_resuming():
 
 @pytest.mark.parametrize("run_length", [0, 2])
 def test_each_epoch_deals_every_step_once(run_length):
-    rollout, _ = collect(recipe_for(Counter, num_envs=3, rollout_length=10), rounds=2)
-    dealt = deal(rollout, 4, 2, run_length, np.random.default_rng(0))
+    recipe = recipe_for(
+        Counter, num_envs=3, rollout_length=10, memory="lstm" if run_length else None
+    )
+    rollout, _ = collect(recipe, "torch", rounds=2)
+    dealt = deal(rollout, 4, 2, np.random.default_rng(0), run_length)
     assert len(dealt) == 8
     for epoch in (dealt[:4], dealt[4:]):
         assert sorted(np.concatenate([m.cells for m in epoch])) == rollout.steps().tolist()

@@ -1,6 +1,7 @@
 """briskrl: deep reinforcement learning in the least wall-clock time.
 
-The names here are the whole public interface. Heavy libraries load when a function is called.
+The names here and in `briskrl.extend` are the whole public interface. Heavy libraries load when a
+function is called.
 """
 
 import os
@@ -13,6 +14,7 @@ from briskrl.core.results import Progress, Run
 
 if TYPE_CHECKING:
     from briskrl.acting.policy import Policy
+    from briskrl.algorithms.definition import Algorithm
 
 __all__ = ["InputError", "Policy", "Progress", "Run", "RunError", "load", "train"]
 
@@ -20,7 +22,7 @@ __all__ = ["InputError", "Policy", "Progress", "Run", "RunError", "load", "train
 def train(
     env: str | Callable[..., Any] | None = None,
     *,
-    algo: str | None = None,
+    algo: "str | Algorithm | None" = None,
     preset: str | None = None,
     config: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -42,7 +44,8 @@ def train(
     Args:
         env: A Gymnasium id, "file.py:Name", "module:name", a Doom scenario or its .cfg, or a
             class or function that makes an environment.
-        algo: "ppo" (the default), "a2c", "a3c", "impala", "dqn", "apex", "r2d2" or "dfp".
+        algo: A built-in algorithm's name ("ppo" by default), "file.py:Name", or a
+            `briskrl.extend.Algorithm`.
         preset: "fast" (the default), "paper" or "sb3".
         config: A TOML, YAML or JSON file. It overrides the preset, and arguments override it.
         settings: Any other settings by name, as `--set` takes them.

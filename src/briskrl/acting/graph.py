@@ -1,6 +1,6 @@
 """A whole policy as one torch module, from raw observations to the environment's actions.
 
-It repeats in tensor operations what the codecs and the acting kernels do. Tests hold the two equal.
+It repeats in tensor operations what the codecs do. Tests hold the two equal.
 """
 
 import math
@@ -8,12 +8,15 @@ import math
 import torch
 from torch import Tensor, nn
 
+from briskrl.core.distribution import Steerable
 from briskrl.core.scaling import Scaling
+from briskrl.core.specs import POLICY, PolicySpec
+from briskrl.engines.torch.network import Module
+from briskrl.engines.torch.preprocessing import scaled, stacked
 from briskrl.envs.spaces.actions import axes
 from briskrl.envs.spaces.codecs import DoomScreens, Interface
 from briskrl.envs.spaces.frames import LUMA
 from briskrl.envs.spaces.observations import Leaf
-from briskrl.nets.torch_network import ActorCritic
 
 _USUAL_TYPES = {"choices": "int64", "bits": "int8"}
 _MASKS = (["mask"], ["observation", "action_mask"])
@@ -43,15 +46,17 @@ def _overlaps(source: int, target: int) -> Tensor:
 class Graph(nn.Module):
     def __init__(
         self,
-        network: ActorCritic,
+        network: Module,
+        spec: PolicySpec,
         interface: Interface,
         scaling: Scaling,
-        goal: tuple[float, ...],
         takes_mask: bool,
     ) -> None:
         super().__init__()
         self.network = network
-        self._spec, self._interface, self._goal = network.spec, interface, goal
+        self._spec, self._interface = spec, interface
+        shown = spec.distribution.columns() if isinstance(spec.distribution, Steerable) else {}
+        self._columns = [torch.tensor([shown[column.name]]) for column in spec.input_columns]
         self._scaling = [torch.tensor(rows) for rows in scaling.parts]
         self.resizable = None if interface.variables is None else _DOOM_SCREEN
         self.examples = self._examples(takes_mask)
@@ -86,22 +91,18 @@ class Graph(nn.Module):
 
     def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
         given, network = dict(zip(self.examples, values, strict=True)), self.network
-        parts = [
-            torch.minimum(torch.maximum((part - shift) * scale, -limit), limit).float()
-            for part, (shift, scale, limit) in zip(self._parts(given), self._scaling, strict=True)
-        ]
+        parts = list(map(scaled, self._parts(given), self._scaling))
         state = []
         if "history" in given:
             parts, history = self._stack(parts, given["history"])
             state.append(history)
-        if self._spec.goal_inputs:
-            parts.append(torch.tensor([self._goal]).expand(parts[0].shape[0], -1))
+        parts += [column.expand(parts[0].shape[0], -1) for column in self._columns]
         features = network.encoder(torch.cat(parts, 1))
         if network.lstm is not None:
             recalled, cell = self._recall(network.lstm, features, given["memory"])
             features = torch.cat([features, recalled], 1)
             state.append(torch.cat([recalled, cell], 1))
-        return self._act(network.policy(features), given), *state
+        return self._act(network.heads[POLICY](features), given), *state
 
     def _parts(self, given: dict[str, Tensor]) -> list[Tensor]:
         """As a rollout would store them."""
@@ -140,10 +141,8 @@ class Graph(nn.Module):
         earlier = history[:, 1:].reshape(-1, spec.stack - 1, spec.features)
         frames = torch.cat([torch.where(history[:, :1, None] > 0, earlier, newest), newest], 1)
         history = torch.cat([torch.ones_like(history[:, :1]), frames[:, 1:].flatten(1)], 1)
-        if spec.differences:
-            frames = torch.cat([frames[:, 1:] - frames[:, :-1], newest], 1)
         pieces = frames.split_with_sizes([part.size for part in spec.parts], 2)
-        return [piece.flatten(1) for piece in pieces], history
+        return [stacked(piece, spec.differences) for piece in pieces], history
 
     @staticmethod
     def _recall(lstm: nn.LSTM, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -154,25 +153,19 @@ class Graph(nn.Module):
         cell = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
         return leave.sigmoid() * cell.tanh(), cell
 
-    def _act(self, head: Tensor, given: dict[str, Tensor]) -> Tensor:
-        space, spec = self._interface.actions, self._spec
+    def _act(self, outputs: Tensor, given: dict[str, Tensor]) -> Tensor:
+        space, legal = self._interface.actions, None
         dtype = getattr(torch, space.dtype)
-        if not space.counts:
-            centre, radius, low, high = _doubles(axes(space)).T
-            action = torch.minimum(torch.maximum(centre + radius * head.double(), low), high)
-            action = action if dtype.is_floating_point else action.round()
-            return action.to(dtype).reshape(-1, *space.shape)
-
-        if future := spec.future:
-            weights = torch.tensor(future.time_weights)[:, None] * torch.tensor(self._goal)
-            head = head.reshape(-1, space.counts[0], future.size) @ weights.flatten()
         masks = [value for name, value in given.items() if name.split(".")[:2] in _MASKS]
-        if masks:
+        if masks and space.counts:
             legal = torch.cat([mask.reshape(mask.shape[0], -1).long() != 0 for mask in masks], 1)
             legal = legal[:, torch.arange(sum(space.counts)) % space.own_count]
-            head = torch.where(legal, head, torch.tensor(torch.finfo(torch.float32).min))
-        groups = head.split_with_sizes(space.counts, 1)
-        picks = torch.stack([group.argmax(1) for group in groups], 1)
+        picks: Tensor = self._spec.distribution.mode(outputs, legal)
+        if not space.counts:
+            centre, radius, low, high = _doubles(axes(space)).T
+            action = torch.minimum(torch.maximum(centre + radius * picks.double(), low), high)
+            action = action if dtype.is_floating_point else action.round()
+            return action.to(dtype).reshape(-1, *space.shape)
         picks = picks % space.wrap if space.wrap else picks
         if space.buttons:
             return torch.tensor(space.buttons)[picks[:, 0]].to(dtype)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from briskrl.acting.selector import ActionSelector
-from briskrl.core.protocols import Network
+from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import PolicySpec
 
 
 class Player:
     """A step is: `advance`, write the observation to cell (0, 0) of `now`, and `decide`."""
 
-    def __init__(self, spec: ModelSpec, network: Network) -> None:
+    def __init__(self, spec: PolicySpec, network: Network) -> None:
         self.selector = ActionSelector(spec, network, length=0, width=1)
         self.now = Rollout.empty(spec, length=0, width=1)
         self.reset()
@@ -31,9 +31,9 @@ class Player:
                 stored[:-1] = stored[1:]
 
     def decide(self, rng: np.random.Generator | None = None) -> list[float]:
-        """Greedy, unless given a source of chance."""
+        """Greedy, unless given a random generator."""
         if rng is not None:
             self.selector.draw_noise(0, rng)
-        self.selector.decide(self.now, 0, greedy=rng is None)
+        self.selector.select(self.now, 0, greedy=rng is None)
         action: list[float] = self.now.action[0, 0].tolist()
         return action

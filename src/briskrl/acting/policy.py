@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from briskrl.acting.player import Player
+from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, RunError
 from briskrl.envs.spaces.actions import write_mask
 from briskrl.envs.spaces.codecs import Codec
@@ -17,6 +18,7 @@ class Policy:
     def __init__(self, player: Player, codec: Codec) -> None:
         self._player = player
         self._codec = codec
+        self._is_steerable = isinstance(player.selector.spec.distribution, Steerable)
         self._rng = np.random.default_rng()
 
     def reset(self) -> None:
@@ -40,8 +42,11 @@ class Policy:
         codec.check(observation)
         if not (goal is None or isinstance(goal, Mapping)):
             raise InputError('a goal is names with weights, such as {"frags": 1, "ammo": 0.5}.')
-        if future := player.selector.spec.future:
-            player.now.goal[0, 0] = future.goal if goal is None else future.weights(goal)
+        distribution = player.selector.spec.distribution
+        if self._is_steerable:
+            steered = distribution if goal is None else distribution.toward(goal)
+            for name, values in steered.columns().items():
+                player.now.columns[name][0, 0] = values
         elif goal is not None:
             raise InputError("only a dfp policy takes a goal.")
         if mask is None and codec.has_mask:

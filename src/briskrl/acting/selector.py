@@ -1,39 +1,22 @@
-"""Acting: fills in what the policy does about one row of a rollout."""
+"""Selects the actions of a rollout, one row at a time."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterator
+from typing import NoReturn
 
 import numpy as np
 
-from briskrl.core.arrays import Arrays, Bools, Doubles, Floats, Ints
+from briskrl.core.arrays import Arrays
+from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Exploration, Noise
 from briskrl.core.errors import Diverged, RunError, place
-from briskrl.core.protocols import Network
+from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
-from briskrl.core.specs import ModelSpec
-from briskrl.kernels.acting import decide_rows
-from briskrl.kernels.sampling import NO_LEGAL_ACTION, choose
-from briskrl.nets.compiled_network import CompiledNetwork
-from briskrl.nets.inputs import Inputs
+from briskrl.core.specs import PolicySpec
+from briskrl.engines.compiled.fused import ActingMLP
+from briskrl.engines.compiled.network import CompiledNetwork
+from briskrl.engines.inputs import Inputs
 
-
-class Exploration(NamedTuple):
-    """How a policy of action values makes random moves."""
-
-    powers: Sequence[float] = (1.0,)  # to which each environment raises epsilon
-    hold: int = 1  # steps for which a random move is kept up
-
-
-_PLAIN = Exploration()
-
-
-def utilities(predicted: Floats, goal: Floats, time_weights: Sequence[float]) -> Floats:
-    """Each action's worth. A row of `predicted` is [actions, offsets, measurements]."""
-    weights = (np.array(time_weights, np.float32)[:, None] * goal[:, None]).reshape(
-        len(goal), -1, 1
-    )
-    worth: Floats = predicted.reshape(len(goal), -1, weights.shape[1]) @ weights
-    return worth[:, :, 0]
+_ALIKE = Exploration()
 
 
 class ActionSelector:
@@ -41,60 +24,82 @@ class ActionSelector:
 
     def __init__(
         self,
-        spec: ModelSpec,
+        spec: PolicySpec,
         network: Network,
         length: int,
         width: int,
         first: int = 0,
-        exploration: Exploration = _PLAIN,
+        exploration: Exploration = _ALIKE,
     ) -> None:
         self.spec = spec
         self.scaling = Scaling(spec)
         self.parameters: Arrays = {"weights": network.weights, "scaling": self.scaling.vector}
-        self._epsilon = np.zeros(0 if spec.head == "policy" else width)
-        if len(self._epsilon):
+        distribution: Distribution = spec.distribution
+        self._distribution = distribution
+        if distribution.has_epsilon:
             self.parameters["epsilon"] = np.zeros(1)
         self._powers, self._hold = np.array(exploration.powers), exploration.hold
         self._network = network
         self._inputs = Inputs(spec, self.scaling)
         self._first = first
-        self._choices = np.array(spec.actions.choices, np.int64)
         self._cells = np.arange((length + 1) * width).reshape(-1, width)
-        self._noise = np.zeros((length + 1, width, spec.actions.size))
-        self._predicted = np.zeros((width, spec.outputs if spec.future else 0), np.float32)
+        self._noise = Noise(np.zeros((length + 1, width, spec.actions.size)), np.zeros(width))
+        # Outputs that are as many as a rollout stores go straight into it.
+        is_direct = distribution.outputs == distribution.stored
+        self._outputs = None if is_direct else np.zeros((width, distribution.outputs), np.float32)
         self.final_memory = np.zeros((width, 2 * spec.memory), np.float32)  # after the last row
+        is_plain = len(spec.parts) == 1 and not spec.input_columns
+        can_fuse = is_plain and isinstance(network, CompiledNetwork) and network.is_mlp
+        self._fused = getattr(distribution, "sample_rows", None) if can_fuse else None
+        self._mlps: dict[Rollout, ActingMLP] = {}  # an actor fills the same few, again and again
 
     def adopt(self, parameters: Arrays) -> None:
         for name, mine in self.parameters.items():
             mine[:] = parameters[name]
-        if len(self._epsilon):
-            self._epsilon[:] = self.parameters["epsilon"] ** self._powers
+        if self._distribution.has_epsilon:
+            self._noise.epsilon[:] = self.parameters["epsilon"] ** self._powers
 
     def draw_noise(self, column: int, rng: np.random.Generator) -> None:
-        """Draws one environment's chance for a whole rollout, whatever others share its actor."""
-        draw = rng.standard_normal if self.spec.actions.continuous else rng.random
-        noise = draw(self._noise.shape[::2])
-        self._noise[:, column] = (
-            noise if self._hold == 1 else noise[np.arange(len(noise)) // self._hold]
-        )
+        """For one environment and a whole rollout, so that it doesn't depend on any other."""
+        draw = rng.standard_normal if self._distribution.draws == "normal" else rng.random
+        draws = draw(self._noise.draws.shape[::2])
+        held = draws if self._hold == 1 else draws[np.arange(len(draws)) // self._hold]
+        self._noise.draws[:, column] = held
 
-    def decide(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
+    def select(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
         """Leaves the value in the network's own units."""
-        status, column = self._decide(rollout, t, greedy)
+        status, column = self._select(rollout, t, greedy)
         if status:
             self.fail(rollout, t, status, column)
 
     def rows(self, rollout: Rollout) -> Iterator[tuple[int, int]]:
-        """Decides one more row each time. A status other than 0 is for `fail`, with its column."""
-        r, spec, network = rollout, self.spec, self._network
-        is_plain = len(spec.parts) == 1 and not spec.future
-        if not (isinstance(network, CompiledNetwork) and is_plain) or network.convnet:
-            return (self._decide(r, t, False) for t in range(r.length + 1))
-        inputs = self._inputs.room(r.width)
-        stored, stacking = (r.observations[0], r.episode_step), (spec.stack, spec.differences)
-        seen = (*stored, self._cells, self.scaling.parts[0], *stacking, inputs, 0)
-        decided = (r.head, r.action, r.log_prob, r.value)
-        return decide_rows(seen, network.towers(r.width), False, self._rules(r), decided)
+        """Selects one more row each time. A status other than 0 is for `fail`, with its column.
+
+        For a small MLP, the distribution may have one generator kernel that does all of this.
+        """
+        if self._fused is None:
+            return (self._select(rollout, t, False) for t in range(rollout.length + 1))
+        if rollout not in self._mlps:
+            self._mlps[rollout] = self._acting_mlp(rollout)
+        rows: Iterator[tuple[int, int]] = self._fused(self._mlps[rollout], rollout, self._noise)
+        return rows
+
+    def _acting_mlp(self, rollout: Rollout) -> ActingMLP:
+        network = self._network
+        assert isinstance(network, CompiledNetwork)
+        return ActingMLP(
+            stored=rollout.observations[0],
+            episode_step=rollout.episode_step,
+            cells=self._cells,
+            scaling=self.scaling.parts[0],
+            stack=self.spec.stack,
+            differences=self.spec.differences,
+            inputs=self._inputs.buffer(rollout.width),
+            weights=network.weights,
+            policy=network.policy,
+            critic=network.critic,
+            kept=network.buffer(rollout.width),
+        )
 
     def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:
         where = place(self._first + column, rollout.episode_step[t, column])
@@ -106,23 +111,17 @@ class ActionSelector:
             "normalize_observations=true."
         )
 
-    def _decide(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:
+    def _select(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:
         inputs = self._inputs(r, self._cells[t])
         memory = next_memory = self.final_memory
         if self.spec.memory:
             memory, next_memory = r.memory[t], r.memory[t + 1] if t < r.length else next_memory
-        if future := self.spec.future:
-            self._network.forward(inputs, self._predicted, r.value[t], memory, next_memory)
-            r.head[t] = utilities(self._predicted, r.goal[t], future.time_weights)
-        else:
-            self._network.forward(inputs, r.head[t], r.value[t], memory, next_memory)
-        return choose(t, greedy, self._rules(r), r.head, r.action, r.log_prob)
-
-    def _rules(self, rollout: Rollout) -> tuple[Ints, Bools, Bools, Doubles, Doubles]:
-        return self._choices, rollout.mask, rollout.last, self._noise, self._epsilon
+        outputs = r.head[t] if self._outputs is None else self._outputs
+        self._network.forward(inputs, outputs, r.value[t], memory, next_memory)
+        return self._distribution.sample(outputs, r, t, self._noise, greedy)
 
     def require_finite(self, rollout: Rollout, rows: int | None = None) -> None:
-        """An infinity gets past `decide`, which clips it, but it would ruin the normaliser."""
+        """An infinity gets past `select`, which clips it, but it would ruin the normaliser."""
         for stored in rollout.observations:
             seen = stored[rollout.history :][:rows]
             if seen.dtype.kind == "f" and not np.isfinite(seen).all():

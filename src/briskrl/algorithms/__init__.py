@@ -1,1 +1,23 @@
-"""One file for each algorithm: its settings, targets and loss. None knows where it runs."""
+"""The built-in algorithms. Each family has a folder, with all that is its own.
+
+The lists name their members in text, so that reading them imports nothing.
+"""
+
+BUILT_IN = {
+    "ppo": "briskrl.algorithms.policy_gradient.ppo:PPO",
+    "a2c": "briskrl.algorithms.policy_gradient.a2c:A2C",
+    "a3c": "briskrl.algorithms.policy_gradient.a3c:A3C",
+    "impala": "briskrl.algorithms.policy_gradient.impala:IMPALA",
+    "dqn": "briskrl.algorithms.q_learning.dqn:DQN",
+    "apex": "briskrl.algorithms.q_learning.apex:APEX",
+    "r2d2": "briskrl.algorithms.q_learning.apex:R2D2",
+    "dfp": "briskrl.algorithms.dfp.algorithm:DFP",
+}
+
+# The only action distributions that a checkpoint can name, by their tags.
+DISTRIBUTIONS = {
+    "categorical": "briskrl.acting.distributions.categorical:Categorical",
+    "gaussian": "briskrl.acting.distributions.gaussian:Gaussian",
+    "epsilon_greedy": "briskrl.acting.distributions.epsilon_greedy:EpsilonGreedy",
+    "goal_greedy": "briskrl.algorithms.dfp.goals:GoalGreedy",
+}

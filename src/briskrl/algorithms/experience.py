@@ -1,92 +1,128 @@
 """What the algorithms that learn from a replay share: filling it, the heat-up, and the pace."""
 
-from typing import Annotated, Protocol
+import math
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from briskrl.algorithms.normalizer import Normalizer
-from briskrl.algorithms.shared import LearnerSettings
+from briskrl.algorithms.settings import LearnerSettings, Needs, ReplayNeeds, RunShape
+from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Arrays, State
-from briskrl.core.learning import Status
-from briskrl.core.protocols import Buffer
+from briskrl.core.distribution import Exploration
+from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.rollout import Rollout
+from briskrl.core.seeds import generator
+from briskrl.core.status import Status
+from briskrl.replay.buffer import Replay
+
+_SAMPLES_PER_STEP = 4  # that learning gets through in the time of one step
 
 
-class ReplaySettings(LearnerSettings, frozen=True, kw_only=True):
+class ReplaySettings(LearnerSettings):
     minibatch_size: Annotated[int, Meta(ge=1, le=65536)] = 32
     replay_steps: Count = 1_000_000
     heatup_steps: Natural = 1000
 
-
-class Pace(Protocol):
-    """The settings of an algorithm that explores by epsilon."""
+    @property
+    def steps_per_update(self) -> float:
+        return 1.0
 
     @property
-    def heatup_steps(self) -> int: ...
+    def steps_per_target_update(self) -> float:
+        return math.inf
 
-    @property
-    def normalize_observations(self) -> bool: ...
+    def epsilon_at(self, steps_since_heatup: int, horizon: int) -> float:
+        """The probability of a random action."""
+        return 0.0
 
-    @property
-    def periods(self) -> tuple[float, float]:
-        """Steps for each update, and for each move of the target network."""
-
-    def exploration(self, trained: int, horizon: int) -> float: ...
-
-    def epsilon_powers(self, envs: int) -> list[float]: ...
+    def replay_needs(
+        self, run: RunShape, reach: int = 0, priority_exponent: float = 0.0, stride: int = 1
+    ) -> Needs:
+        """`reach` is the rows that the replay must hold beyond a rollout, for any to be drawn."""
+        least = run.num_envs * (run.rollout_length + run.stack + 1 + reach)
+        if self.replay_steps < least:
+            raise InputError(
+                f"replay_steps is {self.replay_steps}, too few for a rollout of each environment. "
+                f"It must be at least {least}."
+            )
+        return Needs(
+            minibatch_steps=self.minibatch_size,
+            replay=ReplayNeeds(
+                self.replay_steps, least, self.heatup_steps, priority_exponent, stride
+            ),
+            exploration=Exploration(powers=[1.0] * run.num_envs),
+            step_cost=1 + self.minibatch_size / self.steps_per_update / _SAMPLES_PER_STEP,
+        )
 
 
 class Experience:
     """Every period counts the steps of all environments together, from the end of the heat-up."""
 
-    def __init__(
-        self, pace: Pace, replay: Buffer, normalizer: Normalizer, horizon: int, envs: int
-    ) -> None:
-        self.replay = replay
-        self.normalizer = normalizer
-        self.horizon = horizon
-        self.steps = 0
-        self._pace = pace
-        self._powers = pace.epsilon_powers(envs)
-        self._unlearned = pace.heatup_steps  # more, if the replay has had to be filled again
+    def __init__(self, setup: Setup) -> None:
+        needs, exploration = setup.needs.replay, setup.needs.exploration
+        assert needs and exploration
+        self.replay = Replay(
+            setup.spec,
+            capacity=needs.capacity,
+            width=setup.shape.num_envs,
+            exponent=needs.priority_exponent,
+            rng=generator(setup.seed, "replay"),
+            stride=needs.stride,
+        )
+        self.steps = self._held = 0
+        self._setup = setup
+        self._settings: ReplaySettings = setup.settings
+        self._powers = exploration.powers
+        self._target_period = self._settings.steps_per_target_update
+        self._unlearned = needs.heatup_steps  # more, if the replay has had to be filled again
 
     @property
-    def trained(self) -> int:
-        """The steps that have earned updates. It is negative in the heat-up."""
+    def steps_since_heatup(self) -> int:
+        """They are what earns updates. The count is negative in the heat-up."""
         return self.steps - self._unlearned
 
     def epsilon(self, steps: int) -> float:
         """An actor raises this to its own power."""
-        trained = steps - self._pace.heatup_steps
-        return 1.0 if trained < 0 else self._pace.exploration(trained, self.horizon)
+        steps_since_heatup = steps - self._settings.heatup_steps
+        return (
+            1.0
+            if steps_since_heatup < 0
+            else self._settings.epsilon_at(steps_since_heatup, self._setup.horizon)
+        )
 
     def add(self, rollout: Rollout) -> None:
         self.replay.add(rollout, rollout.extras.get("errors"))
         cells = rollout.steps()
         self.steps += len(cells)
-        if self._pace.normalize_observations and len(cells):
-            self.normalizer.add_observations(rollout, cells)
+        if rollout.episodes:  # `status` needs it for each, and it is slow to count
+            self._held = self.replay.steps
+        if self._settings.normalize_observations and len(cells):
+            self._setup.normalizer.add_observations(rollout, cells)
 
     def status(self, steps: int, episodes: int, env: int) -> Status:
-        held = (min(steps, self.replay.steps), min(episodes, self.replay.episodes))
-        syncs = int(max(steps - self._unlearned, 0) // self._pace.periods[1])
-        epsilon = self.epsilon(steps) ** self._powers[env]
-        return Status(steps <= self._pace.heatup_steps, *held, epsilon, syncs)
+        return Status(
+            in_heatup=steps <= self._settings.heatup_steps,
+            replay_steps=min(steps, self._held),
+            replay_episodes=min(episodes, self.replay.episodes),
+            epsilon=self.epsilon(steps) ** self._powers[env],
+            syncs=int(max(steps - self._unlearned, 0) // self._target_period),
+        )
 
     def parameters(self) -> Arrays:
-        epsilon = np.array([self.epsilon(self.steps)])
-        return {"scaling": self.normalizer.scaling.vector, "epsilon": epsilon}
+        return {"epsilon": np.array([self.epsilon(self.steps)])}
 
     def refill(self) -> None:
         """Holds updates back for as long as a heat-up, after the replay was lost."""
-        heatup = self._pace.heatup_steps
-        self._unlearned += min(heatup, self.trained + heatup)
+        heatup = self._settings.heatup_steps
+        self._unlearned += min(heatup, self.steps_since_heatup + heatup)
 
-    def state(self) -> State:
-        return {"normalizer": self.normalizer.state(), "unlearned": self._unlearned}
+    def state(self, *counts: int) -> State:
+        """With the learner's own `counts`, which `restore` returns."""
+        return {"counts": [self.steps, *counts], "unlearned": self._unlearned}
 
-    def restore(self, state: State, steps: int) -> None:
-        self.normalizer.restore(state["normalizer"])
-        self.steps, self._unlearned = steps, int(state.get("unlearned", self._pace.heatup_steps))
+    def restore(self, state: State) -> list[int]:
+        self.steps, *counts = map(int, state["counts"])
+        self._unlearned = int(state.get("unlearned", self._settings.heatup_steps))
+        return counts

@@ -5,14 +5,14 @@ import itertools
 import numpy as np
 
 from briskrl.core.arrays import Ints
-from briskrl.core.learning import Minibatch
+from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 
 
-def runs(rollout: Rollout, longest: int, of: slice = slice(None)) -> list[Ints]:
+def runs(rollout: Rollout, longest: int, columns: slice = slice(None)) -> list[Ints]:
     """Cuts the steps into unbroken runs, each within one episode and at most `longest` long."""
-    columns, rows = np.nonzero(~rollout.last[:-1, of].T)
-    cells = rows * rollout.width + columns + (of.start or 0)
+    places, rows = np.nonzero(~rollout.last[:-1, columns].T)
+    cells = rows * rollout.width + places + (columns.start or 0)
     breaks = np.flatnonzero(np.diff(cells) != rollout.width) + 1
     return [
         stretch[start : start + longest]
@@ -25,31 +25,31 @@ def _end_to_end(pieces: list[Ints]) -> Minibatch:
     return Minibatch(np.concatenate(pieces), np.array([len(run) for run in pieces]))
 
 
-def all_steps(rollout: Rollout, run_length: int, of: slice = slice(None)) -> Minibatch:
-    """Every step `of` some columns. With memory they are in runs; 0 is for single steps."""
-    if not run_length:
-        rows, columns = np.nonzero(~rollout.last[:-1, of])
-        return Minibatch(rows * rollout.width + columns + (of.start or 0))
-    return _end_to_end(runs(rollout, run_length, of))
+def all_steps(rollout: Rollout, run_length: int = 32, columns: slice = slice(None)) -> Minibatch:
+    """Every step of some columns. A network with memory gets runs of up to `run_length` steps."""
+    if not rollout.spec.memory:
+        rows, places = np.nonzero(~rollout.last[:-1, columns])
+        return Minibatch(rows * rollout.width + places + (columns.start or 0))
+    return _end_to_end(runs(rollout, run_length, columns))
 
 
-def all_rows(rollout: Rollout, has_memory: bool) -> Minibatch:
+def all_rows(rollout: Rollout) -> Minibatch:
     """Every cell, with those that only bootstrap. A run is one episode's part of a column."""
     cells = np.arange(rollout.episode_step.size).reshape(rollout.episode_step.shape).T.ravel()
-    if not has_memory:
+    if not rollout.spec.memory:
         return Minibatch(cells)
     starts = np.flatnonzero((rollout.episode_step.take(cells) == 0) | (cells < rollout.width))
     return Minibatch(cells, np.diff(starts, append=len(cells)))
 
 
 def deal(
-    rollout: Rollout, count: int, epochs: int, run_length: int, rng: np.random.Generator
+    rollout: Rollout, count: int, epochs: int, rng: np.random.Generator, run_length: int = 32
 ) -> list[Minibatch]:
     """Each epoch is `count` shuffled minibatches of nearly equal size, so none is a tiny remainder.
 
-    A network with memory gets whole runs of up to `run_length` steps; 0 shuffles single steps.
+    A network with memory gets whole runs of up to `run_length` steps.
     """
-    units = runs(rollout, run_length) if run_length else []
+    units = runs(rollout, run_length) if rollout.spec.memory else []
     cells = rollout.steps()
     total = len(units) or len(cells)
     count = min(count, total)

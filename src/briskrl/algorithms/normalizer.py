@@ -42,14 +42,14 @@ class Moments:
 
 def pixel_variance(variance: Doubles, change: Doubles | None) -> Doubles:
     """What to scale [channels, pixels] by. `change` is their mean square change in a step."""
-    # A rarely lit pixel, as on a ball's path, stands out, but not without bound.
+    # The floor limits how much a rarely lit pixel, as on a ball's path, is amplified.
     floor = _PIXEL_FLOOR * variance.mean(1, keepdims=True)
     if change is None:
         # One that varies far more than most, as in a score's digits, is turned further down.
         steep: Doubles = (variance + floor) ** 2 / np.where(floor > 0, floor, 1.0)
         return steep
-    # Digits differ from a paddle in how seldom they change. Each new score looks like a new game
-    # to a network that heeds them. The 1 is a level of grey.
+    # A score's digits vary as much as a paddle does, but change far less often. They are turned
+    # down, or each new score would look like a new game. +1 keeps a constant pixel's ratio finite.
     volume = ((change + 1) / (variance + 1) / _SLOW).clip(_QUIETEST, 1)
     muted: Doubles = (variance + floor) / volume**2
     return muted

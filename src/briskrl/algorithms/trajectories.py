@@ -26,6 +26,7 @@ class Trajectories:
             self.versions[place] = rollout.version
             taken, self._filled = taken + count, place.stop % batch.width
             if not self._filled:
+                batch.version = float(self.versions.mean())
                 yield batch
 
     def state(self) -> State:

@@ -24,7 +24,7 @@ def _encoder(args: Namespace) -> Callable[..., Any] | None:
     if args.encoder is None:
         return None
     from briskrl.envs.sources import find
-    from briskrl.run.model import NamedEncoder
+    from briskrl.run.networks import NamedEncoder
 
     find(args.encoder)
     return NamedEncoder(args.encoder)

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any, NoReturn
 
+from briskrl.algorithms import BUILT_IN
 from briskrl.core.errors import InputError, unknown
 
 _ENV = "a Gymnasium id, file.py:Name, module:name, or a Doom scenario or its .cfg"
@@ -45,7 +46,7 @@ def build() -> argparse.ArgumentParser:
     train = command("train", "Train a policy until the first limit. The same command resumes it.")
     add = train.add_argument
     add("env", nargs="?", metavar="ENV", help=_ENV)
-    add("--algo", metavar="NAME", help="ppo (default), a2c, a3c, impala, dqn, apex, r2d2 or dfp")
+    add("--algo", metavar="NAME", help=f"{', '.join(BUILT_IN)}, or FILE.py:NAME; default: ppo")
     add("--preset", metavar="NAME", help="fast (default), paper or sb3")
     add(
         "--config",

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from briskrl.core.protocols import Environment
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.contract import Inspector
 from briskrl.envs.checks.random_play import RandomPlay
@@ -26,7 +26,7 @@ def check(name: str, arguments: dict[str, Any]) -> bool:
         settings = Request([]).resolve(probe.name, probe.traits)
         task = probe.task(settings.env, settings.atari)
         codec = Codec(task.interface)
-        spec = ModelSpec(codec.parts, codec.actions)
+        spec = PolicySpec(parts=codec.parts, actions=codec.actions)
         print(f"Environment: {name}")
         if probe.is_atari:
             print(f"Atari protocol: {pairs(task.protocol() or {})}")
@@ -63,7 +63,7 @@ def _inspect(probe: EnvProbe, task: Task) -> list[str]:
     return list(inspector.breaches.values())
 
 
-def _play(env: Environment, spec: ModelSpec) -> None:
+def _play(env: Environment, spec: PolicySpec) -> None:
     cost = step_cost.measure(env, spec, "the environment")
     scores: list[float] = []
     steps, finished_steps, score, deadline = 0, 0, 0.0, perf_counter() + _SECONDS

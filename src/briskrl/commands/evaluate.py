@@ -9,20 +9,22 @@ from time import perf_counter
 from typing import Any
 
 from briskrl.commands.video import Video
+from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
+from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.probe import EnvProbe
 from briskrl.insight.statistics import mean_interval
-from briskrl.nets.compiled_network import can_compile
-from briskrl.run import display, future
+from briskrl.run import display
 from briskrl.run.assembly import one_thread
 from briskrl.run.evaluation import Evaluator
-from briskrl.run.model import EncoderFactory
-from briskrl.run.saved import goal_weights, read_player
+from briskrl.run.networks import EncoderFactory, can_compile
+from briskrl.run.prepare import for_evaluation
+from briskrl.run.saved import read_player, steered
 from briskrl.run.watchdog import watchdog
-from briskrl.settings import files
+from briskrl.settings import files, resolve
 from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
 from briskrl.storage.folder import RunFolder
@@ -45,12 +47,12 @@ def evaluate(
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
     saved = folder.policy(checkpoint)
-    request = Request([files.read(folder.config).layer])
+    request = resolve.for_evaluation(files.read(folder.config).layer)
     request.values |= changes or {}
     trained_on = str(request.env)
     is_code = sources.names_code(trained_on)
     if env is None and (is_code or doom_scenarios.has_engine_arguments(trained_on)):
-        name = "file.py:Name" if sources.is_from_python(trained_on) else trained_on
+        name = "file.py:Name" if is_from_python(trained_on) else trained_on
         command = shlex.join(["briskrl", "eval", str(folder.path), "--env", name])
         raise InputError(f"a run folder never makes code run by itself. Name it: {command}")
     # Arguments meant for one registered id would be wrong for another.
@@ -59,8 +61,8 @@ def evaluate(
     files.require_saved(arguments)
 
     player, interface = read_player(*saved, encoder)
-    predicted = player.selector.spec.future
-    weights = goal_weights(player.selector.spec, goal)
+    spec = steered(player.selector.spec, goal)
+    is_steerable = isinstance(spec.distribution, Steerable)
     with closing(EnvProbe(env or trained_on, arguments)) as probe:
         task = None
         if (probe.is_game, probe.is_atari) == tuple(key in request.values for key in _MARKS):
@@ -70,11 +72,15 @@ def evaluate(
             raise InputError(
                 f"{probe.name} has other spaces than {trained_on}, which the run knows."
             )
-        task = future.settle(settings, task, task.make(probe.env))[1].with_goal(weights)
-        # Not the episodes that picked the best checkpoint, which would flatter it.
-        judged = (task.make(probe.env), player, settings.env, task.reward_threshold)
-        evaluator = Evaluator(*judged, settings.run.seed, role="test")
-        engine = "compiled" if can_compile(player.selector.spec) else "torch"
+        evaluator = Evaluator(
+            env=for_evaluation(task, spec, probe.env),
+            player=player,
+            settings=settings.env,
+            reward_threshold=task.reward_threshold,
+            seed=settings.run.seed,
+            role="test",  # not the episodes that picked the best checkpoint, which would flatter it
+        )
+        engine = "compiled" if can_compile(spec) else "torch"
         cap = settings.evaluation.eval_max_steps
         with (
             one_thread(engine),
@@ -90,7 +96,7 @@ def evaluate(
         "env": task.name,
         "checkpoint": checkpoint,
         "protocol": task.protocol(),
-        "goal": predicted and dict(zip(predicted.names, weights, strict=True)),
+        "goal": spec.distribution.goal_weights() if is_steerable else None,
     }
 
 

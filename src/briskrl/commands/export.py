@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from briskrl.core.errors import InputError, require_extra
 from briskrl.envs.spaces.codecs import Codec
-from briskrl.run.model import EncoderFactory
-from briskrl.run.saved import goal_weights, read_player
+from briskrl.run.networks import EncoderFactory
+from briskrl.run.saved import read_player, steered
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
 
@@ -22,7 +22,7 @@ def export(
     path = files.destination(out, "--out", (".onnx",))
     player, interface = read_player(*folder.policy(checkpoint), encoder)
     selector, notes = player.selector, []
-    weights = goal_weights(selector.spec, goal)
+    spec = steered(selector.spec, goal)
     if takes_mask and not interface.actions.counts:
         raise InputError("--mask is for discrete actions, and this policy's are continuous.")
     if vitals := folder.read_vitals():
@@ -32,10 +32,10 @@ def export(
     require_extra("export", "export", "onnx", "onnxscript")
     from briskrl.acting.export import signature, to_onnx
     from briskrl.acting.graph import Graph
-    from briskrl.nets.torch_network import with_weights
+    from briskrl.engines.torch.network import with_weights
 
     network = with_weights(selector.spec, encoder, selector.parameters["weights"])
     takes_mask &= not Codec(interface).has_mask  # which is in the observation already
-    graph = Graph(network, interface, selector.scaling, weights, takes_mask)
+    graph = Graph(network, spec, interface, selector.scaling, takes_mask)
     files.deliver(path, to_onnx(graph))
     return "\n".join([*signature(graph), *notes, f"The {checkpoint} policy is in {path}"])

@@ -146,7 +146,7 @@ def train_seeds(
     has_cluster: bool,
 ) -> None:
     """`words` are the arguments of `train` that every seed gets."""
-    usual = default_path(sources.name_of(request.require_env()), request.algo, "seeds")
+    usual = default_path(sources.name_of(request.require_env()), request.definition.name, "seeds")
     folder = SeedsFolder(Path(out).expanduser() if out else usual)
     width = 1 if has_cluster else min(count, usable_cores())  # one run takes a whole cluster
     seeds = _Seeds(folder, count, width, words)

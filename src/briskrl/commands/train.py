@@ -9,7 +9,7 @@ from briskrl.core.errors import InputError
 from briskrl.core.jit import announcing_compilation
 from briskrl.core.results import Run
 from briskrl.envs import sources
-from briskrl.run import model
+from briskrl.run import networks
 from briskrl.run.assembly import one_thread, ready_pool, start_pool
 from briskrl.run.clock import Clock
 from briskrl.run.display import Display
@@ -43,7 +43,7 @@ def train(
     flags: Layer,
     config_path: str | os.PathLike[str] | None,
     out: str | os.PathLike[str] | None,
-    encoder: model.EncoderFactory | None,
+    encoder: networks.EncoderFactory | None,
     callback: Callback | None,
     quiet: bool,
     started: float,
@@ -68,9 +68,9 @@ def train(
             from briskrl.commands.evaluate import run_test
 
             return run_test(config.test, request, folder, encoder, display)
-        resume = find_saved_run(stack.enter_context(closing(folder)))
+        resume = find_saved_run(stack.enter_context(closing(folder)), request)
         if resume:
-            resume.lend_settings(request, sources.name_of(request.env))
+            resume.lend_settings(request)
         recipe, env = specify(request, encoder, stack)
         if resume:
             resume.require_same(recipe)
@@ -122,9 +122,9 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     settings, task = recipe.settings, recipe.task
     pool = stack.enter_context(closing(start_pool(recipe, layout)))
     stack.enter_context(one_thread(layout.engine))
-    algorithm = recipe.algorithm(layout)
+    agent = recipe.agent(layout)
 
-    player = Player(recipe.spec, model.network(recipe.spec, layout.engine, recipe.encoder))
+    player = Player(recipe.spec, recipe.network(layout.engine))
     # If the acting kernels need compiling, it happens here once, and not in every worker.
     player.advance()
     player.decide()
@@ -134,16 +134,23 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
         policy = policy_state(recipe.spec, task.interface, parameters)
         checkpoints.write(plan.folder.best, policy | {"judge": judged})
 
-    pace = layout.parallelism / recipe.effort
-    target = settings.limits.target if recipe.spec.head != "policy" else None
+    pace = layout.parallelism / settings.needs.step_cost
+    target = settings.limits.target if recipe.spec.distribution.has_epsilon else None
     eval_scheduler = EvalScheduler(
         evaluator, settings.evaluation, task.is_deterministic, pace, keep, target
     )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.actions_matter)
-    recorder = Recorder(plan.folder, algorithm.signals, clock, monitor, settings.run.env_list or ())
+    recorder = Recorder(plan.folder, agent.signals, clock, monitor, settings.run.env_list or ())
     stack.callback(recorder.close)
-    flow = (int(settings.algorithm.is_asynchronous), settings.depth)
     return Loop(
-        recipe.spec, pool, algorithm, recorder, eval_scheduler, settings.limits, clock, *flow
+        spec=recipe.spec,
+        pool=pool,
+        agent=agent,
+        recorder=recorder,
+        eval_scheduler=eval_scheduler,
+        limits=settings.limits,
+        clock=clock,
+        group=int(settings.needs.is_asynchronous),
+        depth=settings.needs.queue_depth,
     )

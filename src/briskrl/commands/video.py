@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from briskrl.core.protocols import Environment
-from briskrl.envs import sources
+from briskrl.core.user_code import blaming
 from briskrl.envs.camera import Camera
 from briskrl.envs.probe import EnvProbe
 from briskrl.insight import video
@@ -28,7 +28,7 @@ class Video:
                 viewers.append(stack.enter_context(video.window(probe.name, camera.fps)))
             if self._path:
                 viewers.append(film := stack.enter_context(video.Film(self._path, camera.fps)))
-            with sources.blaming(f"starting {probe.name}"):
+            with blaming(f"starting {probe.name}"):
                 env.reset()
             camera.shoot()  # so that what it can't draw is refused before anything is written
 

@@ -1,25 +1,14 @@
-"""The seams between parts. Only `briskrl.run` knows which class stands behind each."""
+"""What the loop asks of environments, replays and pools."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, runtime_checkable
 
-from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State
-from briskrl.core.learning import (
-    FutureLoss,
-    FutureTargets,
-    Loss,
-    Minibatch,
-    QLoss,
-    QTargets,
-    Status,
-    Targets,
-    Terms,
-    Window,
-    Windows,
-)
-from briskrl.core.rollout import Rollout, Steps
+from briskrl.core.arrays import Arrays, Ints, Shapes, State
+from briskrl.core.rollout import Rollout
+from briskrl.core.status import Status
 
 
+@runtime_checkable
 class Stateful(Protocol):
     def state(self) -> State:
         """All that `restore` needs. Its arrays may be live ones: save them before going on."""
@@ -29,7 +18,7 @@ class Stateful(Protocol):
 
 class Environment(Stateful, Protocol):
     def seed(self, seed: int) -> None:
-        """Restarts the stream from which the coming episodes draw their chance."""
+        """Restarts the stream from which the coming episodes draw their random numbers."""
 
     def reset(self) -> None: ...
 
@@ -48,117 +37,18 @@ class Environment(Stateful, Protocol):
     def close(self) -> None: ...
 
 
-class Network(Protocol):
-    weights: Floats  # flat, and the only copy: writing to it changes the network
-
-    def forward(
-        self, inputs: Floats, head: Floats, value: Floats, memory: Floats, next_memory: Floats
-    ) -> None:
-        """Fills `head` (raw logits, or means and log deviations), `value` and `next_memory`."""
+EnvWrapper = Callable[[Environment], Environment]
 
 
-class Engine(Stateful, Protocol):
-    """A network under training, with its optimiser."""
+class Buffer(Stateful, Protocol):
+    """A replay, as it is saved.
 
-    def weights(self) -> Floats: ...
+    Its `state` leaves out the rows, which are saved a block at a time: `width` columns from
+    `first`, and the rows numbered from `start` up to `stop`.
+    """
 
-    def fit(
-        self,
-        rollout: Rollout,
-        targets: Targets,
-        minibatches: Sequence[Minibatch],
-        loss: Loss,
-        terms: Terms,
-        rate: float,
-    ) -> Doubles:
-        """Makes one update for each minibatch, and returns a row of ENGINE_SIGNALS for each."""
-
-    def gradient(
-        self,
-        rollout: Rollout,
-        targets: Targets,
-        minibatch: Minibatch,
-        loss: Loss,
-        terms: Terms,
-        result: Floats,
-    ) -> Doubles:
-        """Fills `result`, which is like the weights. Returns ENGINE_SIGNALS, with a norm of 0."""
-
-    def apply(self, gradient: Floats, rate: float) -> float:
-        """Makes one update from another engine's gradient, and returns that gradient's norm."""
-
-    def assess(self, rollout: Rollout, minibatch: Minibatch) -> tuple[Array, Array]:
-        """For each cell, the log-probability of its action and its value, as they are now."""
-
-    def divergence(self, rollout: Rollout, minibatches: Sequence[Minibatch]) -> float:
-        """The mean KL divergence from the policy that acted to the current one."""
-
-
-class QEngine(Stateful, Protocol):
-    """A network of action values under training, with its optimiser and its target network."""
-
-    def weights(self) -> Floats: ...
-
-    def recall(self, steps: Steps, runs: Minibatch, target: bool) -> Floats:
-        """The memory after each run of steps, from the one stored at its start."""
-
-    def values(self, steps: Steps, minibatch: Minibatch, target: bool) -> Floats:
-        """[cells, actions], by the online network or the `target` one."""
-
-    def fit(
-        self,
-        steps: Steps,
-        minibatch: Minibatch,
-        targets: QTargets,
-        loss: QLoss,
-        huber: bool,
-        rate: float,
-        errors: Doubles,
-    ) -> tuple[float, float, float]:
-        """Makes one update and fills `errors`. Returns the loss, gradient norm and mean value."""
-
-    def fit_each(
-        self, steps: Steps, cells: Ints, targets: QTargets, loss: QLoss, huber: bool, rate: float
-    ) -> Doubles:
-        """As `fit`, for each row of `cells` and of the targets' values. All share the weights."""
-
-    def sync(self, share: float) -> None:
-        """Moves the target network this share of the way to the online one."""
-
-
-class FutureEngine(Stateful, Protocol):
-    """A network that predicts measurements, under training."""
-
-    def weights(self) -> Floats: ...
-
-    def fit(
-        self, steps: Steps, cells: Ints, targets: FutureTargets, loss: FutureLoss, rate: float
-    ) -> tuple[float, float]:
-        """Makes one update. Returns the loss and the gradient's norm."""
-
-
-class Buffer(Steps, Stateful, Protocol):
-    """A replay. Its arrays mean what a rollout's do."""
-
-    mask: Bools
-    reward: Floats
-    last: Bools
-    terminal: Bools
-    measurement: Doubles
+    episode_step: Ints
     written: Ints  # for each column, the number of its newest row, counted from the start
-    episodes: int
-
-    @property
-    def steps(self) -> int: ...
-
-    def add(self, rollout: Rollout, errors: Doubles | None) -> None: ...
-
-    def sample(self, count: int, window: Window, importance: float) -> Windows: ...
-
-    def prioritize(self, starts: Ints, errors: Doubles) -> None: ...
-
-    # Its `state` leaves out the rows, which are saved a block at a time: `width` columns from
-    # `first`, and the rows numbered from `start` up to `stop`.
 
     def news(self, since: Ints) -> Iterator[tuple[int, int, int, int]]:
         """The blocks that have changed since `written` was `since`."""
@@ -176,7 +66,8 @@ class Buffer(Steps, Stateful, Protocol):
 class Store(Protocol):
     """Where the rollouts go, for an algorithm that learns from old ones."""
 
-    replay: Buffer
+    @property
+    def replay(self) -> Buffer: ...
 
     def add(self, rollout: Rollout) -> None:
         """Comes first for every rollout, even one that is not then learned from."""
@@ -188,26 +79,13 @@ class Store(Protocol):
         """Is told that the replay was lost."""
 
 
-class Algorithm(Stateful, Protocol):
-    signals: tuple[str, ...]
-
-    @property
-    def store(self) -> Store | None: ...
-
-    def learn(self, rollout: Rollout, steps: int) -> Doubles:
-        """Returns a row of `signals` for each update made. `steps` came before this rollout."""
-
-    def parameters(self) -> Arrays:
-        """What an actor needs to act as the policy now would."""
-
-
 class ActorPostprocess(Protocol):
     """What an algorithm has its actors do after each rollout. It comes back as `extras`."""
 
     def shapes(self) -> Shapes: ...
 
     def work(self, rollout: Rollout, arrays: Arrays) -> None:
-        """`arrays` holds the order, and room for the results."""
+        """`arrays` holds the order, and space for the results."""
 
 
 class Worker(Protocol):

@@ -1,12 +1,13 @@
 """The one record that actors fill and learners read."""
 
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, allocate
-from briskrl.core.specs import ModelSpec
+from briskrl.core.arrays import Array, Arrays, Bools, Floats, Ints, Shapes, allocate
+from briskrl.core.specs import PolicySpec
 
 _DECIDED = ("action", "log_prob", "head", "value")
 """The arrays that hold what the policy did. The rest hold what it was shown."""
@@ -21,14 +22,13 @@ class Episode(NamedTuple):
     info: dict[str, float]
 
 
-class Steps(Protocol):
-    """What a network reads, by cell (row * width + column): a rollout, or a replay."""
+class ByCell(NamedTuple):
+    """Views of a rollout's arrays that a cell (row * width + column) indexes."""
 
-    observations: list[Array]
-    episode_step: Ints
-    memory: Floats
-    goal: Floats
+    mask: Bools
     action: Floats
+    head: Floats
+    log_prob: Floats
 
 
 class Rollout:
@@ -45,7 +45,7 @@ class Rollout:
     which the stacks of the first rows are built.
     """
 
-    def __init__(self, spec: ModelSpec, arrays: Arrays) -> None:
+    def __init__(self, spec: PolicySpec, arrays: Arrays) -> None:
         self.arrays = {name: arrays[name] for name in self.shapes(spec, 0, 0)}
         self.observations: list[Array] = [arrays[f"part{i}"] for i in range(len(spec.parts))]
         self.mask: Bools = arrays["mask"]
@@ -56,11 +56,10 @@ class Rollout:
         self.last: Bools = arrays["last"]
         self.terminal: Bools = arrays["terminal"]
         self.memory: Floats = arrays["memory"]  # the recurrent state before this row is seen
-        self.measurement: Doubles = arrays["measurement"]  # this and the goal are DFP's
-        self.goal: Floats = arrays["goal"]
+        self.columns: Arrays = {column.name: arrays[column.name] for column in spec.columns}
         self.action: Floats = arrays["action"]  # indices too, which float32 holds exactly
         self.log_prob: Floats = arrays["log_prob"]
-        self.head: Floats = arrays["head"]
+        self.head: Floats = arrays["head"]  # the distribution that the action was drawn from
         self.value: Floats = arrays["value"]
 
         self.spec = spec
@@ -69,7 +68,7 @@ class Rollout:
         self.width = self.episode_step.shape[1]
         self.extras = arrays  # with the order that it answers, and the results of any postprocess
         self.first = 0  # the number of its first environment
-        self.version = 0  # how many updates the weights that acted had had
+        self.version: float = 0  # how many updates the weights that acted had had
         self.episodes: list[Episode] = []
         shown = [
             array for name, array in self.arrays.items() if array.size and name not in _DECIDED
@@ -78,7 +77,7 @@ class Rollout:
         self._closing = [array[self.length :] for array in shown]
 
     @staticmethod
-    def shapes(spec: ModelSpec, length: int, width: int) -> Shapes:
+    def shapes(spec: PolicySpec, length: int, width: int) -> Shapes:
         grid = (length + 1, width)
         return {
             **{
@@ -91,17 +90,26 @@ class Rollout:
             "last": (grid, "bool"),
             "terminal": (grid, "bool"),
             "memory": ((*grid, 2 * spec.memory), "float32"),
-            "measurement": ((*grid, spec.measurements), "float64"),
-            "goal": ((*grid, spec.measurements), "float32"),
+            **{column.name: ((*grid, column.size), column.dtype) for column in spec.columns},
             "action": ((*grid, spec.actions.size), "float32"),
             "log_prob": (grid, "float32"),
-            "head": ((*grid, spec.actions.head), "float32"),
+            "head": ((*grid, spec.distribution.stored if spec.distribution else 0), "float32"),
             "value": (grid, "float32"),
         }
 
     @classmethod
-    def empty(cls, spec: ModelSpec, length: int, width: int) -> "Rollout":
+    def empty(cls, spec: PolicySpec, length: int, width: int) -> "Rollout":
         return cls(spec, allocate(cls.shapes(spec, length, width)))
+
+    @functools.cached_property
+    def by_cell(self) -> ByCell:
+        count = self.episode_step.size
+        return ByCell(
+            mask=self.mask.reshape(count, self.mask.shape[2]),
+            action=self.action.reshape(count, -1),
+            head=self.head.reshape(count, -1),
+            log_prob=self.log_prob.ravel(),
+        )
 
     def steps(self) -> Ints:
         """The cells (row * width + column) in which an action was taken."""
@@ -122,19 +130,19 @@ class Rollout:
 
 
 def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:
-    """For steps from a file. Kernels index by ages and actions, and check no bounds.
+    """For steps from a file. Kernels index by episode steps and actions, and check no bounds.
 
     `choices` is how many each part of an action has, and is empty if it is continuous.
     """
     action = arrays["action"]
     if arrays["age"].min() < 0 or (choices and not ((action >= 0) & (action < choices)).all()):
-        raise ValueError("a step has an impossible age or action")
+        raise ValueError("a step has an impossible number or action")
 
 
 class Slots:
     """A pool hands the same few sets of arrays back and forth. This wraps each of them once."""
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: PolicySpec) -> None:
         self._spec = spec
         self._rollouts: dict[int, Rollout] = {}
 

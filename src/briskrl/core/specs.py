@@ -1,18 +1,17 @@
 """Plain descriptions of a policy's inputs, outputs and network. They are saved in checkpoints."""
 
 import math
-from collections.abc import Mapping
-from numbers import Real
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from briskrl.core.errors import InputError, unknown
 from briskrl.core.ranges import Count, Natural, Stack, Widths
 
-MOST_MEASUREMENTS = 64
-REWARD = "reward"
-"""The measurement that every environment has: the episode's reward so far."""
+POLICY, VALUE = "policy", "value"
+"""The head that an actor acts on, and the one whose output it records, if the model has it."""
+ENCODER = "encoder"
+"""The name of all the weights that come before the heads."""
 
 
 class Part(Struct, frozen=True):
@@ -31,6 +30,9 @@ class Part(Struct, frozen=True):
         return len(self.shape) == 3
 
 
+ActionKind = Literal["discrete", "multi-discrete", "continuous"]
+
+
 class ActionSpec(Struct, frozen=True):
     """An action is one index for each entry of `choices`, or else `continuous` real numbers."""
 
@@ -42,83 +44,53 @@ class ActionSpec(Struct, frozen=True):
         return len(self.choices) + self.continuous
 
     @property
+    def kind(self) -> ActionKind:
+        if self.continuous:
+            return "continuous"
+        return "discrete" if len(self.choices) == 1 else "multi-discrete"
+
+    @property
     def outputs(self) -> int:
-        """Width of the network's policy layer: logits, or means."""
+        """One for each choice, and one for each real number."""
         return sum(self.choices) + self.continuous
-
-    @property
-    def head(self) -> int:
-        """Width of a stored distribution: log-probabilities, or means and then log deviations."""
-        return sum(self.choices) + 2 * self.continuous
-
-
-class FutureSpec(Struct, frozen=True):
-    """What DFP predicts for each action: [offsets, measurements] changes."""
-
-    names: Annotated[tuple[str, ...], Meta(min_length=1)]
-    goal: tuple[float, ...]  # the usual one
-    time_weights: Annotated[tuple[float, ...], Meta(min_length=1)]
-    takes_goal: bool = False  # whether the network is shown the goal, after the observation
-
-    @property
-    def size(self) -> int:
-        return len(self.time_weights) * len(self.names)
-
-    def weights(self, goal: Mapping[str, float]) -> tuple[float, ...]:
-        """A goal as a vector. What it doesn't name counts for nothing."""
-        weights = dict.fromkeys((name.lower() for name in self.names), 0.0)
-        for name, weight in goal.items():
-            if (key := str(name).strip().lower()) not in weights:
-                raise unknown("measurement", str(name), self.names)
-            if not (isinstance(weight, Real) and abs(float(weight)) < 1e30):
-                raise InputError(f"the goal's weight for {name} must be a number: got {weight!r}.")
-            weights[key] = float(weight)
-        if not any(weights.values()):
-            raise InputError(f"the goal needs a weight for one of: {', '.join(self.names)}.")
-        # Only the proportions matter, and a network has seen no weight beyond 1.
-        unit = max(1, *map(abs, weights.values())) if self.takes_goal else 1
-        return tuple(weight / unit for weight in weights.values())
 
 
 NetworkName = Literal["mlp", "small", "nature", "impala", "dfp", "custom"]
 Activation = Literal["tanh", "relu", "leaky_relu"]
-Head = Literal["policy", "q", "dueling", "future"]
 
 
-class ModelSpec(Struct, frozen=True):
+class Head(Struct, frozen=True, kw_only=True):
+    """A named stack of dense layers on the encoder's features."""
+
+    name: str
+    hidden: Widths
+    outputs: Count
+    activation: Activation = "tanh"
+    extra_inputs: Natural = 0  # after the features, as a critic takes an action
+    output_gain: float = 1.0  # of the last layer's first weights
+    hidden_bias: float = 0.0  # the other layers' first biases
+
+
+class Column(Struct, frozen=True, kw_only=True):
+    """An array that an algorithm adds to the record, with `size` numbers for each step."""
+
+    name: str
+    size: Count
+    dtype: Literal["float32", "float64"] = "float32"
+    is_input: bool = False  # whether the network is shown it, after the observation
+
+
+class ModelSpec(Struct, frozen=True, kw_only=True):
+    """All that an engine is told of a network."""
+
     parts: tuple[Part, ...]
-    actions: ActionSpec
     network: NetworkName = "mlp"
     stack: Stack = 1
     differences: bool = False
-    hidden: Widths = (64, 64)
-    value_hidden: Widths = (64, 64)
-    activation: Activation = "tanh"
     memory: Natural = 0  # LSTM units
-    # With "q" the policy layers give action values. With "dueling" they give advantages.
-    # With "future" they are the action stream, and the value layers the expectation stream.
-    head: Head = "policy"
-    future: FutureSpec | None = None
-
-    @property
-    def measurements(self) -> int:
-        return len(self.future.names) if self.future else 0
-
-    @property
-    def goal_inputs(self) -> int:
-        return self.measurements if self.future and self.future.takes_goal else 0
-
-    @property
-    def value_outputs(self) -> int:
-        return self.future.size if self.future else 1
-
-    @property
-    def outputs(self) -> int:
-        return self.actions.outputs * self.value_outputs
-
-    @property
-    def has_value(self) -> bool:
-        return self.head != "q"
+    heads: Annotated[tuple[Head, ...], Meta(max_length=32)] = ()
+    free_weights: Natural = 0  # learned numbers that depend on no input, such as log deviations
+    columns: Annotated[tuple[Column, ...], Meta(max_length=32)] = ()
 
     @property
     def features(self) -> int:
@@ -126,8 +98,31 @@ class ModelSpec(Struct, frozen=True):
         return sum(part.size for part in self.parts)
 
     @property
+    def input_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.is_input]
+
+    @property
     def inputs(self) -> int:
-        return self.stack * self.features + self.goal_inputs
+        return self.stack * self.features + sum(column.size for column in self.input_columns)
+
+    def head(self, name: str) -> Head | None:
+        return next((head for head in self.heads if head.name == name), None)
+
+
+class PolicySpec(ModelSpec, frozen=True, kw_only=True):
+    """A network, and how its outputs become actions."""
+
+    actions: ActionSpec
+    distribution: Any = None  # a `core.distribution.Distribution`; random play has none
+
+    def acts_like(self, other: "PolicySpec") -> bool:
+        """Whether the same weights make the same policy. Their first values don't matter."""
+
+        def trained(spec: PolicySpec) -> PolicySpec:
+            heads = (replace(head, output_gain=1.0, hidden_bias=0.0) for head in spec.heads)
+            return replace(spec, heads=tuple(heads))
+
+        return trained(self) == trained(other)
 
 
 Optimizer = Literal["adam", "rmsprop", "rmsprop_tf", "rmsprop_centered"]
@@ -137,11 +132,9 @@ class OptimizerSpec(Struct, frozen=True):
     kind: Optimizer = "adam"
     epsilon: float = 1e-5
     max_grad_norm: float = math.inf
-    value_rate: float = 1.0  # the learning rate of the value layers, as a multiple of the policy's
+    rate_multiples: dict[str, float] = {}  # of the learning rate, for the heads named
 
 
 ADAM_BETAS = (0.9, 0.999)
 RMSPROP_DECAY = 0.99
 CENTERED_DECAY = 0.95
-ILLEGAL = -1e9
-"""The logit of a masked action. Finite, so that its zero probability times its log is zero."""

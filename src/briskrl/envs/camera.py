@@ -6,7 +6,7 @@ import numpy as np
 
 from briskrl.core.arrays import Bytes
 from briskrl.core.errors import InputError
-from briskrl.envs import sources
+from briskrl.core.user_code import blaming
 from briskrl.envs.atari.ids import Game
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.probe import EnvProbe
@@ -44,7 +44,7 @@ class Camera:
                 return None
             picture = state.screen_buffer
         else:
-            with sources.blaming(f"drawing {self._probe.name}"):
+            with blaming(f"drawing {self._probe.name}"):
                 picture = env.render()
         picture = np.atleast_3d(picture)
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (1, 3, 4):

@@ -13,13 +13,13 @@ from briskrl.core.arrays import Bools, State
 from briskrl.core.errors import RunError
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
-from briskrl.core.specs import MOST_MEASUREMENTS
 from briskrl.core.watched import watched
 from briskrl.envs.spaces.actions import write_mask
 from briskrl.envs.spaces.codecs import Codec, Interface
 
 _LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
 _MOST_INFO_NESTING = 4
+_LONGEST_NAMED_VECTOR = 64
 # A Box2D world remembers its earlier bodies, in the order that it solves contacts. So that an
 # episode depends on its seed alone, these get a new one each time, as LunarLander gives itself.
 _KEEP_THEIR_WORLDS = ("gymnasium.envs.box2d.bipedal_walker", "gymnasium.envs.box2d.car_racing")
@@ -98,7 +98,7 @@ class GymEnvironment:
 
     def numbers(self) -> dict[str, float]:
         named = self._observation if isinstance(self._observation, Mapping) else {}
-        return dict(_numbers({**self._seen, **named}, "", 0, MOST_MEASUREMENTS))
+        return dict(_numbers({**self._seen, **named}, "", 0, _LONGEST_NAMED_VECTOR))
 
     def report(self) -> dict[str, float]:
         return dict(_numbers(self._seen, "", 0)) if self._seen else {}

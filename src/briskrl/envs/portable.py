@@ -37,6 +37,7 @@ def _is_users(module: ModuleType) -> bool:
 def dumps(job: object) -> bytes:
     """Installed packages go by name, so every node needs them. All other modules go whole."""
     modules = [m for name, m in list(sys.modules.items()) if _is_users(m) and m.__name__ == name]
+    modules = [m for m in modules if m.__name__ not in cloudpickle.list_registry_pickle_by_value()]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:

@@ -2,20 +2,14 @@
 
 import dataclasses
 import functools
-import importlib
-import importlib.util
-import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from briskrl.core.errors import InputError, unknown
+from briskrl.core.user_code import FROM_PYTHON, blaming, import_module, is_from_python
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.envs.doom import scenarios as doom_scenarios
 
@@ -23,7 +17,6 @@ GymEnv = gymnasium.Env[Any, Any]
 Factory = Callable[..., Any]
 EnvLike = str | Factory
 
-_FROM_PYTHON = "python:"
 _IN_USE = "_briskrl_in_use"
 
 
@@ -36,11 +29,7 @@ def name_of(env: EnvLike) -> str:
             "its class or a function that makes one: training needs several."
         )
     inner = getattr(env, "func", env)
-    return f"<{_FROM_PYTHON}{getattr(inner, '__name__', type(inner).__name__).strip('<>')}>"
-
-
-def is_from_python(name: str) -> bool:
-    return name.startswith(f"<{_FROM_PYTHON}")
+    return f"<{FROM_PYTHON}{getattr(inner, '__name__', type(inner).__name__).strip('<>')}>"
 
 
 def names_code(name: str) -> bool:
@@ -48,61 +37,12 @@ def names_code(name: str) -> bool:
     return ":" in name.removeprefix("ale_py:") and not doom_scenarios.is_file(name)
 
 
-@contextmanager
-def blaming(what: str) -> Iterator[None]:
-    """Turns an exception in the user's set-up code into one line that says where it was."""
-    try:
-        yield
-    except InputError:
-        raise
-    except gymnasium.error.DependencyNotInstalled as error:
-        advice = "Install briskrl's `box2d` extra." if "box2d" in str(error).lower() else ""
-        raise InputError(f"{what} failed: {error}. {advice}".strip()) from error
-    except Exception as error:
-        raise InputError(f"{what} failed: {explain(error)}") from error
-
-
-def explain(error: Exception) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    says_where = isinstance(error, SyntaxError | ImportError)
-    is_ours = Path(frame.filename).parent == Path(__file__).parent
-    where = "" if says_where or is_ours else f" ({Path(frame.filename).name}, line {frame.lineno})"
-    return f"{type(error).__name__}: {error}{where}"
-
-
-def _import(location: str) -> ModuleType:
-    path = Path(location).expanduser().resolve()
-    is_file = location.endswith(".py")
-    if is_file and not path.is_file():
-        raise InputError(f"there is no file {location}.")
-    # A file may import its neighbours, and a module may be in the current folder.
-    folder = str(path.parent if is_file else Path.cwd())
-    if folder not in sys.path:
-        sys.path.append(folder)
-    with blaming(f"importing {location}"):
-        return (
-            _import_file(path, path.stat().st_mtime_ns)
-            if is_file
-            else importlib.import_module(location)
-        )
-
-
-@functools.cache
-def _import_file(path: Path, _version: int) -> ModuleType:
-    # The name can't clash with a real module's, whatever the file is called.
-    spec = importlib.util.spec_from_file_location(f"_briskrl_user_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def find(name: str) -> Factory:
     """The class or function that `file.py:Name` or `module:name` names."""
     location, _, attribute = name.rpartition(":")
     if not location:
         raise InputError(f"{name!r} should be file.py:Name or module:name.")
-    module = _import(location)
+    module = import_module(location)
     found = getattr(module, attribute, None)
     if callable(found):
         return found  # type: ignore[no-any-return]
@@ -165,7 +105,11 @@ def resolve(
 
 def make(factory: Factory, name: str) -> GymEnv:
     with blaming(f"making {name}"):
-        env = factory()
+        try:
+            env = factory()
+        except gymnasium.error.DependencyNotInstalled as error:
+            advice = " Install briskrl's `box2d` extra." if "box2d" in str(error).lower() else ""
+            raise InputError(f"making {name} failed: {error}.{advice}") from error
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise InputError(f"{name} is a vector environment. Give a single one, and set num_envs.")
     if not isinstance(env, gymnasium.Env):

@@ -1,20 +1,19 @@
 """The recipe for making an environment, with what the trainer adds to it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from briskrl.core.protocols import Environment
+from briskrl.core.protocols import Environment, EnvWrapper
 from briskrl.core.ranges import Count, Positive
 from briskrl.envs import sources
 from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.blanking import Blanking
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.gym import GymEnvironment
-from briskrl.envs.measurements import Measured, Measures
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface
 
@@ -50,7 +49,7 @@ class Task:
     rules: EnvSettings
     reward_threshold: float | None = None
     kind: str = ""  # the id or class of what a factory makes
-    measures: Measures | None = None
+    wrapper: EnvWrapper | None = None  # the algorithm's
 
     @property
     def is_game(self) -> bool:
@@ -63,15 +62,9 @@ class Task:
     def make(self, instance: Any = None) -> Environment:
         """`instance` is a game or an environment that was already made, to be put to use."""
         env = self._make(instance)
-        if self.measures:
-            env = Measured(env, self.measures, self.rules.shape)
+        if self.wrapper:
+            env = self.wrapper(env)
         return Blanking(env, self.rules.blank_frames) if self.rules.blank_frames else env
-
-    def with_goal(self, goal: tuple[float, ...] = ()) -> "Task":
-        """The same task with a goal that stays: this one, or else the usual one."""
-        if self.measures is None:
-            return self
-        return replace(self, measures=Measures(self.measures.keys, goal or self.measures.goal))
 
     def _make(self, instance: Any) -> Environment:
         if isinstance(self.source, Scenario):

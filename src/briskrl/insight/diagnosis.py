@@ -15,6 +15,12 @@ _HIGH_EPSILON = 0.5
 _LONG_LAG, _LONG_REPLAY_LAG = 20, 1000  # updates
 # Steps in which most tasks show progress. Another tool's settings are unknown, and so is its start.
 _ENOUGH_STEPS = {"vector": 50_000, "image": 1_000_000, "unknown": 10_000}
+_LAG_REMEDIES = {
+    "replay_ratio": "a lower replay_ratio",
+    "batch_trajectories": "a larger batch_trajectories",
+    "envs_per_actor": "a larger envs_per_actor",
+    "epochs": "fewer epochs",
+}
 _LOSSES = {"loss/mean": "loss", "grads (unclipped)/mean": "gradient's norm"}
 
 
@@ -200,12 +206,13 @@ class Diagnosis:
         limit = _LONG_REPLAY_LAG if has_replay else _LONG_LAG
         if not (lag := self._lately("policy lag/mean")) > limit:
             return None
-        fewer = "a lower replay_ratio" if has_replay else "a larger batch_trajectories (IMPALA)"
+        remedies = [text for name, text in _LAG_REMEDIES.items() if name in self._history.settings]
         return Finding(
             "policy-lag",
             f"The weights that act are {lag:,.0f} updates old. Over {limit:,} does harm.",
-            f"Make fewer updates for each round of the actors: a lower num_envs, or {fewer}"
-            + ("." if has_replay else " or envs_per_actor (A3C)."),
+            "Make fewer updates for each round of the actors: "
+            + ", or ".join(["a lower num_envs", *remedies])
+            + ".",
         )
 
     def _forgot(self) -> Finding | None:
@@ -258,9 +265,9 @@ class Diagnosis:
         best = (
             f" Greedy play has scored {summary.best.mean:,.4g}." if summary and summary.best else ""
         )
-        setting = {"dfp": "epsilon_halfway", "apex": "epsilon", "r2d2": "epsilon"}.get(
-            str(self._history.settings.get("algo")), "epsilon_steps or epsilon_fraction"
-        )
+        settings = self._history.settings
+        lowering = (name for name in ("epsilon_halfway", "epsilon") if name in settings)
+        setting = next(lowering, "epsilon_steps or epsilon_fraction")
         return Finding(
             "still-exploring",
             f"Epsilon is still {now if now >= _HIGH_EPSILON else epsilon:.4g} after "

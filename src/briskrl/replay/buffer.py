@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State, allocate
-from briskrl.core.learning import Window, Windows
 from briskrl.core.rollout import Rollout, require_sound
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import PolicySpec
 from briskrl.replay import ring
 from briskrl.replay.priorities import SumTree
 
@@ -18,7 +18,22 @@ _BLOCK_BYTES = 2**24  # saving copies a block at a time, so it needs little memo
 _LEAST_ERROR = 1e-6  # so that no step becomes impossible to draw
 
 
-def _shapes(spec: ModelSpec, rows: int, width: int) -> Shapes:
+class Window(NamedTuple):
+    """The shape of a replay's samples, in steps."""
+
+    burn_in: int  # before the step that was drawn, to warm a memory up
+    length: int  # to train on, from that step on
+    ahead: int  # after those, for their targets
+
+
+class Windows(NamedTuple):
+    starts: Ints  # the cells that were drawn, which are column `burn_in` of `cells`
+    cells: Ints  # [windows, burn_in + length + ahead]
+    spans: Ints  # each one's first and final real column; the rest is padding
+    weights: Doubles | None  # for importance sampling; None if all are 1
+
+
+def _shapes(spec: PolicySpec, rows: int, width: int) -> Shapes:
     return {
         name: ((rows, *shape[1:]), dtype)
         for name, (shape, dtype) in Rollout.shapes(spec, 0, width).items()
@@ -26,7 +41,7 @@ def _shapes(spec: ModelSpec, rows: int, width: int) -> Shapes:
     }
 
 
-def bytes_per_step(spec: ModelSpec) -> int:
+def bytes_per_step(spec: PolicySpec) -> int:
     shapes = _shapes(spec, 1, 1).values()
     return _TREE_BYTES + sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
 
@@ -48,7 +63,7 @@ class Replay:
 
     def __init__(
         self,
-        spec: ModelSpec,
+        spec: PolicySpec,
         capacity: int,
         width: int,
         exponent: float,
@@ -64,8 +79,7 @@ class Replay:
         self.last: Bools = arrays["last"]
         self.terminal: Bools = arrays["terminal"]
         self.memory: Floats = arrays["memory"]
-        self.measurement: Doubles = arrays["measurement"]
-        self.goal: Floats = arrays["goal"]
+        self.columns: Arrays = {column.name: arrays[column.name] for column in spec.columns}
         self.action: Floats = arrays["action"]
         self._filled = [name for name, array in arrays.items() if array.size]
 

@@ -32,7 +32,7 @@ def start_pool(recipe: Recipe, layout: Layout) -> Pool:
         own, *others = ((layout.engine, share) for share in shares)
         factories: list[WorkerFactory] = [functools.partial(recipe.actor, *own)]
         factories += [functools.partial(_remote_actor, recipe, *job) for job in others]
-        return LocalPool(factories, jobs, settings.depth, timeout)
+        return LocalPool(factories, jobs, settings.needs.queue_depth, timeout)
     from briskrl.envs import portable
     from briskrl.pools.cluster import ClusterPool
 
@@ -68,7 +68,7 @@ def one_thread(engine: str) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         if engine == "torch":
-            from briskrl.nets.torch_model import torch_threads
+            from briskrl.engines.torch.model import torch_threads
 
             stack.enter_context(torch_threads(1))
             _keep_freed_memory()

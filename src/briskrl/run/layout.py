@@ -11,9 +11,9 @@ from msgspec import Struct
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.specs import ModelSpec
+from briskrl.engines.architecture import Architecture
 from briskrl.envs.checks.step_cost import StepCost
-from briskrl.nets import flat
-from briskrl.nets.compiled_network import can_compile
+from briskrl.run.networks import can_compile
 from briskrl.settings.schema import LayoutSettings, Settings
 
 _LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads or a GPU win
@@ -96,7 +96,7 @@ def plan(
     `cluster_cpus` is how many are free on the cluster, if there is one.
     """
     asked, layout = settings.layout, Layout(cores)
-    weights = flat.layers(spec).size if spec.network == "mlp" else None
+    weights = Architecture(spec).size if spec.network == "mlp" else None
     is_small = weights is not None and weights <= _LARGEST_COMPILED
     size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"
 
@@ -107,7 +107,12 @@ def plan(
         )
     if asked.engine == "compiled" and asked.device == "cuda":
         raise InputError("engine=compiled runs only on the CPU. Use engine=torch with CUDA.")
-    if asked.engine != "auto":
+    no_kernels = settings.definition.why_no_kernels()
+    if asked.engine == "compiled" and no_kernels:
+        raise InputError(f"engine=compiled can't train {settings.definition.name}: {no_kernels}.")
+    if no_kernels:
+        layout.choose("engine", "torch", f"{no_kernels}, so its own loss runs on PyTorch")
+    elif asked.engine != "auto":
         layout.choose("engine", asked.engine, "as asked")
     elif asked.device == "cuda":
         layout.choose("engine", "torch", "CUDA needs it")
@@ -143,7 +148,7 @@ def plan(
 
     decision = _DECISION + weights * _WEIGHT if weights else _CONVOLUTIONAL_DECISION
     step = StepCost(cost.seconds + decision, cost.busy + decision)
-    overlaps = settings.algorithm.is_asynchronous
+    overlaps = settings.needs.is_asynchronous
     if cluster_cpus is not None:
         _plan_cluster(layout, settings, step, unsendable, cluster_cpus)
     else:
@@ -174,6 +179,8 @@ def keep(
 ) -> Layout:
     """As `plan`, for a run that is resumed."""
     choices = kept.choices(settings.layout, cores, cluster_cpus is None and not unsendable)
+    if settings.definition.why_no_kernels():  # its loss may have been edited since
+        choices.pop("engine", None)
     settings = replace(settings, layout=msgspec.structs.replace(settings.layout, **choices))
     layout = plan(settings, spec, cost, cores, unsendable, cluster_cpus)
     layout.reasons |= dict.fromkeys(choices, "as when it was saved")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from briskrl.algorithms.agent import Agent
 from briskrl.core.arrays import State
-from briskrl.core.protocols import Algorithm, Pool, Stateful
+from briskrl.core.protocols import Pool, Stateful
 from briskrl.core.rollout import Rollout, Slots
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import PolicySpec
 from briskrl.run.clock import Clock
 from briskrl.run.eval_scheduler import EvalScheduler
 from briskrl.run.recorder import Recorder
@@ -17,9 +18,9 @@ from briskrl.settings.schema import Limits
 
 @dataclass
 class Loop:
-    spec: ModelSpec
+    spec: PolicySpec
     pool: Pool
-    algorithm: Algorithm
+    agent: Agent
     recorder: Recorder
     eval_scheduler: EvalScheduler
     limits: Limits
@@ -34,7 +35,7 @@ class Loop:
     def run(self, between_rounds: Callable[[], str | None]) -> str:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
         tally, clock = self.recorder.tally, self.clock
-        if tally.steps and (reason := self._limit_reached()):  # it was stopped as it finished
+        if tally.steps and (reason := self._limit_reached()):  # a resumed run may be at its limit
             return reason
         for _ in range(self.depth):
             self._order(range(self.pool.size))
@@ -42,7 +43,7 @@ class Loop:
         while True:
             actors, rollout = self._collect()
             steps = tally.steps
-            if store := self.algorithm.store:
+            if store := self.agent.store:
                 store.add(rollout)
             clock.charge("learning")
             self.recorder.collected(rollout, store)
@@ -50,7 +51,7 @@ class Loop:
 
             # The policy that reached the target is the one to keep.
             if not self._has_hit_target():
-                signals = self.algorithm.learn(rollout, steps)
+                signals = self.agent.learn(rollout, steps)
                 clock.charge("learning")
                 self.recorder.learned(signals)
             if self.eval_scheduler.is_due(tally):
@@ -65,7 +66,7 @@ class Loop:
     def evaluate(self, is_extra: bool = False) -> None:
         self.clock.charge("logging")
         result = self.eval_scheduler.evaluate(
-            self.recorder.tally, self.algorithm.parameters(), is_extra
+            self.recorder.tally, self.agent.parameters(), is_extra
         )
         self.clock.charge("evaluation")
         self.recorder.evaluated(result)
@@ -84,7 +85,7 @@ class Loop:
     def _order(self, actors: Iterable[int]) -> None:
         tally = self.recorder.tally
         counts = {"version": np.array([tally.updates]), "steps": np.array([tally.steps])}
-        order = self.algorithm.parameters() | counts
+        order = self.agent.parameters() | counts
         for actor in actors:
             self.pool.order(actor, order)
 
@@ -114,7 +115,7 @@ class Loop:
 
     def _parts(self) -> dict[str, Stateful]:
         return {
-            "algorithm": self.algorithm,
+            "algorithm": self.agent,
             "clock": self.clock,
             "recorder": self.recorder,
             "judge": self.eval_scheduler,
@@ -124,8 +125,8 @@ class Loop:
         """Between rounds, this is the whole run but for its replay."""
         state = {name: part.state() for name, part in self._parts().items()}
         # Asynchronous actors in other processes have played on past what the learner has seen.
-        are_level = not self.group or (self.pool.has_inline and self.pool.size == 1)
-        return state | ({"actors": self.pool.state()} if with_actors and are_level else {})
+        match_learner = not self.group or (self.pool.has_inline and self.pool.size == 1)
+        return state | ({"actors": self.pool.state()} if with_actors and match_learner else {})
 
     def restore(self, state: State) -> None:
         """All but the actors, which may not all come back."""

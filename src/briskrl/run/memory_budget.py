@@ -4,15 +4,10 @@ import math
 
 import numpy as np
 
-from briskrl.algorithms.a3c import A3CSettings
-from briskrl.algorithms.experience import ReplaySettings
-from briskrl.algorithms.impala import IMPALASettings
-from briskrl.algorithms.ppo import PPOSettings
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import ModelSpec
-from briskrl.nets import flat
-from briskrl.nets.convolutions import compilable
+from briskrl.core.specs import PolicySpec
+from briskrl.engines.architecture import Architecture
 from briskrl.replay.buffer import bytes_per_step
 from briskrl.run.layout import Layout
 from briskrl.settings.schema import Settings
@@ -28,27 +23,15 @@ def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
 
 
-def _steps_in_an_update(settings: Settings) -> int:
-    run, s = settings.run, settings.algorithm
-    if isinstance(s, ReplaySettings):
-        return s.minibatch_size
-    width = s.batch_trajectories if isinstance(s, IMPALASettings) else run.num_envs
-    steps = run.rollout_length * width
-    return min(steps, s.minibatch_size) if isinstance(s, PPOSettings) else steps
-
-
-def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int) -> str:
+def require_memory(settings: Settings, spec: PolicySpec, layout: Layout, have: int) -> str:
     """Says what the run needs. `have` is in bytes."""
-    run, algorithm = settings.run, settings.algorithm
+    run, needs = settings.run, settings.needs
     shapes = Rollout.shapes(spec, run.rollout_length, run.num_envs).values()
     # The actors' rollouts, and the joined one.
-    need: float = (settings.depth + 1) * sum(
+    need: float = (needs.queue_depth + 1) * sum(
         math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes
     )
-    if (net := compilable(spec)) or spec.network == "mlp":
-        gradients = 4 * settings.actors if isinstance(algorithm, A3CSettings) else 0
-        need += (_WEIGHT + gradients) * flat.layers(spec, net).size
-    need += _INPUT * spec.inputs * _steps_in_an_update(settings)
+    need += _WEIGHT * Architecture(spec).size + _INPUT * spec.inputs * needs.minibatch_steps
     if need > have:
         raise InputError(
             f"these settings need {size(need)} of memory, and {size(have)} is usable here. "
@@ -56,18 +39,22 @@ def require_room(settings: Settings, spec: ModelSpec, layout: Layout, have: int)
         )
     # Too rough a figure to refuse on alone.
     need += _PROCESS[layout.engine] * (1 if layout.cluster_cpus else 1 + layout.workers)
-    if not isinstance(algorithm, ReplaySettings):
+    if not needs.replay:
         return f"Memory: about {size(need)}, of {size(have)} usable"
 
-    steps, each = algorithm.replay_steps, bytes_per_step(spec)
-    room = have * _USABLE_SHARE
-    if need + steps * each > room:
-        largest = int(room - need) // each
+    steps, each = needs.replay.capacity, bytes_per_step(spec)
+    memory_budget = have * _USABLE_SHARE
+    if need + steps * each > memory_budget:
+        largest = int(memory_budget - need) // each
         advice = f"The largest that fits: --set replay_steps={largest}"
         raise InputError(
             f"a replay of {steps:,} steps needs {size(steps * each)} of memory, and the whole run "
             f"{size(need + steps * each)}, but {size(have)} is usable here, less a tenth to spare. "
-            + (advice if largest >= settings.least_replay else "No replay fits: lower workers.")
+            + (
+                advice
+                if largest >= needs.replay.least_capacity
+                else "No replay fits: lower workers."
+            )
         )
     return (
         f"Memory: about {size(need + steps * each)}, of {size(have)} usable. "

@@ -1,21 +1,22 @@
 """Everything that can be checked or chosen before a run writes anything."""
 
+import functools
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
-from briskrl.algorithms.experience import ReplaySettings
+from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment
-from briskrl.core.specs import REWARD
+from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks import influence, step_cost
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import Task
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
-from briskrl.run import display, future, layout, memory_budget, model
+from briskrl.run import display, layout, memory_budget, networks
 from briskrl.run.recipe import Recipe
 from briskrl.run.resume import Record
 from briskrl.run.watchdog import watchdog
@@ -57,13 +58,8 @@ class Plan:
                     f"Reading {leaf.name} {leaf.shape} as an image with channels {read}. "
                     f"If that is wrong, set channels={other}."
                 )
-        if task.measures and set(task.measures.keys) == {REWARD}:
-            lines.append(
-                "DFP predicts the accumulated reward. To predict numbers from the observation or "
-                "`info`, name them: --goal NAME=WEIGHT."
-            )
-        s = settings.algorithm
-        heatup = s.heatup_steps if isinstance(s, ReplaySettings) else 0
+        lines += self.recipe.notes
+        heatup = settings.needs.replay.heatup_steps if settings.needs.replay else 0
         if settings.limits.steps and settings.limits.steps <= heatup:
             lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
         lines.append(f"Layout, on {self.layout.cores} usable cores")
@@ -74,12 +70,12 @@ class Plan:
 
 
 def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) -> RunFolder:
-    default = default_path(name, request.algo, request.values.get("seed", 0))
+    default = default_path(name, request.definition.name, request.values.get("seed", 0))
     return RunFolder(default if out is None else out)
 
 
 def specify(
-    request: Request, encoder: model.EncoderFactory | None, stack: ExitStack
+    request: Request, encoder: networks.EncoderFactory | None, stack: ExitStack
 ) -> tuple[Recipe, Environment]:
     """What is to be learned. The environment is the first instance of the recipe's task."""
     files.require_saved(request.env_args)
@@ -89,12 +85,28 @@ def specify(
     settings = request.resolve(probe.name, probe.traits)
     stack.enter_context(watchdog(settings.run.step_timeout))
     task = probe.task(settings.env, settings.atari)
-    settings, task, predicted = future.settle(settings, task, task.make(probe.env))
+    settings, spec, design = networks.describe(
+        settings,
+        task,
+        task.make(probe.env),
+        probe.traits,
+        has_encoder=encoder is not None,
+        is_named="network" in request.values,
+    )
+    env = for_evaluation(task, spec, probe.env)
+    task = replace(task, wrapper=design.wrapper)
     listed = _listed_tasks(settings, task)
     _check_action_counts(request, (task, *listed))
-    choices = (encoder is not None, "network" in request.values)
-    settings, spec = model.describe(settings, task.interface, *choices, predicted)
-    return Recipe(task, spec, settings, encoder, listed), task.with_goal().make(probe.env)
+    has_kernels = not settings.definition.why_no_kernels()
+    return Recipe(task, spec, settings, encoder, listed, design.notes, has_kernels), env
+
+
+def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> Environment:
+    """`instance` as a trained policy plays it: toward its one goal, if it takes any."""
+    if isinstance(spec.distribution, Steerable):
+        numbers = functools.partial(networks.numbers_shown, task, task.make(instance))
+        task = replace(task, wrapper=spec.distribution.wrapper(numbers, task.rules.shape))
+    return task.make(instance)
 
 
 def prepare(
@@ -113,7 +125,7 @@ def prepare(
     cpus = None if cluster is None else stack.enter_context(joined(cluster))
     facts = (settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
     chosen = layout.keep(record.layout, *facts) if record.layout else layout.plan(*facts)
-    memory = memory_budget.require_room(settings, spec, chosen, usable_memory())
+    memory = memory_budget.require_memory(settings, spec, chosen, usable_memory())
     # A game's actions do matter, though it may show an opening in which they don't.
     is_tried = not (recipe.task.is_game or record.layout) and cost.seconds < _SLOWEST_TRIED
     longest = settings.env.max_episode_steps
@@ -128,7 +140,7 @@ def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:
         if name not in tasks:
             with closing(EnvProbe(name, settings.env_args)) as probe:
                 theirs_alone = probe.task(settings.env, settings.atari)
-            tasks[name] = replace(theirs_alone, measures=first.measures)
+            tasks[name] = replace(theirs_alone, wrapper=first.wrapper)
             theirs = Codec(tasks[name].interface)
             if (theirs.parts, theirs.actions) != (ours.parts, ours.actions):
                 raise InputError(

@@ -6,9 +6,9 @@ from statistics import fmean
 
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import Diverged
-from briskrl.core.learning import Status
 from briskrl.core.protocols import Store
 from briskrl.core.rollout import Rollout
+from briskrl.core.status import Status
 from briskrl.run.clock import Clock
 from briskrl.run.evaluation import Evaluation
 from briskrl.run.monitor import Monitor

@@ -49,13 +49,9 @@ class SavedRun:
     older: Iterator[tuple[Path, State]]
     record: Record
 
-    def lend_settings(self, request: Request, env: str) -> None:
+    def lend_settings(self, request: Request) -> None:
         """What the user never chose stays as it was saved, even if a preset has changed since."""
         saved = self.saved
-        self._refuse(
-            {"env": _plain(str(saved.env)), "algo": saved.algo, "preset": saved.preset},
-            {"env": _plain(env), "algo": request.algo, "preset": request.preset},
-        )
         if self.path is None:  # it starts again, and there is no record of what was chosen
             return
         chosen = {*self.record.given, *_FREE, "env_list"}  # which could name code
@@ -66,15 +62,18 @@ class SavedRun:
 
     def require_same(self, recipe: Recipe) -> None:
         settings, task = recipe.settings, recipe.task
-        self._refuse({"env": self.record.kind or task.kind}, {"env": task.kind})
+        _refuse(self.folder, {"env": self.record.kind or task.kind}, {"env": task.kind})
         old, new = self.saved.values, settings.flat()
         keys = [key for key in old if key not in {*_FREE, "horizon"}]
-        self._refuse(
+        _refuse(
+            self.folder,
             {key: old[key] for key in keys} | _arguments(self.saved.env_args),
             {key: new.get(key) for key in keys} | _arguments(files.as_saved(settings.env_args)),
         )
         described = self.path and describe_policy(self.path, self.state.get("policy", {}))
-        if described and not (described[0] == recipe.spec and described[1].equals(task.interface)):
+        if described and not (
+            described[0].acts_like(recipe.spec) and described[1].equals(task.interface)
+        ):
             raise InputError(f"the spaces of {task.name} have changed since {self.path} was saved.")
 
     def finished(self, limits: Limits) -> Run | None:
@@ -105,17 +104,18 @@ class SavedRun:
             f"{where}. To stretch them, add --set horizon=N."
         )
 
-    def _refuse(self, old: dict[str, Any], new: dict[str, Any]) -> None:
-        def text(values: dict[str, Any], key: str) -> str:
-            value = values.get(key, "not given")
-            return f"{repr(value) if isinstance(value, float) else display.text(value):.200}"
 
-        keys = [key for key in old | new if old.get(key, ...) != new.get(key, ...)]
-        if lines := [f"  {key}: was {text(old, key)}, now {text(new, key)}" for key in keys]:
-            raise InputError(
-                f"{self.folder.path} holds a run with other settings. Type them as they were to "
-                "resume it, or choose another folder with --out.\n" + "\n".join(lines)
-            )
+def _refuse(folder: RunFolder, old: dict[str, Any], new: dict[str, Any]) -> None:
+    def text(values: dict[str, Any], key: str) -> str:
+        value = values.get(key, "not given")
+        return f"{repr(value) if isinstance(value, float) else display.text(value):.200}"
+
+    keys = [key for key in old | new if old.get(key, ...) != new.get(key, ...)]
+    if lines := [f"  {key}: was {text(old, key)}, now {text(new, key)}" for key in keys]:
+        raise InputError(
+            f"{folder.path} holds a run with other settings. Type them as they were to "
+            "resume it, or choose another folder with --out.\n" + "\n".join(lines)
+        )
 
 
 def _plain(env: str) -> str:
@@ -132,10 +132,15 @@ def _arguments(env_args: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def find_saved_run(folder: RunFolder) -> SavedRun | None:
+def find_saved_run(folder: RunFolder, request: Request) -> SavedRun | None:
     if not folder.claim():
         return None
-    saved, summary = Request([files.read(folder.config).layer]), folder.read_summary()
+    layer = files.read(folder.config).layer
+    old = {key: str(layer.values.get(key)) for key in ("env", "algo", "preset")}
+    new = {"env": sources.name_of(request.env), "algo": request.algo, "preset": request.preset}
+    _refuse(folder, *({key: _plain(name) for key, name in names.items()} for names in (old, new)))
+    # The algorithm is the one that was asked for: a folder never makes code run by itself.
+    saved, summary = Request([layer], request.definition), folder.read_summary()
     saves = folder.saves()
     path, state = next(saves, (None, {}))
     has_ended = summary.get("stopped_by") not in (None, "error", "interrupt")

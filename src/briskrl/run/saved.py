@@ -1,5 +1,6 @@
 """A policy in a checkpoint: writing it, and bringing it back to life."""
 
+import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,18 +8,19 @@ import msgspec
 import numpy as np
 
 from briskrl.acting.player import Player
+from briskrl.algorithms import DISTRIBUTIONS, format_1
 from briskrl.core.arrays import Arrays, State
+from briskrl.core.distribution import Steerable
 from briskrl.core.errors import MALFORMED, Diverged, InputError
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import POLICY, PolicySpec
+from briskrl.engines.architecture import Architecture
 from briskrl.envs.spaces.codecs import Codec, Interface
-from briskrl.nets import flat
-from briskrl.nets.convolutions import SHAPES
-from briskrl.run import model
+from briskrl.run import networks
 
 _LARGEST_WEIGHT = 1e12  # a few layers of these overflow
 
 
-def policy_state(spec: ModelSpec, interface: Interface, parameters: Arrays) -> State:
+def policy_state(spec: PolicySpec, interface: Interface, parameters: Arrays) -> State:
     """Every checkpoint starts here, so none can hold weights that have diverged."""
     if not np.abs(parameters["weights"]).max() < _LARGEST_WEIGHT:
         raise Diverged("training diverged: the weights have blown up. Try a lower learning_rate.")
@@ -26,51 +28,45 @@ def policy_state(spec: ModelSpec, interface: Interface, parameters: Arrays) -> S
     return {"policy": described | parameters}
 
 
-def describe_policy(path: Path, saved: State) -> tuple[ModelSpec, Interface]:
+def describe_policy(path: Path, saved: State) -> tuple[PolicySpec, Interface]:
     """Checks the description against the arrays, before anything is made to its measure."""
     try:
-        spec = msgspec.convert(saved["spec"], ModelSpec)
+        spec = _read_spec(saved["spec"])
         interface = msgspec.convert(saved["interface"], Interface)
         if saved["scaling"].shape != (2 + 3 * spec.features,):
             raise ValueError("its scaling is not the size of its observations")
-        if _fewest_weights(spec) > saved["weights"].size:
+        if Architecture(spec).size > saved["weights"].size:
             raise ValueError("it has too few weights for its network")
         codec = Codec(interface)
         if (codec.parts, codec.actions) != (spec.parts, spec.actions):
             raise ValueError("its network is not for its spaces")
-        if (spec.head == "future") != bool(spec.future):
-            raise ValueError("its head and its predictions disagree")
+        head, distribution = spec.head(POLICY), spec.distribution
+        if not (head and head.outputs + spec.free_weights == distribution.outputs):
+            raise ValueError("its policy head does not fit its action distribution")
+        if distribution.actions != spec.actions:  # sampling kernels check no bounds
+            raise ValueError("its action distribution is not for its actions")
     except MALFORMED as error:
         raise InputError(f"{path} does not describe a policy: {error!s:.200}") from error
     return spec, interface
 
 
-def _fewest_weights(spec: ModelSpec) -> int:
-    """It leaves some out, but only so many that the network can't be far larger than its file."""
-    features = spec.inputs if spec.network == "mlp" else 1
-    count = flat.layers(spec, features=features + spec.memory).size
-    count += 4 * spec.memory * (features + spec.memory)
-    for part in spec.parts if spec.network not in ("mlp", "custom") else ():
-        count += spec.stack * part.shape[0]
-        if part.is_image and spec.network in SHAPES:
-            net = SHAPES[spec.network](part.shape)
-            count += net.features * net.units
-        elif part.is_image:
-            count += part.shape[1] * part.shape[2] * 100
-    return count
+def _read_spec(saved: State) -> PolicySpec:
+    spec = msgspec.convert(saved if "heads" in saved else format_1.migrate_spec(saved), PolicySpec)
+    kind = pkgutil.resolve_name(DISTRIBUTIONS[spec.distribution["kind"]])
+    return msgspec.structs.replace(spec, distribution=msgspec.convert(spec.distribution, kind))
 
 
-def goal_weights(spec: ModelSpec, goal: Mapping[str, float] | None) -> tuple[float, ...]:
-    """The given goal as a vector, or else the run's own."""
-    if spec.future:
-        return spec.future.weights(goal) if goal else spec.future.goal
-    if goal:
+def steered(spec: PolicySpec, goal: Mapping[str, float] | None) -> PolicySpec:
+    """The same policy toward that goal, if one is given."""
+    if not goal:
+        return spec
+    if not isinstance(spec.distribution, Steerable):
         raise InputError("--goal is for dfp, and this run is of another algorithm.")
-    return ()
+    return msgspec.structs.replace(spec, distribution=spec.distribution.toward(goal))
 
 
 def read_player(
-    path: Path, saved: State, encoder: model.EncoderFactory | None
+    path: Path, saved: State, encoder: networks.EncoderFactory | None
 ) -> tuple[Player, Interface]:
     """Either engine's weights load into whichever engine suits the network."""
     spec, interface = describe_policy(path, saved)
@@ -81,7 +77,7 @@ def read_player(
         )
     if spec.network != "custom" and encoder is not None:
         raise InputError(f"this run has no custom encoder: its network is {spec.network}.")
-    player = Player(spec, model.network(spec, "compiled", encoder))
+    player = Player(spec, networks.network(spec, "compiled", encoder))
     for name, mine in player.selector.parameters.items():
         if getattr(saved.get(name), "shape", None) != mine.shape:
             cause = "Is it the encoder that was trained?" if encoder else "The file is damaged."

@@ -21,13 +21,13 @@ class Saver:
         self.record = plan.record
         self._plan = plan
         self._loop = loop
-        store = loop.algorithm.store
+        store = loop.agent.store
         self._archive = store and Archive(plan.folder.replay, store.replay)
 
     def save(self, with_actors: bool = True, recorder: State | None = None) -> None:
         """`recorder` stands in for the recorder's present state."""
         recipe, folder, loop = self._plan.recipe, self._plan.folder, self._loop
-        policy = policy_state(recipe.spec, recipe.task.interface, loop.algorithm.parameters())
+        policy = policy_state(recipe.spec, recipe.task.interface, loop.agent.parameters())
         state = policy | loop.state(with_actors) | {"session": msgspec.to_builtins(self.record)}
         if recorder:
             state["recorder"] = recorder
@@ -45,7 +45,7 @@ class Saver:
     def restore(self, resume: SavedRun) -> list[str]:
         """Writes nothing. Returns what could not be brought back, in words."""
         recipe, loop = self._plan.recipe, self._loop
-        store, notes = loop.algorithm.store, []
+        store, notes = loop.agent.store, []
         try:
             has_replay = self._restore_replay(resume)
             state = resume.state

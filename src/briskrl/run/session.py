@@ -115,7 +115,8 @@ class Session:
                 "diverged": isinstance(error, Diverged),
             }
         self.plan.folder.write_summary(summary)
-        title = f"{summary['env']}: {summary['algo'].upper()}'s score in training"
+        algorithm = self.plan.recipe.settings.definition.name.upper()
+        title = f"{summary['env']}: {algorithm}'s score in training"
         self.loop.recorder.monitor.conclude(title, summary["steps"])
         return summary
 

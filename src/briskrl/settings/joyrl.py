@@ -7,8 +7,8 @@ import yaml
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.ranges import Count
 from briskrl.settings import values
+from briskrl.settings.algorithms import built_in_annotations
 from briskrl.settings.layers import Config, Layer, Test
-from briskrl.settings.resolve import annotations
 
 # JoyRL's key: our setting, and JoyRL's default.
 _RENAMED: dict[str, tuple[str, Any]] = {
@@ -97,7 +97,7 @@ def read(content: bytes) -> Config:
 
     settings: dict[str, Any] = {"algo": get("algo_name", "ppo", Literal["ppo"]), **_IMPLIED}
     for key, (ours, default) in _RENAMED.items():
-        settings[ours] = get(key, default, annotations("ppo")[ours])
+        settings[ours] = get(key, default, built_in_annotations("ppo")[ours])
     for ours in ("hidden", "value_hidden"):
         if settings[ours] and len(settings[ours]) == 1:
             settings[ours] *= 2
@@ -111,7 +111,7 @@ def read(content: bytes) -> Config:
     config = Config(Layer(settings))
     config.prefers_cuda = get("device", "cpu", Literal["cpu", "cuda", "cuda:0"]) != "cpu"
     if not config.prefers_cuda:
-        settings["device"] = "cpu"
+        config.layer.values["device"] = "cpu"
     idle = dict(_NO_EFFECT)
     loads, episodes = get("load_checkpoint", False, bool), get("test_eps", 20, Count)
     if get("mode", "train", Literal["train", "test"]) == "test":

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from briskrl.core.errors import InputError
+
 
 @dataclass
 class Layer:
@@ -13,6 +15,12 @@ class Layer:
     env_args: dict[str, Any] = field(default_factory=dict)
     # How many actions a file says that each of its environments has.
     action_counts: list[tuple[str, int]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        spelt = {str(k).strip().lower().replace("-", "_"): v for k, v in self.values.items()}
+        if len(spelt) < len(self.values):
+            raise InputError(f"{self.origin}a setting is given twice, in two spellings.")
+        self.values = spelt
 
 
 @dataclass

@@ -1,74 +1,69 @@
 """Lays the preset, a config file and the caller's own settings over one another."""
 
-import functools
+import dataclasses
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-import msgspec
-
+from briskrl.algorithms import BUILT_IN
+from briskrl.algorithms.definition import Algorithm
 from briskrl.core.errors import InputError, unknown
 from briskrl.envs.atari.ids import AtariSettings
-from briskrl.settings import values
+from briskrl.settings import algorithms, values
+from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
-from briskrl.settings.schema import ALGORITHMS, PRESETS, Limits, Settings, groups
+from briskrl.settings.schema import GROUPS, PRESETS, Limits, Settings
 
 _NAMES = ("env", "algo", "preset")  # these pick the rest, so they are read first
+_USUAL_BUDGET = 1_000_000  # steps, if no table gives one
 
 
-@functools.cache
-def annotations(algo: str) -> dict[str, Any]:
-    return {
-        f.name: f.type for group in groups(algo).values() for f in msgspec.structs.fields(group)
-    }
-
-
-def _choice(layers: Sequence[Layer], key: str, kind: str, options: Iterable[str]) -> str:
-    """The last word on `key`; the first option is the default."""
+def _last_word(layers: Sequence[Layer], key: str, default: str) -> tuple[Any, str]:
+    """The value of `key`, and the origin of the layer that gave it."""
     for layer in reversed(layers):
         if key in layer.values:
-            if (name := str(layer.values[key]).strip().lower()) not in options:
-                raise InputError(f"{layer.origin}{unknown(kind, name[:80], options)}")
-            return name
-    return next(iter(options))
+            return layer.values[key], layer.origin
+    return default, ""
 
 
-def _checked(layer: Layer, algo: str) -> dict[str, Any]:
-    known, result = annotations(algo), {}
+def _checked(layer: Layer, algorithm: Algorithm) -> dict[str, Any]:
+    known, result = annotations(algorithm.settings), {}
     for key, value in layer.values.items():
         try:
             if key not in known:
-                if owners := [other for other in ALGORITHMS if key in annotations(other)]:
-                    raise InputError(f"{key} is a setting of {', '.join(owners)}, not {algo}.")
+                if owners := [name for name in BUILT_IN if key in built_in_annotations(name)]:
+                    raise InputError(
+                        f"{key} is a setting of {', '.join(owners)}, not {algorithm.name}."
+                    )
                 raise unknown("setting", key, known)
-            if isinstance(value, str) and value.strip().lower() != "none":
-                if key in ("env_list", "measurements"):
-                    value = [name.strip() for name in value.split(",")]  # their case matters
-                elif key == "goal":
-                    value = values.weights(value.split(","))
             if key not in _NAMES:
                 result[key] = values.convert(key, value, known[key])
         except InputError as error:
             raise InputError(f"{layer.origin}{error}") from None
     if result.get("steps"):
         result.setdefault("horizon", result["steps"])
-    if "epsilon_fraction" in result:
-        result.setdefault("epsilon_steps", None)
+    for key, cleared in algorithm.settings.clears.items():
+        if key in result:
+            result.setdefault(cleared, None)
     return result
 
 
 class Request:
     """What the user asked for, checked as far as it can be without the environment."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        for layer in layers:
-            spelt = {str(k).strip().lower().replace("-", "_"): v for k, v in layer.values.items()}
-            if len(spelt) < len(layer.values):
-                raise InputError(f"{layer.origin}a setting is given twice, in two spellings.")
-            layer.values = spelt
-        self.algo = _choice(layers, "algo", "algorithm", ALGORITHMS)
-        self.preset = _choice(layers, "preset", "preset", PRESETS)
+    def __init__(self, layers: Sequence[Layer], definition: Algorithm | None = None) -> None:
+        """A `definition` stands in for the one that the layers name, which is then not imported."""
+        algo, origin = _last_word(layers, "algo", default=next(iter(BUILT_IN)))
+        self.algo = algorithms.name_of(algo)
+        try:
+            self.definition = definition or algorithms.find(algo)
+        except InputError as error:
+            raise InputError(f"{origin}{error}") from None
+        preset, origin = _last_word(layers, "preset", default=PRESETS[0])
+        self.preset = str(preset).strip().lower()
+        if self.preset not in PRESETS:
+            raise InputError(f"{origin}{unknown('preset', self.preset[:80], PRESETS)}")
         self.env: Any = None
         self.env_args: dict[str, Any] = {}
         self.values: dict[str, Any] = {}
@@ -82,7 +77,7 @@ class Request:
                 self.values.pop("env_list", None)  # it went with the environment that is replaced
             self.env = layer.values.get("env", self.env)
             self.env_args |= layer.env_args
-            self.values |= _checked(layer, self.algo)
+            self.values |= _checked(layer, self.definition)
             self.given -= {"horizon"} if layer.values.get("steps") else set()
             self.given |= set(layer.values)
 
@@ -97,9 +92,10 @@ class Request:
         for key in idle:
             if key in self.values:
                 raise InputError(f"{key} is a setting for Atari games, and {env} is not one.")
-        preset = _preset(self.preset, self.algo, traits)
-        budget = preset.pop("budget")
-        base = {"horizon": budget} | _checked(Layer(preset), self.algo)
+        preset = _preset(self.preset, self.definition, traits)
+        budget = preset.pop("budget", _USUAL_BUDGET)
+        origin = f"the defaults of {self.definition.name}: "
+        base = {"horizon": budget} | _checked(Layer(preset, origin), self.definition)
         if self.inherited is not None:
             base = {key: base[key] for key in self.revisited & set(base)} | self.inherited
         merged = base | self.values
@@ -110,23 +106,45 @@ class Request:
         merged |= {"env": env, "algo": self.algo, "preset": self.preset}
         parts: dict[str, Any] = {
             name: group(**{key: merged[key] for key in group.__struct_fields__ if key in merged})
-            for name, group in groups(self.algo).items()
+            for name, group in GROUPS.items()
         }
-        return Settings(**parts, env_args=self.env_args, idle=idle)
+        own = self.definition.settings
+        parts["algorithm"] = own(
+            **{f.name: merged[f.name] for f in dataclasses.fields(own) if f.name in merged}
+        )
+        return Settings(self.definition, **parts, env_args=self.env_args, idle=idle)
 
 
-def _preset(name: str, algo: str, traits: list[str]) -> dict[str, Any]:
+def for_evaluation(saved: Layer) -> Request:
+    """A saved run's settings without its algorithm's, which a trained policy has no use for."""
+    shared = {key: value for key, value in saved.values.items() if key in algorithms.SHARED}
+    layer = dataclasses.replace(saved, values=shared | {"preset": PRESETS[0]})
+    request = Request([layer], definition=algorithms.find(next(iter(BUILT_IN))))
+    request.inherited = {}
+    return request
+
+
+def _preset(name: str, algorithm: Algorithm, traits: list[str]) -> dict[str, Any]:
     """For no trait and then each in turn: the table under `all`, and then the algorithm's."""
     data = tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text())
-    if algo not in data:
-        raise InputError(f"the {name} preset has no settings for {algo}. Choose from: fast, paper.")
-    merged: dict[str, Any] = {}
-    for trait in (None, *traits):
-        for owner in (data.get("all", {}), data[algo]):
-            table = owner.get(trait, {}) if trait else owner
-            if isinstance(table, dict):
-                merged |= {
-                    key: value for key, value in table.items() if not isinstance(value, dict)
-                }
-    shared = {"budget", *annotations(algo)}
-    return {key: value for key, value in merged.items() if key in shared or key not in data["all"]}
+    if algorithm.presets and algorithm.presets not in data:
+        raise InputError(
+            f"the {name} preset has no settings for {algorithm.presets}. Choose from: fast, paper."
+        )
+
+    def laid(*owners: Mapping[str, Any]) -> dict[str, Any]:
+        tables = (
+            owner.get(trait) if trait else owner for trait in (None, *traits) for owner in owners
+        )
+        return {
+            key: value
+            for table in tables
+            if isinstance(table, Mapping)
+            for key, value in table.items()
+            if not isinstance(value, Mapping)
+        }
+
+    known = {"budget", *annotations(algorithm.settings)}
+    ours = laid(data["all"], data.get(algorithm.presets or "", {}))
+    ours = {key: value for key, value in ours.items() if key in known or key not in data["all"]}
+    return ours | laid(algorithm.defaults)

@@ -1,37 +1,20 @@
 """All the settings of a run. Users see one flat list of names; each part gets its own group."""
 
-from dataclasses import dataclass
+import dataclasses
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from briskrl.algorithms.a2c import A2CSettings
-from briskrl.algorithms.a3c import A3CSettings
-from briskrl.algorithms.apex import ApeXSettings
-from briskrl.algorithms.dfp import DFPSettings
-from briskrl.algorithms.dqn import DQNSettings
-from briskrl.algorithms.experience import ReplaySettings
-from briskrl.algorithms.impala import IMPALASettings
-from briskrl.algorithms.ppo import PPOSettings
-from briskrl.algorithms.q_learner import QSettings
-from briskrl.algorithms.shared import LearnerSettings
+from briskrl.algorithms.definition import Algorithm
+from briskrl.algorithms.settings import LearnerSettings, Needs, RunShape
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural, Positive, Seconds, Stack, Width, Widths
 from briskrl.core.specs import Activation, NetworkName
 from briskrl.envs.atari.ids import AtariSettings
 from briskrl.envs.task import EnvSettings
 
-ALGORITHMS: dict[str, type[LearnerSettings]] = {
-    "ppo": PPOSettings,
-    "a2c": A2CSettings,
-    "a3c": A3CSettings,
-    "impala": IMPALASettings,
-    "dqn": DQNSettings,
-    "apex": ApeXSettings,
-    "r2d2": ApeXSettings,
-    "dfp": DFPSettings,
-}
 PRESETS = ("fast", "paper", "sb3")
 
 
@@ -92,21 +75,21 @@ class LayoutSettings(Struct, frozen=True, kw_only=True):
     worker_timeout: Seconds = 3600.0
 
 
-def groups(algo: str) -> dict[str, type[Struct]]:
-    return {
-        "run": RunSettings,
-        "limits": Limits,
-        "algorithm": ALGORITHMS[algo],
-        "net": NetSettings,
-        "env": EnvSettings,
-        "atari": AtariSettings,
-        "evaluation": EvalSettings,
-        "layout": LayoutSettings,
-    }
+GROUPS: dict[str, type[Struct]] = {
+    "run": RunSettings,
+    "limits": Limits,
+    "net": NetSettings,
+    "env": EnvSettings,
+    "atari": AtariSettings,
+    "evaluation": EvalSettings,
+    "layout": LayoutSettings,
+}
+"""The settings of every run. The rest are its algorithm's."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    definition: Algorithm
     run: RunSettings
     limits: Limits
     algorithm: LearnerSettings
@@ -117,61 +100,30 @@ class Settings:
     layout: LayoutSettings
     env_args: dict[str, Any]
     idle: tuple[str, ...]  # the settings for games that this environment has no use for
+    needs: Needs = field(init=False)
 
     def __post_init__(self) -> None:
-        s, length, envs = self.algorithm, self.run.rollout_length, self.run.num_envs
-        if isinstance(s, A3CSettings) and envs % s.envs_per_actor:
-            raise InputError(
-                f"envs_per_actor is {s.envs_per_actor}, and must divide num_envs, {envs}."
-            )
-        if isinstance(s, IMPALASettings | ApeXSettings) and (s.queue_size or envs) < envs:
-            raise InputError(
-                f"queue_size must be at least num_envs, {envs}: each has one under way."
-            )
-        if isinstance(s, IMPALASettings) and s.loss_reduction == "sum" and s.normalize_advantages:
-            raise InputError("loss_reduction=sum needs normalize_advantages=false.")
-        if len(self.run.env_list or ()) > envs:
-            raise InputError(f"env_list is longer than num_envs, which is {envs}.")
-        if not isinstance(s, ReplaySettings):
-            return
-        if s.replay_steps < self.least_replay:
-            raise InputError(
-                f"replay_steps is {s.replay_steps}, too few for a rollout of each environment. "
-                f"It must be at least {self.least_replay}."
-            )
-        if isinstance(s, DQNSettings) and s.epsilon_hold > length:
-            raise InputError(f"epsilon_hold must be at most rollout_length, which is {length}.")
+        object.__setattr__(self, "needs", self.algorithm.needs(self.shape))
+        if len(self.run.env_list or ()) > self.run.num_envs:
+            raise InputError(f"env_list is longer than num_envs, which is {self.run.num_envs}.")
 
     @property
-    def least_replay(self) -> int:
-        return self.run.num_envs * (
-            self.run.rollout_length + self.net.stack + 1 + self._stride_room
+    def shape(self) -> RunShape:
+        return RunShape(
+            num_envs=self.run.num_envs,
+            rollout_length=self.run.rollout_length,
+            stack=self.net.stack,
+            has_memory=bool(self.net.memory),
         )
-
-    @property
-    def _stride_room(self) -> int:
-        """So that some window's start is always held, and for DFP its future."""
-        s = self.algorithm
-        if isinstance(s, DFPSettings):
-            return s.offsets[-1]
-        return s.stride(bool(self.net.memory)) - 1 if isinstance(s, QSettings) else 0
 
     @property
     def actors(self) -> int:
         """How many ways the environments can be shared out."""
-        s = self.algorithm
-        return self.run.num_envs // (s.envs_per_actor if isinstance(s, A3CSettings) else 1)
-
-    @property
-    def depth(self) -> int:
-        """Orders that an actor may hold."""
-        s = self.algorithm
-        if isinstance(s, IMPALASettings | ApeXSettings) and s.queue_size:
-            return min(2, s.queue_size // self.run.num_envs)
-        return 2 if s.is_asynchronous and not isinstance(s, A3CSettings) else 1
+        return self.run.num_envs // self.needs.envs_per_actor
 
     def flat(self) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        for name in groups(self.run.algo):
-            values |= msgspec.structs.asdict(getattr(self, name))
+        run, limits, *others = (msgspec.structs.asdict(getattr(self, name)) for name in GROUPS)
+        values = run | limits | dataclasses.asdict(self.algorithm)
+        for group in others:
+            values |= group
         return {key: value for key, value in values.items() if key not in self.idle}

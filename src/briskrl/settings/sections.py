@@ -12,8 +12,8 @@ from briskrl.core.errors import InputError, unknown
 from briskrl.core.ranges import Count, Natural, Side, Weight
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.settings import values
+from briskrl.settings.algorithms import built_in_annotations
 from briskrl.settings.layers import Config, Layer
-from briskrl.settings.resolve import annotations
 
 _ALGORITHMS = ("a3c", "impala", "apex", "r2d2")
 _RENAMED = {
@@ -63,8 +63,8 @@ class _Section:
                 raise unknown("key", key, known)
         self._algo, self._keys = algo, keys
         self._is_q = algo in ("apex", "r2d2")
-        self._settings: dict[str, Any] = {"algo": algo, "preset": "paper"}
-        self._config = Config(Layer(self._settings))
+        self._config = Config(Layer({"algo": algo, "preset": "paper"}))
+        self._settings = self._config.layer.values
         self._idle = {
             "server_port": "local actors need no port",
             "optimization_method": "the section's name picks the algorithm",
@@ -72,11 +72,11 @@ class _Section:
 
     def config(self) -> Config:
         for key, ours in _RENAMED.items():
-            if ours not in annotations(self._algo):
+            if ours not in built_in_annotations(self._algo):
                 why = "an actor waits for its gradient to be applied" if "queue" in key else None
                 self._idle[key] = why or f"{self._algo} has no such term"
             elif key in self._keys:
-                self._settings[ours] = self._get(key, annotations(self._algo)[ours])
+                self._settings[ours] = self._get(key, built_in_annotations(self._algo)[ours])
         self._actors()
         self._inputs()
         self._batches()

@@ -27,12 +27,26 @@ def literal(text: str) -> Any:
         return text
 
 
+def _from_text(text: str, kind: inspect.Type) -> Any:
+    """Free text keeps its letter case. Every other value is read in lower case."""
+    if text.strip().lower() != "none":
+        for option in kind.types if isinstance(kind, inspect.UnionType) else (kind,):
+            match option:
+                case inspect.StrType():
+                    return text
+                case inspect.VarTupleType(item_type=inspect.StrType()):
+                    return [name.strip() for name in text.split(",")]
+                case inspect.DictType():
+                    return weights(text.split(","))
+    return literal(text.lower())
+
+
 def convert(key: str, value: Any, annotation: Any) -> Any:
     given = value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, str):
-        value = literal(value.lower())
+        value = _from_text(value, inspect.type_info(annotation))
     # The second try lets `hidden=64` stand for one layer.
     for candidate in (value, [value]):
         try:

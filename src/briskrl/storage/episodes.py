@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import warn
-from briskrl.core.learning import Status
+from briskrl.core.status import Status
 from briskrl.storage import files
 from briskrl.storage.spread import Spread
 

@@ -2,7 +2,7 @@
 
 from briskrl.core.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 def require_readable(version: object, what: str = "it") -> None:

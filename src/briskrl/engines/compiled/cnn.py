@@ -139,7 +139,7 @@ def norm_relu(weights: Floats, units: Floats, result: Floats) -> None:
 def norm_relu_backward(
     weights: Floats, units: Floats, result: Floats, grads: Floats, gradient: Floats
 ) -> None:
-    """Turns `grads` by the result into slopes by the units. `gradient` is like `weights`."""
+    """Turns `grads` by the result into grads by the units. `gradient` is like `weights`."""
     width = units.shape[1]
     by_gain, by_bias = gradient[:width], gradient[width : 2 * width]
     by_gain[:], by_bias[:] = 0, 0

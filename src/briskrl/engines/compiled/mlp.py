@@ -73,7 +73,7 @@ def act(
     head: Floats,
     value: Floats,
 ) -> None:
-    """What is left of `head` after the policy's outputs gets the first weights: log deviations."""
+    """What is left of `head` after the policy's outputs gets the free weights, which come first."""
     forward_by_row(weights, policy, inputs, kept)
     last, outputs = len(policy) - 1, policy[-1, 2]
     for n in range(len(inputs)):
@@ -109,9 +109,9 @@ def backward(
     gradient: Floats,
     input_grads: Floats,
 ) -> None:
-    """Writes these layers' part of `gradient`, and `input_grads` unless that is empty.
+    """Writes these layers' part of `gradient`, and `input_grads`. An empty one is left out.
 
-    `grads` is laid out like `kept`. Its last row holds the loss's slope by each output.
+    `grads` is laid out like `kept`. Its last row holds the loss's gradient by each output.
     """
     batch = len(inputs)
     for depth in range(len(layers) - 1, -1, -1):
@@ -126,8 +126,9 @@ def backward(
                 flat[i] *= f32(1) - active[i] * active[i]
         above = flat.reshape(batch, fan_out)
         below = kept[depth - 1, : batch * fan_in].reshape(batch, fan_in) if depth else inputs
-        by_weights(above, below, gradient[offset:end].reshape(fan_out, fan_in))
-        column_sums(above, gradient[end:])
+        if len(gradient):
+            by_weights(above, below, gradient[offset:end].reshape(fan_out, fan_in))
+            column_sums(above, gradient[end:])
         matrix = weights[offset:end].reshape(fan_out, fan_in)
         if depth:
             by_inputs(above, matrix, grads[depth - 1, : batch * fan_in].reshape(batch, fan_in))

@@ -12,9 +12,10 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from briskrl.core.errors import InputError
+from briskrl.core.user_code import explain
 from briskrl.envs.checks.random_play import random_action
 from briskrl.envs.gym import mask_finder
-from briskrl.envs.sources import GymEnv, explain
+from briskrl.envs.sources import GymEnv
 from briskrl.envs.spaces.actions import write_mask
 from briskrl.envs.spaces.codecs import Codec, Interface
 

@@ -9,7 +9,7 @@ import numpy as np
 from briskrl.core.arrays import Array, Doubles
 from briskrl.core.errors import FAULTS, raised
 from briskrl.core.protocols import Environment
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks.random_play import RandomPlay
 
 _BRIEF, _THOROUGH, _SAMPLES = 16, 200, 500  # steps
@@ -26,7 +26,7 @@ class _Step(NamedTuple):
     terminal: bool
 
 
-def actions_matter(env: Environment, spec: ModelSpec, longest: int | None) -> bool | None:
+def actions_matter(env: Environment, spec: PolicySpec, longest: int | None) -> bool | None:
     """Plays one seed with two sets of actions. Returns None if there is no telling."""
 
     def outcomes(actions: int, count: int) -> list[object]:
@@ -44,7 +44,7 @@ def actions_matter(env: Environment, spec: ModelSpec, longest: int | None) -> bo
         raise raised("the environment, in a trial of random play", error) from error
 
 
-def _play(env: Environment, spec: ModelSpec, longest: int | None, actions: int) -> Iterator[_Step]:
+def _play(env: Environment, spec: PolicySpec, longest: int | None, actions: int) -> Iterator[_Step]:
     env.seed(0)
     before: list[Array] = []
     for move in RandomPlay(env, spec, longest, action_seed=actions):
@@ -61,7 +61,7 @@ def _standard(columns: Doubles) -> Doubles:
     return result
 
 
-def _shows_in_a_sample(play: Iterator[_Step], spec: ModelSpec) -> bool | None:
+def _shows_in_a_sample(play: Iterator[_Step], spec: PolicySpec) -> bool | None:
     """For an environment that a seed doesn't repeat: whether an action, alone or times a number
     of the observation, predicts any of the outcome that the observation leaves unexplained.
     """

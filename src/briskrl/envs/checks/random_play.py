@@ -8,7 +8,7 @@ import numpy as np
 from briskrl.core.arrays import Array, Bools
 from briskrl.core.protocols import Environment
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import ActionSpec, ModelSpec
+from briskrl.core.specs import ActionSpec, PolicySpec
 
 
 class Move(NamedTuple):
@@ -31,7 +31,7 @@ def random_action(spec: ActionSpec, mask: Bools, rng: np.random.Generator) -> li
 
 class RandomPlay:
     def __init__(
-        self, env: Environment, spec: ModelSpec, longest: int | None = None, action_seed: int = 0
+        self, env: Environment, spec: PolicySpec, longest: int | None = None, action_seed: int = 0
     ) -> None:
         """An episode is cut after `longest` steps, or where it allows no action."""
         self.episode_step = 0

@@ -12,7 +12,7 @@ import numpy as np
 from briskrl.core.arrays import Doubles
 from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.protocols import Environment
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks.random_play import RandomPlay
 
 _SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
@@ -31,7 +31,7 @@ class StepCost(NamedTuple):
         return self.busy < self.seconds / 2
 
 
-def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> Iterator[Doubles]:
+def _play(env: Environment, spec: PolicySpec, name: str, longest: int | None) -> Iterator[Doubles]:
     """Yields what each reset or step has cost."""
     play = RandomPlay(env, spec, longest)
     try:
@@ -56,13 +56,13 @@ def _play(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> 
         raise raised(where, error) from error
 
 
-def numbers(env: Environment, spec: ModelSpec, name: str, longest: int | None) -> list[str]:
+def numbers(env: Environment, spec: PolicySpec, name: str, longest: int | None) -> list[str]:
     """The keys of the named numbers that it shows in its first steps."""
     steps = itertools.islice(_play(env, spec, name, longest), _NAMING_STEPS)
     return list({key: None for _ in steps for key in env.numbers()})
 
 
-def measure(env: Environment, spec: ModelSpec, name: str, longest: int | None = None) -> StepCost:
+def measure(env: Environment, spec: PolicySpec, name: str, longest: int | None = None) -> StepCost:
     costs: list[Doubles] = []
     spent = 0.0
     for cost in _play(env, spec, name, longest):

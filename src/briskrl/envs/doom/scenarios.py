@@ -24,8 +24,6 @@ _BEST_KNOWN = (
     *("rocket_basic", "simpler_basic", "take_cover"),
 )
 _NAMES = {"AMMO2": "ammo", "KILLCOUNT": "frags"}
-GOAL = {"ammo": 0.5, "health": 0.5, "frags": 1.0}
-"""Dosovitskiy and Koltun's. Other variables count for nothing until a goal names them."""
 
 
 class Scenario(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,0 +1,1 @@
+"""Each action distribution in one file: sampling, log-probability, entropy, gradient and export."""

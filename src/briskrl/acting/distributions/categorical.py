@@ -1,0 +1,259 @@
+"""A softmax over the legal choices, for each part of a discrete action."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from briskrl.core.arrays import Bools, Doubles, Floats, Ints
+from briskrl.core.distribution import (
+    ENTROPY,
+    FINE,
+    KL,
+    LOG_PROB,
+    LOG_PROB_GRAD,
+    NO_LEGAL_ACTION,
+    NOT_FINITE,
+    Measures,
+    Noise,
+)
+from briskrl.core.jit import kernel
+from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+from briskrl.core.ranges import Count
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import POLICY, ActionSpec
+from briskrl.engines.compiled.fused import ActingMLP, all_values, policy_row
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ILLEGAL = -1e9
+"""The logit of a masked action. Finite, so that its zero probability times its log is zero."""
+
+
+def best_legal(scores: Tensor, legal: Tensor | None, choices: tuple[int, ...]) -> Tensor:
+    import torch
+
+    if legal is not None:
+        scores = torch.where(legal, scores, torch.tensor(torch.finfo(torch.float32).min))
+    return torch.stack([group.argmax(1) for group in scores.split_with_sizes(choices, 1)], 1)
+
+
+class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="kind"):
+    """It takes logits, and stores log-probabilities."""
+
+    choices: tuple[Count, ...]
+    draws: ClassVar = "uniform"
+    has_epsilon: ClassVar = False
+
+    @property
+    def actions(self) -> ActionSpec:
+        return ActionSpec(choices=self.choices)
+
+    @property
+    def outputs(self) -> int:
+        return sum(self.choices)
+
+    @property
+    def stored(self) -> int:
+        return self.outputs
+
+    @functools.cached_property
+    def _counts(self) -> Ints:
+        return np.array(self.choices, np.int64)
+
+    def sample(
+        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
+    ) -> tuple[int, int]:
+        r = rollout
+        return sample(
+            t, self._counts, r.mask, r.last, noise.draws, greedy, r.head, r.action, r.log_prob
+        )
+
+    def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
+        return sample_rows(
+            mlp, self._counts, r.mask, r.last, noise.draws, r.head, r.action, r.log_prob, r.value
+        )
+
+    def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
+        return best_legal(outputs, legal, self.choices)
+
+    def measure(self, batch: Batch, rollout: Rollout) -> Measures:
+        """Works on log-probabilities throughout, so no sum has to come to exactly one."""
+        import torch
+
+        old, action = batch.take(rollout.head), batch.take(rollout.action).long()
+        logits = batch.output(POLICY).where(batch.take(rollout.mask), ILLEGAL)
+        groups = [group.log_softmax(1) for group in logits.split_with_sizes(self.choices, 1)]
+        taken = [group.gather(1, action[:, k, None]) for k, group in enumerate(groups)]
+        new = torch.cat(groups, 1)
+        return Measures(
+            log_prob=torch.cat(taken, 1).sum(1),
+            entropy=-(new.exp() * new).sum(1),
+            kl=(old.exp() * (old - new)).sum(1),
+        )
+
+    def measure_compiled(
+        self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
+    ) -> Doubles:
+        stats, taken = np.empty((4, len(batch.cells))), rollout.by_cell
+        measure(
+            policy.outputs, batch.cells, self._counts, taken.mask, taken.action, taken.head, stats
+        )
+        return stats
+
+    def backward_compiled(
+        self,
+        batch: CompiledBatch,
+        policy: CompiledHead,
+        rollout: Rollout,
+        stats: Doubles,
+        entropy_weight: float,
+        kl_weight: float,
+    ) -> None:
+        taken = rollout.by_cell
+        backward(
+            policy.outputs,
+            batch.cells,
+            self._counts,
+            taken.action,
+            taken.head,
+            stats,
+            entropy_weight,
+            kl_weight,
+            policy.grads,
+        )
+
+
+@kernel
+def sample(
+    t: int,
+    choices: Ints,
+    mask: Bools,
+    last: Bools,
+    uniform: Doubles,
+    greedy: bool,
+    head: Floats,
+    action: Floats,
+    log_prob: Floats,
+) -> tuple[int, int]:
+    """Turns row `t` of `head` from logits into masked log-probabilities, and draws from them.
+
+    The masks of `last` rows are ignored.
+    """
+    for b in range(head.shape[1]):
+        logits, start, total_log_prob = head[t, b], 0, 0.0
+        for k in range(len(choices)):
+            end, best = start + choices[k], -1
+            for i in range(start, end):
+                if not math.isfinite(logits[i]):
+                    return NOT_FINITE, b
+                if not (mask[t, b, i] or last[t, b]):
+                    logits[i] = ILLEGAL
+                elif best < 0 or logits[i] > logits[best]:
+                    best = i
+            if best < 0:
+                return NO_LEGAL_ACTION, b
+
+            top, total = float(logits[best]), 0.0
+            for i in range(start, end):
+                total += math.exp(logits[i] - top)
+            if not greedy:
+                # If rounding lets the draw run off the end, the likeliest action stands.
+                left = uniform[t, b, k] * total
+                for i in range(start, end):
+                    left -= math.exp(logits[i] - top)
+                    if left < 0:
+                        best = i
+                        break
+            for i in range(start, end):
+                logits[i] -= top + math.log(total)
+            action[t, b, k] = best - start
+            total_log_prob += logits[best]
+            start = end
+        log_prob[t, b] = total_log_prob
+    return FINE, 0
+
+
+@kernel
+def sample_rows(
+    mlp: ActingMLP,
+    choices: Ints,
+    mask: Bools,
+    last: Bools,
+    uniform: Doubles,
+    head: Floats,
+    action: Floats,
+    log_prob: Floats,
+    value: Floats,
+) -> Iterator[tuple[int, int]]:
+    for t in range(len(head)):
+        policy_row(mlp, t, head, value)
+        yield sample(t, choices, mask, last, uniform, False, head, action, log_prob)
+    all_values(mlp, value)
+
+
+@kernel
+def measure(
+    outputs: Floats,
+    cells: Ints,
+    choices: Ints,
+    mask: Bools,
+    action: Floats,
+    old_head: Floats,
+    stats: Doubles,
+) -> None:
+    """Fills `stats`, and turns `outputs` from logits into masked log-probabilities."""
+    for n in range(len(cells)):
+        logits, cell = outputs[n], cells[n]
+        start, log_prob, entropy, kl = 0, 0.0, 0.0, 0.0
+        for k in range(len(choices)):
+            end, top, total = start + choices[k], ILLEGAL, 0.0
+            for i in range(start, end):
+                if not mask[cell, i]:
+                    logits[i] = ILLEGAL
+                top = max(top, logits[i])
+            for i in range(start, end):
+                total += math.exp(logits[i] - top)
+            log_total = top + math.log(total)
+            for i in range(start, end):
+                logits[i] -= log_total
+                entropy -= math.exp(logits[i]) * logits[i]
+                kl += math.exp(old_head[cell, i]) * (old_head[cell, i] - logits[i])
+            log_prob += logits[start + int(action[cell, k])]
+            start = end
+        stats[LOG_PROB, n], stats[ENTROPY, n], stats[KL, n] = log_prob, entropy, kl
+
+
+@kernel
+def backward(
+    log_probs: Floats,
+    cells: Ints,
+    choices: Ints,
+    action: Floats,
+    old_head: Floats,
+    stats: Doubles,
+    entropy_weight: float,
+    kl_weight: float,
+    grads: Floats,
+) -> None:
+    by_kl, by_entropy = kl_weight / len(cells), -entropy_weight / len(cells)
+    for n in range(len(cells)):
+        start, by_log_prob = 0, stats[LOG_PROB_GRAD, n]
+        for k in range(len(choices)):
+            end, entropy = start + choices[k], 0.0
+            for i in range(start, end):
+                grads[n, i] = math.exp(log_probs[n, i])
+                entropy -= grads[n, i] * log_probs[n, i]
+            for i in range(start, end):
+                p, taken = grads[n, i], i - start == action[cells[n], k]
+                grad = by_log_prob * (taken - p) - by_entropy * p * (log_probs[n, i] + entropy)
+                if by_kl:
+                    grad += by_kl * (p - math.exp(old_head[cells[n], i]))
+                grads[n, i] = grad
+            start = end

@@ -1,0 +1,178 @@
+"""A diagonal Gaussian, whose log deviations are free weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from briskrl.core.arrays import Doubles, Floats, Ints
+from briskrl.core.distribution import (
+    ENTROPY,
+    FINE,
+    KL,
+    LOG_PROB,
+    LOG_PROB_GRAD,
+    NOT_FINITE,
+    Measures,
+    Noise,
+)
+from briskrl.core.jit import kernel
+from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+from briskrl.core.ranges import Count
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import POLICY, ActionSpec
+from briskrl.engines.compiled.fused import ActingMLP, all_values, policy_row
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
+    """It takes and stores the means, and then the log deviations."""
+
+    size: Count
+    draws: ClassVar = "normal"
+    has_epsilon: ClassVar = False
+
+    @property
+    def actions(self) -> ActionSpec:
+        return ActionSpec(continuous=self.size)
+
+    @property
+    def outputs(self) -> int:
+        return 2 * self.size
+
+    @property
+    def stored(self) -> int:
+        return self.outputs
+
+    def sample(
+        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
+    ) -> tuple[int, int]:
+        return sample(t, noise.draws, greedy, rollout.head, rollout.action, rollout.log_prob)
+
+    def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
+        return sample_rows(mlp, noise.draws, r.head, r.action, r.log_prob, r.value)
+
+    def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
+        return outputs
+
+    def measure(self, batch: Batch, rollout: Rollout) -> Measures:
+        import torch
+
+        outputs, action = batch.output(POLICY), batch.take(rollout.action)
+        mean, log_std = torch.cat([outputs, batch.free_weights.expand_as(outputs)], 1).chunk(2, 1)
+        old_mean, old_log_std = batch.take(rollout.head).chunk(2, 1)
+        precision = (-2 * log_std).exp()
+        error = action - mean
+        log_prob = -0.5 * error.square() * precision - log_std - 0.5 * math.log(2 * math.pi)
+        entropy = log_std + 0.5 * math.log(2 * math.pi * math.e)
+        spread = ((2 * old_log_std).exp() + (old_mean - mean).square()) * precision
+        kl = log_std - old_log_std + 0.5 * (spread - 1)
+        return Measures(log_prob=log_prob.sum(1), entropy=entropy.sum(1), kl=kl.sum(1))
+
+    def measure_compiled(
+        self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
+    ) -> Doubles:
+        stats, taken = np.empty((4, len(batch.cells))), rollout.by_cell
+        measure(policy.outputs, batch.cells, batch.free_weights, taken.action, taken.head, stats)
+        return stats
+
+    def backward_compiled(
+        self,
+        batch: CompiledBatch,
+        policy: CompiledHead,
+        rollout: Rollout,
+        stats: Doubles,
+        entropy_weight: float,
+        kl_weight: float,
+    ) -> None:
+        taken = rollout.by_cell
+        backward(
+            policy.outputs,
+            batch.cells,
+            batch.free_weights,
+            taken.action,
+            taken.head,
+            stats,
+            entropy_weight,
+            kl_weight,
+            policy.grads,
+            batch.free_grads,
+        )
+
+
+@kernel
+def sample(
+    t: int, normal: Doubles, greedy: bool, head: Floats, action: Floats, log_prob: Floats
+) -> tuple[int, int]:
+    """The draw is stored as it is; bounds are applied later."""
+    size = action.shape[2]
+    for b in range(head.shape[1]):
+        total = 0.0
+        for k in range(size):
+            noise, log_std = 0.0 if greedy else normal[t, b, k], head[t, b, size + k]
+            action[t, b, k] = head[t, b, k] + noise * math.exp(log_std)
+            if not math.isfinite(action[t, b, k]):
+                return NOT_FINITE, b
+            total -= 0.5 * noise * noise + log_std + 0.5 * math.log(2 * math.pi)
+        log_prob[t, b] = total
+    return FINE, 0
+
+
+@kernel
+def sample_rows(
+    mlp: ActingMLP, normal: Doubles, head: Floats, action: Floats, log_prob: Floats, value: Floats
+) -> Iterator[tuple[int, int]]:
+    for t in range(len(head)):
+        policy_row(mlp, t, head, value)
+        yield sample(t, normal, False, head, action, log_prob)
+    all_values(mlp, value)
+
+
+@kernel
+def measure(
+    outputs: Floats, cells: Ints, log_std: Floats, action: Floats, old_head: Floats, stats: Doubles
+) -> None:
+    size = len(log_std)
+    for n in range(len(cells)):
+        cell, log_prob, entropy, kl = cells[n], 0.0, 0.0, 0.0
+        for k in range(size):
+            precision, old_log_std = math.exp(-2.0 * log_std[k]), old_head[cell, size + k]
+            error, moved = action[cell, k] - outputs[n, k], old_head[cell, k] - outputs[n, k]
+            log_prob -= 0.5 * error * error * precision + log_std[k] + 0.5 * math.log(2 * math.pi)
+            entropy += log_std[k] + 0.5 * math.log(2 * math.pi * math.e)
+            spread = (math.exp(2.0 * old_log_std) + moved * moved) * precision
+            kl += log_std[k] - old_log_std + 0.5 * (spread - 1.0)
+        stats[LOG_PROB, n], stats[ENTROPY, n], stats[KL, n] = log_prob, entropy, kl
+
+
+@kernel
+def backward(
+    means: Floats,
+    cells: Ints,
+    log_std: Floats,
+    action: Floats,
+    old_head: Floats,
+    stats: Doubles,
+    entropy_weight: float,
+    kl_weight: float,
+    grads: Floats,
+    log_std_gradient: Floats,
+) -> None:
+    size, by_kl = len(log_std), kl_weight / len(cells)
+    for k in range(size):
+        precision, total = math.exp(-2.0 * log_std[k]), -entropy_weight
+        for n in range(len(cells)):
+            cell, by_log_prob = cells[n], stats[LOG_PROB_GRAD, n]
+            error, moved = action[cell, k] - means[n, k], old_head[cell, k] - means[n, k]
+            grads[n, k] = (by_log_prob * error - by_kl * moved) * precision
+            total += by_log_prob * (error * error * precision - 1.0)
+            if by_kl:
+                old_variance = math.exp(2.0 * old_head[cell, size + k])
+                total += by_kl * (1.0 - (old_variance + moved * moved) * precision)
+        log_std_gradient[k] = total

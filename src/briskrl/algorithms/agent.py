@@ -1,0 +1,88 @@
+"""A learner in a run, with what every learner gets for free: batching, normalising and saving."""
+
+import numpy as np
+
+from briskrl.algorithms.definition import Algorithm, learner_fault
+from briskrl.algorithms.experience import Experience
+from briskrl.algorithms.setup import Setup
+from briskrl.algorithms.trajectories import Trajectories
+from briskrl.core.arrays import Arrays, Doubles, State
+from briskrl.core.errors import InputError, RunError
+from briskrl.core.protocols import Stateful
+from briskrl.core.rollout import Rollout
+
+_OUR_KEYS = {"engine", "normalizer", "generator", "waiting", "learner"}
+
+
+class Agent:
+    def __init__(self, algorithm: Algorithm, setup: Setup) -> None:
+        self.setup = setup
+        self.learner = algorithm.learner(setup)
+        fault = learner_fault(type(self.learner))
+        if not isinstance(getattr(self.learner, "signals", None), tuple | list):
+            fault = "its learner has no `signals`, a tuple that names what `learn` returns"
+        if fault:
+            raise InputError(f"the algorithm {algorithm.name} is not complete: {fault}.")
+        self.signals = tuple(self.learner.signals)
+        store = getattr(self.learner, "store", None)
+        self.store = store if isinstance(store, Experience) else None
+        self._waiting = None
+        if width := setup.needs.batch_width:
+            self._waiting = Trajectories(
+                Rollout.empty(setup.spec, setup.shape.rollout_length, width)
+            )
+
+    def learn(self, rollout: Rollout, steps: int) -> Doubles:
+        """Returns a row of `signals` for each update made. `steps` came before this rollout."""
+        if self.store:  # which has had the rollout already
+            return self._rows(rollout, steps)
+        rows = [np.empty((0, len(self.signals)))]
+        setup, normalizes = self.setup, self.setup.settings.normalize_observations
+        for batch in self._waiting.add(rollout) if self._waiting else (rollout,):
+            if not len(cells := batch.steps()):
+                continue
+            is_unscaled = normalizes and setup.normalizer.needs_observations
+            if not (is_unscaled and setup.needs.skips_first_rollout):
+                rows.append(self._rows(batch, steps))
+            if normalizes:  # after learning, which must see each observation as the actor saw it
+                setup.normalizer.add_observations(batch, cells)
+        return np.concatenate(rows)
+
+    def _rows(self, rollout: Rollout, steps: int) -> Doubles:
+        rows = np.asarray(self.learner.learn(rollout, steps), np.float64)
+        if rows.shape[1:] != (len(self.signals),) and rows.size:
+            raise RunError(
+                f"`learn` must return a row for each update, with a number for each of its signals "
+                f"({', '.join(self.signals)}), but returned the shape {rows.shape}."
+            )
+        return rows.reshape(-1, len(self.signals))
+
+    def parameters(self) -> Arrays:
+        """What an actor needs to act as the policy now would."""
+        setup = self.setup
+        parameters: Arrays = {
+            "weights": setup.model.weights(),
+            "scaling": setup.normalizer.scaling.vector,
+        }
+        return parameters | self.store.parameters() if self.store else parameters
+
+    def state(self) -> State:
+        own = self.learner.state() if isinstance(self.learner, Stateful) else {}
+        if own.keys() & _OUR_KEYS:  # a user's learner may have a "generator" too
+            own = {"learner": own}
+        return own | {
+            "engine": self.setup.model.state(),
+            "normalizer": self.setup.normalizer.state(),
+            "generator": self.setup.rng.bit_generator.state,
+            **({"waiting": self._waiting.state()} if self._waiting else {}),
+        }
+
+    def restore(self, state: State) -> None:
+        self.setup.model.restore(state["engine"])
+        self.setup.normalizer.restore(state["normalizer"])
+        if "generator" in state:  # in format 1, only PPO saved it
+            self.setup.rng.bit_generator.state = state["generator"]
+        if self._waiting:
+            self._waiting.restore(state["waiting"])
+        if isinstance(self.learner, Stateful):
+            self.learner.restore(state.get("learner", state))

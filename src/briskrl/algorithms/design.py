@@ -1,0 +1,75 @@
+"""What an algorithm is told of a task, and the policy that it designs for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from briskrl.acting.distributions.categorical import Categorical
+from briskrl.acting.distributions.gaussian import Gaussian
+from briskrl.algorithms.settings import LearnerSettings
+from briskrl.core.distribution import Distribution
+from briskrl.core.protocols import EnvWrapper
+from briskrl.core.specs import POLICY, VALUE, ActionSpec, Activation, Column, Head, NetworkName
+
+SMALL_GAIN = 0.01  # of a last layer, so that the first policy is close to uniform
+# With no bias, an input of zeros leaves every ReLU dead, and action values too stiff to grow.
+LIVE_BIAS = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """The task, and the network that the settings ask for."""
+
+    actions: ActionSpec
+    traits: Sequence[str]
+    numbers: Callable[[], list[str]]  # plays briefly, and lists the named numbers that were shown
+    shape_reward: Callable[[float], float]
+    network: NetworkName
+    hidden: tuple[int, ...]
+    value_hidden: tuple[int, ...]
+    activation: Activation
+
+    def policy_head(self, outputs: int, hidden_bias: float = 0.0) -> Head:
+        return Head(
+            name=POLICY,
+            hidden=self.hidden,
+            outputs=outputs,
+            activation=self.activation,
+            output_gain=SMALL_GAIN,
+            hidden_bias=hidden_bias,
+        )
+
+    def value_head(self, name: str = VALUE, outputs: int = 1, hidden_bias: float = 0.0) -> Head:
+        return Head(
+            name=name,
+            hidden=self.value_hidden,
+            outputs=outputs,
+            activation=self.activation,
+            # On the small network's normalised features, the usual gain gives first values so
+            # noisy that they drown sparse rewards.
+            output_gain=SMALL_GAIN if self.network == "small" else 1.0,
+            hidden_bias=hidden_bias,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    heads: tuple[Head, ...]
+    distribution: Distribution
+    free_weights: int = 0
+    columns: tuple[Column, ...] = ()
+    wrapper: EnvWrapper | None = None  # fills the columns, in training
+    settings: LearnerSettings | None = None  # with their open choices filled in
+    notes: tuple[str, ...] = ()  # for the user
+
+
+def actor_critic(settings: Any, problem: Problem) -> Design:
+    """A policy head with a softmax or a Gaussian, and a value head."""
+    actions = problem.actions
+    return Design(
+        heads=(problem.policy_head(actions.outputs), problem.value_head()),
+        distribution=Categorical(actions.choices)
+        if actions.choices
+        else Gaussian(actions.continuous),
+        free_weights=actions.continuous,
+    )

@@ -1,0 +1,126 @@
+"""DFP's targets, its loss and its learner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from briskrl.algorithms.dfp.measurements import MEASUREMENT, REWARD
+from briskrl.algorithms.dfp.settings import DFPSettings
+from briskrl.algorithms.experience import Experience
+from briskrl.algorithms.setup import Setup
+from briskrl.core.arrays import Bools, Doubles, Floats, Ints, State
+from briskrl.core.model import GRAD_NORM, Batch, CompiledBatch, Minibatch
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import POLICY
+from briskrl.replay.buffer import Replay, Window, Windows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+EXPECTATION = "expectation"
+"""The head that predicts the mean over the actions. The policy head predicts each one's offset."""
+_SCALE_SAMPLES = 2048
+
+
+@dataclass(kw_only=True)
+class FutureObjective:
+    signals: ClassVar[tuple[str, ...]] = ("Loss",)
+
+    action: Floats  # the replay's
+    # Both are [cells, offsets * measurements]. A change that isn't known has no weight.
+    target: Floats
+    weight: Floats
+
+    loss_checksum = 0x6AE8EF2B  # tests/test_seams.py prints it; see `core.pairing`
+
+    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
+        """The squared error, summed over a step's known targets and averaged over the steps."""
+        count, size = self.target.shape
+        by_action = batch.output(POLICY).view(count, -1, size)
+        action = batch.take(self.action).long()[:, :, None]
+        taken = by_action.gather(1, action.expand(-1, -1, size))[:, 0]
+        error = batch.output(EXPECTATION) + taken - by_action.mean(1) - batch.send(self.target)
+        return ((batch.send(self.weight) * error.square()).sum(),)
+
+    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
+        count, size = self.target.shape
+        policy, expectation = batch.forward(POLICY), batch.forward(EXPECTATION)
+        by_action = policy.outputs[:count].reshape(count, -1, size)
+        grads = policy.grads[:count].reshape(count, -1, size)
+        taken = (np.arange(count), self.action.take(batch.cells).astype(int))
+        error = expectation.outputs[:count] + by_action[taken] - by_action.mean(1) - self.target
+        grad = expectation.grads[:count] = 2 * self.weight * error
+        grads[:] = -grad[:, None] / by_action.shape[1]
+        grads[taken] += grad
+        signals[0] = float((grad * error).sum()) / 2
+
+
+def changes(replay: Replay, windows: Windows, offsets: Ints, held: Bools) -> tuple[Doubles, Bools]:
+    """[windows, offsets, measurements]: the change after each start, and whether it is known.
+
+    It isn't past the episode's end, or the newest step. But after a real ending, a measurement
+    that is `held` is known to stay as it is.
+    """
+    seen = replay.columns[MEASUREMENT].reshape(replay.episode_step.size, -1)
+    cells, final = windows.cells, windows.cells[:, -1]  # a short window repeats its final cell
+    is_reached = offsets <= windows.spans[:, 1:]
+    has_ended = replay.last.take(final) & replay.terminal.take(final)
+    is_known = is_reached[:, :, None] | (has_ended[:, None, None] & held)
+    change = seen[cells[:, offsets]] - seen[cells[:, :1]]
+    is_shown = ~np.isnan(change)  # a reset may not show every measurement
+    return np.where(is_shown, change, 0.0), is_known & is_shown
+
+
+class DFPLearner:
+    def __init__(self, setup: Setup) -> None:
+        s: DFPSettings = setup.settings
+        names = setup.spec.distribution.names
+        self.store = Experience(setup)
+        self.signals: tuple[str, ...] = (*setup.objectives[0].signals, GRAD_NORM, "Learning Rate")
+        self._setup, self._settings = setup, s
+        self._offsets = np.array(s.offsets)
+        self._window = Window(burn_in=0, length=1, ahead=s.offsets[-1])
+        # No reward comes after a real ending, so its sum is known to stay as it is.
+        self._held = np.array([s.hold_after_ending or name == REWARD for name in names])
+        self.scales = np.array(s.measurement_scales or [0.0] * len(names))  # 0: not yet set
+        self._updates = 0
+
+    def learn(self, rollout: Rollout, steps: int) -> Doubles:
+        s, setup, replay, rows = self._settings, self._setup, self.store.replay, []
+        rate = s.rate(steps, setup.horizon)
+        while (self._updates + 1) * s.update_every_steps <= self.store.steps_since_heatup:
+            windows = replay.sample(s.minibatch_size, self._window, 0.0)
+            change, is_known = changes(replay, windows, self._offsets, self._held)
+            if (unset := (self.scales == 0) & change.any((0, 1))).any():
+                self._set_scales(unset, change[:, -1])
+            scaled = change / np.where(self.scales > 0, self.scales, 1.0)
+            objective = setup.objectives[0](
+                action=replay.action,
+                target=scaled.reshape(len(scaled), -1).astype(np.float32),
+                weight=(is_known / len(scaled)).reshape(len(scaled), -1).astype(np.float32),
+            )
+            (row,) = setup.model.fit(objective, replay, [Minibatch(windows.starts)], rate).tolist()
+            rows.append((*row, rate))
+            self._updates += 1
+        return np.array(rows)
+
+    def _set_scales(self, unset: Bools, seen: Doubles) -> None:
+        """A scale is the size of the changes over the longest offset, where there are any.
+
+        It is set once, when the measurement first moves: it is also the unit of the goal's weight.
+        """
+        replay = self.store.replay
+        windows = replay.sample(_SCALE_SAMPLES, self._window, 0.0)
+        more = changes(replay, windows, self._offsets, self._held)[0][:, -1]
+        longest = np.concatenate([seen, more])
+        squares = np.square(longest).sum(0) / np.count_nonzero(longest, axis=0).clip(1)
+        self.scales[unset] = np.sqrt(squares)[unset]
+
+    def state(self) -> State:
+        return self.store.state(self._updates) | {"scales": self.scales}
+
+    def restore(self, state: State) -> None:
+        (self._updates,), self.scales[:] = self.store.restore(state), state["scales"]

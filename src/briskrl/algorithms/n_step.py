@@ -1,0 +1,71 @@
+"""N-step returns over a replay's windows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
+from briskrl.core.jit import kernel
+from briskrl.core.rollout import Rollout
+from briskrl.replay.buffer import Replay, Window, Windows
+
+
+class Returns(NamedTuple):
+    """[windows, length]: a target is `rewards` + `discounts` * the value at `ends`."""
+
+    rewards: Doubles
+    discounts: Doubles
+    ends: Ints  # places in the windows' cells, counted flat
+
+
+def n_step_returns(
+    steps: Replay | Rollout, windows: Windows, window: Window, gamma: float, unit: float
+) -> Returns:
+    """`unit` is the reward that the network counts as 1."""
+    shape = (len(windows.starts), window.length)
+    rewards, discounts, ends = np.empty(shape), np.empty(shape), np.empty(shape, np.int64)
+    n_step(
+        windows.cells,
+        windows.spans,
+        window.burn_in,
+        window.ahead,
+        steps.reward.ravel(),
+        steps.terminal.ravel(),
+        gamma,
+        unit,
+        rewards,
+        discounts,
+        ends,
+    )
+    return Returns(rewards, discounts, ends)
+
+
+@kernel
+def n_step(
+    cells: Array,
+    spans: Ints,
+    burn_in: int,
+    n_steps: int,
+    reward: Floats,
+    terminal: Bools,
+    gamma: float,
+    unit: float,
+    returns: Doubles,
+    discounts: Doubles,
+    ends: Ints,
+) -> None:
+    """For each step of each window: target = `returns` + `discounts` * the value at place `ends`.
+
+    A return stops short at the window's final column, where it bootstraps as from a time limit,
+    and at a `terminal`, where it doesn't. `reward` and `terminal` are flat. Returns are counted
+    in the network's `unit`.
+    """
+    for n in range(len(cells)):
+        for t in range(returns.shape[1]):
+            total, discount, k = 0.0, 1.0, burn_in + t
+            while k < min(burn_in + t + n_steps, spans[n, 1]) and discount:
+                k += 1
+                total += discount * reward[cells[n, k]]
+                discount *= 0.0 if terminal[cells[n, k]] else gamma
+            returns[n, t], discounts[n, t] = total / unit, discount
+            ends[n, t] = n * cells.shape[1] + min(k, spans[n, 1])

@@ -1,0 +1,1 @@
+"""The actor-critics: PPO, A2C, A3C and IMPALA."""

@@ -1,0 +1,183 @@
+"""Proximal policy optimisation (Schulman et al. 2017), clipped or with the adaptive KL penalty."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec import Meta
+
+from briskrl.algorithms.definition import Algorithm
+from briskrl.algorithms.minibatches import deal
+from briskrl.algorithms.policy_gradient.actor_critic import (
+    ActorCritic,
+    ActorCriticSettings,
+    measure_and_value,
+)
+from briskrl.algorithms.policy_gradient.objective import (
+    ActorCriticObjective,
+    advantage_scaling,
+    value_and_entropy,
+)
+from briskrl.algorithms.settings import Needs, RunShape
+from briskrl.algorithms.setup import Setup
+from briskrl.algorithms.signals import with_columns
+from briskrl.core.arrays import Doubles, Floats, Ints, State
+from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD
+from briskrl.core.jit import kernel
+from briskrl.core.model import Batch, CompiledBatch, Minibatch
+from briskrl.core.ranges import Count, Floor, Positive
+from briskrl.core.rollout import Rollout
+from briskrl.core.schedule import decay
+from briskrl.core.specs import POLICY, VALUE
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# A policy that has stopped moving would halve the weight to zero, from which no doubling returns.
+_KL_WEIGHT_RANGE = (1e-8, 1e8)
+
+
+class PPOSettings(ActorCriticSettings):
+    epochs: Count = 10
+    minibatch_size: Count = 64
+    objective: Literal["clip", "kl"] = "clip"
+    clip: Positive = 0.2
+    clip_floor: Floor = 1.0
+    kl_target: Positive = 0.01
+    kl_weight: Positive = 1.0
+    kl_band: Annotated[float, Meta(ge=1)] = 1.5
+    kl_factor: Annotated[float, Meta(ge=1)] = 2.0
+    asynchronous: bool = False
+
+    def needs(self, run: RunShape) -> Needs:
+        needs = Needs(minibatch_steps=min(run.num_envs * run.rollout_length, self.minibatch_size))
+        if not self.asynchronous:
+            return needs
+        # The ratio is to the weights that each actor had, so lag needs no other correction.
+        return replace(needs, is_asynchronous=True, queue_depth=2, batch_width=run.num_envs)
+
+
+@dataclass(kw_only=True)
+class PPOObjective(ActorCriticObjective):
+    """The paper's equation 7 when `kl_weight` is 0, and its equation 8 when `clip` is infinite."""
+
+    clip: float = math.inf
+    kl_weight: float = 0.0
+
+    loss_checksum = 0xAE00E753  # tests/test_seams.py prints it; see `core.pairing`
+
+    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
+        policy = self.distribution.measure(batch, self.rollout)
+        ratio = (policy.log_prob - batch.take(self.rollout.log_prob)).exp()
+        policy_loss = -self.surrogate(ratio, self.advantages(batch)).mean()
+        if self.kl_weight:
+            policy_loss = policy_loss + self.kl_weight * policy.kl.mean()
+        return self.with_value_and_entropy(policy_loss, policy, batch)
+
+    def surrogate(self, ratio: Tensor, advantage: Tensor) -> Tensor:
+        """What is maximised at each step."""
+        clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
+        return (ratio * advantage).minimum(clipped * advantage)
+
+    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
+        policy, value = batch.forward(POLICY), batch.forward(VALUE)
+        stats = self.distribution.measure_compiled(batch, policy, self.rollout)
+        policy_loss = clipped_surrogate(
+            batch.cells,
+            self.rollout.by_cell.log_prob,
+            self.advantage,
+            self.normalize_advantages,
+            self.clip,
+            self.kl_weight,
+            stats,
+        )
+        value_and_entropy(
+            policy_loss,
+            batch.cells,
+            value.outputs,
+            self.value_target,
+            stats,
+            self.value_weight,
+            self.entropy_weight,
+            value.grads,
+            signals,
+        )
+        self.distribution.backward_compiled(
+            batch, policy, self.rollout, stats, self.entropy_weight, self.kl_weight
+        )
+
+
+@kernel
+def clipped_surrogate(
+    cells: Ints,
+    old_log_prob: Floats,
+    advantage: Floats,
+    normalize: bool,
+    clip: float,
+    kl_weight: float,
+    stats: Doubles,
+) -> float:
+    """Returns the policy loss, summed, and fills in its mean's gradient by each log-probability."""
+    (mean, scale), policy_loss = advantage_scaling(cells, advantage, normalize), 0.0
+    for n in range(len(cells)):
+        gain = (advantage.flat[cells[n]] - mean) * scale
+        ratio = math.exp(stats[LOG_PROB, n] - old_log_prob[cells[n]])
+        clipped = min(max(ratio, 1.0 - clip), 1.0 + clip)
+        is_clipped = clipped * gain < ratio * gain
+        policy_loss += kl_weight * stats[KL, n] - gain * (clipped if is_clipped else ratio)
+        stats[LOG_PROB_GRAD, n] = 0.0 if is_clipped else -gain * ratio / len(cells)
+    return policy_loss
+
+
+def adapt_kl_weight(weight: float, kl: float, settings: PPOSettings) -> float:
+    """Section 4. `kl` is measured once for each rollout, after its last epoch."""
+    if kl < settings.kl_target / settings.kl_band:
+        return max(weight / settings.kl_factor, min(weight, _KL_WEIGHT_RANGE[0]))
+    if kl > settings.kl_target * settings.kl_band:
+        return min(weight * settings.kl_factor, max(weight, _KL_WEIGHT_RANGE[1]))
+    return weight
+
+
+class PPOLearner:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._settings: PPOSettings = setup.settings
+        self._actor_critic = ActorCritic(setup)
+        self._kl_weight = self._settings.kl_weight
+        own = ("KL Weight", "Final KL") if self._settings.objective == "kl" else ("Clip Range",)
+        self.signals: tuple[str, ...] = (*self._actor_critic.signals, *own)
+
+    def learn(self, rollout: Rollout, steps: int) -> Doubles:
+        s, actor_critic = self._settings, self._actor_critic
+        estimate = actor_critic.gae(rollout)
+        per_epoch = math.ceil(rollout.length * rollout.width / s.minibatch_size)
+        minibatches = deal(rollout, per_epoch, s.epochs, self._setup.rng, s.sequence_length)
+
+        if s.objective == "clip":
+            clip = decay(s.clip, s.clip_floor, steps, self._setup.horizon)
+            rows = actor_critic.fit(rollout, estimate, minibatches, steps, clip=clip)
+            return with_columns(rows, clip)
+
+        kl_weight = self._kl_weight
+        rows = actor_critic.fit(rollout, estimate, minibatches, steps, kl_weight=kl_weight)
+        kl = self._mean_kl(rollout, one_epoch=minibatches[: len(minibatches) // s.epochs])
+        self._kl_weight = adapt_kl_weight(kl_weight, kl, s)
+        return with_columns(rows, kl_weight, kl)
+
+    def _mean_kl(self, rollout: Rollout, one_epoch: list[Minibatch]) -> float:
+        model, readout = self._setup.model, measure_and_value(rollout, KL)
+        total = sum(float(model.forward(readout, rollout, each)[0].sum()) for each in one_epoch)
+        return total / sum(len(each.cells) for each in one_epoch)
+
+    def state(self) -> State:
+        return {"kl_weight": self._kl_weight}
+
+    def restore(self, state: State) -> None:
+        self._kl_weight = float(state["kl_weight"])
+
+
+PPO = Algorithm(
+    name="ppo", presets="ppo", settings=PPOSettings, learner=PPOLearner, objectives=(PPOObjective,)
+)

@@ -1,0 +1,196 @@
+"""The one Q learner. Its options are the target network (Mnih et al. 2015), double Q (van Hasselt
+et al. 2016), n-step returns, prioritised replay (Schaul et al. 2016) and a memory.
+"""
+
+import numpy as np
+
+from briskrl.algorithms.experience import Experience
+from briskrl.algorithms.n_step import Returns, n_step_returns
+from briskrl.algorithms.q_learning.objective import q_readout
+from briskrl.algorithms.q_learning.settings import QSettings
+from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors, unscale
+from briskrl.algorithms.setup import Setup
+from briskrl.core.arrays import Doubles, Floats, Ints, State
+from briskrl.core.model import GRAD_NORM, Minibatch, Model
+from briskrl.core.rollout import Rollout
+from briskrl.replay.buffer import Windows
+
+_DRAWN_AT_ONCE = 256  # steps
+_Row = list[float]  # the objective's signals, and the gradient's norm
+
+
+class QLearner:
+    def __init__(self, setup: Setup) -> None:
+        s: QSettings = setup.settings
+        self.store = Experience(setup)
+        self._setup, self._settings, self._replay = setup, s, self.store.replay
+        self._online, self._target = setup.model, setup.model.copy()
+        self._objective, self._q = setup.objectives[0], q_readout(s.dueling)
+        self._window = s.window(setup.shape.has_memory)
+        self._mask = self._replay.mask.reshape(self._replay.episode_step.size, -1)
+        self._updates = self._target_updates = 0
+        # Windows in a minibatch: `minibatch_size` counts steps, with memory or without.
+        self._size = -(-s.minibatch_size // self._window.length)
+        self._even = np.full(self._size, 1 / self._size, np.float32)
+        # While the target network and the priorities stand still, one draw serves many updates.
+        is_steady = not (s.prioritized or setup.shape.has_memory)
+        self._most_at_once = max(1, _DRAWN_AT_ONCE // self._size) if is_steady else 1
+        lag = ("Policy Lag",) if setup.needs.is_asynchronous else ()
+        # Checkpoints hold statistics by position, so the released order of these stays.
+        loss, q, *others = self._objective.signals
+        self.signals: tuple[str, ...] = (loss, GRAD_NORM, q, *others, "Learning Rate", *lag)
+
+    def learn(self, rollout: Rollout, steps: int) -> Doubles:
+        """Makes the updates of both networks that are due. `store` has had the rollout."""
+        s, setup, steps_since_heatup, rows = (
+            self._settings,
+            self._setup,
+            self.store.steps_since_heatup,
+            [],
+        )
+        if s.normalize_values:
+            setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
+        unit = float(setup.normalizer.scaling.value[1])  # the reward that the network counts as 1
+        rate, importance = s.rate(steps, setup.horizon), s.importance(steps, setup.horizon)
+        lag = [self._updates - rollout.version] if setup.needs.is_asynchronous else []
+        while count := self._next_updates(steps_since_heatup):
+            for loss, q, *others, norm in self._update(count, rate, importance, unit):
+                q = (unscale(q) if s.rescale_values else q) * unit
+                rows.append((loss, norm, q, *others, rate, *lag))
+        self._update_target(steps_since_heatup)
+        return np.array(rows)
+
+    def _next_updates(self, steps_since_heatup: int) -> int:
+        """Counts off the updates that are due and can share one draw, under one target network."""
+        s = self._settings
+        next_update_step = (self._updates + 1) * s.steps_per_update
+        if next_update_step > steps_since_heatup:
+            return 0
+        self._update_target(next_update_step)
+        next_target_step = (self._target_updates + 1) * s.steps_per_target_update
+        last_step = min(steps_since_heatup, next_target_step - 1)
+        count = 1 + int(max(last_step - next_update_step, 0) // s.steps_per_update)
+        count = min(count, self._most_at_once)
+        self._updates += count
+        return count
+
+    def _update_target(self, steps_since_heatup: float) -> None:
+        s = self._settings
+        if (
+            count := int(steps_since_heatup // s.steps_per_target_update) - self._target_updates
+        ) > 0:
+            self._online.update_copy(share=1 - (1 - s.target_tau) ** count)
+            self._target_updates += count
+
+    def _update(self, count: int, rate: float, importance: float, unit: float) -> list[_Row]:
+        windows = self._replay.sample(count * self._size, self._window, importance)
+        returns = n_step_returns(self._replay, windows, self._window, self._settings.gamma, unit)
+        fit = self._fit_sequences if self._setup.shape.has_memory else self._fit_steps
+        rows, errors = fit(windows, returns, rate)
+        if self._settings.prioritized:
+            self._replay.prioritize(windows.starts, errors)
+        return rows
+
+    def _fit_steps(
+        self, windows: Windows, returns: Returns, rate: float
+    ) -> tuple[list[_Row], Doubles]:
+        """Returns a row for each update, and the errors of the last."""
+        later = windows.cells.take(returns.ends[:, 0])  # the cells that the returns bootstrap from
+        q_target = self._q_values(self._target, Minibatch(later))
+        weight = self._even
+        if windows.weights is not None:
+            weight = (weight * windows.weights).astype(np.float32)
+        parts = [slice(at, at + self._size) for at in range(0, len(later), self._size)]
+        minibatches = [Minibatch(windows.starts[part]) for part in parts]
+        if not self._settings.double:  # no update changes a target, so all are known at once
+            target = self._targets(q_target, q_target, later, returns.rewards, returns.discounts)
+            return self._fit(minibatches, target, weight, rate)
+        rows = []
+        for part, minibatch in zip(parts, minibatches, strict=True):
+            q_select = self._q_values(self._online, Minibatch(later[part]))
+            target = self._targets(
+                q_select,
+                q_target[part],
+                later[part],
+                returns.rewards[part],
+                returns.discounts[part],
+            )
+            (row,), errors = self._fit([minibatch], target, weight, rate)
+            rows.append(row)
+        return rows, errors
+
+    def _fit_sequences(
+        self, windows: Windows, returns: Returns, rate: float
+    ) -> tuple[list[_Row], Doubles]:
+        """One update. Each network first burns in from the stored state, with no gradient."""
+        s, (burn_in, length, _) = self._settings, self._window
+        columns, final = np.arange(sum(self._window)), windows.spans[:, 1:]
+        is_played = (burn_in <= columns) & (columns <= final)
+        is_trained = is_played & (columns < np.minimum(final, burn_in + length))
+        cells, lengths = windows.cells[is_played], is_played.sum(1)
+        later = (is_played.cumsum() - 1).take(returns.ends.ravel())  # as places in `cells`
+        online_memory = self._burn_in(self._online, windows)
+        target_memory = self._burn_in(self._target, windows)
+
+        q_select = q_target = self._q_values(
+            self._target, Minibatch(cells, lengths, target_memory)
+        )[later]
+        if s.double:
+            q_select = self._q_values(self._online, Minibatch(cells, lengths, online_memory))[later]
+        rewards, discounts = returns.rewards.reshape(-1, 1), returns.discounts.reshape(-1, 1)
+        target = self._targets(q_select, q_target, cells[later], rewards, discounts)
+
+        counts = is_trained.sum(1)
+        shares = np.ones(len(counts)) if windows.weights is None else windows.weights
+        rows, errors = self._fit(
+            [Minibatch(windows.cells[is_trained], counts, online_memory)],
+            target=target[is_trained[:, burn_in : burn_in + length].ravel()],
+            weight=np.repeat(shares / counts.sum(), counts).astype(np.float32),
+            rate=rate,
+        )
+        is_step = np.arange(counts.max()) < counts[:, None]
+        padded = np.zeros(is_step.shape)
+        padded[is_step] = errors
+        return rows, sequence_errors(padded, is_step, s.priority_mix)
+
+    def _burn_in(self, model: Model, windows: Windows) -> Floats:
+        """The memory at each window's start."""
+        stored = self._replay.memory
+        memory: Floats = stored.reshape(-1, stored.shape[2])[windows.starts]
+        burn_in = self._window.burn_in
+        is_real = windows.spans[:, :1] <= np.arange(burn_in)
+        if (lengths := is_real.sum(1)).any():
+            runs = Minibatch(windows.cells[:, :burn_in][is_real], lengths[lengths > 0])
+            memory[lengths > 0] = model.final_memory(self._replay, runs)
+        return memory
+
+    def _q_values(self, model: Model, minibatch: Minibatch) -> Floats:
+        return model.forward(self._q, self._replay, minibatch)[0]
+
+    def _targets(
+        self, q_select: Floats, q_target: Floats, later: Ints, rewards: Doubles, discounts: Doubles
+    ) -> Floats:
+        targets, is_rescaled = np.empty(len(later), np.float32), self._settings.rescale_values
+        bootstrap(q_select, q_target, self._mask, later, rewards, discounts, is_rescaled, targets)
+        return targets
+
+    def _fit(
+        self, minibatches: list[Minibatch], target: Floats, weight: Floats, rate: float
+    ) -> tuple[list[_Row], Doubles]:
+        objective = self._objective(
+            action=self._replay.action,
+            target=target.reshape(len(minibatches), -1),
+            weight=weight,
+            errors=np.empty(len(weight)),
+            huber=self._settings.loss == "huber",
+            dueling=self._settings.dueling,
+        )
+        return self._online.fit(
+            objective, self._replay, minibatches, rate
+        ).tolist(), objective.errors
+
+    def state(self) -> State:
+        return self.store.state(self._updates, self._target_updates)
+
+    def restore(self, state: State) -> None:
+        self._updates, self._target_updates = self.store.restore(state)

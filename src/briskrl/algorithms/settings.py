@@ -1,0 +1,91 @@
+"""The settings that every algorithm has, and what they ask of the run."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, dataclass_transform
+
+from briskrl.core.distribution import Exploration
+from briskrl.core.errors import InputError
+from briskrl.core.ranges import Count, Floor, Positive
+from briskrl.core.schedule import decay
+from briskrl.core.specs import Optimizer, OptimizerSpec
+
+
+class RunShape(NamedTuple):
+    num_envs: int
+    rollout_length: int
+    stack: int
+    has_memory: bool
+
+
+class ReplayNeeds(NamedTuple):
+    capacity: int  # in steps
+    least_capacity: int
+    heatup_steps: int
+    priority_exponent: float = 0.0
+    stride: int = 1  # steps from the start of one sequence to the start of the next
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """How the run must be laid out for an algorithm."""
+
+    minibatch_steps: int  # the most that the network takes at once
+    is_asynchronous: bool = False  # whether actors go on while the learner learns
+    queue_depth: int = 1  # orders that an actor may hold
+    envs_per_actor: int = 1  # that must share a process
+    batch_width: int | None = None  # environments' columns to gather before each `learn`
+    # The first rollout is played before observations have a scale, so it usually only sets one.
+    skips_first_rollout: bool = True
+    replay: ReplayNeeds | None = None
+    exploration: Exploration | None = None
+    step_cost: float = 1.0  # of a training step, roughly, in steps that only act
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class _Fields:
+    """Makes every subclass a frozen dataclass, so that none can forget the decorator."""
+
+    def __init_subclass__(cls) -> None:
+        # A dataclass would ignore a new default for an inherited field, unless it is annotated.
+        inherited, own = getattr(cls, "__dataclass_fields__", {}), dict(cls.__annotations__)
+        changed = {key: field.type for key, field in inherited.items() if key in vars(cls)}
+        cls.__annotations__ = changed | own
+        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+
+class LearnerSettings(_Fields):
+    """Each annotated attribute of a subclass is a setting, with its default."""
+
+    optimizer: Optimizer = "adam"
+    optimizer_epsilon: Positive = 1e-5
+    learning_rate: Positive = 3e-4
+    learning_rate_floor: Floor = 1.0
+    learning_rate_steps: Count | None = None
+    max_grad_norm: Positive | None = 0.5
+    normalize_observations: bool = False
+    mute_slow_pixels: bool = False
+
+    # Giving the first of a pair clears the second, which would otherwise override it.
+    clears: ClassVar[dict[str, str]] = {}
+
+    def rate(self, steps: int, horizon: int) -> float:
+        """The learning rate after that many steps."""
+        span = self.learning_rate_steps or horizon
+        return decay(self.learning_rate, self.learning_rate_floor, steps, span)
+
+    def optimizer_spec(self) -> OptimizerSpec:
+        return OptimizerSpec(self.optimizer, self.optimizer_epsilon, self.max_grad_norm or math.inf)
+
+    def needs(self, run: RunShape) -> Needs:
+        """Raises InputError if the settings can't work in such a run."""
+        return Needs(minibatch_steps=run.num_envs * run.rollout_length)
+
+
+def queue_depth(queue_size: int | None, num_envs: int) -> int:
+    """Orders that an asynchronous actor may hold, with that many trajectories under way in all."""
+    if queue_size is not None and queue_size < num_envs:
+        raise InputError(
+            f"queue_size must be at least num_envs, {num_envs}: each has one under way."
+        )
+    return min(2, queue_size // num_envs) if queue_size else 2

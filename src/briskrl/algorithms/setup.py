@@ -1,0 +1,51 @@
+"""What a learner is made from."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from briskrl.algorithms.normalizer import Normalizer
+from briskrl.algorithms.settings import Needs, RunShape
+from briskrl.core.model import Model
+from briskrl.core.scaling import Scaling
+from briskrl.core.seeds import generator
+from briskrl.core.specs import PolicySpec
+
+
+class Setup:
+    """The parts of a run that an algorithm works with.
+
+    Attributes:
+        settings: An instance of the algorithm's settings.
+        model: The network, with its optimiser.
+        horizon: The steps over which schedules run.
+        rng: A random generator, which is saved with the run.
+        objectives: Those of the algorithm's definition.
+    """
+
+    def __init__(
+        self,
+        *,
+        settings: Any,
+        objectives: tuple[Any, ...],
+        spec: PolicySpec,
+        shape: RunShape,
+        horizon: int,
+        seed: int,
+        make_model: Callable[[Scaling], Model],
+    ) -> None:
+        self.settings = settings
+        self.objectives = objectives
+        self.spec = spec
+        self.shape = shape
+        self.needs: Needs = settings.needs(shape)
+        self.horizon = horizon
+        self.seed = seed
+        self.rng = generator(seed, "minibatches")
+        self.normalizer = Normalizer(spec, Scaling(spec), settings.mute_slow_pixels)
+        self._make_model = make_model
+
+    @functools.cached_property
+    def model(self) -> Model:
+        """Made when it is first asked for, since most actors need none."""
+        return self._make_model(self.normalizer.scaling)

@@ -1,0 +1,112 @@
+"""The seam between a network's outputs and an action. A distribution is saved as data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+
+from briskrl.core.arrays import Doubles, Floats
+from briskrl.core.protocols import EnvWrapper
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ActionSpec
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+
+FINE, NOT_FINITE, NO_LEGAL_ACTION = 0, 1, 2
+"""What sampling returns, with the column that it is about."""
+LOG_PROB, ENTROPY, KL, LOG_PROB_GRAD = range(4)
+"""The rows of a compiled minibatch's `stats`, which has a column for each cell."""
+
+
+class Exploration(NamedTuple):
+    """How the environments share out epsilon, the probability of a random action."""
+
+    powers: Sequence[float] = (1.0,)  # to which each raises it
+    hold: int = 1  # steps for which a random action is kept up
+
+
+class Noise(NamedTuple):
+    """The random numbers of a rollout, drawn before it is played."""
+
+    draws: Doubles  # [rows, environments, action size]
+    epsilon: Doubles  # for each environment
+
+
+class Distribution(Protocol):
+    """It may also have `sample_rows`, the fused path of `ActionSelector.rows`."""
+
+    draws: ClassVar[str]  # "uniform" or "normal"
+    # Whether actors add random actions, so that training scores understate the policy.
+    has_epsilon: ClassVar[bool]
+
+    @property
+    def actions(self) -> ActionSpec: ...
+
+    @property
+    def outputs(self) -> int:
+        """Numbers that it takes from the network: the policy head's, and the free weights."""
+
+    @property
+    def stored(self) -> int:
+        """Numbers that it keeps for each step, in `rollout.head`."""
+
+    def sample(
+        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
+    ) -> tuple[int, int]:
+        """Fills in row `t`. If it stores as many numbers as it takes, `outputs` is that row."""
+
+    def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
+        """The greedy action from the policy head's outputs, for export."""
+
+
+class Measures(NamedTuple):
+    """Of the policy as it is now, at each step of a minibatch."""
+
+    log_prob: Tensor  # of the action that was taken
+    entropy: Tensor
+    kl: Tensor  # KL(policy that acted || policy now)
+
+
+class Differentiable(Distribution, Protocol):
+    """A distribution that a policy gradient can train."""
+
+    def measure(self, batch: Batch, rollout: Rollout) -> Measures: ...
+
+    def measure_compiled(
+        self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
+    ) -> Doubles:
+        """Returns `stats`, whose last row is for the objective to fill.
+
+        It may overwrite `policy.outputs` with what `backward_compiled` needs.
+        """
+
+    def backward_compiled(
+        self,
+        batch: CompiledBatch,
+        policy: CompiledHead,
+        rollout: Rollout,
+        stats: Doubles,
+        entropy_weight: float,
+        kl_weight: float,
+    ) -> None:
+        """Fills the grads of a loss that subtracts the mean entropy and adds the mean KL."""
+
+
+@runtime_checkable
+class Steerable(Protocol):
+    """A distribution that acts toward a goal, which its user may change after training."""
+
+    def goal_weights(self) -> dict[str, float]: ...
+
+    def toward(self, goal: Mapping[str, float]) -> Self: ...
+
+    def columns(self) -> dict[str, Sequence[float]]:
+        """What the record's extra columns must hold for it to act."""
+
+    def wrapper(
+        self, numbers: Callable[[], list[str]], shape_reward: Callable[[float], float]
+    ) -> EnvWrapper:
+        """Makes an environment fill those columns. See `Problem` for the arguments."""

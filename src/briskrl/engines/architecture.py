@@ -1,0 +1,92 @@
+"""A network as lists of layers, from which both engines build it, and its flat weight vector.
+
+The vector holds the free weights, the encoder's branches, the LSTM and the heads, in that order.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from briskrl.core.arrays import Floats
+from briskrl.core.specs import ENCODER, Head, ModelSpec
+from briskrl.engines import encoders
+from briskrl.engines.encoders import Shape
+from briskrl.engines.layers import HIDDEN_GAIN, LSTM, Conv, Custom, Dense, Layer, Residual, size_of
+
+_UNMEASURED = Custom(size=0, outputs=1)
+
+
+def input_shapes(spec: ModelSpec) -> list[Shape]:
+    """Of each stacked part of the observation, and then of each column that is an input."""
+    shapes = [(spec.stack * part.shape[0], *part.shape[1:]) for part in spec.parts]
+    return [*shapes, *((column.size,) for column in spec.input_columns)]
+
+
+def _head_layers(head: Head, features: int) -> list[Dense]:
+    widths = (features + head.extra_inputs, *head.hidden)
+    hidden = [Dense(a, b, head.activation, bias=head.hidden_bias) for a, b in pairwise(widths)]
+    return [*hidden, Dense(widths[-1], head.outputs, None, gain=head.output_gain)]
+
+
+class Architecture:
+    """Each input has a branch of its own. The heads get all their outputs, and then the LSTM's."""
+
+    def __init__(self, spec: ModelSpec, custom: Custom = _UNMEASURED) -> None:
+        self.spec = spec
+        self.shapes = input_shapes(spec)
+        self.branches: list[list[Layer]] = [[custom]]
+        encoded = custom.outputs
+        if spec.network != "custom":
+            self.branches = [encoders.branch(spec.network, shape) for shape in self.shapes]
+            encoded = sum(
+                layers[-1].outputs if layers and isinstance(layers[-1], Dense) else math.prod(shape)
+                for layers, shape in zip(self.branches, self.shapes, strict=True)
+            )
+        self.lstm = LSTM(encoded, spec.memory) if spec.memory else None
+        self.features = encoded + spec.memory
+        self.heads = {head.name: _head_layers(head, self.features) for head in spec.heads}
+
+        shared = [layer for layers in self.branches for layer in layers]
+        self.parts: dict[str, Sequence[Layer]] = {
+            ENCODER: [*shared, self.lstm] if self.lstm else shared,
+            **self.heads,
+        }
+        self.size = spec.free_weights
+        self.spans: dict[str, slice] = {}  # of the vector
+        for name, layers in self.parts.items():
+            self.spans[name] = slice(self.size, self.size + sum(map(size_of, layers)))
+            self.size = self.spans[name].stop
+
+    def placed(self, part: str) -> Iterator[tuple[int, Layer]]:
+        """Each layer of a head or of the encoder, after the offset of its weights."""
+        offset = self.spans[part].start
+        for outer in self.parts[part]:
+            for layer in outer if isinstance(outer, Residual) else (outer,):
+                yield offset, layer
+                offset += size_of(layer)
+
+    def initialize(self, weights: Floats, rng: np.random.Generator) -> None:
+        """An LSTM and a custom encoder keep the first weights that PyTorch gave them."""
+        for offset, layer in (
+            each for part in (*self.heads, ENCODER) for each in self.placed(part)
+        ):
+            own = weights[offset : offset + size_of(layer)]
+            if isinstance(layer, Conv):
+                matrix = orthogonal(layer.filters, layer.inputs, HIDDEN_GAIN, rng)
+                channels_last = matrix.reshape(layer.filters, layer.channels, -1).swapaxes(1, 2)
+                own[: matrix.size], own[matrix.size :] = channels_last.ravel(), 0
+            elif isinstance(layer, Dense):
+                matrix = orthogonal(layer.outputs, layer.inputs, layer.gain, rng)
+                own[: matrix.size] = matrix.ravel()
+                vectors = (layer.bias, 1, 0) if layer.norm else (layer.bias,)
+                own[matrix.size :] = np.repeat(vectors, layer.outputs)
+
+
+def orthogonal(rows: int, columns: int, gain: float, rng: np.random.Generator) -> Floats:
+    """Saxe et al. 2014."""
+    normal = rng.standard_normal((max(rows, columns), min(rows, columns)), np.float32)
+    q, r = np.linalg.qr(normal)
+    q *= gain * np.sign(np.diag(r))
+    return np.ascontiguousarray(q.T if rows < columns else q, np.float32)

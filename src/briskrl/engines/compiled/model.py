@@ -1,0 +1,142 @@
+"""A network under training on the compiled engine. An objective's kernels stand in for autograd."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self, cast
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Doubles, Floats, State
+from briskrl.core.errors import InputError
+from briskrl.core.model import CompiledObjective, Minibatch, Objective, Readout, Steps
+from briskrl.core.pairing import why_no_kernel
+from briskrl.core.scaling import Scaling
+from briskrl.core.specs import ENCODER, OptimizerSpec
+from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.batch import CompiledBatch
+from briskrl.engines.compiled.fused import LearningMLP
+from briskrl.engines.compiled.optimizer import CompiledOptimizer
+
+
+class CompiledModel:
+    def __init__(
+        self,
+        architecture: Architecture,
+        scaling: Scaling,
+        optimizer: OptimizerSpec,
+        threads: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._weights: Floats = np.zeros(architecture.size, np.float32)
+        architecture.initialize(self._weights, rng)
+        self._optimizer = CompiledOptimizer(optimizer, architecture, self._weights)
+        self._batch = CompiledBatch(architecture, scaling, self._optimizer.gradient, threads)
+        self._copy: Self | None = None
+        self._paired: set[type] = set()
+        is_one_mlp = len(architecture.heads) == 1 and not architecture.parts[ENCODER]
+        self._can_fuse = is_one_mlp and optimizer.kind == "adam" and not optimizer.rate_multiples
+
+    def weights(self) -> Floats:
+        return self._weights
+
+    def forward(self, readout: Readout, steps: Steps, minibatch: Minibatch) -> Sequence[Array]:
+        self._batch.open(self._weights, steps, minibatch.cells)
+        return readout.arrays(self._batch)
+
+    def final_memory(self, steps: Steps, runs: Minibatch) -> Floats:
+        """A compiled network has no memory, so each run's is empty."""
+        return np.zeros((0 if runs.lengths is None else len(runs.lengths), 0), np.float32)
+
+    def backward(
+        self, objective: Objective, steps: Steps, minibatch: Minibatch, gradient: Floats
+    ) -> Doubles:
+        signals = np.empty(len(objective.signals))
+        self._batch.open(self._weights, steps, minibatch.cells)
+        self._with_kernel(objective).gradient(self._batch, signals)
+        self._batch.backward(getattr(objective, "trains", ()))
+        gradient[:] = self._optimizer.gradient
+        return signals
+
+    def step(self, gradient: Floats, rate: float) -> float:
+        self._optimizer.gradient[:] = gradient
+        return self._optimizer.step(rate)
+
+    def fit(
+        self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
+    ) -> Doubles:
+        objective, trained = self._with_kernel(objective), getattr(objective, "trains", ())
+        rows, batch = np.empty((len(minibatches), len(objective.signals) + 1)), self._batch
+        # A subclass may have another gradient, so it doesn't inherit the fused path.
+        if self._can_fuse and not trained and "fused_updates" in vars(type(objective)):
+            self._fit_fused(objective, steps, minibatches, rate, rows)
+            return rows
+        for index, minibatch in enumerate(minibatches):
+            row = rows[index]
+            batch.open(self._weights, steps, minibatch.cells, index)
+            objective.gradient(batch, row)
+            batch.backward(trained)
+            row[-1] = self._optimizer.step(rate, trained)
+        return rows
+
+    def copy(self) -> Self:
+        self._copy = copy.copy(self)
+        self._copy._weights = self._weights.copy()
+        return self._copy
+
+    def update_copy(self, share: float) -> None:
+        assert self._copy is not None
+        target = self._copy._weights
+        if share == 1:
+            target[:] = self._weights
+        else:
+            target += np.float32(share) * (self._weights - target)
+
+    def state(self) -> State:
+        state = {"weights": self._weights, "moments": self._optimizer.moments}
+        target = {"target": self._copy._weights} if self._copy else {}
+        return state | self._optimizer.updates.state() | target
+
+    def restore(self, state: State) -> None:
+        self._weights[:] = state["weights"]
+        self._optimizer.moments[:] = state["moments"]
+        self._optimizer.updates.restore(state)
+        if self._copy:
+            self._copy._weights[:] = state["target"]
+
+    def _with_kernel(self, objective: Objective) -> CompiledObjective:
+        if type(objective) not in self._paired:
+            if why := why_no_kernel(type(objective)):
+                raise InputError(f"{why}. List it in the algorithm's `objectives`.")
+            self._paired.add(type(objective))
+        return cast(CompiledObjective, objective)
+
+    def _fit_fused(
+        self,
+        objective: Any,
+        steps: Steps,
+        minibatches: Sequence[Minibatch],
+        rate: float,
+        rows: Doubles,
+    ) -> None:
+        """The objective's own kernel makes all the updates. The minibatches are of one size."""
+        optimizer, cells = self._optimizer, np.concatenate([each.cells for each in minibatches])
+        self._batch.reserve(len(minibatches[0].cells))
+        (tower,) = self._batch.towers.values()
+        network = LearningMLP(
+            inputs=self._batch.inputs(steps, cells),
+            layers=tower.layers,
+            kept=tower.kept,
+            kept_grads=tower.kept_grads,
+            outputs=tower.outputs,
+            grads=tower.grads,
+            weights=self._weights,
+            gradient=optimizer.gradient,
+            means=optimizer.moments[0],
+            squares=optimizer.moments[1],
+            max_grad_norm=optimizer.spec.max_grad_norm,
+            rate=rate,
+            epsilon=optimizer.spec.epsilon,
+            updates=optimizer.updates[()],
+        )
+        objective.fused_updates(network, cells, rows)
+        optimizer.updates[()] += len(minibatches)

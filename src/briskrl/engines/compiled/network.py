@@ -1,0 +1,37 @@
+"""A compiled network that only acts."""
+
+import numpy as np
+
+from briskrl.core.arrays import Floats
+from briskrl.core.specs import ENCODER, POLICY, VALUE
+from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled import mlp
+from briskrl.engines.compiled.towers import Encoder, table
+
+
+class CompiledNetwork:
+    def __init__(self, architecture: Architecture) -> None:
+        self.weights: Floats = np.zeros(architecture.size, np.float32)
+        self.policy, self.critic = table(architecture, POLICY), table(architecture, VALUE)
+        self.is_mlp = not architecture.parts[ENCODER]
+        self._architecture = architecture
+        self._capacity = 0
+        self._encoder: Encoder | None = None
+
+    def forward(
+        self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
+    ) -> None:
+        kept = self.buffer(len(inputs))
+        if self._encoder:
+            inputs = self._encoder.forward(self.weights, inputs)
+        mlp.act(self.weights, self.policy, self.critic, inputs, kept, outputs, value)
+
+    def buffer(self, batch: int) -> Floats:
+        """For the heads' activations."""
+        if batch > self._capacity:
+            self._capacity = batch
+            widths = np.concatenate([self.policy, self.critic])[:, 2]
+            self._kept: Floats = np.zeros((len(widths), batch * widths.max()), np.float32)
+            if not self.is_mlp:
+                self._encoder = Encoder(self._architecture, batch, by_row=True)
+        return self._kept

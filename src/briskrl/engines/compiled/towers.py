@@ -1,0 +1,143 @@
+"""The compiled engine's layers, with buffers for a batch. Weights are handed in at each call."""
+
+import math
+
+import numpy as np
+
+from briskrl.core.arrays import Array, Floats, Ints, aligned
+from briskrl.core.specs import ENCODER
+from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled import cnn, mlp, products
+from briskrl.engines.layers import Conv, Dense, Layer
+
+NO_GRADS: Floats = np.zeros((0, 0), np.float32)
+_ACTIVATIONS = {None: mlp.LINEAR, "relu": mlp.RELU, "tanh": mlp.TANH}
+
+
+def can_compile(architecture: Architecture) -> bool:
+    """Dense layers on the inputs, or on one image's square and unpadded convolutions."""
+
+    def has_kernel(layer: Layer) -> bool:
+        if isinstance(layer, Conv):
+            is_square = len({*layer.kernel}) == len({*layer.stride}) == 1
+            return is_square and not any(layer.padding) and layer.activation == "relu"
+        return isinstance(layer, Dense) and layer.activation in _ACTIVATIONS
+
+    layers = (layer for part in architecture.parts.values() for layer in part)
+    return not any(architecture.branches[1:]) and all(map(has_kernel, layers))
+
+
+def table(architecture: Architecture, part: str) -> Ints:
+    """A head or the encoder as `mlp` takes it. A convolution is a dense layer on patches."""
+    rows = []
+    for offset, layer in architecture.placed(part) if part in architecture.parts else ():
+        if isinstance(layer, Conv):
+            rows.append((offset, layer.inputs, layer.filters, _ACTIVATIONS[layer.activation]))
+        elif isinstance(layer, Dense):
+            activation = mlp.LINEAR if layer.norm else _ACTIVATIONS[layer.activation]
+            rows.append((offset, layer.inputs, layer.outputs, activation))
+    return np.array(rows, np.int64).reshape(-1, 4)
+
+
+class Tower:
+    """Dense layers. `by_row` is for acting; see `mlp.forward_by_row`."""
+
+    def __init__(self, layers: Ints, capacity: int, by_row: bool = False) -> None:
+        self.layers = layers
+        self._forward = mlp.forward_by_row if by_row else mlp.forward
+        size = 2 * len(layers) * capacity * layers[:, 2].max()
+        self.kept, self.kept_grads = aligned(size, "float32").reshape(2, len(layers), -1)
+        width = layers[-1, 2]
+        self.outputs = self.kept[-1, : capacity * width].reshape(capacity, width)
+        self.grads = self.kept_grads[-1, : capacity * width].reshape(capacity, width)
+
+    def forward(self, weights: Floats, inputs: Floats) -> None:
+        self.inputs = inputs
+        self._forward(weights, self.layers, inputs, self.kept)
+
+    def backward(self, weights: Floats, gradient: Floats, input_grads: Floats = NO_GRADS) -> None:
+        """`input_grads` may be the inputs themselves, which are read first."""
+        mlp.backward(
+            weights, self.layers, self.inputs, self.kept, self.kept_grads, gradient, input_grads
+        )
+
+
+class _Patches:
+    """Finds the distinct patches of one convolution's input."""
+
+    def __init__(self, layer: Conv, words: int, capacity: int) -> None:
+        self._shape = (words, *layer.sides, layer.kernel[0], layer.stride[0])
+        self._index = np.zeros((capacity, math.prod(layer.output_sides)), np.uint32)
+        self.most = self._index.size
+        self._patches = np.zeros((self.most, words * math.prod(layer.kernel)), np.uint32)
+        self._slots = np.zeros(4 * self.most, np.int32)
+
+    def __call__(self, images: Array) -> tuple[Array, Array]:
+        """Returns the patches, and which of them each cell has."""
+        count = cnn.distinct_patches(images, self._shape, self._index, self._patches, self._slots)
+        return self._patches[:count], self._index[: len(images)]
+
+
+class Encoder:
+    """A convolutional network, as a dense layer on each stage's distinct patches."""
+
+    def __init__(self, architecture: Architecture, capacity: int, by_row: bool = False) -> None:
+        *_, top = image_branch = architecture.branches[0]
+        assert isinstance(top, Dense)
+        convs = [layer for layer in image_branch if isinstance(layer, Conv)]
+        layers = table(architecture, ENCODER)
+        self._patches = [
+            _Patches(layer, 1 if depth else layer.channels, capacity)
+            for depth, layer in enumerate(convs)
+        ]
+        most_rows = [*(patches.most for patches in self._patches), capacity]
+        # On many short rows, as patches are, the learner's product is much the quicker.
+        self._towers = [
+            Tower(layers[k : k + 1], rows, by_row and not products.is_by_row(*layers[k, 1:3]))
+            for k, rows in enumerate(most_rows[:-1])
+        ]
+        self._towers.append(Tower(layers[-1:], capacity, by_row))
+        self._inputs = [
+            aligned(rows * layers[k, 1], "float32").reshape(rows, -1)
+            for k, rows in enumerate(most_rows)
+            if k
+        ]
+        offset, fan_in, fan_out, _ = layers[-1]
+        self._norm = offset + (fan_in + 1) * fan_out if top.norm else None
+        self._normed = np.zeros((capacity, top.outputs), np.float32)
+        self._beside = architecture.features - top.outputs  # inputs that pass the layers by
+
+    def forward(self, weights: Floats, inputs: Floats) -> Floats:
+        if not self._beside:
+            return self._encode(weights, inputs)
+        units = self._encode(weights, np.ascontiguousarray(inputs[:, : -self._beside]))
+        return np.concatenate([units, inputs[:, -self._beside :]], axis=1)
+
+    def _encode(self, weights: Floats, images: Floats) -> Floats:
+        towers = self._towers
+        patches, index = self._patches[0](images.view(np.uint32))
+        towers[0].forward(weights, patches.view(np.float32))
+        self._links = []  # for each stage after the first: its rows, and how many there are below
+        for depth in range(1, len(towers)):
+            below = len(patches)
+            patches, index = self._patches[depth](index) if towers[depth + 1 :] else (index, index)
+            inputs = self._inputs[depth - 1][: len(patches)]
+            cnn.look_up(patches, towers[depth - 1].outputs, inputs)
+            towers[depth].forward(weights, inputs)
+            self._links.append((depth, patches, inputs, below))
+        units = towers[-1].outputs[: len(images)]
+        if self._norm is None:
+            return units
+        cnn.norm_relu(weights[self._norm :], units, self._normed)
+        return self._normed[: len(images)]
+
+    def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
+        towers, norm = self._towers, self._norm
+        towers[-1].grads[: len(grads)] = grads[:, : -self._beside or None]
+        if norm is not None:
+            kept = (towers[-1].outputs[: len(grads)], self._normed, towers[-1].grads)
+            cnn.norm_relu_backward(weights[norm:], *kept, gradient[norm:])
+        for depth, patches, inputs, below in reversed(self._links):
+            towers[depth].backward(weights, gradient, inputs)
+            cnn.look_up_backward(patches, towers[depth - 1].grads[:below], inputs)
+        towers[0].backward(weights, gradient)

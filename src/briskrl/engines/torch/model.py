@@ -1,0 +1,177 @@
+"""A network under training on PyTorch: any network and any loss, on the CPU or on a GPU."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from briskrl.core.arrays import Array, Doubles, Floats, State
+from briskrl.core.errors import RunError
+from briskrl.core.model import Minibatch, Objective, Readout, Steps
+from briskrl.core.scaling import Scaling
+from briskrl.core.specs import ENCODER, OptimizerSpec
+from briskrl.engines.torch.feed import Feed
+from briskrl.engines.torch.network import Module
+from briskrl.engines.torch.optimizer import FlatOptimizer
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class TorchBatch:
+    """Runs the encoder at once, and each head when it is asked for."""
+
+    def __init__(
+        self,
+        module: Module,
+        feed: Feed,
+        steps: Steps,
+        minibatch: Minibatch,
+        index: int = 0,
+        needs_memory: bool = False,
+    ) -> None:
+        cells, lengths, given = minibatch
+        self.index = index
+        self.free_weights: Tensor = module.free_weights
+        self.kept: list[tuple[Tensor, Array]] = []
+        self._module, self._feed, self._cells = module, feed, cells
+        starts = cells if lengths is None else cells[np.cumsum(lengths) - lengths]
+        memory = feed.take(steps.memory, starts) if given is None else feed.send(given)
+        inputs = feed.inputs(steps, cells)
+        self._features, self.final_memory = module(inputs, memory, lengths, needs_memory)
+
+    def output(self, head: str, extra: Tensor | None = None) -> Tensor:
+        inputs = self._features if extra is None else torch.cat([self._features, extra], 1)
+        outputs: Tensor = self._module.heads[head](inputs)
+        return outputs
+
+    def take(self, array: Array) -> Tensor:
+        return self._feed.take(array, self._cells)
+
+    def send(self, array: Array) -> Tensor:
+        return self._feed.send(array)
+
+    def keep(self, tensor: Tensor, out: Array) -> None:
+        self.kept.append((tensor.detach(), out))
+
+
+class TorchModel:
+    def __init__(
+        self, module: Module, scaling: Scaling, optimizer: OptimizerSpec, device: str, threads: int
+    ) -> None:
+        self._module = module.train()
+        self._device = device
+        self._threads = threads
+        self._vector = module.flatten(device)  # the parameters, and then any buffers
+        self._feed = Feed(module.spec, scaling, device)
+        self._copy: Self | None = None
+        architecture = module.architecture
+        self._optimizer = FlatOptimizer(optimizer, architecture, self._vector[: architecture.size])
+        parameters: list[Tensor] = list(module.parameters())
+        gradients = module.views(self._optimizer.gradient, parameters)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient
+        self._parameters = {name: [*head.parameters()] for name, head in module.heads.items()}
+        shared = (module.encoder, *([module.lstm] if module.lstm else []))
+        self._parameters[ENCODER] = [p for m in shared for p in m.parameters() if p.requires_grad]
+
+    def weights(self) -> Floats:
+        return self._vector.cpu().numpy()
+
+    def forward(self, readout: Readout, steps: Steps, minibatch: Minibatch) -> Sequence[Array]:
+        with self._working_on(steps, [minibatch]), torch.no_grad():
+            batch = TorchBatch(self._module, self._feed, steps, minibatch)
+            return [tensor.cpu().numpy() for tensor in readout.tensors(batch)]
+
+    def final_memory(self, steps: Steps, runs: Minibatch) -> Floats:
+        with self._working_on(steps, [runs]), torch.no_grad():
+            batch = TorchBatch(self._module, self._feed, steps, runs, needs_memory=True)
+            memory: Floats = batch.final_memory.cpu().numpy()
+        return memory
+
+    def backward(
+        self, objective: Objective, steps: Steps, minibatch: Minibatch, gradient: Floats
+    ) -> Doubles:
+        with self._working_on(steps, [minibatch]):
+            batch = TorchBatch(self._module, self._feed, steps, minibatch)
+            signals = self._backward(objective, batch)
+        mine = self._optimizer.gradient
+        gradient[: len(mine)] = mine.cpu().numpy()
+        mine.zero_()
+        return _fetched(torch.stack(signals), batch.kept)
+
+    def step(self, gradient: Floats, rate: float) -> float:
+        mine = self._optimizer.gradient
+        with torch_threads(self._threads):
+            mine.copy_(torch.from_numpy(gradient[: len(mine)]))
+            return self._optimizer.step(rate).item()
+
+    def fit(
+        self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
+    ) -> Doubles:
+        rows, kept, trained = [], [], getattr(objective, "trains", ())
+        with self._working_on(steps, minibatches):
+            for index, minibatch in enumerate(minibatches):
+                batch = TorchBatch(self._module, self._feed, steps, minibatch, index)
+                signals = self._backward(objective, batch)
+                rows.append(torch.stack([*signals, self._optimizer.step(rate, trained)]))
+                kept += batch.kept
+        return _fetched(torch.stack(rows), kept)
+
+    def copy(self) -> Self:
+        target = self._copy = copy.copy(self)
+        target._module = copy.deepcopy(self._module).requires_grad_(False).eval()
+        target._vector = target._module.flatten(self._device)
+        return target
+
+    def update_copy(self, share: float) -> None:
+        assert self._copy is not None
+        self._copy._vector.lerp_(self._vector, share)
+
+    def state(self) -> State:
+        state = {"weights": self.weights(), "moments": self._optimizer.moments.cpu().numpy()}
+        target = {"target": self._copy.weights()} if self._copy else {}
+        return state | self._optimizer.updates.state() | target
+
+    def restore(self, state: State) -> None:
+        self._vector.copy_(torch.tensor(state["weights"]))
+        self._optimizer.moments.copy_(torch.tensor(state["moments"]))
+        self._optimizer.updates.restore(state)
+        if self._copy:
+            self._copy._vector.copy_(torch.tensor(state["target"]))
+
+    @contextmanager
+    def _working_on(self, steps: Steps, minibatches: Sequence[Minibatch]) -> Iterator[None]:
+        cells = sum(len(minibatch.cells) for minibatch in minibatches)
+        with torch_threads(self._threads), self._feed.reading(steps, cells):
+            yield
+
+    def _backward(self, objective: Objective, batch: TorchBatch) -> list[Tensor]:
+        signals = objective.loss(batch)
+        if isinstance(signals, Tensor) or len(signals) != len(objective.signals):
+            raise RunError(
+                f"{type(objective).__name__}.loss must return a tuple, with a number for each of "
+                f"its signals: {', '.join(objective.signals)}."
+            )
+        moved = [p for name in getattr(objective, "trains", ()) for p in self._parameters[name]]
+        torch.autograd.backward(signals[0], inputs=moved or None)
+        return [signal.detach() for signal in signals]
+
+
+def _fetched(signals: Tensor, kept: list[tuple[Tensor, Array]]) -> Doubles:
+    """Only here is a GPU waited for."""
+    rows = signals.cpu().double().numpy()
+    for tensor, out in kept:
+        out[:] = tensor.cpu().numpy()
+    return rows

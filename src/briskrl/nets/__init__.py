@@ -1,1 +1,0 @@
-"""Networks, and the two engines that train them. Only the `torch_*` modules import torch."""

@@ -1,0 +1,167 @@
+"""The policy that the settings describe, and its network on either engine."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from briskrl.algorithms import BUILT_IN, DISTRIBUTIONS
+from briskrl.algorithms.definition import built_in
+from briskrl.algorithms.design import Design, Problem
+from briskrl.core.errors import InputError
+from briskrl.core.model import Model, Network
+from briskrl.core.protocols import Environment
+from briskrl.core.scaling import Scaling
+from briskrl.core.seeds import generator
+from briskrl.core.specs import ActionSpec, ModelSpec, NetworkName, PolicySpec
+from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled import towers
+from briskrl.engines.compiled.model import CompiledModel
+from briskrl.engines.compiled.network import CompiledNetwork
+from briskrl.engines.encoders import NATURE_SMALLEST_SIDE
+from briskrl.envs import sources
+from briskrl.envs.checks import step_cost
+from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.task import Task
+from briskrl.settings.schema import Settings
+
+EncoderFactory = Callable[..., Any]
+
+_ACTIONS = {
+    "discrete": "picks one of a list of actions (Discrete)",
+    "multi-discrete": "picks from several lists of actions (MultiDiscrete)",
+    "continuous": "takes continuous actions (Box)",
+}
+
+
+def numbers_shown(task: Task, env: Environment) -> list[str]:
+    codec = Codec(task.interface)
+    spec = PolicySpec(parts=codec.parts, actions=codec.actions)
+    return step_cost.numbers(env, spec, task.name, task.rules.max_episode_steps)
+
+
+def describe(
+    settings: Settings,
+    task: Task,
+    env: Environment,
+    traits: Sequence[str],
+    has_encoder: bool = False,
+    is_named: bool = True,
+) -> tuple[Settings, PolicySpec, Design]:
+    """Also returns the settings with their open choices filled in.
+
+    `is_named` is whether the user, and not the preset, chose the network.
+    """
+    net, codec, algorithm = settings.net, Codec(task.interface), settings.definition
+    _require_actions(settings, codec.actions)
+    kind = _network_name(settings, codec, has_encoder, is_named)
+    hidden = net.hidden
+    if hidden is None:
+        # An encoder ends in a dense layer of its own, but a vector beside its image has had none.
+        is_encoded = kind != "mlp" and len(codec.parts) == 1 and not algorithm.needs_hidden_layers
+        hidden = () if is_encoded or kind == "custom" else (64, 64)
+    value_hidden = hidden if net.value_hidden is None else net.value_hidden
+    problem = Problem(
+        actions=codec.actions,
+        traits=traits,
+        numbers=functools.partial(numbers_shown, task, env),
+        shape_reward=settings.env.shape,
+        network=kind,
+        hidden=hidden,
+        value_hidden=value_hidden,
+        activation=net.activation,
+    )
+    design = algorithm.design(settings.algorithm, problem)
+    kind_of = type(design.distribution)
+    if f"{kind_of.__module__}:{kind_of.__name__}" not in DISTRIBUTIONS.values():
+        raise InputError(f"{kind_of.__name__} is not a distribution that a checkpoint can name.")
+    spec = PolicySpec(
+        parts=codec.parts,
+        network=kind,
+        stack=net.stack,
+        differences=net.differences,
+        memory=net.memory_size if net.memory else 0,
+        heads=design.heads,
+        free_weights=design.free_weights,
+        columns=design.columns,
+        actions=codec.actions,
+        distribution=design.distribution,
+    )
+    net = msgspec.structs.replace(net, network=kind, hidden=hidden, value_hidden=value_hidden)
+    own = design.settings or settings.algorithm
+    return dataclasses.replace(settings, net=net, algorithm=own), spec, design
+
+
+def _require_actions(settings: Settings, actions: ActionSpec) -> None:
+    algorithm = settings.definition
+    if actions.kind in algorithm.actions:
+        return
+    are = {"continuous": "are continuous", "discrete": "are discrete"}
+    *others, last = (name for name in BUILT_IN if actions.kind in built_in(name).actions)
+    raise InputError(
+        f"{algorithm.name} {' or '.join(_ACTIONS[kind] for kind in algorithm.actions)}, but those "
+        f"of {settings.run.env} {are.get(actions.kind, f'have {len(actions.choices)} parts')}. "
+        f"Use --algo {', '.join(others)} or {last}."
+    )
+
+
+def _network_name(
+    settings: Settings, codec: Codec, has_encoder: bool, is_named: bool
+) -> NetworkName:
+    kind = "custom" if has_encoder else settings.net.network
+    images = [part for part in codec.parts if part.is_image]
+    if kind == "custom" and not has_encoder:
+        raise InputError("network=custom needs an encoder: pass encoder=..., or --encoder.")
+    if kind not in ("mlp", "dfp", "custom") and not images:
+        raise InputError(f"network={kind} needs an image, and {settings.run.env} shows none.")
+    if kind == "nature" and min(min(part.shape[1:]) for part in images) < NATURE_SMALLEST_SIDE:
+        if is_named:
+            raise InputError(
+                f"network=nature needs images of at least {NATURE_SMALLEST_SIDE} pixels a side. "
+                "Use network=small, which fits any size."
+            )
+        return "small"
+    return kind
+
+
+class NamedEncoder(sources.Named):
+    """The encoder at `file.py:Name`: a module, or a function that makes one."""
+
+    def __call__(self, /, *shapes: Any, **keywords: Any) -> Any:
+        from torch import nn
+
+        found = self.find()
+        return found if isinstance(found, nn.Module) else found(*shapes, **keywords)
+
+
+def can_compile(spec: ModelSpec) -> bool:
+    return towers.can_compile(Architecture(spec))
+
+
+def network(spec: ModelSpec, engine: str, encoder: EncoderFactory | None) -> Network:
+    """For acting, on PyTorch if it can't be compiled. Its weights are still to be filled in."""
+    if engine == "compiled" and can_compile(spec):
+        return CompiledNetwork(Architecture(spec))
+    from briskrl.engines.torch.network import TorchNetwork, new_module
+
+    return TorchNetwork(new_module(spec, encoder))
+
+
+def model(
+    settings: Settings,
+    spec: ModelSpec,
+    scaling: Scaling,
+    encoder: EncoderFactory | None,
+    engine: str,
+    device: str = "cpu",
+    threads: int = 1,
+) -> Model:
+    optimizer, rng = settings.algorithm.optimizer_spec(), generator(settings.run.seed, "weights")
+    if engine == "compiled":
+        return CompiledModel(Architecture(spec), scaling, optimizer, threads, rng)
+    from briskrl.engines.torch.model import TorchModel
+    from briskrl.engines.torch.network import new_module
+
+    return TorchModel(new_module(spec, encoder, rng), scaling, optimizer, device, threads)
