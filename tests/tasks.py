@@ -226,7 +226,7 @@ class Unlucky(Quiz):
     """Breaks in seed 1's process, for as long as there is a file named `curse`."""
 
     def step(self, action):
-        if "--seed=1" in sys.argv and Path("curse").exists():
+        if "--seed=1" in sys.orig_argv and Path("curse").exists():
             raise ZeroDivisionError("the pump ran dry")
         return super().step(action)
 

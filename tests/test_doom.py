@@ -120,3 +120,18 @@ def test_a_cfg_that_only_a_run_folder_names_runs_no_program(train, cli):
     own_scenario("game_args = +sv_cheats 1")
     status, _, error = cli("eval", run.path)
     assert status == 2 and f"--env {path.resolve()}" in error
+
+
+def test_an_id_plays_its_own_map_and_skill_with_all_that_gymnasium_shows():
+    id = "VizdoomFreedoom1E2M3-S1-v0"
+    with closing(EnvProbe(id, {})) as probe:
+        game = probe.env.unwrapped.game
+        assert (game.get_doom_map().upper(), game.get_doom_skill()) == ("E2M3", 1)
+        assert {"audio", "automap"} < set(probe.observation_space)
+    with closing(EnvProbe(id, {"screen_only": True})) as probe:
+        assert (probe.env.game.get_doom_map().upper(), probe.env.game.get_doom_skill()) == (
+            "E2M3",
+            1,
+        )
+    with closing(EnvProbe("basic_audio", {})) as probe:
+        assert "has audio, but the agent gets only the screen" in probe.warning

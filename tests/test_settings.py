@@ -174,7 +174,7 @@ def test_joyrl_trains_and_then_tests(cli, monkeypatch):
         ("c.toml", "[ppo]\ngamma = 0.9", "'ppo'"),
         ("c.yaml", JOYRL.replace("kl_beta", "kl_betta"), "'kl_betta'. Did you mean 'kl_beta'?"),
         ("c.yaml", JOYRL.replace("0.002", "fast"), "critic_lr must be a number"),
-        ("c.yaml", JOYRL.replace("PPO", "SAC"), "algo_name must be ppo"),
+        ("c.yaml", JOYRL.replace("PPO", "SAC"), "algo_name is SAC, whose"),
         ("c.yaml", JOYRL.replace("  seed", " seed"), "line 6"),
         ("c.yaml", "general_cfg: !!python/object/apply:os.mkdir [marker]", "python/object"),
         ("c.yaml", "a: &a [1]\nb: [*a, *a]", "aliases"),

@@ -7,6 +7,7 @@ function is called.
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from briskrl.core.errors import InputError, RunError
@@ -38,6 +39,7 @@ def train(
     quiet: bool = False,
     section: str | None = None,
     cluster: str | None = None,
+    overwrite: bool = False,
 ) -> Run:
     """Trains a policy, and writes a run folder. If the folder holds this run already, it goes on.
 
@@ -62,6 +64,7 @@ def train(
         quiet: Print nothing.
         section: The part of a JSON config file to run.
         cluster: HOST:PORT of a running Ray cluster, to put the actors on.
+        overwrite: Start afresh, even if `out` holds a run. That is kept until this one has started.
 
     Raises:
         InputError: The request can't work. Nothing has been written.
@@ -83,7 +86,18 @@ def train(
         key: value for key, value in named.items() if value is not None
     }
     flags = Layer(values, env_args=dict(env_args or {}))
-    return run(flags, config, out, encoder, callback, quiet, started, section, cluster)
+    return run(
+        flags,
+        config_path=config,
+        section=section,
+        out=out,
+        encoder=encoder,
+        callback=callback,
+        quiet=quiet,
+        started=started,
+        cluster=cluster,
+        overwrite=overwrite,
+    )
 
 
 def load(
@@ -104,8 +118,11 @@ def load(
     from briskrl.run.saved import read_player
     from briskrl.storage.folder import RunFolder
 
-    player, interface = read_player(*RunFolder(run).policy(checkpoint), encoder)
-    return Policy(player, Codec(interface))
+    folder, vitals = RunFolder(run), None
+    player, interface = read_player(*folder.policy(checkpoint), encoder)
+    with suppress(InputError):  # the policy is whole without it
+        vitals = folder.read_vitals()
+    return Policy(player, Codec(interface), trained_with_masks=bool(vitals and vitals.has_masks))
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.acting.selector import ActionSelector
+from briskrl.core import replay_budget
 from briskrl.core.arrays import Arrays, Shapes, State
 from briskrl.core.errors import FAULTS, Hung, place, raised
 from briskrl.core.protocols import ActorPostprocess, Environment
@@ -153,6 +154,7 @@ class Actor:
             for b, env in enumerate(self._envs)
         }
 
+    @replay_budget.limited()
     def restore(self, state: State) -> int:
         """An environment that can't be brought back starts afresh, from the state's `seed`."""
         lost = 0

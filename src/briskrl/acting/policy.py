@@ -7,7 +7,7 @@ import numpy as np
 
 from briskrl.acting.player import Player
 from briskrl.core.distribution import Steerable
-from briskrl.core.errors import InputError, RunError
+from briskrl.core.errors import InputError, RunError, warn
 from briskrl.envs.spaces.actions import write_mask
 from briskrl.envs.spaces.codecs import Codec
 
@@ -15,9 +15,10 @@ from briskrl.envs.spaces.codecs import Codec
 class Policy:
     """Takes what the environment returns, and gives what its `step` takes. See `briskrl.load`."""
 
-    def __init__(self, player: Player, codec: Codec) -> None:
+    def __init__(self, player: Player, codec: Codec, trained_with_masks: bool = False) -> None:
         self._player = player
         self._codec = codec
+        self._misses_mask = trained_with_masks  # until the user has been warned
         self._is_steerable = isinstance(player.selector.spec.distribution, Steerable)
         self._rng = np.random.default_rng()
 
@@ -51,6 +52,12 @@ class Policy:
             raise InputError("only a dfp policy takes a goal.")
         if mask is None and codec.has_mask:
             mask = observation["action_mask"]
+        if mask is None and self._misses_mask:
+            self._misses_mask = False
+            warn(
+                "this policy was trained with a mask of legal actions, and `act` has none, so it "
+                "may pick illegal ones. Pass it: act(observation, mask=info['action_mask'])."
+            )
         player.advance()
         codec.write(observation, player.now.observations, player.now.history, 0)
         if mask is not None and codec.actions.choices:

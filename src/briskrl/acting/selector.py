@@ -7,7 +7,7 @@ import numpy as np
 
 from briskrl.core.arrays import Arrays
 from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Exploration, Noise
-from briskrl.core.errors import Diverged, RunError, place
+from briskrl.core.errors import Diverged, EnvFault, place
 from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
@@ -104,7 +104,7 @@ class ActionSelector:
     def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:
         where = place(self._first + column, rollout.episode_step[t, column])
         if status == NO_LEGAL_ACTION:
-            raise RunError(f"{where}: the action mask allows no action, but the episode goes on.")
+            raise EnvFault(f"{where}: the action mask allows no action, but the episode goes on.")
         self.require_finite(rollout, t + 1)
         raise Diverged(
             f"{where}: the policy's output is not finite. Try a lower learning_rate, or "
@@ -127,4 +127,4 @@ class ActionSelector:
             if seen.dtype.kind == "f" and not np.isfinite(seen).all():
                 t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
                 what = f"element {index} of the observation is {seen[t, b, index]}."
-                raise RunError(f"{place(self._first + b, rollout.episode_step[t, b])}: {what}")
+                raise EnvFault(f"{place(self._first + b, rollout.episode_step[t, b])}: {what}")

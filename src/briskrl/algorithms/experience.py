@@ -49,6 +49,8 @@ class ReplaySettings(LearnerSettings):
             )
         return Needs(
             minibatch_steps=self.minibatch_size,
+            updates_per_rollout=run.num_envs * run.rollout_length / self.steps_per_update,
+            has_target_network=self.steps_per_target_update < math.inf,
             replay=ReplayNeeds(
                 self.replay_steps, least, self.heatup_steps, priority_exponent, stride
             ),

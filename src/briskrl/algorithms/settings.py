@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, dataclass_transform
+from typing import ClassVar, NamedTuple, dataclass_transform, get_type_hints
 
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
@@ -31,6 +31,9 @@ class Needs:
     """How the run must be laid out for an algorithm."""
 
     minibatch_steps: int  # the most that the network takes at once
+    updates_per_rollout: float = 1  # at most, whose minibatches and signals are held together
+    gradients_per_actor: int = 0  # that it works out, with a model of its own
+    has_target_network: bool = False
     is_asynchronous: bool = False  # whether actors go on while the learner learns
     queue_depth: int = 1  # orders that an actor may hold
     envs_per_actor: int = 1  # that must share a process
@@ -48,9 +51,9 @@ class _Fields:
 
     def __init_subclass__(cls) -> None:
         # A dataclass would ignore a new default for an inherited field, unless it is annotated.
-        inherited, own = getattr(cls, "__dataclass_fields__", {}), dict(cls.__annotations__)
-        changed = {key: field.type for key, field in inherited.items() if key in vars(cls)}
-        cls.__annotations__ = changed | own
+        own = dict(cls.__annotations__)
+        for key in (getattr(cls, "__dataclass_fields__", {}).keys() & vars(cls)) - own.keys():
+            cls.__annotations__[key] = get_type_hints(cls, include_extras=True)[key]
         dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
 

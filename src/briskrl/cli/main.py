@@ -1,17 +1,24 @@
 """Runs a command, and turns its outcome into one message and an exit status."""
 
+import faulthandler
 import gc
+import importlib
 import json
 import os
+import signal
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, NoReturn
 
 import briskrl
 from briskrl.cli import parser
 from briskrl.core.errors import InputError, RunError, unknown
+from briskrl.run.interrupts import stopping
+from briskrl.run.output import tolerant_output
+
+_USUAL_THRESHOLD, _START_UP_THRESHOLD = gc.get_threshold()[0], 100_000  # of the garbage collector
 
 
 def _env_args(args: Namespace) -> dict[str, Any]:
@@ -50,10 +57,11 @@ def _train_seeds(args: Namespace) -> int:
         raise InputError("--seeds trains seeds 0 to K-1: it takes no seed, and no test mode.")
     words = []
     for key, given in vars(args).items():
-        if key not in ("command", "version", "env", "seeds", "out"):
+        if key not in ("command", "version", "env", "seeds", "out", "overwrite"):
             for value in given if isinstance(given, list) else [given] * (given is not None):
                 text = "=".join(value) if isinstance(value, tuple) else value
                 words.append(f"--{key.replace('_', '-')}={text}")
+    words += ["--overwrite"] * args.overwrite
     words += ["--", args.env] if args.env else []
     train_seeds(request, count, args.out, words, args.cluster is not None)
     return 0
@@ -62,12 +70,15 @@ def _train_seeds(args: Namespace) -> int:
 def _train(args: Namespace) -> int:
     if args.seeds is not None:
         return _train_seeds(args)
+    importlib.import_module("briskrl.commands.train")
+    _end_start_up()
     passed = ("algo", "preset", "config", "steps", "seconds", "target", "seed", "out", "device")
     briskrl.train(
         args.env,
         **{name: getattr(args, name) for name in passed},
         section=args.section,
         cluster=args.cluster,
+        overwrite=args.overwrite,
         settings=dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {}),
         env_args=_env_args(args) if args.env_arg else None,
         encoder=_encoder(args),
@@ -83,6 +94,7 @@ def _eval(args: Namespace) -> int:
     from briskrl.settings.values import convert
     from briskrl.storage.folder import RunFolder
 
+    _end_start_up()
     changes = {}
     if args.seed is not None:
         changes["seed"] = convert("--seed", args.seed, Natural)
@@ -112,6 +124,7 @@ def _eval(args: Namespace) -> int:
 def _check(args: Namespace) -> int:
     from briskrl.commands.check import check
 
+    _end_start_up()
     return 0 if check(args.env, _env_args(args)) else 1
 
 
@@ -148,6 +161,23 @@ _COMMANDS = {
 }
 
 
+@contextmanager
+def _without_our_flags() -> Iterator[None]:
+    """The user's code may parse the command line for itself."""
+    flags, sys.argv[1:] = sys.argv[1:], []
+    try:
+        yield
+    finally:
+        sys.argv[1:] = flags
+
+
+def _end_start_up() -> None:
+    """Comes after a command's imports, and before any of the user's code."""
+    if gc.get_threshold()[0] == _START_UP_THRESHOLD:
+        gc.freeze()
+        gc.set_threshold(_USUAL_THRESHOLD)
+
+
 def run(words: Sequence[str]) -> int:
     try:
         if words and not words[0].startswith("-") and words[0] not in _COMMANDS:
@@ -155,7 +185,8 @@ def run(words: Sequence[str]) -> int:
         grammar = parser.build()
         args = grammar.parse_args(words)
         if args.command:
-            return _COMMANDS[args.command](args)
+            with _without_our_flags(), stopping():
+                return _COMMANDS[args.command](args)
         if args.version:
             from importlib.metadata import version
 
@@ -164,8 +195,12 @@ def run(words: Sequence[str]) -> int:
             grammar.print_help()
         return 0
     except (InputError, RunError, OSError) as error:
-        print(f"briskrl: error: {error}", file=sys.stderr)
+        with tolerant_output():
+            print(f"briskrl: error: {error}", file=sys.stderr, flush=True)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError as error:
+        print(f"briskrl: error: out of memory. {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
 
@@ -176,5 +211,10 @@ def main() -> NoReturn:
     # After an update, PyTorch's threads would spin for 8 ms on the cores that the actors need.
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     # Imports make some 300,000 objects that all stay, and the collector would keep visiting them.
-    gc.set_threshold(100_000)
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(_START_UP_THRESHOLD)
+    if sys.stderr:
+        faulthandler.enable(all_threads=False)  # a simulator may crash before there is a run folder
+    try:
+        sys.exit(run(sys.argv[1:]))
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # all is saved by now

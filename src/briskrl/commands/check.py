@@ -6,11 +6,14 @@ from statistics import fmean, pstdev
 from time import perf_counter
 from typing import Any
 
+from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.contract import Inspector
+from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.random_play import RandomPlay
+from briskrl.envs.checks.step_cost import StepCost
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import Task
@@ -37,9 +40,12 @@ def check(name: str, arguments: dict[str, Any]) -> bool:
 
         if task.is_doom:
             print(f"Game variables: {', '.join(task.interface.variables or ['none'])}")
+        if probe.warning:
+            print(f"Warning: {probe.warning}")
         breaches = [] if probe.is_game else _inspect(probe, task)
         try:
-            _play(task.make(probe.env), spec)
+            cost = _play(task.make(probe.env), spec)
+            breaches += [] if probe.is_stock else _try_a_second(probe, task, spec, cost)
         except Exception:
             if not breaches:
                 raise
@@ -56,14 +62,29 @@ def _inspect(probe: EnvProbe, task: Task) -> list[str]:
         for step, _ in enumerate(inspector.play(0)):
             if step >= _STEPS or perf_counter() > started + _SECONDS:
                 break
-        inspector.check_seeding()
+        if not probe.warning:  # running statistics would make two plays of one seed differ
+            inspector.check_seeding()
     inspector.ask_gymnasium()
     for note in inspector.notes:
         print(f"Note: {note}")
     return list(inspector.breaches.values())
 
 
-def _play(env: Environment, spec: PolicySpec) -> None:
+def _try_a_second(probe: EnvProbe, task: Task, spec: PolicySpec, cost: StepCost) -> list[str]:
+    try:
+        second = task.make(seed=1)
+    except InputError as error:
+        print(f"Note: a second instance can't be opened ({error}). Train with --set num_envs=1.")
+        return []
+    with closing(second):
+        first = task.make(probe.env)
+        if disturb_each_other(first, second, spec, task.name, cost.seconds, longest=None):
+            fix = "Keep each one's state to itself, or train with --set num_envs=1."
+            return [f"{DISTURBED}.\n    Fix: {fix}"]
+    return []
+
+
+def _play(env: Environment, spec: PolicySpec) -> StepCost:
     cost = step_cost.measure(env, spec, "the environment")
     scores: list[float] = []
     steps, finished_steps, score, deadline = 0, 0, 0.0, perf_counter() + _SECONDS
@@ -86,3 +107,4 @@ def _play(env: Environment, spec: PolicySpec) -> None:
             f"Random policy: score {score:g} in {steps:,} steps, and the episode had not ended. "
             "If it never does, set max_episode_steps."
         )
+    return cost

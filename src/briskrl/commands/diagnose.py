@@ -11,8 +11,8 @@ from briskrl.insight.findings import finding_lines, printable
 def diagnose(name: str, as_json: bool) -> str:
     path = Path(name).expanduser()
     objects, lines = [], []
-    for source in history.find(path):
-        run = history.read(source)
+    for source in (sources := history.find(path)):
+        run = history.read_among(source, len(sources))
         diagnosis = Diagnosis(run)
         findings = diagnosis.findings()
         which = {} if source.path == path else {"run": str(source.path)}

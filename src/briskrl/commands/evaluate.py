@@ -9,8 +9,9 @@ from time import perf_counter
 from typing import Any
 
 from briskrl.commands.video import Video
+from briskrl.core import process_state
 from briskrl.core.distribution import Steerable
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, warn
 from briskrl.core.results import Run
 from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
@@ -63,7 +64,15 @@ def evaluate(
     player, interface = read_player(*saved, encoder)
     spec = steered(player.selector.spec, goal)
     is_steerable = isinstance(spec.distribution, Steerable)
-    with closing(EnvProbe(env or trained_on, arguments)) as probe:
+    if crash := folder.how_it_crashed():
+        warn(f"when this run was last trained, {crash}")
+    seed = request.values.get("seed", 0)
+    with (
+        process_state.borrowed(seed),
+        closing(EnvProbe(env or trained_on, arguments, seed)) as probe,
+    ):
+        if probe.warning:
+            warn(probe.warning)
         task = None
         if (probe.is_game, probe.is_atari) == tuple(key in request.values for key in _MARKS):
             settings = request.resolve(probe.name, probe.traits)
@@ -94,6 +103,7 @@ def evaluate(
         "max_steps": min(cap, settings.env.max_episode_steps or cap),
         "repeats": task.is_deterministic and greedy,
         "env": task.name,
+        "raw_scores": not sources.normalizers(probe.env),
         "checkpoint": checkpoint,
         "protocol": task.protocol(),
         "goal": spec.distribution.goal_weights() if is_steerable else None,
@@ -124,8 +134,8 @@ def describe(result: dict[str, Any]) -> str:
     else:
         lines.append("One episode gives the mean no interval.")
     lines.append(
-        f"Protocol: raw scores of whole episodes of up to {result['max_steps']:,} steps, from seed "
-        f"{result['seed']}."
+        f"Protocol: {'raw' if result['raw_scores'] else 'normalised'} scores of whole episodes of "
+        f"up to {result['max_steps']:,} steps, from seed {result['seed']}."
     )
     if result["goal"]:
         lines.append(f"Goal: {display.pairs(result['goal'])}.")
@@ -154,7 +164,7 @@ def run_test(
         )
     missed = f"There is no run at load_path, {test.run}. " if named and folder is usual else ""
     output.say(f"{missed}Testing the run in {folder.path}")
-    changes = {key: request.values[key] for key in ("seed", "max_episode_steps")}
+    changes = {key: request.values.get(key) for key in ("seed", "max_episode_steps")}
     if changes["max_episode_steps"]:
         changes["eval_max_steps"] = changes["max_episode_steps"]
     result = evaluate(

@@ -9,14 +9,15 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO
 
 from briskrl.core.errors import InputError, RunError, brief, ending
 from briskrl.envs import sources
 from briskrl.pools.machine import usable_cores
-from briskrl.run.interrupts import deferred_signals, exception_for
+from briskrl.run.interrupts import Stop, stopping
+from briskrl.run.output import tolerant_output
 from briskrl.settings.resolve import Request
 from briskrl.storage.folder import RunFolder, default_path
 from briskrl.storage.seeds import SeedsFolder
@@ -75,11 +76,11 @@ class _Seeds:
         self.refusal: str | None = None
         self.failed: list[int] = []
 
-    def run(self, signals: list[int]) -> None:
+    def run(self, stop: Stop) -> None:
         is_stopping = False
         try:
             while self._children or (self._waiting and not (is_stopping or self.refusal)):
-                if signals and not is_stopping:
+                if stop.signal and not is_stopping:
                     is_stopping = True
                     for child in self._children.values():
                         child.process.send_signal(signal.SIGTERM)
@@ -138,6 +139,7 @@ class _Seeds:
         self._folder.write(self._roll)
 
 
+@tolerant_output()
 def train_seeds(
     request: Request,
     count: int,
@@ -149,14 +151,14 @@ def train_seeds(
     usual = default_path(sources.name_of(request.require_env()), request.definition.name, "seeds")
     folder = SeedsFolder(Path(out).expanduser() if out else usual)
     width = 1 if has_cluster else min(count, usable_cores())  # one run takes a whole cluster
-    seeds = _Seeds(folder, count, width, words)
-    with deferred_signals() as signals:
-        seeds.run(signals)
+    with closing(folder), stopping() as stop, stop.allowing(grace=None):
+        seeds = _Seeds(folder, count, width, words)
+        seeds.run(stop)
     if seeds.refusal:
         is_shared = width > 1 and "is usable here" in seeds.refusal
         raise InputError(seeds.refusal + f" ({width} seeds share the memory.)" * is_shared)
-    if signals:
-        raise exception_for(signals[0])
+    if stop.signal:
+        raise stop.exception()
     for seed in range(count):
         summary = RunFolder(folder.run(seed)).read_summary()
         score = summary.get("recent_mean")

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from briskrl.acting.player import Player
 from briskrl.core.arrays import Arrays, State
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, warn
 from briskrl.core.jit import announcing_compilation
 from briskrl.core.results import Run
 from briskrl.envs import sources
@@ -15,10 +15,14 @@ from briskrl.run.clock import Clock
 from briskrl.run.display import Display
 from briskrl.run.eval_scheduler import EvalScheduler
 from briskrl.run.evaluation import Evaluator
+from briskrl.run.fingerprint import changed, fingerprints
+from briskrl.run.interrupts import Stop, stopping
 from briskrl.run.layout import Kept, has_cuda
 from briskrl.run.loop import Loop
 from briskrl.run.monitor import Monitor
+from briskrl.run.output import tolerant_output
 from briskrl.run.prepare import Plan, folder_for, prepare, specify
+from briskrl.run.recipe import Recipe
 from briskrl.run.recorder import Recorder
 from briskrl.run.resume import Record, SavedRun, find_saved_run
 from briskrl.run.saved import policy_state
@@ -28,6 +32,7 @@ from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import Request
 from briskrl.storage import checkpoints
+from briskrl.storage.replaced import Replaced
 
 
 def read_request(
@@ -39,16 +44,19 @@ def read_request(
     return config, Request([config.layer, flags])
 
 
+@tolerant_output()
 def train(
     flags: Layer,
+    *,
     config_path: str | os.PathLike[str] | None,
+    section: str | None,
     out: str | os.PathLike[str] | None,
     encoder: networks.EncoderFactory | None,
     callback: Callback | None,
     quiet: bool,
     started: float,
-    section: str | None = None,
-    cluster: str | None = None,
+    cluster: str | None,
+    overwrite: bool,
 ) -> Run:
     config, request = read_request(flags, config_path, section)
     folder = folder_for(request, sources.name_of(request.require_env()), out)
@@ -59,7 +67,7 @@ def train(
                 f"{config_path}: device is cuda, but there is no GPU. Using the CPU."
             )
 
-    with ExitStack() as stack:
+    with stopping() as stop, ExitStack() as stack:
         display = stack.enter_context(closing(Display(quiet)))
         stack.enter_context(announcing_compilation(display.say))
         for note in config.notes:
@@ -68,33 +76,60 @@ def train(
             from briskrl.commands.evaluate import run_test
 
             return run_test(config.test, request, folder, encoder, display)
-        resume = find_saved_run(stack.enter_context(closing(folder)), request)
+        holds_run = stack.enter_context(closing(folder)).claim()
+        resume = find_saved_run(folder, request) if holds_run and not overwrite else None
         if resume:
             resume.lend_settings(request)
-        recipe, env = specify(request, encoder, stack)
-        if resume:
-            resume.require_same(recipe)
-            if done := resume.finished(recipe.settings.limits):
-                display.say(
-                    f"The run in {folder.path} has already finished, at step {done.steps:,}, so "
-                    "there is nothing to do. To continue it, give a larger budget or target."
-                )
-                return done
-        record = resume.record if resume else Record()
-        record.given, record.kind = sorted({*record.given, *request.given}), recipe.task.kind
-        plan = prepare(recipe, env, folder, record, stack, cluster)
-        loop = assemble(plan, Clock(started), stack)
+            if death := resume.death_note():
+                warn(death)
+        recipe, probe, env = specify(request, encoder, stack)
+        record, code = resume.record if resume else Record(), fingerprints(recipe, probe)
+        if resume and (done := _check_saved_run(resume, recipe, code, display)):
+            return done
+        record.given = sorted({*record.given, *request.given})
+        record.kind, record.code = recipe.task.kind, code
+        plan = prepare(recipe, probe, env, folder, record, stack, cluster)
+        loop = assemble(plan, Clock(started), stop, stack)
         saver = Saver(plan, loop)
         notes = _resume(resume, plan, loop, saver) if resume else []
         record.layout = Kept.of(plan.layout)
 
         # All that can be refused has been. Only now is anything written.
+        stop.grace, replaced = None, Replaced(folder)
+        if holds_run and overwrite:
+            replaced.set_aside()
+            stack.callback(replaced.put_back)
         (folder.reopen if resume else folder.create)(files.to_toml(recipe.settings))
         if resume and resume.path == folder.previous:
             folder.latest.unlink(missing_ok=True)  # or it would take the good one's place
         loop.recorder.open()
-        display.say("\n".join([plan.describe(), *notes]))
-        return Session(plan, loop, saver, display, callback).run()
+        with folder.recording_crashes():
+            display.say("\n".join([plan.describe(), *notes]))
+            return Session(plan, loop, saver, display, callback, replaced).run()
+
+
+def _check_saved_run(
+    resume: SavedRun, recipe: Recipe, code: dict[str, str], display: Display
+) -> Run | None:
+    """Returns the run as it stands, if there is nothing to do."""
+    resume.require_same(recipe)
+    path, done = resume.folder.path, resume.finished(recipe.settings.limits)
+    if edited := " and the ".join(changed(resume.record.code, code)):
+        if done:
+            raise InputError(
+                f"the run in {path} has finished, but the code of the {edited} has changed since. "
+                "To train on the new code, add --overwrite, or choose another folder with --out."
+            )
+        warn(
+            f"the {edited} has changed since the run in {path} was saved. It goes on with the new "
+            "code. To start afresh, add --overwrite."
+        )
+    elif done:
+        display.say(
+            f"The run in {path} has already finished, at step {done.steps:,}, so there is nothing "
+            "to do. To continue it, give a larger budget or target."
+        )
+    return done
 
 
 def _resume(resume: SavedRun, plan: Plan, loop: Loop, saver: Saver) -> list[str]:
@@ -116,11 +151,11 @@ def _resume(resume: SavedRun, plan: Plan, loop: Loop, saver: Saver) -> list[str]
     return [*notes, *filter(None, [resume.schedule_note(plan.recipe.settings, steps)])]
 
 
-def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
+def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     """Builds every part. None of them writes anything yet."""
     recipe, layout = plan.recipe, plan.layout
     settings, task = recipe.settings, recipe.task
-    pool = stack.enter_context(closing(start_pool(recipe, layout)))
+    pool = stack.enter_context(closing(start_pool(recipe, layout, plan.instances.first)))
     stack.enter_context(one_thread(layout.engine))
     agent = recipe.agent(layout)
 
@@ -137,7 +172,7 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
     pace = layout.parallelism / settings.needs.step_cost
     target = settings.limits.target if recipe.spec.distribution.has_epsilon else None
     eval_scheduler = EvalScheduler(
-        evaluator, settings.evaluation, task.is_deterministic, pace, keep, target
+        evaluator, settings.evaluation, task.is_deterministic, pace, keep, stop, target
     )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.actions_matter)
@@ -151,6 +186,8 @@ def assemble(plan: Plan, clock: Clock, stack: ExitStack) -> Loop:
         eval_scheduler=eval_scheduler,
         limits=settings.limits,
         clock=clock,
+        stop=stop,
+        lender=plan.instances.first if plan.instances.is_shared else None,
         group=int(settings.needs.is_asynchronous),
         depth=settings.needs.queue_depth,
     )

@@ -42,8 +42,8 @@ class Video:
             return
         part = f"the first {film.frames:,} frames" if film.dropped else f"{film.frames:,} frames"
         self.notes.append(f"The video, of {part}, is in {self._path}")
-        if self._path.resolve().parent != self._folder.path.resolve():
-            copy = self._folder.path / f"last-video{self._path.suffix.lower()}"
+        if self._path.resolve().parent != self._folder.root.resolve():
+            copy = self._folder.root / f"last-video{self._path.suffix.lower()}"
             with suppress(OSError):  # the run may be someone else's
                 files.replace(copy, self._path.read_bytes())
                 self.notes.append(f"A copy for `briskrl report` is in {copy}")

@@ -15,6 +15,10 @@ class RunError(RuntimeError):
     """A run that had started failed. The exit status is 1."""
 
 
+class EnvFault(RunError):
+    """An environment broke. The message says in which instance, and at which step."""
+
+
 class WorkerLost(RunError):
     """A worker died or hung. What the learner holds is still sound."""
 
@@ -31,6 +35,7 @@ class Terminated(SystemExit):
     """We were told to stop. Any other SystemExit comes from the user's code."""
 
 
+_NEAR = 0.66  # how alike two names must be, for one to be suggested for the other
 HUNG_STATUS = 124
 """With which a worker exits, if an environment has hung where no exception can reach it."""
 FAULTS = (Exception, Hung, SystemExit)
@@ -41,7 +46,7 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeE
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that isn't known, with the nearest ones that are."""
     by_lower = {option.lower(): option for option in known}
-    near = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
+    near = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=_NEAR)
     message = f"unknown {kind} {name!r}."
     if near:
         message += f" Did you mean {by_lower[near[0]]!r}?"
@@ -56,14 +61,14 @@ def place(env: int, step: int) -> str:
 
 def raised(where: str, error: BaseException) -> BaseException:
     """The error for one of the user's code's FAULTS, with its traceback."""
-    if isinstance(error, Terminated):
+    if isinstance(error, Terminated | EnvFault):
         return error
     if isinstance(error, InputError | RunError):
-        return (Diverged if isinstance(error, Diverged) else RunError)(f"{where}: {error}")
+        return (Diverged if isinstance(error, Diverged) else EnvFault)(f"{where}: {error}")
     if isinstance(error, Hung):
         stack = "".join(traceback.format_tb(error.__traceback__)[:-1]).rstrip()
-        return RunError(f"{where}: {error} It hung at:\n{stack}")
-    return RunError(f"{where}:\n{''.join(traceback.format_exception(error)).rstrip()}")
+        return EnvFault(f"{where}: {error} It hung at:\n{stack}")
+    return EnvFault(f"{where}:\n{''.join(traceback.format_exception(error)).rstrip()}")
 
 
 def ending(status: int) -> str:

@@ -50,15 +50,12 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
-class _Notice(event.Listener):
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
-        self._said = False
+class _AtStart(event.Listener):
+    def __init__(self, call: Callable[[], None]) -> None:
+        self._call = call
 
     def on_start(self, event: object) -> None:
-        if not self._said:
-            self._said = True
-            self._say("Compiling kernels for this machine. Later runs reuse them.")
+        self._call()
 
     def on_end(self, event: object) -> None:
         pass
@@ -67,5 +64,13 @@ class _Notice(event.Listener):
 @contextmanager
 def announcing_compilation(say: Callable[[str], None]) -> Iterator[None]:
     """Explains the pause, once, if a kernel turns out not to be cached."""
-    with event.install_listener("numba:compile", _Notice(say)):
+    message = "Compiling kernels for this machine. Later runs reuse them."
+    with event.install_listener("numba:compile", _AtStart(functools.cache(lambda: say(message)))):
+        yield
+
+
+@contextmanager
+def between_passes(call: Callable[[], None]) -> Iterator[None]:
+    """Calls it before each pass of the compiler."""
+    with event.install_listener("numba:run_pass", _AtStart(call)):
         yield

@@ -1,8 +1,18 @@
 """The ranges that settings share. msgspec checks them."""
 
-from typing import Annotated
+import copyreg
+import functools
+from typing import Annotated, Any
 
 from msgspec import Meta
+
+
+def _reduce(meta: Meta) -> tuple[Any, ...]:
+    """A user's settings class goes whole to a worker, with these, which msgspec can't pickle."""
+    return functools.partial(Meta, **dict(meta.__rich_repr__())), ()
+
+
+copyreg.pickle(Meta, _reduce)
 
 Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]

@@ -3,21 +3,30 @@
 import functools
 import importlib
 import importlib.util
+import os
 import sys
+import sysconfig
+import tempfile
 import traceback
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-import cloudpickle
-
+from briskrl.core import process_state
 from briskrl.core.errors import InputError
 
 FROM_PYTHON = "python:"
 _OURS = Path(__file__).parent.parent
-_LOADED: dict[str, Path] = {}  # the user's files, by the names of their modules
+_INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+_LOADED: set[str] = set()  # the modules that were made here, from the user's files
+_ALIAS = """__file__ = {path}
+exec(compile(__import__("pathlib").Path(__file__).read_bytes(), __file__, "exec"))
+"""
+FOLDERS: dict[str, Path] = {}
+"""The working folder that a module moved to as it was imported, by its name."""
 
 
 def is_from_python(name: str) -> bool:
@@ -44,45 +53,81 @@ def explain(error: Exception) -> str:
     return f"{type(error).__name__}: {error}{where}"
 
 
+def is_users(module: ModuleType | None) -> bool:
+    """Whether it is the user's own source, and not ours or an installed package's."""
+    if module is None or module.__name__.partition(".")[0] == "briskrl":
+        return False
+    file = getattr(module, "__file__", None) or ""
+    is_installed = "site-packages" in file or any(map(Path(file).is_relative_to, _INSTALLED))
+    return module.__name__ == "__main__" or (file.endswith(".py") and not is_installed)
+
+
+def absolute(name: str) -> str:
+    """`file.py:Name`, so that it means the same from any folder."""
+    location, colon, attribute = name.rpartition(":")
+    is_file = location.endswith(".py")
+    return f"{Path(location).expanduser().resolve()}{colon}{attribute}" if is_file else name
+
+
 def import_module(location: str) -> ModuleType:
-    """`location` is a .py file, or the name of a module."""
-    path = Path(location).expanduser().resolve()
+    """`location` is a .py file, or the name of a module.
+
+    What it draws from the global generators is the same in every process. If it changes the
+    working folder, that is undone, and noted in `FOLDERS`.
+    """
+    path, here = Path(location).expanduser().resolve(), Path.cwd()
     is_file = location.endswith(".py")
     if is_file and not path.is_file():
         raise InputError(f"there is no file {location}.")
     # A file may import its neighbours, and a module may be in the current folder.
-    folder = str(path.parent if is_file else Path.cwd())
+    folder = str(path.parent if is_file else here)
     if folder not in sys.path:
         sys.path.append(folder)
-    with blaming(f"importing {location}"):
-        if is_file:
-            return _import_file(path, path.stat().st_mtime_ns)
-        return importlib.import_module(location)
+    with blaming(f"importing {location}"), process_state.borrowed(seed=0):
+        try:
+            if is_file:
+                module = _import_file(path, path.stat().st_mtime_ns)
+            else:
+                module = importlib.import_module(location)
+        except SystemExit as error:
+            raise InputError(f"importing {location} exited, with {error.code!r}.") from error
+        if Path.cwd() != here:
+            FOLDERS[module.__name__] = Path.cwd()
+    return module
 
 
 def _has_own_name(path: Path) -> bool:
     """Whether a fresh process with our `sys.path` would find this file by its stem."""
     name = path.stem
-    if name in sys.stdlib_module_names or (name in sys.modules and name not in _LOADED):
+    is_taken = name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(path)
+    if is_taken or name in sys.stdlib_module_names:
         return False
     found = PathFinder.find_spec(name)
     return bool(found and found.origin and Path(found.origin).resolve() == path)
 
 
 @functools.cache
+def _aliases() -> tempfile.TemporaryDirectory[str]:
+    folder = tempfile.TemporaryDirectory(prefix="briskrl-modules-")
+    sys.path.append(folder.name)
+    return folder
+
+
+@functools.cache
 def _import_file(path: Path, _version: int) -> ModuleType:
-    """A file keeps its own name if it can, so that the processes that it starts can import it."""
-    loaded = sys.modules.get(path.stem)
-    if path.stem not in _LOADED and getattr(loaded, "__file__", None) == str(path):
-        assert loaded is not None
-        return loaded
+    """Gives it a name that workers, and any process that it starts itself, can import."""
     importlib.invalidate_caches()
-    name = path.stem if _has_own_name(path) else f"_briskrl_user_{path.stem}"
+    name = path.stem
+    if not _has_own_name(path):
+        name = f"_briskrl_user_{zlib.crc32(os.fsencode(path)):x}"
+        if not PathFinder.find_spec(name):
+            Path(_aliases().name, f"{name}.py").write_text(_ALIAS.format(path=ascii(str(path))))
+    if name in sys.modules and name not in _LOADED:  # by the user's script, or by unpickling
+        return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    _LOADED[name] = path
-    spec.loader.exec_module(module)
-    if name != path.stem:  # no worker could import it
-        cloudpickle.register_pickle_by_value(module)
+    _LOADED.add(name)
+    # Not through a .pyc, which misses an edit of the same length within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module

@@ -1,6 +1,7 @@
 """A Gymnasium environment, as an actor drives it."""
 
-import math
+import reprlib
+import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -9,8 +10,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from briskrl.core import replay_budget
 from briskrl.core.arrays import Bools, State
-from briskrl.core.errors import RunError
+from briskrl.core.errors import InputError, RunError
+from briskrl.core.replay_budget import TooLong
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.core.watched import watched
@@ -19,6 +22,8 @@ from briskrl.envs.spaces.codecs import Codec, Interface
 
 _LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
 _MOST_INFO_NESTING = 4
+_LARGEST = float(np.finfo(np.float32).max)  # of a reward
+_OLD_API = "It may follow the old Gym API: `briskrl check` lists what to fix."
 _LONGEST_NAMED_VECTOR = 64
 # A Box2D world remembers its earlier bodies, in the order that it solves contacts. So that an
 # episode depends on its seed alone, these get a new one each time, as LunarLander gives itself.
@@ -50,7 +55,7 @@ class GymEnvironment:
         self._observation: Any = None
         self._info: Any = {}
         self._seen: dict[Any, Any] = {}
-        self._is_checked = self._is_over = self._is_terminal = False
+        self._is_over = self._is_terminal = False
         self._keeps_its_world = type(env.unwrapped).__module__ in _KEEP_THEIR_WORLDS
         self._has_choices = bool(self._codec.actions.choices)
         self._find_mask = mask_finder(env, self._codec)
@@ -65,17 +70,21 @@ class GymEnvironment:
     @watched
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
         result = self._env.step(self._decode(action))
-        self._observation, reward, terminated, truncated, self._info = result
-        if self._info:
-            self._seen.update(self._info)
+        try:
+            self._observation, reward, terminated, truncated, self._info = result
+            if self._info:
+                self._seen |= self._info.items()
+            is_over = bool(terminated or truncated)
+        except (AttributeError, TypeError, ValueError):
+            raise InputError(_what_is_wrong(result)) from None
         if len(self._trail) < _LONGEST_TRAIL:
             self._trail += action
-        # NumPy no longer takes an array of one element for a number.
-        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
-        if not math.isfinite(reward):
-            raise RunError(f"the reward is {reward}.")
-        if not (terminated or truncated):
+        if not (type(reward) is float and -_LARGEST < reward < _LARGEST):
+            reward = _number(reward)
+        if not is_over:
             return reward, False, False
+        if not (_is_flag(terminated) and _is_flag(truncated)):
+            raise InputError(_what_is_wrong(result))
         self._is_over, self._is_terminal = True, bool(terminated)
         return reward, self._is_terminal, True
 
@@ -119,8 +128,11 @@ class GymEnvironment:
         self._seeds.bit_generator.state = state["seeds"]
         self._begin(state["episode_seed"])
         if state["actions"].size >= _LONGEST_TRAIL:
-            raise RunError("the episode is too long to play again.")
-        for action in state["actions"].reshape(-1, self._codec.actions.size).tolist():
+            raise TooLong
+        actions = state["actions"].reshape(-1, self._codec.actions.size).tolist()
+        started = time.perf_counter()
+        for done, action in enumerate(actions):
+            replay_budget.check(started, done, total=len(actions))
             if self._is_over:
                 raise RunError("the episode ended sooner when it was played again.")
             self.step(action)
@@ -134,18 +146,60 @@ class GymEnvironment:
             inner: Any = self._env.unwrapped
             inner._destroy()
             inner.world = type(inner.world)(gravity=inner.world.gravity)
-        self._observation, self._info = self._env.reset(seed=seed)
+        result = self._env.reset(seed=seed)
+        is_pair = isinstance(result, tuple | list) and len(result) == 2
+        if not (is_pair and (result[1] is None or isinstance(result[1], Mapping))):
+            raise InputError(
+                f"`reset` returned {_brief(result)}, and not (observation, info). {_OLD_API}"
+            )
+        self._observation, self._info = result
         self._episode_seed, self._is_over, self._is_terminal = seed, False, False
         self._trail.clear()
         self._seen = dict(self._info or {})
-        if not self._is_checked:
-            self._codec.check(self._observation)
-            self._is_checked = True
 
     def _checksum(self) -> int:
         parts = [np.zeros((1, 1, part.size), part.dtype) for part in self._codec.parts]
         self._write(self._observation, parts, 0, 0)
         return zlib.crc32(b"".join(part.tobytes() for part in parts))
+
+
+def _brief(value: object) -> str:
+    return " ".join(reprlib.repr(value).split())
+
+
+def _number(reward: Any) -> float:
+    try:
+        # NumPy no longer takes an array of one element for a number.
+        number = reward.item() if type(reward) is np.ndarray else reward
+        number = None if isinstance(number, str | bytes | complex) else float(number)
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        number = None
+    if number is None:
+        raise InputError(f"the reward is {_brief(reward)}, but should be one number.")
+    if not -_LARGEST < number < _LARGEST:
+        raise InputError(f"the reward is {number}.")
+    return float(number)
+
+
+def _is_flag(value: Any) -> bool:
+    return (
+        value is True
+        or value is False
+        or value is None
+        or (np.size(value) == 1 and value in (0, 1))
+    )
+
+
+def _what_is_wrong(result: Any) -> str:
+    """With a step's result that could not be read."""
+    if not (isinstance(result, tuple | list) and len(result) == 5):
+        what = f"{len(result)} values" if isinstance(result, tuple | list) else _brief(result)
+        expected = "(observation, reward, terminated, truncated, info)"
+        return f"`step` returned {what}, and not {expected}. {_OLD_API}"
+    for name, flag in zip(("terminated", "truncated"), result[2:], strict=False):
+        if not _is_flag(flag):
+            return f"`{name}` is {_brief(flag)}, but should be True or False."
+    return f"the info is a {type(result[4]).__name__}, but should be a dict."
 
 
 def _is_vector(value: Any, longest: int) -> bool:

@@ -1,11 +1,13 @@
 """The first instance of an environment. Its spaces decide which presets apply."""
 
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from briskrl.envs import sources
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs import janitor, sources
 from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.doom import buttons
 from briskrl.envs.doom import scenarios as doom_scenarios
@@ -20,11 +22,14 @@ class EnvProbe:
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
 
-    def __init__(self, env: sources.EnvLike, arguments: dict[str, Any]) -> None:
+    def __init__(self, env: sources.EnvLike, arguments: dict[str, Any], seed: int = 0) -> None:
         self.name = sources.name_of(env)
         self.source = sources.resolve(env, arguments)
         self.is_atari = isinstance(self.source, Game)
         self.is_game = isinstance(self.source, Game | Scenario)
+        self.is_stock = self.is_game or sources.is_stock(env)
+        self.warning: str | None = None
+        self._closing = ExitStack()
         self._screen: tuple[int, int] | None = None
         self._variables: tuple[str, ...] | None = None
         self._threshold, self._kind = None, ""
@@ -35,7 +40,11 @@ class EnvProbe:
             if doom_scenarios.is_file(self.name):  # so that `eval` finds it from any folder
                 self.name = self.source.path
         else:
-            self._open_gym(self.source)
+            with ExitStack() as stack:
+                if not self.is_stock:
+                    stack.enter_context(janitor.watching())
+                self._open_gym(self.source, draw_seed(generator(seed, "first instance")), stack)
+                self._closing = stack.pop_all()
 
     def _open_atari(self, game: Game) -> None:
         from briskrl.envs.atari import environment as atari
@@ -51,7 +60,8 @@ class EnvProbe:
     def _open_doom(self, scenario: Scenario) -> None:
         from briskrl.envs.doom.engine import Engine
 
-        self.env = Engine(scenario)
+        self.env = self._closing.enter_context(closing(Engine(scenario)))
+        self.warning = doom_scenarios.unseen_warning(scenario)
         game, self._screen = self.env.game, doom_scenarios.SIZE
         count = game.get_available_game_variables_size()
         self._variables = tuple(doom_scenarios.variables(game))[:count]
@@ -62,12 +72,15 @@ class EnvProbe:
         self.action_space = spaces.Discrete(len(presses))
         self._actions = actions.of_buttons(presses)
 
-    def _open_gym(self, factory: sources.Factory) -> None:
-        self.env = sources.make(factory, self.name)
+    def _open_gym(self, factory: sources.Factory, seed: int, stack: ExitStack) -> None:
+        self.env = sources.make(factory, self.name, seed, parts=() if self.is_stock else None)
+        stack.callback(self.env.close)
+        self.warning = sources.normalizers(self.env)
         self.observation_space = self.env.observation_space
         self.action_space = self.env.action_space
-        self._kind = self.env.spec.id if self.env.spec else type(self.env.unwrapped).__name__
-        holders = (self.env.spec, self.env.unwrapped)
+        spec = self.env.spec
+        self._kind = spec.id if spec else type(self.env.unwrapped).__name__
+        holders = (spec, self.env.unwrapped)
         thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
         self._threshold = next((value for value in thresholds if value is not None), None)
         self._actions = actions.describe(self.action_space)
@@ -97,8 +110,16 @@ class EnvProbe:
             leaves = observations.describe(self.observation_space, settings.channels)
             dtypes = tuple(str(leaf.find(self.observation_space).dtype) for leaf in leaves)
             interface = Interface(moves, leaves, dtypes=dtypes)
-        return Task(self.name, self.source, interface, atari, settings, self._threshold, self._kind)
+        return Task(
+            name=self.name,
+            source=self.source,
+            interface=interface,
+            atari=atari,
+            rules=settings,
+            reward_threshold=self._threshold,
+            kind=self._kind,
+            process_parts=() if self.is_stock else None,
+        )
 
     def close(self) -> None:
-        if not self.is_atari:
-            self.env.close()
+        self._closing.close()

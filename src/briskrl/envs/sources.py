@@ -1,17 +1,22 @@
 """Finds what the user named: an id, `file.py:Name`, `module:name`, a class or a factory."""
 
+import copy
 import dataclasses
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from briskrl.core import process_state, user_code
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.user_code import FROM_PYTHON, blaming, import_module, is_from_python
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.envs.isolation import Isolated
 
 GymEnv = gymnasium.Env[Any, Any]
 Factory = Callable[..., Any]
@@ -52,13 +57,17 @@ def find(name: str) -> Factory:
     raise unknown(f"name in {location}:", attribute, names)
 
 
-def _from_registry(spec: EnvSpec) -> Factory:
+def sendable(spec: EnvSpec) -> EnvSpec:
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         # A worker has another __main__, so it needs the class itself.
         creator: Any = load_env_creator(spec.entry_point)
         spec = dataclasses.replace(spec, entry_point=creator)
+    return spec
+
+
+def _from_registry(spec: EnvSpec) -> Factory:
     # These two wrappers would cost every step something. `briskrl check` does their job.
-    spec = dataclasses.replace(spec, order_enforce=False)
+    spec = dataclasses.replace(sendable(spec), order_enforce=False)
     return functools.partial(gymnasium.make, spec, disable_env_checker=True)
 
 
@@ -72,8 +81,43 @@ class Named:
     def find(self) -> Factory:
         return find(self.name) if self.found is None else self.found
 
+    def __post_init__(self) -> None:
+        self.name = user_code.absolute(self.name)
+
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self.find()(*arguments, **keywords)
+
+
+@dataclasses.dataclass
+class Maker:
+    """Makes an instance as its author's script would, from arguments that no other has touched."""
+
+    factory: Factory
+    arguments: dict[str, Any]
+    folder: Path | None = None  # that its module moved to, as it was imported
+
+    def __call__(self) -> Any:
+        factory = self.factory.find() if isinstance(self.factory, Named) else self.factory
+        if self.folder:
+            os.chdir(self.folder)
+        given: tuple[Any, ...] = ()
+        named = self.arguments
+        if isinstance(factory, functools.partial):
+            given, named = factory.args, factory.keywords | named
+            factory = factory.func
+        return factory(*_copied(given), **_copied(named))
+
+
+def _copied(value: Any) -> Any:
+    """What can't be copied, such as a connection, is shared. So is a method, with its object."""
+    if type(value) is dict:
+        return {key: _copied(inner) for key, inner in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    try:
+        return value if callable(value) else copy.deepcopy(value)
+    except Exception:  # copying runs the user's own code, which may raise anything
+        return value
 
 
 def resolve(
@@ -81,35 +125,48 @@ def resolve(
 ) -> Factory | atari_ids.Game | doom_scenarios.Scenario:
     """Returns a factory that can be sent to a worker, or else a game."""
     if not isinstance(env, str):
-        return functools.partial(env, **arguments)
+        return Maker(env, arguments)
     if is_from_python(env):
         raise InputError(f"the environment {env} came from Python: name it, as file.py:Name.")
     if env.endswith(".py"):
         raise InputError(f"name the class or function too, as in {env}:MyEnv.")
     if names_code(env):
         find(env)
-        return functools.partial(Named(env), **arguments)
+        module = import_module(env.rpartition(":")[0])
+        return Maker(Named(env), arguments, folder=user_code.FOLDERS.get(module.__name__))
 
     id = env.removeprefix("ale_py:")
     spec = gymnasium.registry.get(id)
     maker = spec.entry_point if spec else None
     if spec and not (atari_ids.is_ale(maker) or doom_scenarios.is_registered(maker)):
-        return functools.partial(_from_registry(spec), **arguments)
+        return Maker(_from_registry(spec), arguments)
     if game := atari_ids.parse(id, arguments):
         return game
     if scenario := doom_scenarios.parse(env, arguments):
-        return scenario
+        return (
+            Maker(_from_registry(scenario), arguments)
+            if isinstance(scenario, EnvSpec)
+            else scenario
+        )
     known = [*gymnasium.registry, *atari_ids.all_ids(), *doom_scenarios.bundled()]
     raise unknown("environment", env, known)
 
 
-def make(factory: Factory, name: str) -> GymEnv:
-    with blaming(f"making {name}"):
+def is_stock(name: EnvLike) -> bool:
+    """Whether it is the id of one of Gymnasium's own, whose habits are known."""
+    spec = gymnasium.registry.get(name) if isinstance(name, str) else None
+    return spec is not None and str(spec.entry_point).startswith("gymnasium.envs.")
+
+
+def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None = None) -> GymEnv:
+    """`seed` is for the global generators. `parts` are as `Isolated` has them; by default, all."""
+    with blaming(f"making {name}"), process_state.borrowed(seed):
         try:
             env = factory()
         except gymnasium.error.DependencyNotInstalled as error:
             advice = " Install briskrl's `box2d` extra." if "box2d" in str(error).lower() else ""
             raise InputError(f"making {name} failed: {error}.{advice}") from error
+        own = process_state.take(process_state.all_parts())
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise InputError(f"{name} is a vector environment. Give a single one, and set num_envs.")
     if not isinstance(env, gymnasium.Env):
@@ -120,4 +177,35 @@ def make(factory: Factory, name: str) -> GymEnv:
     if getattr(env.unwrapped, _IN_USE, None) == id(env.unwrapped):
         raise InputError(f"{name} returns the same environment each time. It must make a new one.")
     setattr(env.unwrapped, _IN_USE, id(env.unwrapped))
-    return env
+    return env if parts == () else Isolated(env, own, parts or tuple(own))
+
+
+def layers(env: GymEnv) -> Iterator[GymEnv]:
+    """Each wrapper from the outside in, and then the environment itself."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def _is_running_moments(value: object) -> bool:
+    """As Gymnasium's and Stable-Baselines3's RunningMeanStd, and most copies of it, have them."""
+    return {"mean", "count"} <= getattr(value, "__dict__", {}).keys()
+
+
+def normalizers(env: GymEnv) -> str | None:
+    """A warning about wrappers that keep running statistics, if it has any."""
+    kinds = (layer for layer in layers(env) if isinstance(layer, gymnasium.Wrapper))
+    names = [
+        type(layer).__name__
+        for layer in kinds
+        if any(map(_is_running_moments, vars(layer).values()))
+    ]
+    if not names:
+        return None
+    return (
+        f"the environment is wrapped in {' and '.join(names)}. A wrapper's running statistics are "
+        "not saved with the policy, and each instance has its own, so scores are not raw and a "
+        "saved policy sees other numbers than it trained on. Take the wrappers off, and use the "
+        "settings normalize_observations=true and normalize_values=true."
+    )

@@ -50,6 +50,7 @@ class Task:
     reward_threshold: float | None = None
     kind: str = ""  # the id or class of what a factory makes
     wrapper: EnvWrapper | None = None  # the algorithm's
+    process_parts: tuple[str, ...] | None = None  # that it uses, once that is known; see Isolated
 
     @property
     def is_game(self) -> bool:
@@ -59,21 +60,29 @@ class Task:
     def is_doom(self) -> bool:
         return isinstance(self.source, Scenario)
 
-    def make(self, instance: Any = None) -> Environment:
-        """`instance` is a game or an environment that was already made, to be put to use."""
-        env = self._make(instance)
+    def make(self, instance: Any = None, seed: int = 0) -> Environment:
+        """`instance` is a game or an environment that was already made, to be put to use.
+
+        `seed` is for a constructor that draws from the global generators.
+        """
+        env = self._make(instance, seed)
         if self.wrapper:
             env = self.wrapper(env)
         return Blanking(env, self.rules.blank_frames) if self.rules.blank_frames else env
 
-    def _make(self, instance: Any) -> Environment:
+    def _make(self, instance: Any, seed: int) -> Environment:
         if isinstance(self.source, Scenario):
             from briskrl.envs.doom.engine import Engine
             from briskrl.envs.doom.environment import DoomEnvironment
 
             return DoomEnvironment(instance or Engine(self.source), self.source, self.interface)
         if not isinstance(self.source, Game):
-            return GymEnvironment(instance or sources.make(self.source, self.name), self.interface)
+            return GymEnvironment(
+                instance
+                if instance is not None
+                else sources.make(self.source, self.name, seed, self.process_parts),
+                self.interface,
+            )
         from briskrl.envs.atari import environment as atari
 
         ale = instance or atari.load(self.source)

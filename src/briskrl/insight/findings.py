@@ -2,10 +2,10 @@
 
 import shlex
 import textwrap
-from pathlib import Path
 
 from briskrl.insight import history
 from briskrl.insight.diagnosis import Diagnosis, Finding
+from briskrl.storage.folder import RunFolder
 
 
 def printable(text: str) -> str:
@@ -28,10 +28,14 @@ def finding_lines(finding: Finding, lead: str) -> list[str]:
     ]
 
 
-def top_finding(path: Path) -> list[str]:
+def top_finding(folder: RunFolder) -> list[str]:
     """Nothing, unless the run is no better than random play."""
-    diagnosis = Diagnosis(history.read(history.Source(path)))
+    diagnosis = Diagnosis(history.read(history.Source(folder.root)))
     if not (diagnosis.is_stuck and (findings := diagnosis.findings())):
         return []
-    more = [f"  For the rest: briskrl diagnose {shlex.quote(str(path))}"] if findings[1:] else []
+    more = (
+        [f"  For the rest: briskrl diagnose {shlex.quote(str(folder.path))}"]
+        if findings[1:]
+        else []
+    )
     return ["It is not clearly better than random play.", *finding_lines(findings[0], "  "), *more]

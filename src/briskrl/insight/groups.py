@@ -97,7 +97,9 @@ def gather(runs: list[Digest]) -> list[Group]:
 def compare(groups: list[Group]) -> list[str]:
     """On each environment, the leader against each of the others, in words."""
     lines = []
-    for env in dict.fromkeys(group.env for group in groups):
+    if len(unnamed := [group.name for group in groups if not group.env and group.scores]) > 1:
+        lines.append(f"Not ranked, since they don't say what they played: {', '.join(unnamed)}.")
+    for env in dict.fromkeys(group.env for group in groups if group.env):
         rivals = [group for group in groups if group.env == env and group.scores]
         rivals.sort(key=lambda group: -bootstrap(group.scores).value)
         pairs = len(rivals) * (len(rivals) - 1) // 2

@@ -1,6 +1,7 @@
 """All that is known of one run, from its folder or from another tool's log. It runs no code."""
 
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -122,8 +123,27 @@ def read(source: Source) -> History:
     if folder.summary.is_file():
         history.summary = files.read_json(folder.summary, Summary)
     history.vitals = folder.read_vitals()
+    if crash := folder.how_it_crashed():
+        history.source = source._replace(failure=crash)
     if history.summary or folder.episodes.exists():
         history.table = table.read(folder.episodes, not history.summary, may_be_empty=True)
+    return history
+
+
+def read_among(source: Source, count: int) -> History:
+    """One run that can't be read is flagged, and doesn't keep the user from `count` others."""
+    try:
+        return read(source)
+    except InputError as error:
+        if count == 1 or not source.path.is_dir():
+            raise
+        history = History(
+            source._replace(failure=f"its files can't be read: {error}"), table.Table()
+        )
+    folder = RunFolder(source.path)
+    with suppress(InputError):
+        history.settings = _read_settings(folder.config)
+        history.table = table.read(folder.episodes, is_live=True, may_be_empty=True)
     return history
 
 
@@ -132,6 +152,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
         settings = tomllib.loads(files.read_small(path).decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} can't be read as TOML: {error}") from error
+    settings = {key.strip().lower(): value for key, value in settings.items()}
     require_readable(settings.pop("format", None), str(path))
     if isinstance(arguments := settings.pop("env_args", {}), dict):
         settings |= {f"env_args.{key}": value for key, value in arguments.items()}

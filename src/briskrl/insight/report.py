@@ -62,7 +62,10 @@ def _filmed(all_groups: list[groups.Group]) -> list[Digest]:
 
 def page(sources: list[history.Source]) -> str:
     # Each history is dropped once it is digested, so that memory holds one at a time.
-    runs = [digest(history.read(source), _POINTS // len(sources)) for source in sources]
+    runs = [
+        digest(history.read_among(source, len(sources)), _POINTS // len(sources))
+        for source in sources
+    ]
     all_groups = groups.gather(runs)
     subjects = list(dict.fromkeys(group.env or group.name for group in all_groups))
     templates = jinja2.Environment(

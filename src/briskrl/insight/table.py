@@ -208,16 +208,25 @@ def _parse_numbers(path: Path, header: _Header, places: dict[str, int], is_live:
     return _parse(path, header, list(places.values()), is_live)
 
 
+def _was_sorted(parsed: Any, column: str, falls: int) -> bool:
+    """By a spreadsheet, on the column's reverse or on a score or length."""
+    if falls == len(parsed) - 1 > 1:
+        return True
+    changes = (np.diff(parsed[name].to_numpy()) for name in parsed.column_names if name != column)
+    is_monotonic = any(d.any() and ((d >= 0).all() or (d <= 0).all()) for d in changes)
+    return is_monotonic and falls > (len(parsed) - 1) / 3
+
+
 def _in_order(parsed: Any, column: str, may_restart: bool, is_ended: bool) -> Any:
-    """A spreadsheet may have sorted the rows by something else. A clock that only now and then
-    goes back is that of a monitor file which has been added to.
+    """Sorts the rows by `column`. But a monitor file's clock starts again each time that the file
+    is added to, so there the file's own order stands, unless it was plainly sorted another way.
     """
     values = np.array(parsed[column].to_numpy())
     falls = np.flatnonzero(values[1:] < values[:-1]) + 1
-    is_rare = may_restart and len(falls) < len(values) / 10
-    if is_rare and not is_ended and not values[-1] >= values[-2:][0]:
+    has_restarts = may_restart and not (len(falls) and _was_sorted(parsed, column, len(falls)))
+    if has_restarts and not is_ended and not values[-1] >= values[-2:][0]:
         raise InputError("it is cut off in its last row.")
-    if not is_rare:
+    if not has_restarts:
         return parsed.sort_by(column) if len(falls) else parsed
     lost = np.zeros(len(values))
     lost[falls] = values[falls - 1]
@@ -259,5 +268,8 @@ def _read(path: Path, is_live: bool) -> Table:
             row = (table[SCORE].rows[is_bad] if key == SCORE else np.flatnonzero(is_bad))[0]
             what = "missing or NaN" if np.isnan(value) else f"{value:g}"
             raise InputError(f"the {key} of episode {row + 1} is {what}.")
+    # Coach's Bootstrapped DQN logs the index of a head there.
+    if not (np.abs(table["epsilon"].values - 0.5) <= 0.5).all():
+        table.columns["epsilon, which is no probability"] = table.columns.pop("epsilon")
     table.steps = np.maximum.accumulate(table.steps) if count_key == STEPS else table.steps.cumsum()
     return table

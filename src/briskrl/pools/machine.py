@@ -1,6 +1,7 @@
 """How many cores, and how much memory, this process may really use."""
 
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +30,22 @@ def usable_memory(root: Path = Path("/")) -> int:
     )
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([physical, *(int(limit) for limit in limits if limit.isdigit())]) // _sharers
+
+
+def resident_bytes() -> int:
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
+
+
+def address_space() -> tuple[int, int] | None:
+    """The bytes in use and the limit, if there is one, as `ulimit -v` sets."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return None
+    import psutil
+
+    return psutil.Process().memory_info().vms, limit
 
 
 def _quotas(root: Path) -> Iterator[float]:

@@ -13,6 +13,7 @@ import threading
 import traceback
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
@@ -31,6 +32,7 @@ class WorkerProcess:
         self._number = number
         self._job = (pickled_factory, slots)
         self._memory = shared.create()
+        self._folder = Path.cwd()  # a replacement starts where the first did
         self._start(life=0)
 
     def attach(self, timeout: float) -> list[Arrays]:
@@ -80,6 +82,7 @@ class WorkerProcess:
             handed = (theirs.fileno(), self._memory)
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, *map(str, (*handed, os.getpid(), *sys.path))],
+                cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 pass_fds=handed,
                 env=os.environ | _ONE_THREAD,
@@ -88,10 +91,10 @@ class WorkerProcess:
         self._unanswered = 0
         self.send("start", (*self._job, life))
 
-    def _kill(self) -> None:
+    def _kill(self, number: int = signal.SIGKILL) -> None:
         """With whatever its environments have started."""
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+            os.killpg(self._process.pid, number)
 
     def hang_up(self) -> None:
         self.connection.close()
@@ -100,6 +103,7 @@ class WorkerProcess:
     def reap(self) -> None:
         try:
             self._process.wait(_SECONDS_TO_CLOSE)
+            self._kill(signal.SIGTERM)  # it skipped Python's exit, which ends daemon children
         except subprocess.TimeoutExpired:
             self._kill()
             self._process.wait()
@@ -107,11 +111,14 @@ class WorkerProcess:
 
 def serve() -> None:
     """Ends when the parent hangs up, or dies."""
-    connection = Connection(int(sys.argv[1]))
-    threading.Thread(target=_follow, args=(int(sys.argv[3]),), daemon=True).start()
+    socket, memory, parent = map(int, sys.argv[1:4])
+    del sys.argv[1:]  # the user's code may parse it
+    os.set_inheritable(socket, False)  # or an environment's child would hide our death
+    connection = Connection(socket)
+    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
     with suppress(EOFError, ConnectionError):
         try:
-            _obey(connection, int(sys.argv[2]))
+            _obey(connection, memory)
         except (InputError, RunError) as error:
             connection.send(error)
         except Exception:

@@ -10,10 +10,14 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that its threads get limited)
 from threadpoolctl import threadpool_limits
 
+from briskrl.core import process_state
 from briskrl.core.errors import HUNG_STATUS, InputError, RunError
-from briskrl.core.protocols import Pool, Worker, WorkerFactory
+from briskrl.core.protocols import Environment, Pool, Worker, WorkerFactory
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs.surroundings import Surroundings
 from briskrl.pools.local import LocalPool
 from briskrl.run.layout import Layout
+from briskrl.run.output import tolerant_output
 from briskrl.run.recipe import Recipe
 from briskrl.run.watchdog import watchdog
 
@@ -21,7 +25,8 @@ _FOR_LIFE = ExitStack()
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def start_pool(recipe: Recipe, layout: Layout) -> Pool:
+def start_pool(recipe: Recipe, layout: Layout, first: Environment | None = None) -> Pool:
+    """`first` is environment 0, if that is made already."""
     settings = recipe.settings
     actors = np.arange(settings.run.num_envs).reshape(settings.actors, -1)
     count = layout.workers + (not layout.cluster_cpus)
@@ -29,14 +34,13 @@ def start_pool(recipe: Recipe, layout: Layout) -> Pool:
     jobs = [f"environments {share[0]} to {share[-1]}" for share in shares]
     timeout = settings.layout.worker_timeout
     if not layout.cluster_cpus:
-        own, *others = ((layout.engine, share) for share in shares)
-        factories: list[WorkerFactory] = [functools.partial(recipe.actor, *own)]
-        factories += [functools.partial(_remote_actor, recipe, *job) for job in others]
+        own = functools.partial(recipe.actor, layout.engine, shares[0], first=first)
+        factories: list[WorkerFactory] = [own, *_remote_factories(recipe, layout, shares[1:])]
         return LocalPool(factories, jobs, settings.needs.queue_depth, timeout)
     from briskrl.envs import portable
     from briskrl.pools.cluster import ClusterPool
 
-    remote = [functools.partial(_remote_actor, recipe, layout.engine, share) for share in shares]
+    remote = _remote_factories(recipe, layout, shares)
     # A whole number of actors must fit each CPU, since none can straddle two nodes.
     cpus = 1000 // -(-count // layout.cluster_cpus) / 1000
     return ClusterPool([portable.dumps(job) for job in remote], jobs, cpus, timeout)
@@ -55,8 +59,23 @@ def ready_pool(pool: Pool, recipe: Recipe, layout: Layout, stack: ExitStack) -> 
     return pool
 
 
-def _remote_actor(recipe: Recipe, engine: str, numbers: list[int], life: int) -> Worker:
+def _remote_factories(
+    recipe: Recipe, layout: Layout, shares: list[list[int]]
+) -> list[WorkerFactory]:
+    if not shares:
+        return []
+    actor = functools.partial(_remote_actor, recipe, Surroundings.here(), layout.engine)
+    return [functools.partial(actor, share) for share in shares]
+
+
+def _remote_actor(
+    recipe: Recipe, surroundings: Surroundings, engine: str, numbers: list[int], life: int
+) -> Worker:
     """For a process that does nothing else."""
+    surroundings.adopt()
+    seed = draw_seed(generator(recipe.settings.run.seed, "process", numbers[0]))
+    process_state.seed(process_state.all_parts(), seed)
+    _FOR_LIFE.enter_context(tolerant_output())
     threadpool_limits(1)  # Ray's process has loaded its libraries already
     _FOR_LIFE.enter_context(watchdog(recipe.settings.run.step_timeout, HUNG_STATUS))
     return recipe.actor(engine, numbers, life)

@@ -44,7 +44,7 @@ class Display:
 
     def __init__(self, quiet: bool) -> None:
         self.is_quiet = quiet
-        self._is_terminal = sys.stdout.isatty()
+        self._is_terminal = bool(sys.stdout and sys.stdout.isatty())
         self._live: Live | None = None
         self._first: Progress | None = None
         self._due = 0.0

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from briskrl.core.arrays import Arrays, State
 from briskrl.run.evaluation import Evaluation, Evaluator
+from briskrl.run.interrupts import Stop
 from briskrl.run.tally import RECENT, Tally
 from briskrl.settings.schema import EvalSettings
 
@@ -38,6 +39,7 @@ class EvalScheduler:
         is_deterministic: bool,
         pace: float,
         keep: Callable[[Arrays, State], None],
+        stop: Stop,
         target: float | None = None,
     ) -> None:
         """`pace` is how many steps training takes in the time of one evaluation step, roughly.
@@ -52,6 +54,7 @@ class EvalScheduler:
         self._episodes = min(episodes, 1) if is_deterministic else episodes
         self._price = _STEPS_PER_EVALUATION_STEP * pace
         self._keep = keep
+        self._stop = stop
         self._spent = self._longest = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
         self.target = target
@@ -92,9 +95,15 @@ class EvalScheduler:
         longest = max(tally.longest, self._longest)
         cap = min(self._settings.eval_max_steps, max(_SHORTEST_CAP, 2 * longest))
         self._evaluator.player.selector.adopt(parameters)
-        result = self._play(cap, tally)
-        if self._passes(result) and any(result.capped) and cap < self._settings.eval_max_steps:
-            result = self._play(self._settings.eval_max_steps, tally)
+        try:
+            with self._stop.allowing(grace=0.0):  # playing changes nothing that is saved
+                result = self._play(cap, tally)
+                is_cut = any(result.capped) and cap < self._settings.eval_max_steps
+                if is_cut and self._passes(result):
+                    result = self._play(self._settings.eval_max_steps, tally)
+        except BaseException:
+            self._spent, self._longest, self._latest = schedule
+            raise
         self._passed = result.mean if self._passes(result) else None
         self._latest = {"steps": tally.steps, "episodes": tally.episodes}
         is_void = self._best_is_blind and tally.longest > 0

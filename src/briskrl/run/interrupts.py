@@ -1,32 +1,138 @@
-"""Lets a run finish its round, and save, when it is told to stop."""
+"""Stops a command promptly when it is told to, at a moment from which its work can be saved."""
 
+import os
 import signal
 import threading
+import time
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from types import FrameType
 
 from briskrl.core.errors import Terminated
+from briskrl.run.output import abandon_blocked_output
+
+# In seconds.
+_TICK = 0.05
+_ECHO = 0.5  # within which a second signal is taken for the first: `timeout` sends two
+_PATIENCE = 2.0  # with blocked output, or a long import
+_UNWINDING = 5.0  # after an abort, before the next
+# An exception in these is swallowed, or printed, or leaves a library half loaded.
+_FRAGILE = ("importlib._bootstrap", "numba.", "llvmlite.")
+
+STOPPED = (KeyboardInterrupt, Terminated)
 
 
-def exception_for(number: int) -> BaseException:
-    return KeyboardInterrupt() if number == signal.SIGINT else Terminated(128 + number)
+class Stop:
+    """A request to stop, by SIGINT, SIGTERM or SIGHUP.
+
+    The work at hand is aborted by an exception `grace` seconds after the signal. If `grace` is
+    None, it is left to notice `signal` for itself. A compilation is always aborted, and a second
+    signal aborts anything.
+    """
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self.grace: float | None = 0.0
+        self.has_aborted = False  # at a moment that the work allowed
+        self._since = self._not_before = 0.0
+        self._undo = ExitStack()
+        self._hears_numba = False
+
+    @contextmanager
+    def allowing(self, grace: float | None) -> Iterator[None]:
+        before, self.grace = self.grace, grace
+        try:
+            yield
+        finally:
+            self.grace = before
+
+    def exception(self) -> BaseException:
+        assert self.signal is not None
+        return (
+            KeyboardInterrupt() if self.signal == signal.SIGINT else Terminated(128 + self.signal)
+        )
+
+    def _listen(self) -> None:
+        is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (not is_nohup)):
+            before = signal.signal(number, self._on_signal)
+            self._undo.callback(signal.signal, number, before or signal.SIG_DFL)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self.signal is None:
+            self.signal, self._since = number, time.monotonic()
+            before = signal.signal(signal.SIGALRM, self._on_tick)
+            self._undo.callback(signal.signal, signal.SIGALRM, before or signal.SIG_DFL)
+            self._undo.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+            signal.setitimer(signal.ITIMER_REAL, _TICK, _TICK)
+        # A terminal that closes sends SIGHUP, and so does its shell.
+        elif number != signal.SIGHUP and time.monotonic() > self._since + _ECHO:
+            self.has_aborted, self._not_before = False, time.monotonic() + _UNWINDING
+            raise self.exception()
+
+    def _on_tick(self, number: int, frame: FrameType | None) -> None:
+        waited = time.monotonic() - self._since
+        if waited > _PATIENCE:
+            abandon_blocked_output()
+        frames = [each for each, _ in traceback.walk_stack(frame)] if frame else []
+        modules = [str(each.f_globals.get("__name__")) for each in frames]
+        is_compiling = any(each.f_code.co_name == "compile_extra" for each in frames)
+        if is_compiling and not self._hears_numba:
+            self._hear_numba()
+        is_fragile = any(name.startswith(_FRAGILE) for name in modules)
+        is_fragile |= any(each.f_code.co_name in ("__del__", "__exit__") for each in frames)
+        if self.grace is None or waited < self.grace or time.monotonic() < self._not_before:
+            return
+        if not is_fragile or (waited > _PATIENCE and "numba.core.dispatcher" not in modules):
+            self._abort()
+
+    def _hear_numba(self) -> None:
+        """Between two of its passes, an exception goes cleanly through."""
+        from briskrl.core.jit import between_passes
+
+        self._hears_numba = True
+        self._undo.enter_context(between_passes(self._abort))
+
+    def _abort(self) -> None:
+        self.has_aborted, self._not_before = True, time.monotonic() + _UNWINDING
+        raise self.exception()
+
+
+_active: list[Stop] = []
+
+
+def _leave_in_child() -> None:
+    """A process that an environment forks must end on SIGTERM, as its author expects."""
+    while _active:
+        _active.pop()._undo.close()
+
+
+os.register_at_fork(after_in_child=_leave_in_child)
 
 
 @contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Yields a list that gets the first SIGINT or SIGTERM. A second one is raised at once."""
-    received: list[int] = []
-
-    def handle(number: int, frame: object) -> None:
-        received.append(number)
-        if len(received) > 1:
-            raise exception_for(number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
+def stopping() -> Iterator[Stop]:
+    """Ends with KeyboardInterrupt or Terminated, if a signal came. Nested blocks share one Stop."""
+    if threading.current_thread() is not threading.main_thread():
+        yield Stop()
+        return
+    if _active:
+        with _active[0].allowing(0.0):
+            yield _active[0]
+        return
+    _active.append(stop := Stop())
     try:
-        yield received
+        with stop._undo:
+            stop._listen()
+            try:
+                yield stop
+            finally:
+                stop.grace = None
+    except Exception:
+        if not stop.has_aborted:  # else it is our exception, in another's wrapping
+            raise
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+        _active.clear()
+    if stop.signal is not None:
+        raise stop.exception()

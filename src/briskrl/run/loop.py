@@ -10,10 +10,14 @@ from briskrl.core.arrays import State
 from briskrl.core.protocols import Pool, Stateful
 from briskrl.core.rollout import Rollout, Slots
 from briskrl.core.specs import PolicySpec
+from briskrl.envs.lending import Lender
 from briskrl.run.clock import Clock
 from briskrl.run.eval_scheduler import EvalScheduler
+from briskrl.run.interrupts import STOPPED, Stop
 from briskrl.run.recorder import Recorder
 from briskrl.settings.schema import Limits
+
+_ROLLOUT_GRACE = 3.0  # seconds to finish a rollout after a signal, so that resuming is exact
 
 
 @dataclass
@@ -25,18 +29,24 @@ class Loop:
     eval_scheduler: EvalScheduler
     limits: Limits
     clock: Clock
+    stop: Stop
+    lender: Lender | None = None  # if evaluation has to borrow a training environment
     group: int = 0  # actors that report before any of them gets a new order; 0 is all
     depth: int = 1  # orders that an actor may hold
 
     def __post_init__(self) -> None:
         self._slots = Slots(self.spec)
         self._joined: dict[int, Rollout] = {}  # by width
+        self._lent_seconds = 0.0  # within the rollout under way
 
     def run(self, between_rounds: Callable[[], str | None]) -> str:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
         tally, clock = self.recorder.tally, self.clock
         if tally.steps and (reason := self._limit_reached()):  # a resumed run may be at its limit
             return reason
+        clock.charge("start-up")
+        if tally.steps:  # it may have been stopped before an evaluation, or in one
+            self._evaluate_if_due()
         for _ in range(self.depth):
             self._order(range(self.pool.size))
         clock.charge("start-up")
@@ -54,8 +64,7 @@ class Loop:
                 signals = self.agent.learn(rollout, steps)
                 clock.charge("learning")
                 self.recorder.learned(signals)
-            if self.eval_scheduler.is_due(tally):
-                self.evaluate()
+            self._evaluate_if_due()
 
             asked = between_rounds()
             clock.charge("logging")
@@ -64,12 +73,33 @@ class Loop:
             self._order(actors)
 
     def evaluate(self, is_extra: bool = False) -> None:
+        """A signal cuts it short, and it is then still due."""
         self.clock.charge("logging")
-        result = self.eval_scheduler.evaluate(
-            self.recorder.tally, self.agent.parameters(), is_extra
-        )
-        self.clock.charge("evaluation")
+        try:
+            result = self.eval_scheduler.evaluate(
+                self.recorder.tally, self.agent.parameters(), is_extra
+            )
+        except STOPPED:
+            if not self.stop.has_aborted:
+                raise
+            return
+        finally:
+            self.clock.charge("evaluation")
         self.recorder.evaluated(result)
+
+    def _evaluate_if_due(self) -> None:
+        if self.stop.signal or not self.eval_scheduler.is_due(self.recorder.tally):
+            return
+        if self.lender:
+            self.lender.borrower = self._evaluate_within_a_rollout
+        else:
+            self.evaluate()
+
+    def _evaluate_within_a_rollout(self) -> None:
+        self.clock.charge("waiting")
+        started = self.clock.seconds
+        self.evaluate()
+        self._lent_seconds += self.clock.seconds - started
 
     def _limit_reached(self) -> str | None:
         tally = self.recorder.tally
@@ -91,7 +121,11 @@ class Loop:
 
     def _collect(self) -> tuple[list[int], Rollout]:
         """Waits for a group of actors, and returns their rollouts as one."""
-        done = [self.pool.next() for _ in range(self.group or self.pool.size)]
+        self.stop.grace = _ROLLOUT_GRACE
+        try:
+            done = [self.pool.next() for _ in range(self.group or self.pool.size)]
+        finally:
+            self.stop.grace = None
         done.sort(key=lambda result: result[0])
         pieces = []
         for actor, arrays, report in done:
@@ -99,9 +133,11 @@ class Loop:
             piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
             piece.first = report.first
             pieces.append(piece)
-            self.recorder.monitor.vitals.environment_seconds += report.environment_seconds
+            stepping = report.environment_seconds - (self._lent_seconds if actor == 0 else 0)
+            self.recorder.monitor.vitals.environment_seconds += stepping
             if actor == 0 and self.pool.has_inline:
-                self.clock.move(report.environment_seconds, "waiting", "environment")
+                self._lent_seconds = 0.0
+                self.clock.move(stepping, "waiting", "environment")
                 self.clock.move(report.acting_seconds, "waiting", "acting")
         rollout = pieces[0]
         if len(pieces) > 1:

@@ -1,62 +1,75 @@
-"""The memory that a run will need, and whether it is there."""
-
-import math
-
-import numpy as np
+"""Refuses a run that can't fit, with what it needs and the limit."""
 
 from briskrl.core.errors import InputError
-from briskrl.core.rollout import Rollout
-from briskrl.core.specs import PolicySpec
-from briskrl.engines.architecture import Architecture
+from briskrl.pools.machine import address_space
 from briskrl.replay.buffer import bytes_per_step
 from briskrl.run.layout import Layout
-from briskrl.settings.schema import Settings
+from briskrl.run.memory_estimate import Estimate, estimate, replay_bytes_per_step
+from briskrl.run.recipe import Recipe
+from briskrl.storage.checkpoints import MOST_BYTES
 
-# Rough sizes in bytes.
-_PROCESS = {"compiled": 190e6, "torch": 450e6}
-_WEIGHT = 32  # with its gradient, moments and copies
-_INPUT = 24  # one number in a minibatch, with its patches and activations
 _USABLE_SHARE = 0.9  # a replay fills slowly, so one that only just fits is killed hours in
+_MAPPED = {"compiled": 250e6, "torch": 1000e6}  # address space, for libraries still to be loaded
 
 
 def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
 
 
-def require_memory(settings: Settings, spec: PolicySpec, layout: Layout, have: int) -> str:
-    """Says what the run needs. `have` is in bytes."""
-    run, needs = settings.run, settings.needs
-    shapes = Rollout.shapes(spec, run.rollout_length, run.num_envs).values()
-    # The actors' rollouts, and the joined one.
-    need: float = (needs.queue_depth + 1) * sum(
-        math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes
-    )
-    need += _WEIGHT * Architecture(spec).size + _INPUT * spec.inputs * needs.minibatch_steps
-    if need > have:
-        raise InputError(
-            f"these settings need {size(need)} of memory, and {size(have)} is usable here. "
-            "Lower num_envs, rollout_length, minibatch_size or hidden."
+def require_memory(recipe: Recipe, layout: Layout, instance_bytes: int, have: int) -> str:
+    """Says what the run needs, of the bytes that it may `have`. It may start fewer workers."""
+    need, replay = estimate(recipe, layout, instance_bytes), recipe.settings.needs.replay
+    memory_budget = have * _USABLE_SHARE if replay else have
+    if recipe.settings.layout.workers == "auto" and need.total(
+        layout.workers
+    ) > memory_budget >= need.total(0):
+        fitting = int((memory_budget - need.total(0)) // need.worker)
+        layout.choose("workers", fitting, "as many as fit in memory")
+    total = need.total(layout.workers)
+    if total > memory_budget:
+        spare = ", less a tenth to spare" if replay else ""
+        raise _refusal(
+            recipe,
+            need,
+            layout.workers,
+            total,
+            memory_budget,
+            f"{size(have)} is usable here{spare}",
         )
-    # Too rough a figure to refuse on alone.
-    need += _PROCESS[layout.engine] * (1 if layout.cluster_cpus else 1 + layout.workers)
-    if not needs.replay:
-        return f"Memory: about {size(need)}, of {size(have)} usable"
+    if limits := address_space():
+        mapped = limits[0] + _MAPPED[layout.engine] + need.arrays
+        if mapped > limits[1]:
+            limit = f"the limit on address space (ulimit -v) is {size(limits[1])}"
+            raise _refusal(recipe, need, 0, mapped, limits[1], limit)
+    if need.checkpoint > MOST_BYTES:
+        raise InputError(
+            f"this network's checkpoint needs {size(need.checkpoint)}, and the limit is "
+            f"{size(MOST_BYTES)}. Lower hidden or memory_size."
+        )
+    said = f"Memory: about {size(total)}, of {size(have)} usable"
+    if not replay:
+        return said
+    each = bytes_per_step(recipe.spec)
+    full = size(replay.capacity * each)
+    return f"{said}. The full replay takes {full} of it ({each:,} bytes a step)."
 
-    steps, each = needs.replay.capacity, bytes_per_step(spec)
-    memory_budget = have * _USABLE_SHARE
-    if need + steps * each > memory_budget:
-        largest = int(memory_budget - need) // each
-        advice = f"The largest that fits: --set replay_steps={largest}"
-        raise InputError(
-            f"a replay of {steps:,} steps needs {size(steps * each)} of memory, and the whole run "
-            f"{size(need + steps * each)}, but {size(have)} is usable here, less a tenth to spare. "
-            + (
-                advice
-                if largest >= needs.replay.least_capacity
-                else "No replay fits: lower workers."
-            )
+
+def _refusal(
+    recipe: Recipe, need: Estimate, workers: int, total: float, memory_budget: float, limit: str
+) -> InputError:
+    parts = {
+        "hidden or memory_size": need.weights,
+        "minibatch_size or hidden": need.activations,
+        "num_envs or rollout_length": need.rollouts + need.environments,
+        "epochs, or the updates for each step": need.updates,
+        "workers": workers * need.worker,
+    }
+    replay, largest = recipe.settings.needs.replay, max(parts, key=parts.__getitem__)
+    fitting = int(memory_budget - total + need.replay) // replay_bytes_per_step(recipe)
+    if replay and fitting >= replay.least_capacity:
+        return InputError(
+            f"a replay of {replay.capacity:,} steps needs {size(need.replay)} of memory, and the "
+            f"whole run {size(total)}, but {limit}. "
+            f"The largest that fits: --set replay_steps={fitting}"
         )
-    return (
-        f"Memory: about {size(need + steps * each)}, of {size(have)} usable. "
-        f"The full replay takes {size(steps * each)} of it ({each:,} bytes a step)."
-    )
+    return InputError(f"these settings need {size(total)} of memory, but {limit}. Lower {largest}.")

@@ -6,17 +6,20 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
+from briskrl.core import process_state
 from briskrl.core.distribution import Steerable
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, warn
 from briskrl.core.protocols import Environment
+from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
-from briskrl.envs.checks import influence, step_cost
+from briskrl.envs.checks import influence
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import Task
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
 from briskrl.run import display, layout, memory_budget, networks
+from briskrl.run.instances import Instances, try_instances
 from briskrl.run.recipe import Recipe
 from briskrl.run.resume import Record
 from briskrl.run.watchdog import watchdog
@@ -37,6 +40,7 @@ class Plan:
     memory: str  # what the run will need, in words
     record: Record
     actions_matter: bool | None
+    instances: Instances
 
     def describe(self) -> str:
         settings, task = self.recipe.settings, self.recipe.task
@@ -58,7 +62,7 @@ class Plan:
                     f"Reading {leaf.name} {leaf.shape} as an image with channels {read}. "
                     f"If that is wrong, set channels={other}."
                 )
-        lines += self.recipe.notes
+        lines += [*self.recipe.notes, *filter(None, [self.instances.note])]
         heatup = settings.needs.replay.heatup_steps if settings.needs.replay else 0
         if settings.limits.steps and settings.limits.steps <= heatup:
             lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
@@ -76,12 +80,17 @@ def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) 
 
 def specify(
     request: Request, encoder: networks.EncoderFactory | None, stack: ExitStack
-) -> tuple[Recipe, Environment]:
-    """What is to be learned. The environment is the first instance of the recipe's task."""
+) -> tuple[Recipe, EnvProbe, Environment]:
+    """What is to be learned, and the first instance of its task, as it is evaluated."""
     files.require_saved(request.env_args)
     if request.values.get("device") == "cuda" and not layout.has_cuda():
         raise InputError("device is cuda, but PyTorch finds no GPU here. Choose from: auto, cpu.")
-    probe = stack.enter_context(closing(EnvProbe(request.env, request.env_args)))
+    seed = request.values.get("seed", 0)
+    # This covers an environment that turns to the global generators, or moves, only later on.
+    stack.enter_context(process_state.borrowed(draw_seed(generator(seed, "main process"))))
+    probe = stack.enter_context(closing(EnvProbe(request.env, request.env_args, seed)))
+    if probe.warning:
+        warn(probe.warning)
     settings = request.resolve(probe.name, probe.traits)
     stack.enter_context(watchdog(settings.run.step_timeout))
     task = probe.task(settings.env, settings.atari)
@@ -98,7 +107,7 @@ def specify(
     listed = _listed_tasks(settings, task)
     _check_action_counts(request, (task, *listed))
     has_kernels = not settings.definition.why_no_kernels()
-    return Recipe(task, spec, settings, encoder, listed, design.notes, has_kernels), env
+    return Recipe(task, spec, settings, encoder, listed, design.notes, has_kernels), probe, env
 
 
 def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> Environment:
@@ -111,6 +120,7 @@ def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> Environmen
 
 def prepare(
     recipe: Recipe,
+    probe: EnvProbe,
     env: Environment,
     folder: RunFolder,
     record: Record,
@@ -119,18 +129,25 @@ def prepare(
 ) -> Plan:
     """Where it is to run."""
     settings, spec = recipe.settings, recipe.spec
-    cost = step_cost.measure(env, spec, recipe.task.name, settings.env.max_episode_steps)
-    if recipe.task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
-        cost = cost._replace(busy=cost.seconds)
-    cpus = None if cluster is None else stack.enter_context(joined(cluster))
+    recipe, instances = try_instances(recipe, probe, env, cluster is None, stack)
+    cost, cpus = instances.cost, None if cluster is None else stack.enter_context(joined(cluster))
     facts = (settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
     chosen = layout.keep(record.layout, *facts) if record.layout else layout.plan(*facts)
-    memory = memory_budget.require_memory(settings, spec, chosen, usable_memory())
+    memory = memory_budget.require_memory(recipe, chosen, instances.bytes_each, usable_memory())
     # A game's actions do matter, though it may show an opening in which they don't.
     is_tried = not (recipe.task.is_game or record.layout) and cost.seconds < _SLOWEST_TRIED
     longest = settings.env.max_episode_steps
     matter = influence.actions_matter(env, spec, longest) if is_tried else None
-    return Plan(recipe, chosen, folder, env, memory, record, matter)
+    return Plan(
+        recipe=recipe,
+        layout=chosen,
+        folder=folder,
+        env=env,
+        memory=memory,
+        record=record,
+        actions_matter=matter,
+        instances=instances,
+    )
 
 
 def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:

@@ -11,7 +11,9 @@ from briskrl.acting.selector import ActionSelector
 from briskrl.algorithms.agent import Agent
 from briskrl.algorithms.setup import Setup
 from briskrl.core.distribution import Exploration
+from briskrl.core.errors import InputError
 from briskrl.core.model import Network
+from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.task import Task
@@ -40,9 +42,14 @@ class Recipe:
         is_asked = engine == "torch" and self.spec.network == "mlp" and self.has_kernels
         return networks.network(self.spec, "torch" if is_asked else "compiled", self.encoder)
 
-    def actor(self, engine: str, numbers: list[int], life: int = 0) -> Actor:
-        """An actor that replaces a dead one has a later `life`, and so plays other episodes."""
-        run, tasks = self.settings.run, self.listed or (self.task,)
+    def actor(
+        self, engine: str, numbers: list[int], life: int = 0, first: Environment | None = None
+    ) -> Actor:
+        """An actor that replaces a dead one has a later `life`, and so plays other episodes.
+
+        `first` is environment 0, if that is made already.
+        """
+        run = self.settings.run
         exploration = Exploration()
         if shared := self.settings.needs.exploration:
             exploration = shared._replace(powers=shared.powers[numbers[0] : numbers[-1] + 1])
@@ -59,10 +66,26 @@ class Recipe:
         if make := self.settings.definition.postprocess:
             postprocess = make(self._setup(Layout(cores=1, engine=engine)), len(numbers))
         with ExitStack() as stack:  # closes them, unless an actor comes to own them
-            envs = {n: stack.enter_context(closing(tasks[n % len(tasks)].make())) for n in numbers}
+            envs = {
+                n: first if first and not n else stack.enter_context(closing(self._make(n)))
+                for n in numbers
+            }
             actor = Actor(envs, selector, self.settings.env, run.rollout_length, seed, postprocess)
             stack.pop_all()
         return actor
+
+    def instance_seed(self, number: int) -> int:
+        return draw_seed(generator(self.settings.run.seed, "instance", number))
+
+    def _make(self, number: int) -> Environment:
+        tasks = self.listed or (self.task,)
+        try:
+            return tasks[number % len(tasks)].make(seed=self.instance_seed(number))
+        except InputError as error:
+            raise InputError(
+                f"{error}. That was environment {number}, with others open. If only so many "
+                "can be, lower num_envs. Evaluation takes one more, but for --set num_envs=1."
+            ) from error
 
     def agent(self, layout: Layout) -> Agent:
         return Agent(self.settings.definition, self._setup(layout))

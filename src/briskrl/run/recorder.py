@@ -38,7 +38,7 @@ class Recorder:
         self._clock = clock
         self._signals = signals
         self._log = EpisodeLog(folder.episodes, signals)
-        self._board = Board(folder.path)
+        self._board = Board(folder.root)
         self._rows: list[Row] = []  # since the last point
         self._spread = Spread(len(signals))
         self._point = (0, clock.seconds)

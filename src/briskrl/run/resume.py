@@ -34,6 +34,7 @@ class Record(msgspec.Struct):
 
     given: list[str] = []  # the settings that the user chose
     kind: str | None = None  # of environment, which a name such as <python:lambda> doesn't tell
+    code: dict[str, str] = {}  # see `fingerprints`
     layout: Kept | None = None
     events: list[dict[str, Any]] = []
     resumed_at: list[int] = []
@@ -74,7 +75,10 @@ class SavedRun:
         if described and not (
             described[0].acts_like(recipe.spec) and described[1].equals(task.interface)
         ):
-            raise InputError(f"the spaces of {task.name} have changed since {self.path} was saved.")
+            raise InputError(
+                f"the spaces of {task.name} have changed since the run in {self.folder.path} was "
+                "saved. Start afresh with --overwrite or another --out."
+            )
 
     def finished(self, limits: Limits) -> Run | None:
         """The run as it stands, if it has met one of these limits already."""
@@ -90,6 +94,14 @@ class SavedRun:
         had_hit = summary["stopped_by"] == "target" and target is not None
         is_enough = had_hit and limits.target is not None and limits.target <= (target or 0)
         return Run(self.folder.path, summary) if is_enough or limits.reached(*counts) else None
+
+    def death_note(self) -> str | None:
+        if not self.folder.crash.exists():
+            return None
+        how = self.folder.how_it_crashed() or (
+            "its process ended without a word, as by SIGKILL, lack of memory or a power cut."
+        )
+        return f"When this run was last trained, {how}"
 
     def schedule_note(self, settings: Settings, steps: int) -> str | None:
         old, new = self.saved.values, settings.flat()
@@ -114,7 +126,7 @@ def _refuse(folder: RunFolder, old: dict[str, Any], new: dict[str, Any]) -> None
     if lines := [f"  {key}: was {text(old, key)}, now {text(new, key)}" for key in keys]:
         raise InputError(
             f"{folder.path} holds a run with other settings. Type them as they were to "
-            "resume it, or choose another folder with --out.\n" + "\n".join(lines)
+            "resume it, or start afresh with --overwrite or another --out.\n" + "\n".join(lines)
         )
 
 
@@ -132,9 +144,7 @@ def _arguments(env_args: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def find_saved_run(folder: RunFolder, request: Request) -> SavedRun | None:
-    if not folder.claim():
-        return None
+def find_saved_run(folder: RunFolder, request: Request) -> SavedRun:
     layer = files.read(folder.config).layer
     old = {key: str(layer.values.get(key)) for key in ("env", "algo", "preset")}
     new = {"env": sources.name_of(request.env), "algo": request.algo, "preset": request.preset}
@@ -146,8 +156,8 @@ def find_saved_run(folder: RunFolder, request: Request) -> SavedRun | None:
     has_ended = summary.get("stopped_by") not in (None, "error", "interrupt")
     if path is None and (has_ended or folder.has_saved.exists()):
         raise InputError(
-            f"the run in {folder.path} has lost its checkpoints, so it can't go on. Choose another "
-            "folder with --out."
+            f"the run in {folder.path} has lost its checkpoints, so it can't go on. Start afresh "
+            "with --overwrite or another --out."
         )
     try:
         record = msgspec.convert(state.get("session", {}), Record)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from briskrl.core import replay_budget
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError, warn
 from briskrl.core.seeds import draw_seed, generator
@@ -15,6 +16,11 @@ from briskrl.run.saved import policy_state
 from briskrl.storage import checkpoints, files
 from briskrl.storage.archive import Archive
 
+_NOT_REPLAYED = (
+    "they don't repeat from their seeds and actions, or would take over "
+    f"{replay_budget.SECONDS:g} s to play again"
+)
+
 
 class Saver:
     def __init__(self, plan: Plan, loop: Loop) -> None:
@@ -24,18 +30,19 @@ class Saver:
         store = loop.agent.store
         self._archive = store and Archive(plan.folder.replay, store.replay)
 
-    def save(self, with_actors: bool = True, recorder: State | None = None) -> None:
-        """`recorder` stands in for the recorder's present state."""
+    def save(self, with_actors: bool = True, earlier: State | None = None) -> None:
+        """`earlier` has branches that stand in for the present ones."""
         recipe, folder, loop = self._plan.recipe, self._plan.folder, self._loop
+        loop.recorder.sync()
         policy = policy_state(recipe.spec, recipe.task.interface, loop.agent.parameters())
         state = policy | loop.state(with_actors) | {"session": msgspec.to_builtins(self.record)}
-        if recorder:
-            state["recorder"] = recorder
+        log = state["recorder"]["log"]
+        state |= earlier or {}
+        state["recorder"]["log"]["first"] = log["first"]  # the file may have been begun anew since
         if self._archive:
             state["replay"] = self._archive.save(loop.recorder.tally.steps)
         if loop.eval_scheduler.best is None:
             checkpoints.write(folder.best, policy)
-        loop.recorder.sync()
         checkpoints.write(folder.latest, state, old=folder.previous)
         folder.has_saved.touch()
         files.sync_folder(folder.latest.parent)
@@ -92,7 +99,7 @@ class Saver:
         lost = loop.pool.restore({"environments": known, "seed": seed})
         if not lost:
             return []
-        why = "they don't repeat from their seeds and actions" if known else "they were not saved"
+        why = _NOT_REPLAYED if known else "they were not saved"
         if loop.group and not known:
             why = "asynchronous actors run ahead of the learner"
         return [f"the episodes under way in {lost} of {envs} environments, since {why}"]

@@ -9,19 +9,24 @@ from dataclasses import asdict, dataclass
 from importlib import metadata
 from typing import Any
 
-from briskrl.core.errors import Diverged, InputError, RunError, brief
+from briskrl.core.arrays import State
+from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief
 from briskrl.core.results import Progress, Run
 from briskrl.insight.levels import Level
 from briskrl.run.display import Display
-from briskrl.run.interrupts import deferred_signals, exception_for
 from briskrl.run.loop import Loop
 from briskrl.run.prepare import Plan
 from briskrl.run.saver import Saver
+from briskrl.storage.replaced import Replaced
 
 Callback = Callable[[Progress], bool | None]
 
 _LIBRARIES = ("briskrl", "numpy", "numba", "scipy", "torch", "gymnasium", "ale-py", "safetensors")
 _PLAINLY = 8  # standard errors
+_USES_MASKS = (
+    "It uses the environment's mask of legal actions. Unless that is in the observation, give it "
+    "to the saved policy too: policy.act(observation, mask=...)."
+)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -34,41 +39,55 @@ class Session:
     saver: Saver
     display: Display
     callback: Callback | None
+    replaced: Replaced | None = None  # the run that `--overwrite` has set aside
 
     def __post_init__(self) -> None:
         self._saved_at = self._round_at = self.loop.clock.seconds
+        self._first_step = self.loop.recorder.tally.steps
         self._noted = 0  # of the pool's events
+        self._has_told_of_masks = False
 
     def run(self) -> Run:
-        with deferred_signals() as signals:
-            try:
-                summary = self._train(signals)
-            except BaseException as error:
+        stop = self.loop.stop
+        try:
+            summary = self._train()
+        except BaseException as error:
+            # A terminal's Ctrl-C also kills an environment's own children, and so breaks it.
+            is_collateral = isinstance(error, RunError) and not isinstance(error, Diverged)
+            if not (stop.signal and (stop.has_aborted or is_collateral)):
+                if isinstance(error, EnvFault):
+                    error.args = (f"{self.plan.recipe.task.name}, {error}",)
                 self._give_up(error)
                 raise
+            if self.loop.recorder.tally.steps > self._first_step:
+                self.saver.save(with_actors=False)
+            summary = self._conclude("interrupt")
         self.display.say(_closing_words(summary))
-        if not signals:
+        if not stop.signal:
             self._explain(summary)
         self.display.say(f"Results are in {self.plan.folder.path}")
-        if signals:
-            raise exception_for(signals[0])
         return Run(self.plan.folder.path, summary)
 
-    def _train(self, signals: list[int]) -> dict[str, Any]:
-        loop = self.loop
-        stopped_by = loop.run(lambda: self._between_rounds(bool(signals)))
-        self._show(final=True)
-        # If the run is taken up again, its log goes on as if there had been no ending.
-        recorder = copy.deepcopy(loop.recorder.state())
-        is_stale = loop.eval_scheduler.is_stale(loop.recorder.tally)
-        if is_stale and signals:
-            stopped_by = "interrupt"  # even at a limit, since the final evaluation is still owed
-        elif is_stale:
-            self.saver.save()  # in case the evaluation breaks, or is killed
+    def _train(self) -> dict[str, Any]:
+        loop, scheduler = self.loop, self.loop.eval_scheduler
+        stopped_by = loop.run(self._between_rounds)
+        # If the run is taken up again, it goes on as if there had been no final evaluation.
+        state = loop.state()
+        earlier: State = copy.deepcopy(
+            {key: state[key] for key in ("recorder", "actors") if key in state}
+        )
+        is_owed = scheduler.is_stale(loop.recorder.tally) and not scheduler.has_hit_target
+        if is_owed and not loop.stop.signal:
+            self.saver.save(with_actors=False, earlier=earlier)  # in case it breaks, or is killed
+            self._show(final=True)
             loop.evaluate(is_extra=True)
-            stopped_by = "target" if loop.eval_scheduler.has_hit_target else stopped_by
+            stopped_by = "target" if scheduler.has_hit_target else stopped_by
+        if is_owed and loop.stop.signal:
+            stopped_by = "interrupt"  # even at a limit, since the final evaluation is still owed
         loop.recorder.finish()
-        self.saver.save(recorder=recorder)
+        self.saver.save(with_actors=False, earlier=earlier)
+        if not is_owed:
+            self._show(final=True)
         return self._conclude(stopped_by)
 
     def _give_up(self, error: BaseException) -> None:
@@ -101,7 +120,7 @@ class Session:
         from briskrl.insight.findings import top_finding
 
         with suppress(InputError):  # a log that can't be read is no fault of the run
-            for line in top_finding(self.plan.folder.path):
+            for line in top_finding(self.plan.folder):
                 self.display.say(line)
 
     def _conclude(self, stopped_by: str, error: Exception | None = None) -> dict[str, Any]:
@@ -120,15 +139,21 @@ class Session:
         self.loop.recorder.monitor.conclude(title, summary["steps"])
         return summary
 
-    def _between_rounds(self, is_interrupted: bool) -> str | None:
+    def _between_rounds(self) -> str | None:
+        if self.replaced:
+            self.replaced.discard()
+            self.replaced = None
         progress = self._show()
+        if self.loop.recorder.monitor.vitals.has_masks and not self._has_told_of_masks:
+            self._has_told_of_masks = True
+            self.display.say(_USES_MASKS)
         self._note_events()
         next_round_at = 2 * progress.seconds - self._round_at
         self._round_at = progress.seconds
         if next_round_at - self._saved_at >= self.plan.recipe.settings.run.save_seconds:
             self.saver.save()
             self._saved_at = self._round_at = self.loop.clock.seconds
-        if is_interrupted:
+        if self.loop.stop.signal:
             return "interrupt"
         try:
             verdict = self.callback(progress) if self.callback else None
@@ -162,7 +187,8 @@ class Session:
             "seed": run.seed,
             "stopped_by": stopped_by,
             **asdict(progress),
-            "steps_per_second": progress.steps / (progress.seconds - clock.spent["start-up"]),
+            "steps_per_second": progress.steps
+            / max(progress.seconds - clock.spent["start-up"], 1e-9),
             "best": self.loop.eval_scheduler.best,
             "time": clock.spent,
             "events": self.saver.record.events,

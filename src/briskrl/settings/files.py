@@ -39,7 +39,7 @@ def read(name: str | os.PathLike[str], section: str | None = None) -> Config:
         elif section is not None:
             raise InputError("only a .json file has sections for --section to pick from.")
         elif path.suffix.lower() in (".yaml", ".yml"):
-            from briskrl.settings import joyrl
+            from briskrl.settings.joyrl import reader as joyrl
 
             config = joyrl.read(content)
         else:
@@ -62,6 +62,8 @@ def _read_toml(text: str) -> Config:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"not valid TOML: {error}.") from error
+    for key in [key for key in table if key.strip().lower() in ("format", "env_args")]:
+        table[key.strip().lower()] = table.pop(key)
     require_readable(table.pop("format", FORMAT))
     env_args = table.pop("env_args", {})
     if not isinstance(env_args, dict):

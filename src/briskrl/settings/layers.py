@@ -15,6 +15,7 @@ class Layer:
     env_args: dict[str, Any] = field(default_factory=dict)
     # How many actions a file says that each of its environments has.
     action_counts: list[tuple[str, int]] = field(default_factory=list)
+    keeps_budget: bool = False  # whether the preset's budget of steps applies beside its target
 
     def __post_init__(self) -> None:
         spelt = {str(k).strip().lower().replace("-", "_"): v for k, v in self.values.items()}

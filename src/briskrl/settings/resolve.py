@@ -10,7 +10,7 @@ from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import Algorithm
 from briskrl.core.errors import InputError, unknown
 from briskrl.envs.atari.ids import AtariSettings
-from briskrl.settings import algorithms, values
+from briskrl.settings import algorithms, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
 from briskrl.settings.schema import GROUPS, PRESETS, Limits, Settings
@@ -36,6 +36,8 @@ def _checked(layer: Layer, algorithm: Algorithm) -> dict[str, Any]:
                     raise InputError(
                         f"{key} is a setting of {', '.join(owners)}, not {algorithm.name}."
                     )
+                if advice := sb3_names.advice(key, known):
+                    raise InputError(f"unknown setting {key!r}. {advice}")
                 raise unknown("setting", key, known)
             if key not in _NAMES:
                 result[key] = values.convert(key, value, known[key])
@@ -71,6 +73,7 @@ class Request:
         # For a run that is resumed: what stands in for the preset, but for the `revisited` keys.
         self.inherited: dict[str, Any] | None = None
         self.revisited: set[str] = set()
+        self._keeps_budget = any(layer.keeps_budget for layer in layers)
         self.action_counts = [pair for layer in layers for pair in layer.action_counts]
         for layer in layers:
             if self.env not in (None, layer.values.get("env", self.env)):
@@ -99,7 +102,8 @@ class Request:
         if self.inherited is not None:
             base = {key: base[key] for key in self.revisited & set(base)} | self.inherited
         merged = base | self.values
-        if all(merged.get(limit) is None for limit in Limits.__struct_fields__):
+        limits = {limit for limit in Limits.__struct_fields__ if merged.get(limit) is not None}
+        if not limits or (self._keeps_budget and limits == {"target"}):
             merged["steps"] = budget
         if merged.get("max_episode_steps") and "eval_max_steps" not in self.values:
             merged["eval_max_steps"] = merged["max_episode_steps"]

@@ -4,6 +4,7 @@ import ast
 import re
 import reprlib
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -14,6 +15,8 @@ from briskrl.core.errors import InputError
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _LONGEST = 10_000
+_UNITS = {"k": 10**3, "m": 10**6, "b": 10**9}
+_LARGEST = 2**63
 
 
 def literal(text: str) -> Any:
@@ -27,6 +30,16 @@ def literal(text: str) -> Any:
         return text
 
 
+def _count(text: str) -> int | None:
+    """1M, 2.5k or 100,000. With a fraction, a comma or an m could mean something else."""
+    if re.fullmatch(r"[1-9]\d{0,2}([, ']\d{3}){1,9}", text := text.strip().lower()):
+        return int(re.sub(r"\D", "", text))
+    if match := re.fullmatch(r"(\d{1,20}(?:\.\d{1,9})?) ?([kmb])", text):
+        number = Decimal(match[1]) * _UNITS[match[2]]
+        return int(number) if number == int(number) else None
+    return None
+
+
 def _from_text(text: str, kind: inspect.Type) -> Any:
     """Free text keeps its letter case. Every other value is read in lower case."""
     if text.strip().lower() != "none":
@@ -34,6 +47,8 @@ def _from_text(text: str, kind: inspect.Type) -> Any:
             match option:
                 case inspect.StrType():
                     return text
+                case inspect.IntType() if (count := _count(text)) is not None:
+                    return count
                 case inspect.VarTupleType(item_type=inspect.StrType()):
                     return [name.strip() for name in text.split(",")]
                 case inspect.DictType():
@@ -53,9 +68,18 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
             result = msgspec.convert(candidate, annotation, strict=False)
         except (msgspec.ValidationError, OverflowError):
             continue
-        if not isinstance(result, int | float) or abs(result) < 2**63:  # NaN fails this too
+        if not isinstance(result, int | float) or abs(result) < _LARGEST:  # NaN fails this too
             return result
-    raise InputError(f"{key} must be {allowed(annotation)}, but is {reprlib.repr(given)}.")
+    hint = ""
+    if isinstance(value, int | float) and abs(value) >= _LARGEST:
+        hint = f" No number may be over {_LARGEST:.1e}."
+    elif (
+        isinstance(given, str)
+        and re.match(r"\s*[-+]?\d+[^\d.e]", given)
+        and "list" not in allowed(annotation)
+    ):
+        hint = " Write numbers as in 0.5, 100000 or 1e6."
+    raise InputError(f"{key} must be {allowed(annotation)}, but is {reprlib.repr(given)}.{hint}")
 
 
 def weights(pairs: Iterable[str]) -> dict[str, float]:

@@ -3,8 +3,6 @@
 import csv
 import io
 import os
-import time
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import warn
 from briskrl.core.status import Status
-from briskrl.storage import files
+from briskrl.storage import files, resaved
 from briskrl.storage.spread import Spread
 
 COLUMNS = (
@@ -52,6 +50,7 @@ class EpisodeLog:
         self._spread = Spread(len(signals))
         self._evaluation = _NO_EVALUATION
         self._info: list[str] = []
+        self._first = self._next = 1  # the numbers of the file's first episode, and of the next
         self._syncs = 0  # as of the last row
         self._size = 0  # bytes in the file
         self._last_evaluation: str | None = None  # as the last row was written, if that is known
@@ -59,11 +58,11 @@ class EpisodeLog:
 
     def open(self, episodes: int) -> None:
         """Keeps the rows of that many episodes, with the columns that there were at the time."""
-        if episodes and self._path.is_file() and not self._has_our_columns():
-            aside = self._path.with_name(f"episodes.{time.time_ns()}.csv")
-            warn(f"{self._path} has been changed. It is kept as {aside.name}, and a new one begun.")
-            self._path.rename(aside)
-        self._rewrite(self._rows_up_to(episodes) if episodes and self._path.is_file() else ())
+        try:
+            self._rewrite(self._rows_up_to(episodes) if episodes >= self._first else ())
+        except resaved.Unreadable as fault:
+            self._start_anew(episodes + 1, str(fault))
+        self._next = episodes + 1
         if self._last_evaluation is not None:  # the ending may have put another one there
             self._amend(self._last_evaluation)
 
@@ -77,6 +76,7 @@ class EpisodeLog:
         new = dict.fromkeys(key for row in rows for key in row.info if key not in self._info)
         added = list(new)[: MOST_INFO_COLUMNS - len(self._info)]
         if added:  # an `info` key may first turn up long after the run began
+            self._mind_other_writers()
             self._info += added
             self._rewrite(row[:-1] + b"," * len(added) + b"\n" for row in self._rows())
         lines = []
@@ -96,10 +96,12 @@ class EpisodeLog:
             )
             self._last_evaluation = self._evaluation
             self._evaluation, self._syncs = _NO_EVALUATION, syncs
+        self._next += len(rows)
         self._size += self._file.write("".join(lines).encode())
         self._file.flush()
 
     def sync(self) -> None:
+        self._mind_other_writers()
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
@@ -108,20 +110,21 @@ class EpisodeLog:
 
     def settle_evaluation(self) -> None:
         """No episode will follow, so a waiting evaluation goes on the last row."""
+        self._mind_other_writers()
         if self._evaluation != _NO_EVALUATION:
             self._amend(self._evaluation)
 
     def state(self) -> State:
         evaluations = {"evaluation": self._evaluation, "last_evaluation": self._last_evaluation}
         own = {"spread": self._spread.state(), "info": list(self._info), "syncs": self._syncs}
-        return own | evaluations
+        return own | evaluations | {"first": self._first}
 
     def restore(self, state: State) -> None:
         self._spread.restore(state["spread"])
         self._evaluation = _cells(state["evaluation"])
         if (last := state.get("last_evaluation")) is not None:
             self._last_evaluation = _cells(last)
-        self._syncs = int(state.get("syncs", 0))
+        self._syncs, self._first = int(state.get("syncs", 0)), int(state.get("first", 1))
         self._info = [str(key) for key in state["info"][:MOST_INFO_COLUMNS]]
 
     def _amend(self, evaluation: str) -> None:
@@ -146,10 +149,29 @@ class EpisodeLog:
         csv.writer(header, lineterminator="\n").writerow([*COLUMNS, *spreads, *names])
         return header.getvalue().encode()
 
-    def _has_our_columns(self) -> bool:
-        header = self._header()[:-1]
-        with self._path.open("rb") as file:
-            return file.read(len(BOM_UTF8 + header)).removeprefix(BOM_UTF8).startswith(header)
+    def _start_anew(self, first: int, why: str) -> None:
+        kept = (
+            f" It is kept whole as {files.set_aside(self._path).name}."
+            if self._path.exists()
+            else ""
+        )
+        warn(f"{self._path} can't be continued: {why}.{kept} A new one begins at episode {first}.")
+        self._first, self._last_evaluation = first, None
+        self._rewrite(())
+
+    def _mind_other_writers(self) -> None:
+        """A person may save the file from a spreadsheet while the run goes on."""
+        ours = os.fstat(self._file.fileno())
+        if ours.st_size != self._size:
+            self._start_anew(self._next, "it was written to while the run went on")
+        elif not (self._path.exists() and os.path.samestat(ours, self._path.stat())):
+            kept = (
+                f", and kept as {files.set_aside(self._path).name}" if self._path.exists() else ""
+            )
+            warn(f"{self._path} was replaced while the run went on{kept}. Ours is written again.")
+            self._file.seek(0)
+            self._file.readline()
+            self._rewrite(self._file)
 
     def _rows(self) -> Iterator[bytes]:
         with self._path.open("rb") as file:
@@ -157,12 +179,8 @@ class EpisodeLog:
             yield from file
 
     def _rows_up_to(self, episodes: int) -> Iterator[bytes]:
-        count = len(COLUMNS) + len(STATISTICS) * len(self._signals) + len(self._info)
-        for row in self._rows():
-            fields = row.rstrip(b"\r\n").split(b",")[:count]
-            is_whole = len(fields) == count and fields[0].isdigit() and len(fields[0]) < 20
-            if is_whole and int(fields[0]) <= episodes:
-                yield b",".join(fields) + b"\n"
+        header = next(csv.reader([self._header().decode()]))
+        return resaved.rows(self._path, header, numbers=range(self._first, episodes + 1))
 
     def _rewrite(self, rows: Iterable[bytes]) -> None:
         with files.replacing(self._path) as file:
@@ -170,7 +188,7 @@ class EpisodeLog:
             file.writelines(rows)
             self._size = file.tell()
         self._file.close()
-        self._file = self._path.open("ab")
+        self._file = self._path.open("a+b")
 
 
 def _cells(evaluation: str) -> str:

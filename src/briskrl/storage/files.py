@@ -1,7 +1,9 @@
 """Reading small files, and writing so that a reader or a crash never sees a part of one."""
 
+import fcntl
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,6 +78,23 @@ def read_json(path: Path, kind: type[Record]) -> Record:
         return msgspec.convert(json.loads(content), kind, str_keys=True)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(f"{path} is cut off or malformed: {error!s:.200}") from error
+
+
+def set_aside(path: Path) -> Path:
+    """Gives a file that a person has changed another name, under which nothing will touch it."""
+    return path.rename(path.with_stem(f"{path.stem}.{time.time_ns()}"))
+
+
+def lock(folder: Path, busy: str) -> BinaryIO:
+    """It holds until the file is closed or the process ends, however that comes about."""
+    file = (folder / ".lock").open("ab")
+    os.register_at_fork(after_in_child=file.close)  # an environment may fork
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise InputError(busy) from None
+    return file
 
 
 def sync_folder(path: Path) -> None:

@@ -1,11 +1,13 @@
 """Where each file of a run lives, and who may write there."""
 
-import fcntl
+import faulthandler
 import json
 import os
 import re
+import sys
+import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,15 +27,28 @@ def default_path(env: str, algo: str, seed: int | str) -> Path:
     return Path("runs") / re.sub(r"[^\w.-]", "", f"{name}-{algo}-{seed}")
 
 
+def _with_format(config: str) -> str:
+    return f"format = {FORMAT}\n{config}"
+
+
+def _states_format(config: Path) -> bool:
+    return config.is_file() and bool(re.search(rb"(?im)^\W*format\W*=", files.read_small(config)))
+
+
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
-        self.config = self.path / "config.toml"
-        self.episodes = self.path / "episodes.csv"
-        self.summary = self.path / "summary.json"
-        self.vitals = self.path / "vitals.json"
-        self.curve = self.path / "curve.svg"
-        self.best = self.path / "checkpoints" / "best.safetensors"
+        self.path = Path(path).expanduser()  # as it was typed, for messages
+        self.root = self.path.absolute()  # since an environment may change the working folder
+        self.config = self.root / "config.toml"
+        self.episodes = self.root / "episodes.csv"
+        self.summary = self.root / "summary.json"
+        self.vitals = self.root / "vitals.json"
+        self.curve = self.root / "curve.svg"
+        self.crash = (
+            self.root / ".crash"
+        )  # is there while it trains, and gets a fatal fault's stack
+        self.replaced = self.root / "replaced"
+        self.best = self.root / "checkpoints" / "best.safetensors"
         self.latest = self.best.with_name("latest.safetensors")
         self.previous = self.best.with_name("previous.safetensors")
         self.replay = self.best.with_name("replay")
@@ -46,11 +61,10 @@ class RunFolder:
             if not self._is_used():
                 self._refuse_links()
                 return False
-            with suppress(FileNotFoundError, NotADirectoryError), self.config.open("rb") as file:
-                if file.read(9) == b"format = " and self._has_results():
-                    self._refuse_links()
-                    self._take_lock()
-                    return True
+            if self._has_results() and (_states_format(self.config) or self.has_saved.exists()):
+                self._refuse_links()
+                self._take_lock()
+                return True
         except OSError as error:
             raise InputError(f"can't use {self.path}: {error.strerror}.") from error
         raise InputError(
@@ -70,14 +84,47 @@ class RunFolder:
     def reopen(self, config: str) -> None:
         self.best.parent.mkdir(exist_ok=True)
         self.summary.unlink(missing_ok=True)  # it would say that the run had ended
+        old = self.config.read_text("utf-8-sig")
+        if tomllib.loads(old) == tomllib.loads(_with_format(config)):
+            return
+        if re.search(r'^[^"\n]*#|#[^"\n]*$', old, re.MULTILINE):
+            aside = files.set_aside(self.config)
+            warn(f"the settings have changed, so your comments on them are kept in {aside}.")
         self._write_config(config)
+
+    @contextmanager
+    def recording_crashes(self) -> Iterator[None]:
+        was_enabled = faulthandler.is_enabled()
+        with self.crash.open("wb") as file:
+            faulthandler.enable(file, all_threads=False)
+            try:
+                yield
+            finally:
+                faulthandler.disable()
+                if was_enabled and sys.__stderr__:
+                    faulthandler.enable(sys.__stderr__)
+                self.crash.unlink(missing_ok=True)
+
+    def how_it_crashed(self) -> str | None:
+        """A fatal fault's name and place, if that is how its last process ended."""
+        if not self.crash.is_file():
+            return None
+        text = files.read_small(self.crash).decode(errors="replace")
+        if not (fault := re.search(r"Fatal Python error: ([ -~]*)", text)):
+            return None
+        frames = re.findall(r'File "([ -~]*)", line (\d+) in ([ -~]*)', text)
+        # The innermost frames may be of a library that only passed the call on.
+        places = ", called from ".join(
+            f"{name} ({Path(file).name}, line {line})" for file, line, name in frames[:3]
+        )
+        return f"its process crashed: {fault[1]}, in {places or 'compiled code'}."
 
     def close(self) -> None:
         if self._lock:
             self._lock.close()
 
     def _write_config(self, config: str) -> None:
-        files.replace(self.config, f"format = {FORMAT}\n{config}".encode())
+        files.replace(self.config, _with_format(config).encode())
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT} | summary, indent=2)
@@ -132,26 +179,24 @@ class RunFolder:
         return self.best.parent.is_dir() or self.summary.is_file()
 
     def _is_used(self) -> bool:
-        if not self.path.is_dir():
-            return self.path.exists()
+        if not self.root.is_dir():
+            return self.root.exists()
         # What a run leaves if it is killed before it has written its settings.
-        traces = (".lock", ".config.toml.partial", "checkpoints")
-        if any(path.name not in traces for path in self.path.iterdir()):
+        traces = {".lock", ".config.toml.partial", "checkpoints"}
+        if (self.replaced / self.config.name).is_file():
+            traces.add(self.replaced.name)
+        if any(path.name not in traces for path in self.root.iterdir()):
             return True
         return self.best.parent.exists() and any(self.best.parent.iterdir())
 
     def _refuse_links(self) -> None:
         """A link in someone else's run could have us write anywhere."""
-        for folder in (self.path, self.best.parent, self.replay):
+        for folder in (self.root, self.best.parent, self.replay):
             for path in folder.glob("*"):
                 if path.is_symlink() or not (path.is_file() or path.is_dir()):
                     raise InputError(f"{path} is not a plain file, so no run is written there.")
 
     def _take_lock(self) -> None:
-        """The system lets go of it when the process ends, however that comes about."""
-        self._lock = (self.path / ".lock").open("ab")
-        os.register_at_fork(after_in_child=self._lock.close)  # as an environment may make
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{self.path} is in use: another process is training it.") from None
+        self._lock = self._lock or files.lock(
+            self.root, busy=f"{self.path} is in use: another process is training it."
+        )

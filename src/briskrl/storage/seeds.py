@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import msgspec
 
@@ -11,7 +11,7 @@ from briskrl.storage import files
 
 MOST_SEEDS = 1000
 Seeds = Annotated[int, msgspec.Meta(ge=1, le=MOST_SEEDS)]
-_OURS = re.compile(r"seed-\d+|\.?seeds\.json(\.partial)?")
+_OURS = re.compile(r"seed-\d+|\.lock|\.?seeds\.json(\.partial)?")
 
 
 class Roll(msgspec.Struct):
@@ -23,6 +23,7 @@ class SeedsFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.roll = path / "seeds.json"
+        self._lock: BinaryIO | None = None
 
     def run(self, seed: int) -> Path:
         return self.path / f"seed-{seed}"
@@ -30,6 +31,7 @@ class SeedsFolder:
     def claim(self) -> Roll:
         """What is known of the seeds so far."""
         if self.roll.is_file():
+            self._take_lock()
             return self.read()
         is_free = self.path.is_dir() and all(_OURS.fullmatch(p.name) for p in self.path.iterdir())
         if self.path.exists() and not is_free:
@@ -44,4 +46,13 @@ class SeedsFolder:
 
     def write(self, roll: Roll) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
+        self._take_lock()
         files.replace(self.roll, msgspec.json.encode(roll) + b"\n")
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def _take_lock(self) -> None:
+        busy = f"{self.path} is in use: another process is training its seeds."
+        self._lock = self._lock or files.lock(self.path, busy)

@@ -32,6 +32,7 @@ class A3CSettings(ActorCriticSettings):
             )
         return Needs(
             minibatch_steps=self.envs_per_actor * run.rollout_length,
+            gradients_per_actor=1,
             is_asynchronous=True,
             envs_per_actor=self.envs_per_actor,
             skips_first_rollout=False,  # each actor has a first one; see `A3CLearner.learn`

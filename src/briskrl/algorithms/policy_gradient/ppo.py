@@ -52,7 +52,11 @@ class PPOSettings(ActorCriticSettings):
     asynchronous: bool = False
 
     def needs(self, run: RunShape) -> Needs:
-        needs = Needs(minibatch_steps=min(run.num_envs * run.rollout_length, self.minibatch_size))
+        steps = run.num_envs * run.rollout_length
+        needs = Needs(
+            minibatch_steps=min(steps, self.minibatch_size),
+            updates_per_rollout=self.epochs * math.ceil(steps / self.minibatch_size),
+        )
         if not self.asynchronous:
             return needs
         # The ratio is to the weights that each actor had, so lag needs no other correction.

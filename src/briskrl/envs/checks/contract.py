@@ -28,6 +28,7 @@ class Inspector:
     def __init__(self, env: GymEnv, interface: Interface) -> None:
         self.breaches: dict[str, str] = {}  # the first of each kind
         self.notes: list[str] = []
+        self._is_mask_lost = False
         self._env = env
         self._leaves = interface.leaves
         self._codec = Codec(interface)
@@ -49,6 +50,8 @@ class Inspector:
                     observation, reward, done = self._step(self._codec.action(action), step)
                     yield observation, reward
         except Exception as error:
+            if self._is_mask_lost:  # so we may have played an illegal action
+                return
             self._breach("raises", f"step {step} raised {explain(error)}.", "Mend that line.")
 
     def check_seeding(self) -> None:
@@ -56,7 +59,9 @@ class Inspector:
             [copy.deepcopy(seen) for seen in itertools.islice(self.play(1), _REPLAYED_STEPS)]
             for _ in range(2)
         )
-        is_comparable = self._takes_seed and not {"nan", "reward", "raises"} & set(self.breaches)
+        is_comparable = self._takes_seed and not {"nan", "reward", "raises", "shape"} & set(
+            self.breaches
+        )
         if is_comparable and not data_equivalence(first, second):
             self._breach(
                 "seed",
@@ -123,10 +128,38 @@ class Inspector:
         return observation, reward, bool(terminated or truncated)
 
     def _look(self, observation: Any, info: dict[str, Any], step: int, is_last: bool) -> None:
+        self._look_at_observation(observation, step)
+        try:
+            self._look_at_mask(observation, info, step, is_last)
+        except (LookupError, TypeError):  # the mask is in an observation that is already faulted
+            if "shape" not in self.breaches:
+                raise
+
+    def _look_at_mask(
+        self, observation: Any, info: dict[str, Any], step: int, is_last: bool
+    ) -> None:
+        self._mask[:] = True
+        if not is_last and (mask := self._find_mask(observation, info)) is not None:
+            try:
+                write_mask(mask, self._mask)
+            except InputError as error:
+                self._breach("mask", str(error), "Give one flag for each choice.")
+                self._is_mask_lost = True
+            groups = np.split(self._mask, np.cumsum(self._codec.actions.choices)[:-1])
+            if not all(group.any() for group in groups):
+                fault = f"the action mask allows no action at step {step}."
+                self._breach("empty mask", fault, "End the episode there, or allow a pass.")
+                self._is_mask_lost = True
+
+    def _look_at_observation(self, observation: Any, step: int) -> None:
         try:
             self._codec.check(observation)
         except InputError as error:
-            self._breach("shape", str(error), "Make the observation and observation_space agree.")
+            self._breach(
+                "shape",
+                f"at step {step}, {error}",
+                "Make the observation and observation_space agree.",
+            )
             return
         for leaf in self._leaves:
             values = np.ravel(leaf.find(observation)).astype(np.float64)
@@ -141,14 +174,3 @@ class Inspector:
                 f"at step {step}, {observation!r:.120} is outside {self._env.observation_space}."
             )
             self._breach("space", fault, "Give it the space's dtype, or widen the space's bounds.")
-
-        self._mask[:] = True
-        if not is_last and (mask := self._find_mask(observation, info)) is not None:
-            try:
-                write_mask(mask, self._mask)
-            except InputError as error:
-                self._breach("mask", str(error), "Give one flag for each choice.")
-            groups = np.split(self._mask, np.cumsum(self._codec.actions.choices)[:-1])
-            if not all(group.any() for group in groups):
-                fault = f"the action mask allows no action at step {step}."
-                self._breach("empty mask", fault, "End the episode there, or allow a pass.")

@@ -1,14 +1,19 @@
 """Random play, from which every trial of an environment takes its steps."""
 
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import Array, Bools
+from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.protocols import Environment
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, PolicySpec
+
+_OLD_API = ("values to unpack", "cannot unpack", "unexpected keyword argument 'seed'")
 
 
 class Move(NamedTuple):
@@ -27,6 +32,13 @@ def random_action(spec: ActionSpec, mask: Bools, rng: np.random.Generator) -> li
         return list(rng.uniform(-1, 1, spec.continuous))
     scores = np.split(rng.random(len(mask)) + mask, np.cumsum(spec.choices)[:-1])
     return [float(group.argmax()) for group in scores]
+
+
+def _is_old_api(error: BaseException) -> bool:
+    # The same words from the user's own lines are a bug of another kind.
+    module = list(traceback.walk_tb(error.__traceback__))[-1][0].f_globals.get("__name__", "")
+    is_ours = module.startswith(("briskrl.", "gymnasium."))
+    return is_ours and any(sign in str(error) for sign in _OLD_API)
 
 
 class RandomPlay:
@@ -57,6 +69,23 @@ class RandomPlay:
         is_stuck = bool(mask.size) and not mask[0, 0, 0] and not mask.any()
         self._is_over = last or is_stuck or self.episode_step == self._longest
         return Move(self.episode_step, action, reward, terminal, self._is_over, self._observation)
+
+    @contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        """Gives a fault within the block the environment's name, and the step."""
+        try:
+            yield
+        except FAULTS as error:
+            where = f"{name}, at step {self.episode_step} of a trial of random play"
+            if isinstance(error, InputError):
+                raise InputError(f"{where}: {error}") from error
+            if _is_old_api(error):
+                raise InputError(
+                    f"{name} seems to follow the old Gym API: {error}. `reset(seed=...)` must "
+                    "return (observation, info), and `step` (observation, reward, terminated, "
+                    "truncated, info). `briskrl check` lists what to fix."
+                ) from error
+            raise raised(where, error) from error
 
     def __iter__(self) -> Iterator[Move]:
         while True:

@@ -3,14 +3,12 @@
 import itertools
 import resource
 import time
-import traceback
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import Doubles
-from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.protocols import Environment
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks.random_play import RandomPlay
@@ -19,7 +17,6 @@ _SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
 _NAMING_STEPS = 50
 _WARM_UP = 2  # the first reset and step often set things up
 _SLEEPS = 0.05  # a step, above which an environment counts as one that waits
-_OLD_API = ("values to unpack", "cannot unpack", "unexpected keyword argument 'seed'")
 
 
 class StepCost(NamedTuple):
@@ -34,26 +31,11 @@ class StepCost(NamedTuple):
 def _play(env: Environment, spec: PolicySpec, name: str, longest: int | None) -> Iterator[Doubles]:
     """Yields what each reset or step has cost."""
     play = RandomPlay(env, spec, longest)
-    try:
+    with play.blaming(name):
         while True:
             action, before = play.choose(), _usage()
             play.move(action)
             yield _usage() - before
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    except FAULTS as error:
-        # The same words from the user's own lines are a bug of another kind.
-        module = list(traceback.walk_tb(error.__traceback__))[-1][0].f_globals.get("__name__", "")
-        is_ours = module.startswith(("briskrl.", "gymnasium."))
-        if is_ours and any(sign in str(error) for sign in _OLD_API):
-            raise InputError(
-                f"{name} seems to follow the old Gym API: {error}. "
-                "`reset(seed=...)` must return "
-                "(observation, info), and `step` (observation, reward, terminated, truncated, "
-                "info). `briskrl check` lists what to fix."
-            ) from error
-        where = f"{name}, at step {play.episode_step} of a trial of random play"
-        raise raised(where, error) from error
 
 
 def numbers(env: Environment, spec: PolicySpec, name: str, longest: int | None) -> list[str]:

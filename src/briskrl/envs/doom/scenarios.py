@@ -2,10 +2,11 @@
 
 import importlib.util
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import gymnasium
-from msgspec import Struct
+from gymnasium.envs.registration import EnvSpec
+from msgspec import Meta, Struct
 
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.ranges import Count
@@ -16,19 +17,23 @@ if TYPE_CHECKING:
 
 SIZE = (120, 160)  # the smallest that the engine draws
 _MOST_BYTES = 64 * 1024
-_NO_EXTRA = "is a Doom scenario, which needs vizdoom and psutil. Install briskrl's `doom` extra."
+_NO_EXTRA = "is a Doom scenario, which needs vizdoom. Install briskrl's `doom` extra."
 # Only to tell someone who lacks ViZDoom that they need it.
 _BEST_KNOWN = (
     *("basic", "deadly_corridor", "deathmatch", "defend_the_center", "defend_the_line"),
     *("health_gathering", "health_gathering_supreme", "my_way_home", "predict_position"),
     *("rocket_basic", "simpler_basic", "take_cover"),
 )
+_BUFFERS = ("audio", "depth", "labels", "automap", "notifications")
 _NAMES = {"AMMO2": "ammo", "KILLCOUNT": "frags"}
 
 
 class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
     path: str  # absolute, or a bundled file's name, which is the same on every machine
     frame_skip: Count = 4
+    doom_map: Annotated[str, Meta(pattern=r"^\w{1,8}$")] | None = None
+    doom_skill: Annotated[int, Meta(ge=1, le=5)] | None = None
+    screen_only: bool = False  # leaves out the sound and any other buffers, with no warning
 
     @property
     def name(self) -> str:
@@ -46,13 +51,18 @@ def is_file(name: str) -> bool:
     return name.lower().endswith(".cfg")
 
 
-def parse(name: str, arguments: dict[str, Any]) -> Scenario | None:
-    """Returns None if `name` names no scenario."""
+def parse(name: str, arguments: dict[str, Any]) -> Scenario | EnvSpec | None:
+    """Returns None if `name` names no scenario.
+
+    An id whose observation has more than our engine shows is left to Gymnasium, as its spec.
+    """
     ours, word = bundled(), name.lower().removesuffix(".cfg")
-    if not (ours and importlib.util.find_spec("psutil")):
+    if not ours:
         if is_file(name) or word in (*_BEST_KNOWN, *ours) or word.startswith("vizdoom"):
             raise InputError(f"{name} {_NO_EXTRA}")
         return None
+    for key in arguments.keys() & {"doom_map", "doom_skill"}:  # the engine hangs on a missing map
+        raise InputError(f"{key} comes from the scenario's id or its .cfg, and is no argument.")
     if is_file(name) and (file := Path(name).expanduser()).is_file():
         path = str(file.resolve())
     elif word in ours:
@@ -60,7 +70,14 @@ def parse(name: str, arguments: dict[str, Any]) -> Scenario | None:
     elif is_file(name):
         raise InputError(f"there is no file {name}. Bundled scenarios: {', '.join(sorted(ours))}.")
     elif word.startswith("vizdoom"):
-        path = _registered(name)
+        spec = _registered(name)
+        known = {
+            key: value for key, value in spec.kwargs.items() if key in Scenario.__struct_fields__
+        }
+        known["path"] = next(value for value in spec.kwargs.values() if is_file(str(value)))
+        if _unseen(Scenario(**known)) and not arguments.get("screen_only"):
+            return spec
+        return with_arguments(Scenario, known, arguments, "Doom", name)
     else:
         return None
     return with_arguments(Scenario, {"path": path}, arguments, "Doom", name)
@@ -70,27 +87,37 @@ def is_registered(entry_point: object) -> bool:
     return str(entry_point).startswith("vizdoom.gymnasium_wrapper")
 
 
-def _registered(id: str) -> str:
+def _registered(id: str) -> EnvSpec:
     import vizdoom.gymnasium_wrapper  # noqa: F401  (importing it registers its ids)
 
-    files = {
-        key: value
-        for key, spec in gymnasium.registry.items()
-        for value in spec.kwargs.values()
-        if is_registered(spec.entry_point) and is_file(str(value))
+    specs = {
+        key: spec for key, spec in gymnasium.registry.items() if is_registered(spec.entry_point)
     }
-    if id not in files:
-        raise unknown("Doom scenario", id, [*bundled(), *files])
-    return str(files[id])
+    if id not in specs:
+        raise unknown("Doom scenario", id, [*bundled(), *specs])
+    return specs[id]
 
 
-def configure(scenario: Scenario) -> "DoomGame":
-    """A game that is yet to be started: grey and small, with no window and no sound."""
+def _unseen(scenario: Scenario) -> list[str]:
+    """The buffers that its .cfg asks for, besides the screen."""
+    game = _load(scenario)
+    return [name for name in _BUFFERS if getattr(game, f"is_{name}_buffer_enabled")()]
+
+
+def unseen_warning(scenario: Scenario) -> str | None:
+    if scenario.screen_only or not (unseen := _unseen(scenario)):
+        return None
+    return (
+        f"{scenario.name} has {' and '.join(unseen)}, but the agent gets only the screen and the "
+        "game variables. To give it all, name the scenario's Gymnasium id."
+    )
+
+
+def _load(scenario: Scenario) -> "DoomGame":
     import vizdoom
 
     path = Path(vizdoom.scenarios_path, scenario.path)
     game = vizdoom.DoomGame()
-    ours = game.get_vizdoom_path()
     if not path.is_file():
         raise InputError(f"there is no file {path}. On a cluster, every node needs it there.")
     if path.stat().st_size > _MOST_BYTES:
@@ -104,6 +131,18 @@ def configure(scenario: Scenario) -> "DoomGame":
             f"{path} needs the map file {wad}, which isn't there. Put it there, or correct "
             "doom_scenario_path."
         )
+    return game
+
+
+def configure(scenario: Scenario) -> "DoomGame":
+    """A game that is yet to be started: grey and small, with no window and no sound."""
+    import vizdoom
+
+    game, ours = _load(scenario), vizdoom.DoomGame().get_vizdoom_path()
+    if scenario.doom_map:
+        game.set_doom_map(scenario.doom_map)
+    if scenario.doom_skill:
+        game.set_doom_skill(scenario.doom_skill)
     game.set_vizdoom_path(ours)  # a .cfg could name any program
     game.set_mode(vizdoom.Mode.PLAYER)
     game.set_screen_resolution(vizdoom.ScreenResolution.RES_160X120)
@@ -120,7 +159,7 @@ def configure(scenario: Scenario) -> "DoomGame":
 def has_engine_arguments(name: str) -> bool:
     """Whether `name` is a .cfg with `game_args`, which can write files and open connections."""
     scenario = parse(name, {}) if is_file(name) else None
-    return scenario is not None and bool(configure(scenario).get_game_args().strip())
+    return isinstance(scenario, Scenario) and bool(configure(scenario).get_game_args().strip())
 
 
 def variables(game: "DoomGame") -> dict[str, Any]:

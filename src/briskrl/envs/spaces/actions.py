@@ -7,7 +7,7 @@ from gymnasium import spaces
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from briskrl.core.arrays import Bools
+from briskrl.core.arrays import Array, Bools
 from briskrl.core.errors import InputError
 from briskrl.core.specs import ActionSpec
 
@@ -131,7 +131,19 @@ def write_mask(mask: Any, row: Bools, wrap: int = 0) -> None:
     flags = _flatten(mask)
     if flags.size != (size := wrap or row.size):
         raise InputError(f"the action mask has {flags.size} entries, but should have {size}.")
+    if flags.dtype != bool and not _are_flags(flags):
+        index = next(k for k, flag in enumerate(flags.tolist()) if flag not in (0, 1))
+        raise InputError(
+            f"element {index} of the action mask is {flags[index]!s}, but should be 1 for a legal "
+            "action and 0 for any other."
+        )
     row[:] = np.resize(flags, row.size) if wrap else flags
+
+
+def _are_flags(values: Array) -> bool:
+    if values.dtype.itemsize == 1:  # as Gymnasium's masks are; this is ten times as quick
+        return not values.tobytes().translate(None, b"\0\1")
+    return set(values.tolist()) <= {0, 1}
 
 
 def _flatten(mask: Any) -> Any:

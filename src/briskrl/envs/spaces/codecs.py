@@ -12,7 +12,7 @@ from briskrl.core.errors import InputError
 from briskrl.core.specs import Part
 from briskrl.envs.spaces import frames
 from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
-from briskrl.envs.spaces.observations import Leaf, Observations
+from briskrl.envs.spaces.observations import Leaf, Observations, conform
 
 _Side = Annotated[int, Meta(ge=1, le=4096)]
 
@@ -67,6 +67,7 @@ class Screens:
                 f"this policy takes the game's own frame, of shape {(*self.grey.shape, 3)}, "
                 f"but got {shape or type(observation).__name__}."
             )
+        conform(Leaf((), "image", shape), observation)
 
 
 class DoomScreens:
@@ -104,7 +105,8 @@ class DoomScreens:
 class Codec:
     """Translates between an environment's own observations and actions, and a rollout's.
 
-    `check` raises InputError where `write` would misread; it is too slow for every training step.
+    `check` raises InputError where `write` would misread a game's screen. For any other
+    observation, `write` does so itself.
     """
 
     def __init__(self, interface: Interface) -> None:

@@ -1,6 +1,8 @@
 """Any supported observation space, as images and one vector."""
 
 import math
+import operator
+import reprlib
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -17,6 +19,8 @@ Path = tuple[str | int, ...]
 
 MOST_FEATURES = 2**24
 MOST_NESTING = 32
+_BYTES = {np.dtype("uint8"), np.dtype("bool")}
+_NUMBERS = {np.dtype(code) for code in "?bBhHiIlLqQefd"}
 
 
 class Leaf(Struct, frozen=True):
@@ -55,6 +59,42 @@ class Leaf(Struct, frozen=True):
         for key in self.path:
             observation = observation[key]
         return observation
+
+
+def conform(leaf: Leaf, observation: Any) -> Array:
+    """The leaf's value, or an error if storing it would cut, wrap or broadcast anything."""
+    try:
+        value = np.asarray(leaf.find(observation))
+    except (LookupError, TypeError, ValueError):
+        value = np.asarray(None)
+    if value.dtype.kind not in "biuf":
+        raise InputError(
+            f"{leaf.name} should be numbers of shape {leaf.shape}, but the observation is "
+            f"{' '.join(reprlib.repr(observation).split())}."
+            + " (`reset` returns a pair: observation, info.)"
+            * (type(observation) is tuple)
+        )
+    if value.shape != leaf.shape:
+        raise InputError(f"{leaf.name} has shape {value.shape}, but its space has {leaf.shape}.")
+    if leaf.kind == "choices":
+        indices = value.ravel() - leaf.starts
+        fits = (indices >= 0) & (indices < leaf.counts)
+    elif leaf.kind == "bits":
+        fits = (value == 0) | (value == 1)
+    elif leaf.dtype == "uint8" and value.dtype not in _BYTES:
+        fits = (value >= 0) & (value <= 255)
+    else:
+        return value
+    if value.dtype.kind == "f":
+        fits = fits.ravel() & (value == np.floor(value)).ravel()
+    if not fits.all():
+        index = int(fits.argmin())
+        place = f"element {index} of {leaf.name}" if leaf.shape else leaf.name
+        holds = {"choices": "", "bits": " of 0s and 1s"}.get(
+            leaf.kind, " of whole numbers, 0 to 255"
+        )
+        raise InputError(f"{place} is {value.flat[index]!s}, which is outside its space{holds}.")
+    return value
 
 
 def describe(space: spaces.Space[Any], channels: Channels | None = None) -> tuple[Leaf, ...]:
@@ -113,7 +153,7 @@ class Observations:
         parts = [Part(leaf.image_shape, leaf.dtype) for leaf in self._images]
 
         self._flat: list[tuple[Leaf, slice]] = []
-        self._one_hot: list[tuple[Leaf, slice, Array, Array, Array]] = []
+        self._one_hot: list[tuple[Leaf, slice, Array]] = []
         size = measured = 0
         for kind in ("numbers", "bits", "choices"):
             for leaf in (leaf for leaf in leaves if leaf.kind == kind):
@@ -121,7 +161,7 @@ class Observations:
                 if kind == "choices":
                     counts = np.array(leaf.counts)
                     offsets = size + counts.cumsum() - counts
-                    self._one_hot.append((leaf, span, np.array(leaf.starts), counts, offsets))
+                    self._one_hot.append((leaf, span, offsets - leaf.starts))
                 else:
                     self._flat.append((leaf, span))
                 size += leaf.size
@@ -131,42 +171,42 @@ class Observations:
             parts.append(Part((size,), dtype.name, one_hot=size - measured))
         self.parts = tuple(parts)
         only = leaves[0]
-        self._is_plain = not only.path and only.kind == "numbers" and len(only.shape) == 1
+        # An array of this shape and of one of these dtypes is stored with no further look.
+        is_plain = not only.path and only.kind == "numbers" and len(only.shape) == 1
+        self._plain_shape = only.shape if is_plain else None
+        self._plain_dtypes = _BYTES if only.dtype == "uint8" else _NUMBERS
 
     def write(self, observation: Any, parts: list[Array], row: int, column: int) -> None:
-        if self._is_plain:
+        if (
+            type(observation) is np.ndarray
+            and observation.shape == self._plain_shape
+            and observation.dtype in self._plain_dtypes
+        ):
             parts[0][row, column] = observation
             return
         for leaf, part in zip(self._images, parts, strict=False):
-            image = np.asarray(leaf.find(observation))
+            image = conform(leaf, observation)
             image = np.moveaxis(image, -1, -3) if leaf.channels_last else image
             part[row, column].reshape(image.shape)[:] = image
         vector = parts[-1][row, column]
         for leaf, span in self._flat:
-            vector[span] = np.ravel(leaf.find(observation))
-        for leaf, span, starts, counts, offsets in self._one_hot:
-            value = leaf.find(observation)
+            vector[span] = conform(leaf, observation).ravel()
+        for leaf, span, offsets in self._one_hot:
             vector[span] = 0
-            if not leaf.shape:
-                index = int(value) - leaf.starts[0]
-                if 0 <= index < leaf.counts[0]:
-                    vector[span.start + index] = 1
-                    continue
+            if (index := _plain_index(leaf, observation)) is not None:
+                vector[span.start + index] = 1
             else:
-                indices = np.ravel(value).astype(np.int64) - starts
-                if indices.min() >= 0 and (indices < counts).all():
-                    vector[offsets + indices] = 1
-                    continue
-            raise InputError(f"{leaf.name} is {value}, which is outside its space.")
+                vector[offsets + conform(leaf, observation).ravel().astype(np.int64)] = 1
 
     def check(self, observation: Any) -> None:
         for leaf in self._leaves:
-            try:
-                shape = np.asarray(leaf.find(observation), np.float64).shape
-            except (KeyError, IndexError, TypeError, ValueError) as error:
-                raise InputError(
-                    f"{leaf.name} should be numbers of shape {leaf.shape}, but the observation is "
-                    f"{observation!r:.80}. (`reset` returns a pair: observation, info.)"
-                ) from error
-            if shape != leaf.shape:
-                raise InputError(f"{leaf.name} has shape {shape}, but its space has {leaf.shape}.")
+            conform(leaf, observation)
+
+
+def _plain_index(leaf: Leaf, observation: Any) -> int | None:
+    """For the usual Discrete, this is ten times as quick as `conform`."""
+    try:
+        index: int = operator.index(leaf.find(observation)) - leaf.starts[0]
+    except (LookupError, TypeError):
+        return None
+    return index if not leaf.shape and 0 <= index < leaf.counts[0] else None

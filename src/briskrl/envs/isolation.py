@@ -1,0 +1,63 @@
+"""Gives each instance of an environment a working folder and global generators of its own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium
+
+from briskrl.core import process_state
+from briskrl.core.process_state import Snapshot
+
+
+class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Swaps the instance's own `parts` of the process's state in for each call.
+
+    An episode's seed also seeds those generators, so it repeats on any worker and on resuming.
+    """
+
+    def __init__(self, env: gymnasium.Env[Any, Any], own: Snapshot, parts: tuple[str, ...]) -> None:
+        """`own` is the state that its constructor left."""
+        super().__init__(env)
+        self.parts = parts
+        self._own = own
+
+    def reset(self, **options: Any) -> Any:
+        def seeded() -> Any:
+            if (seed := options.get("seed")) is not None:
+                process_state.seed(self.parts, seed)
+            return self.env.reset(**options)
+
+        return self._call(seeded)
+
+    def step(self, action: Any) -> Any:
+        return self._call(self.env.step, action) if self.parts else self.env.step(action)
+
+    def render(self) -> Any:
+        return self._call(self.env.render)
+
+    def close(self) -> None:
+        self._call(self.env.close)
+
+    @contextmanager
+    def observed(self) -> Iterator[None]:
+        """Afterwards, only the parts that it has used are swapped, since each costs some time."""
+        outer = process_state.take(process_state.all_parts())
+        process_state.put(self._own)
+        before, self.parts = process_state.take(outer), ()
+        try:
+            yield
+        finally:
+            self._own = after = process_state.take(outer)
+            process_state.put(outer)
+            before["folder"] = outer["folder"]  # so that a move by the constructor counts
+            self.parts = tuple(name for name in after if after[name] != before[name])
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        outer = process_state.take(self.parts)
+        process_state.put({name: self._own[name] for name in self.parts if name in self._own})
+        try:
+            return method(*arguments)
+        finally:
+            self._own |= process_state.take(self.parts)
+            process_state.put(outer)

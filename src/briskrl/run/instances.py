@@ -1,0 +1,72 @@
+"""Finds out how many instances of an environment can be open, and which process state it uses."""
+
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, replace
+
+from briskrl.core.errors import InputError
+from briskrl.core.protocols import Environment
+from briskrl.envs.checks import step_cost
+from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
+from briskrl.envs.checks.step_cost import StepCost
+from briskrl.envs.isolation import Isolated
+from briskrl.envs.lending import Lender
+from briskrl.envs.probe import EnvProbe
+from briskrl.pools.machine import resident_bytes
+from briskrl.run.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Instances:
+    cost: StepCost
+    first: Lender | None = None  # environment 0, if it is made already
+    bytes_each: int = 0
+    note: str | None = None
+    is_shared: bool = False  # whether `first` plays the instance that is evaluated on
+
+
+def try_instances(
+    recipe: Recipe, probe: EnvProbe, env: Environment, is_local: bool, stack: ExitStack
+) -> tuple[Recipe, Instances]:
+    """`env` plays the probe's instance. The recipe comes back knowing its environment's habits."""
+    settings, task, longest = recipe.settings, recipe.task, recipe.settings.env.max_episode_steps
+    with probe.env.observed() if isinstance(probe.env, Isolated) else nullcontext():
+        cost = step_cost.measure(env, recipe.spec, task.name, longest)
+    if task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
+        cost = cost._replace(busy=cost.seconds)
+    if isinstance(probe.env, Isolated):
+        task = replace(task, process_parts=probe.env.parts)
+        listed = tuple(task if each.name == task.name else each for each in recipe.listed)
+        recipe = replace(recipe, task=task, listed=listed)
+
+    count, can_lend = settings.run.num_envs, is_local and not (task.is_game or recipe.listed)
+    if count == 1 and can_lend:
+        return recipe, Instances(cost, first=Lender(task.make(probe.env)), is_shared=True)
+    if probe.is_stock or count == 1:
+        return recipe, Instances(cost)
+
+    with ExitStack() as trial:
+        before, second = resident_bytes(), None
+        try:
+            second = trial.enter_context(closing(task.make(seed=recipe.instance_seed(0))))
+        except InputError as error:
+            trouble = f"a second instance failed, while the first was open ({error})"
+        else:
+            disturbed = disturb_each_other(
+                env, second, recipe.spec, task.name, cost.seconds, longest
+            )
+            trouble = DISTURBED if disturbed else ""
+        if not trouble:
+            assert second is not None
+            size = max(resident_bytes() - before, 0)
+            # It stays open: closing one instance may shut a server that they share.
+            stack.push(trial.pop_all())
+            return recipe, Instances(cost, None if recipe.listed else Lender(second), size)
+    asked = settings.layout.workers
+    if can_lend and asked != "auto" and asked >= count - 1 and settings.actors == count:
+        note = f"In one process, {trouble}. Each has its own, which helps unless they share more."
+        return recipe, Instances(cost, Lender(task.make(probe.env)), note=note, is_shared=True)
+    raise InputError(
+        f"{task.name}: {trouble}. Add --set num_envs=1, and one instance will serve for training "
+        "and evaluation. Or, if each needs only a process of its own, add --set num_envs=4 --set "
+        "workers=3."
+    )
