@@ -1,6 +1,8 @@
 """Trains through kills at random moments. The soak benchmark and a quick test both use this."""
 
 import csv
+import re
+import signal
 import subprocess
 import sys
 import time
@@ -13,6 +15,7 @@ import psutil
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 
+_DEATH_NOTE = "briskrl: warning: When this run was last trained, its process ended without .*\n"
 JOBS = {
     "ppo": ["CartPole-v1"],
     "dqn": ["CartPole-v1", "--algo=dqn", "--set=prioritized=true", "--set=replay_steps=5000"],
@@ -37,21 +40,29 @@ def survivors(family, seconds=10):
     return left
 
 
-def kill_once(words, seconds, from_the_start=False):
-    """Returns whether the run was still going. Time counts from its first step, or its start."""
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
-        if not from_the_start:
-            next((line for line in run.stdout if line.startswith(b"Memory")), None)
+def kill_once(words, seconds, number=signal.SIGKILL, after=b"Memory", closes_pipe=False, env=None):
+    """Signals a run `seconds` after the line that starts with `after`, or after its start.
+
+    Returns the seconds that it took to stop, or None if it had ended by itself.
+    """
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env) as run:
+        if after:
+            next((line for line in run.stdout if line.startswith(after)), None)
+        if closes_pipe:
+            run.stdout.close()
         family = []
         with suppress(subprocess.TimeoutExpired):
             run.wait(seconds)
         with suppress(psutil.NoSuchProcess):
             family = psutil.Process(run.pid).children(recursive=True)
-        run.kill()
+        signalled = time.monotonic()
+        run.send_signal(number)
+        run.wait(60)
+        waited = time.monotonic() - signalled
         assert not survivors(family), "a process outlived its run"
-        errors = run.stderr.read().decode()
-    assert run.returncode in (0, -9) and not errors, errors
-    return run.returncode == -9
+        errors = re.sub(_DEATH_NOTE, "", run.stderr.read().decode())
+    assert run.returncode in (0, -number, 128 + number) and not errors, (run.returncode, errors)
+    return waited if run.returncode else None
 
 
 def saved_steps(out):

@@ -86,7 +86,7 @@ def test_a_resumed_run_is_the_unbroken_one(env, settings):
 @pytest.mark.parametrize("job", killing.JOBS)
 def test_kills_at_random_moments_lose_nothing(job):
     words, rng = killing.command(job, "killed", 15_000), random.Random(0)
-    assert sum(killing.kill_once(words, rng.uniform(0.1, 0.3)) for _ in range(3))
+    assert sum(bool(killing.kill_once(words, rng.uniform(0.1, 0.3))) for _ in range(3))
     subprocess.run(words, check=True, capture_output=True)
     result = killing.outcome("killed")
     if job != "impala":
