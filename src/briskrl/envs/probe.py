@@ -79,6 +79,8 @@ class EnvProbe:
         self.observation_space = self.env.observation_space
         self.action_space = self.env.action_space
         spec = self.env.spec
+        if spec and doom_scenarios.is_registered(spec.entry_point):
+            doom_scenarios.require_start(self.env, self.name)
         self._kind = spec.id if spec else type(self.env.unwrapped).__name__
         holders = (spec, self.env.unwrapped)
         thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from briskrl.algorithms import BUILT_IN
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
@@ -18,7 +19,7 @@ from briskrl.run.recipe import Recipe
 from briskrl.run.saved import describe_policy
 from briskrl.settings import files
 from briskrl.settings.resolve import Request
-from briskrl.settings.schema import LayoutSettings, Limits, Settings
+from briskrl.settings.schema import PRESETS, LayoutSettings, Limits, Settings
 from briskrl.storage.folder import RunFolder
 
 # These say when to stop and where to run, and change nothing that is learned.
@@ -147,6 +148,7 @@ def _arguments(env_args: dict[str, Any]) -> dict[str, Any]:
 def find_saved_run(folder: RunFolder, request: Request) -> SavedRun:
     layer = files.read(folder.config).layer
     old = {key: str(layer.values.get(key)) for key in ("env", "algo", "preset")}
+    old |= {key: name.lower() for key, name in old.items() if name.lower() in {*BUILT_IN, *PRESETS}}
     new = {"env": sources.name_of(request.env), "algo": request.algo, "preset": request.preset}
     _refuse(folder, *({key: _plain(name) for key, name in names.items()} for names in (old, new)))
     # The algorithm is the one that was asked for: a folder never makes code run by itself.

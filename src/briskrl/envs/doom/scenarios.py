@@ -104,6 +104,17 @@ def _unseen(scenario: Scenario) -> list[str]:
     return [name for name in _BUFFERS if getattr(game, f"is_{name}_buffer_enabled")()]
 
 
+def require_start(env: Any, name: str) -> None:
+    """For one of ViZDoom's own environments, whose engine starts at its first reset."""
+    try:
+        env.reset(seed=0)
+    except Exception as error:  # ViZDoom's exceptions have no base of their own
+        raise InputError(
+            f"the engine of {name} doesn't start here: {error} Sound needs a recent OpenAL. To "
+            "play without it, add --env-arg screen_only=true."
+        ) from error
+
+
 def unseen_warning(scenario: Scenario) -> str | None:
     if scenario.screen_only or not (unseen := _unseen(scenario)):
         return None

@@ -120,6 +120,7 @@ def _dqn(**variant: bool) -> Callable[[Keys, Config], None]:
             or str(keys.raw("buffer_type")).upper() == "PER_QUE",
             "loss": "squared",
             "n_step": 1,
+            "epsilon_hold": 1,
             "rollout_length": 4,
             "heatup_steps": settings["minibatch_size"],
             "update_every_steps": period,
