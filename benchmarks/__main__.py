@@ -2,13 +2,13 @@
 
 import sys
 
-from benchmarks import atari, cluster, doom, dqn, insight, publish, sections, small, soak
+from benchmarks import atari, cluster, doom, dqn, insight, memory, publish, sections, small, soak
 
 SHORT = (
     *(atari.pong_throughput, atari.rl_games_throughput, dqn.dqn_pong_throughput),
     *(small.cartpole_throughput, dqn.dqn_cartpole_throughput, small.pendulum_throughput),
     *(small.cartpole_race, small.lunarlander_race, small.first_compilation, dqn.replay),
-    *(insight.diagnoses, insight.recording, insight.large_report),
+    *(insight.diagnoses, insight.recording, insight.large_report, memory.memory),
 )
 LONG = (
     *(atari.pong, atari.pong_running_reward, atari.games, atari.race, atari.rl_games_race),

@@ -1,7 +1,9 @@
-"""Runs that are killed again and again, and one that is long."""
+"""Runs that are stopped again and again, and one that is long."""
 
 import json
+import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -11,38 +13,68 @@ from benchmarks.atari import PONG
 from benchmarks.harness import Result, fresh_folder, resident_mb
 from tests import killing
 
-_KILLS = {"ppo": 34, "dqn": 33, "impala": 33}
 _STEPS = {"ppo": 100_000, "dqn": 40_000, "impala": 100_000}
+_STOPS_EACH = 12
+# Nearly all of such a run's time is evaluation.
+_EVALUATING = ["--set=eval_every=2000", "--set=eval_episodes=40"]
+_POLITE = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_KINDS = (
+    *("SIGKILL", "SIGKILL while starting", "Ctrl-C", "SIGTERM", "SIGHUP"),
+    *("A closed pipe, then a signal", "A signal while starting", "A signal while compiling"),
+    "A signal while evaluating",
+)
 
 
-def _job(job: str, chance: random.Random) -> Result:
-    kills = in_saves = runs = 0
-    while kills < _KILLS[job]:
-        out, saved = fresh_folder(), 0
-        words, began = killing.command(job, out, _STEPS[job], runs), time.time()
-        # One kill in five comes as it starts up, or resumes.
-        while kills < _KILLS[job] and killing.kill_once(
-            words,
-            *((chance.uniform(0.5, 2), True) if kills % 5 == 4 else (chance.uniform(0, 0.7),)),
-        ):
-            kills += 1
-            in_saves += any(p.stat().st_mtime > began for p in Path(out).rglob("*.partial"))
-            before, saved, began = saved, killing.saved_steps(out), time.time()
-            assert saved >= before, "the run has lost ground"
-        subprocess.run(words, check=True, capture_output=True)
-        ours = killing.outcome(out)
-        if job != "impala":
-            unbroken = killing.command(job, whole := fresh_folder(), _STEPS[job], runs)
-            subprocess.run([*unbroken, "--set=save_seconds=60"], check=True, capture_output=True)
-            assert ours == killing.outcome(whole), "the run differs from an unbroken one"
-        runs += 1
-    return {"kills": kills, "while_a_file_was_written": in_saves, "runs": runs}
+def _stop(kind: str, words: list[str], rng: random.Random) -> float | None:
+    named = {"Ctrl-C": signal.SIGINT, "SIGTERM": signal.SIGTERM, "SIGHUP": signal.SIGHUP}
+    number = signal.SIGKILL if "SIGKILL" in kind else named.get(kind, rng.choice(_POLITE))
+    if "starting" in kind:
+        return killing.kill_once(words, rng.uniform(0.3, 1.5), number, after=None)
+    if "compiling" in kind:
+        no_cache = os.environ | {"NUMBA_CACHE_DIR": fresh_folder()}
+        return killing.kill_once(words, rng.uniform(0, 3), number, after=b"Compiling", env=no_cache)
+    return killing.kill_once(words, rng.uniform(0, 0.5), number, closes_pipe="pipe" in kind)
+
+
+def _rows(out: str) -> list[str]:
+    """But for the last, which may hold a final evaluation that the run will make again."""
+    log = Path(out, "episodes.csv")
+    return log.read_text().splitlines()[:-1] if log.exists() else []
+
+
+def _one_run(job: str, due: list[str], rng: random.Random, waits: dict[str, list[float]]) -> None:
+    """Takes stops from `due` until the run ends."""
+    out, seed, saved, safe_rows = fresh_folder(), rng.randrange(1000), 0, []
+    options = _EVALUATING if "evaluating" in due[-1] else []
+    words = [*killing.command(job, out, _STEPS[job], seed), *options]
+    while due and ("evaluating" in due[-1]) == bool(options):
+        if (waited := _stop(due[-1], words, rng)) is None:
+            break
+        waits[kind := due.pop()].append(waited)
+        before, saved = saved, killing.saved_steps(out)
+        assert saved >= before, "a checkpoint was lost"
+        assert _rows(out)[: len(safe_rows)] == safe_rows, "a row was lost"
+        if saved > before and "SIGKILL" not in kind:
+            safe_rows = _rows(out)
+    subprocess.run(words, check=True, capture_output=True)
+    assert _rows(out)[: len(safe_rows)] == safe_rows, "a row was lost"
+    ours = killing.outcome(out)
+    if job != "impala":
+        unbroken = [*killing.command(job, whole := fresh_folder(), _STEPS[job], seed), *options]
+        subprocess.run([*unbroken, "--set=save_seconds=60"], check=True, capture_output=True)
+        assert ours == killing.outcome(whole), "the run differs from an unbroken one"
 
 
 def soak() -> Result:
-    """Fails at the first lost run, orphan or difference."""
-    chance = random.Random(0)
-    return {job: _job(job, chance) for job in _KILLS}
+    """Fails at the first lost row or checkpoint, orphan, traceback or difference."""
+    rng, waits = random.Random(0), {kind: [] for kind in _KINDS}
+    for job in _STEPS:
+        due = list(_KINDS) * (_STOPS_EACH // len(_STEPS))
+        rng.shuffle(due)
+        due.sort(key=lambda kind: "evaluating" in kind)
+        while due:
+            _one_run(job, due, rng, waits)
+    return {kind: {"stops": len(each), "longest": max(each)} for kind, each in waits.items()}
 
 
 def long_run() -> Result:

@@ -169,10 +169,24 @@ def costs(results: Result) -> Rows:
         )
 
 
+def soak(results: Result) -> Rows:
+    yield "Stop", "Times", "The slowest exit"
+    for kind, each in results.get("soak", {}).items():
+        yield kind, each["stops"], f"{each['longest']:.1f} s"
+
+
+def memory(results: Result) -> Rows:
+    yield "Run", "Stated", "Measured peak", "Error"
+    for name, run in results.get("memory", {}).items():
+        error = run["stated_mb"] / run["peak_mb"] - 1
+        sizes = (f"{run[key]:,.0f} MB" for key in ("stated_mb", "peak_mb"))
+        yield f"`{name}`", *sizes, f"{error:+.0%}{'' if abs(error) <= 0.3 else ': **missed**'}"
+
+
 TABLES = {
     table.__name__: table
     for table in (
         *(hardware, pong, pong_time, games, race),
-        *(throughput, equal_time, small_races, diagnoses, costs),
+        *(throughput, equal_time, small_races, diagnoses, costs, soak, memory),
     )
 }
