@@ -11,6 +11,8 @@ BUILT_IN = {
     "dqn": "briskrl.algorithms.q_learning.dqn:DQN",
     "apex": "briskrl.algorithms.q_learning.apex:APEX",
     "r2d2": "briskrl.algorithms.q_learning.apex:R2D2",
+    "sac": "briskrl.algorithms.off_policy.sac:SAC",
+    "td3": "briskrl.algorithms.off_policy.td3:TD3",
     "dfp": "briskrl.algorithms.dfp.algorithm:DFP",
 }
 
@@ -19,5 +21,7 @@ DISTRIBUTIONS = {
     "categorical": "briskrl.acting.distributions.categorical:Categorical",
     "gaussian": "briskrl.acting.distributions.gaussian:Gaussian",
     "epsilon_greedy": "briskrl.acting.distributions.epsilon_greedy:EpsilonGreedy",
+    "squashed_gaussian": "briskrl.acting.distributions.squashed:SquashedGaussian",
+    "noisy_tanh": "briskrl.acting.distributions.squashed:NoisyTanh",
     "goal_greedy": "briskrl.algorithms.dfp.goals:GoalGreedy",
 }

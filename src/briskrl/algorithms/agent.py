@@ -1,5 +1,8 @@
 """A learner in a run, with what every learner gets for free: batching, normalising and saving."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from briskrl.algorithms.definition import Algorithm, learner_fault
@@ -47,6 +50,15 @@ class Agent:
             if normalizes:  # after learning, which must see each observation as the actor saw it
                 setup.normalizer.add_observations(batch, cells)
         return np.concatenate(rows)
+
+    def start(self, steps: int) -> Callable[[], Doubles] | None:
+        """Begins the updates, if any, that go on while a rollout is played.
+
+        The function that it returns completes them, and gives their signals. Nothing else of the
+        agent's may be used until then.
+        """
+        learner: Any = self.learner
+        return learner.start(steps) if self.setup.needs.learns_while_acting else None
 
     def _rows(self, rollout: Rollout, steps: int) -> Doubles:
         rows = np.asarray(self.learner.learn(rollout, steps), np.float64)

@@ -1,33 +1,39 @@
 """What the algorithms that learn from a replay share: filling it, the heat-up, and the pace."""
 
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
 from briskrl.algorithms.settings import LearnerSettings, Needs, ReplayNeeds, RunShape
 from briskrl.algorithms.setup import Setup
-from briskrl.core.arrays import Arrays, State
+from briskrl.core.arrays import Arrays, Ints, State
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
-from briskrl.core.ranges import Count, Natural
+from briskrl.core.ranges import Count, Floor, Natural
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import generator
 from briskrl.core.status import Status
-from briskrl.replay.buffer import Replay
+from briskrl.replay.buffer import Replay, Window, Windows
+from briskrl.replay.hindsight import Relabelled, relabel
 
 _SAMPLES_PER_STEP = 4  # that learning gets through in the time of one step
+MinibatchSize = Annotated[int, Meta(ge=1, le=65536)]
 
 
 class ReplaySettings(LearnerSettings):
-    minibatch_size: Annotated[int, Meta(ge=1, le=65536)] = 32
+    minibatch_size: MinibatchSize = 32
     replay_steps: Count = 1_000_000
     heatup_steps: Natural = 1000
 
     @property
     def steps_per_update(self) -> float:
         return 1.0
+
+    @property
+    def relabelled_share(self) -> float:
+        return 0.0
 
     @property
     def steps_per_target_update(self) -> float:
@@ -52,11 +58,33 @@ class ReplaySettings(LearnerSettings):
             updates_per_rollout=run.num_envs * run.rollout_length / self.steps_per_update,
             has_target_network=self.steps_per_target_update < math.inf,
             replay=ReplayNeeds(
-                self.replay_steps, least, self.heatup_steps, priority_exponent, stride
+                self.replay_steps,
+                least,
+                self.heatup_steps,
+                priority_exponent,
+                stride,
+                self.relabelled_share,
             ),
             exploration=Exploration(powers=[1.0] * run.num_envs),
             step_cost=1 + self.minibatch_size / self.steps_per_update / _SAMPLES_PER_STEP,
         )
+
+
+class HindsightSettings(ReplaySettings):
+    """For the algorithms that learn from rewards, which can be worked out again for a new goal."""
+
+    hindsight: bool = False
+    hindsight_share: Floor = 0.8
+
+    @property
+    def relabelled_share(self) -> float:
+        return self.hindsight_share if self.hindsight else 0.0
+
+
+class Sample(NamedTuple):
+    steps: Replay | Relabelled  # that the windows' cells are of
+    windows: Windows
+    drawn: Ints  # the replay's cells, for their priorities
 
 
 class Experience:
@@ -102,6 +130,15 @@ class Experience:
             self._held = self.replay.steps
         if self._settings.normalize_observations and len(cells):
             self._setup.normalizer.add_observations(rollout, cells)
+
+    def sample(self, count: int, window: Window, importance: float) -> Sample:
+        """With hindsight, some of the windows have another goal."""
+        windows, goals = self.replay.sample(count, window, importance), self._setup.goals
+        if not (share := self._settings.relabelled_share):
+            return Sample(self.replay, windows, windows.starts)
+        assert goals
+        steps, relabelled = relabel(self.replay, windows, window, goals, share, self._setup.rng)
+        return Sample(steps, relabelled, windows.starts)
 
     def status(self, steps: int, episodes: int, env: int) -> Status:
         return Status(

@@ -8,6 +8,7 @@ from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
 from briskrl.core.jit import kernel
 from briskrl.core.rollout import Rollout
 from briskrl.replay.buffer import Replay, Window, Windows
+from briskrl.replay.hindsight import Relabelled
 
 
 class Returns(NamedTuple):
@@ -19,7 +20,11 @@ class Returns(NamedTuple):
 
 
 def n_step_returns(
-    steps: Replay | Rollout, windows: Windows, window: Window, gamma: float, unit: float
+    steps: Replay | Relabelled | Rollout,
+    windows: Windows,
+    window: Window,
+    gamma: float,
+    unit: float,
 ) -> Returns:
     """`unit` is the reward that the network counts as 1."""
     shape = (len(windows.starts), window.length)

@@ -24,6 +24,7 @@ class ReplayNeeds(NamedTuple):
     heatup_steps: int
     priority_exponent: float = 0.0
     stride: int = 1  # steps from the start of one sequence to the start of the next
+    hindsight: float = 0.0  # the share of draws that get another goal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,8 @@ class Needs:
     batch_width: int | None = None  # environments' columns to gather before each `learn`
     # The first rollout is played before observations have a scale, so it usually only sets one.
     skips_first_rollout: bool = True
+    mlp_threads: int = 1  # that its learner can use on a compiled MLP
+    learns_while_acting: bool = False  # if so, its learner has a `start`; see `Agent.start`
     replay: ReplayNeeds | None = None
     exploration: Exploration | None = None
     step_cost: float = 1.0  # of a training step, roughly, in steps that only act

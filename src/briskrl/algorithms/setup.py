@@ -7,6 +7,7 @@ from typing import Any
 from briskrl.algorithms.normalizer import Normalizer
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.core.model import Model
+from briskrl.core.protocols import Goals
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import PolicySpec
@@ -33,6 +34,7 @@ class Setup:
         horizon: int,
         seed: int,
         make_model: Callable[[Scaling], Model],
+        goals: Goals | None = None,
     ) -> None:
         self.settings = settings
         self.objectives = objectives
@@ -41,6 +43,7 @@ class Setup:
         self.needs: Needs = settings.needs(shape)
         self.horizon = horizon
         self.seed = seed
+        self.goals = goals
         self.rng = generator(seed, "minibatches")
         self.normalizer = Normalizer(spec, Scaling(spec), settings.mute_slow_pixels)
         self._make_model = make_model

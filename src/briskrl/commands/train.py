@@ -157,7 +157,7 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     settings, task = recipe.settings, recipe.task
     pool = stack.enter_context(closing(start_pool(recipe, layout, plan.instances.first)))
     stack.enter_context(one_thread(layout.engine))
-    agent = recipe.agent(layout)
+    agent = recipe.agent(layout, plan.goals)
 
     player = Player(recipe.spec, recipe.network(layout.engine))
     # If the acting kernels need compiling, it happens here once, and not in every worker.

@@ -1,9 +1,9 @@
 """What the loop asks of environments, replays and pools."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from briskrl.core.arrays import Arrays, Ints, Shapes, State
+from briskrl.core.arrays import Array, Arrays, Doubles, Ints, Shapes, State
 from briskrl.core.rollout import Rollout
 from briskrl.core.status import Status
 
@@ -38,6 +38,23 @@ class Environment(Stateful, Protocol):
 
 
 EnvWrapper = Callable[[Environment], Environment]
+
+
+class Place(NamedTuple):
+    """Where one array of an observation is stored."""
+
+    part: int
+    span: slice
+
+
+class Goals(Protocol):
+    """What hindsight needs of a goal environment."""
+
+    achieved: Place
+    desired: Place
+
+    def rewards(self, achieved: Array, desired: Array) -> Doubles:
+        """Scaled and clipped, for rows of goals as they are stored."""
 
 
 class Buffer(Stateful, Protocol):

@@ -66,6 +66,7 @@ class Head(Struct, frozen=True, kw_only=True):
     hidden: Widths
     outputs: Count
     activation: Activation = "tanh"
+    norm: bool = False  # whether each hidden layer has a LayerNorm
     extra_inputs: Natural = 0  # after the features, as a critic takes an action
     output_gain: float = 1.0  # of the last layer's first weights
     hidden_bias: float = 0.0  # the other layers' first biases

@@ -26,7 +26,10 @@ def input_shapes(spec: ModelSpec) -> list[Shape]:
 
 def _head_layers(head: Head, features: int) -> list[Dense]:
     widths = (features + head.extra_inputs, *head.hidden)
-    hidden = [Dense(a, b, head.activation, bias=head.hidden_bias) for a, b in pairwise(widths)]
+    hidden = [
+        Dense(a, b, head.activation, norm=head.norm, bias=head.hidden_bias)
+        for a, b in pairwise(widths)
+    ]
     return [*hidden, Dense(widths[-1], head.outputs, None, gain=head.output_gain)]
 
 

@@ -1,5 +1,6 @@
 """The first instance of an environment. Its spaces decide which presets apply."""
 
+import functools
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -12,6 +13,7 @@ from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.doom import buttons
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
@@ -87,12 +89,19 @@ class EnvProbe:
         self._threshold = next((value for value in thresholds if value is not None), None)
         self._actions = actions.describe(self.action_space)
 
+    @functools.cached_property
+    def goals(self) -> GoalTrial | None:
+        """If its observation has a goal environment's keys."""
+        return GoalTrial(self.env) if has_goals(self.observation_space) else None
+
     @property
     def traits(self) -> list[str]:
         """The preset tables that apply, from the general to the particular."""
         leaves = observations.describe(self.observation_space)
         holds = {
             "continuous": not self._actions.counts,
+            "unbounded": not actions.is_bounded(self._actions),
+            "goals": bool(self.goals and not self.goals.fault),
             "image": any(leaf.is_picture for leaf in leaves),
             "atari": self.is_atari,
             "atari_screen": self.is_atari and bool(self._screen),

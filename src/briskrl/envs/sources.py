@@ -164,7 +164,8 @@ def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None =
         try:
             env = factory()
         except gymnasium.error.DependencyNotInstalled as error:
-            advice = " Install briskrl's `box2d` extra." if "box2d" in str(error).lower() else ""
+            extras = (extra for extra in ("box2d", "mujoco") if extra in str(error).lower())
+            advice = "".join(f" Install briskrl's `{extra}` extra." for extra in extras)
             raise InputError(f"making {name} failed: {error}.{advice}") from error
         own = process_state.take(process_state.all_parts())
     if isinstance(env, gymnasium.vector.VectorEnv):

@@ -70,7 +70,7 @@ class Replay:
         rng: np.random.Generator,
         stride: int = 1,
     ) -> None:
-        self._rows, self._history = capacity // width, spec.stack - 1
+        self._rows, self.history = capacity // width, spec.stack - 1
         self._arrays = arrays = allocate(_shapes(spec, self._rows, width))
         self.observations: list[Array] = [arrays[f"part{i}"] for i in range(len(spec.parts))]
         self.mask: Bools = arrays["mask"]
@@ -119,9 +119,9 @@ class Replay:
             int(self.written[columns.start]),
             np.ascontiguousarray(rollout.last[:, part]),
         )
-        count = (length + 1 + self._history) * last.shape[1]
+        count = (length + 1 + self.history) * last.shape[1]
         cells, values = np.empty(count, np.int64), np.empty(count)
-        place = (written, columns.start, self._history)
+        place = (written, columns.start, self.history)
         self.episodes += ring.admit(last, self.last, *place, priorities, cells, values)
         self._tree.assign(cells, values)
 
@@ -135,7 +135,7 @@ class Replay:
         starts = self._tree.draw(count, self._rng)
         cells, spans = np.empty((count, sum(window)), np.int64), np.empty((count, 2), np.int64)
         flags = (self.episode_step, self.last, self.written)
-        ring.windows(starts, *flags, self._history, window.burn_in, cells, spans)
+        ring.windows(starts, *flags, self.history, window.burn_in, cells, spans)
         if not self._exponent:
             return Windows(starts, cells, spans, None)
         priorities = self._tree.leaves[starts]

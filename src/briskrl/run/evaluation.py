@@ -111,6 +111,6 @@ class Evaluator:
         return result
 
     def _succeeded(self, score: float, report: dict[str, float]) -> bool | None:
-        if (flag := report.get("is_success")) is not None:
+        if (flag := report.get("is_success", report.get("success"))) is not None:
             return bool(flag)
         return None if self.reward_threshold is None else score >= self.reward_threshold

@@ -25,6 +25,8 @@ _HANDOVER = 12e-6  # for a step, on processes that take turns with learning and 
 _ADDED_CORE = 0.6  # what each core after the first adds: they share caches, and often more
 _DECISION = 4e-6  # for one environment's action, besides the arithmetic
 _WEIGHT = 1e-10  # for one weight's share of that arithmetic
+_TRAINING = 1e-10  # for one weight, on one step of a minibatch
+_EAGER = 0.7  # a learning thread needs no start-up, so a third of a core's work earns it one
 _CONVOLUTIONAL_DECISION = 30e-6
 _COSTLY_STEP = 300e-6
 
@@ -136,7 +138,12 @@ def plan(
     else:
         layout.choose("device", "cpu", "no GPU found")
 
-    if layout.engine == "compiled" and weights:
+    needs, is_compiled_mlp = settings.needs, layout.engine == "compiled" and bool(weights)
+    if is_compiled_mlp and needs.mlp_threads > 1:
+        most = needs.mlp_threads if asked.threads == "auto" else asked.threads
+        count = min(needs.mlp_threads, most, cores)
+        layout.choose("threads", count, "each takes a share of every minibatch")
+    elif is_compiled_mlp:
         layout.choose("threads", 1, "the compiled engine uses one for an MLP")
     elif asked.threads != "auto":
         limited = f"only {cores} usable cores" if asked.threads > cores else "as asked"
@@ -154,6 +161,11 @@ def plan(
     else:
         # A learner that works beside the actors needs cores of its own, if its network is large.
         learning = (cores - 1) // 2 if overlaps and not is_small and layout.device == "cpu" else 0
+        if is_compiled_mlp and needs.learns_while_acting:
+            # A helper keeps its core if there is enough for it to learn during a rollout.
+            learned = needs.updates_per_rollout * needs.minibatch_steps * (weights or 0) * _TRAINING
+            played = settings.run.num_envs * settings.run.rollout_length * step.busy
+            learning = min(layout.threads - 1, int(cores * learned / (learned + played) + _EAGER))
         _plan_workers(layout, settings, step, unsendable, cores - learning)
         if overlaps and layout.threads > (spare := max(1, cores - layout.workers)):
             layout.choose("threads", spare, "the other cores act meanwhile")
@@ -241,6 +253,8 @@ def _plan_workers(
         layout.choose(
             "workers", actors - 1, f"{envs} environments over {actors} processes, this one included"
         )
+    elif most == 1 < layout.cores:
+        layout.choose("workers", 0, "inline, while the other cores learn")
     elif min(shares, most) == 1:
         layout.choose("workers", 0, f"inline, with one {'actor' if shares == 1 else 'core'}")
     else:

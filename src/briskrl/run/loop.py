@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from briskrl.algorithms.agent import Agent
-from briskrl.core.arrays import State
+from briskrl.core.arrays import Doubles, State
 from briskrl.core.protocols import Pool, Stateful
 from briskrl.core.rollout import Rollout, Slots
 from briskrl.core.specs import PolicySpec
@@ -38,6 +38,7 @@ class Loop:
         self._slots = Slots(self.spec)
         self._joined: dict[int, Rollout] = {}  # by width
         self._lent_seconds = 0.0  # within the rollout under way
+        self._learning: Callable[[], Doubles] | None = None
 
     def run(self, between_rounds: Callable[[], str | None]) -> str:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
@@ -51,7 +52,12 @@ class Loop:
             self._order(range(self.pool.size))
         clock.charge("start-up")
         while True:
-            actors, rollout = self._collect()
+            self._learning = self.agent.start(tally.steps)
+            clock.charge("learning")
+            try:
+                actors, rollout = self._collect()
+            finally:
+                self._finish_learning()
             steps = tally.steps
             if store := self.agent.store:
                 store.add(rollout)
@@ -75,6 +81,7 @@ class Loop:
     def evaluate(self, is_extra: bool = False) -> None:
         """A signal cuts it short, and it is then still due."""
         self.clock.charge("logging")
+        self._finish_learning()
         try:
             result = self.eval_scheduler.evaluate(
                 self.recorder.tally, self.agent.parameters(), is_extra
@@ -86,6 +93,14 @@ class Loop:
         finally:
             self.clock.charge("evaluation")
         self.recorder.evaluated(result)
+
+    def _finish_learning(self) -> None:
+        """Completes the updates that went on during a rollout."""
+        if finish := self._learning:
+            self._learning = None
+            with self.stop.allowing(grace=None):
+                self.recorder.learned(finish())
+            self.clock.charge("learning")
 
     def _evaluate_if_due(self) -> None:
         if self.stop.signal or not self.eval_scheduler.is_due(self.recorder.tally):

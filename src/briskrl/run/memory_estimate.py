@@ -110,7 +110,7 @@ def _numbers_kept(architecture: Architecture, recipe: Recipe, layout: Layout) ->
     )
     return (
         inputs
-        + sum(2 * layer.outputs for layer in dense)
+        + sum((2 + 2 * layer.norm) * layer.outputs for layer in dense)
         + patches
         + (convs[-1].outputs if convs else 0)
     )

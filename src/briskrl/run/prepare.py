@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from briskrl.core import process_state
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
-from briskrl.core.protocols import Environment
+from briskrl.core.protocols import Environment, Goals
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks import influence
+from briskrl.envs.goals import GoalRewards
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import Task
@@ -41,6 +42,7 @@ class Plan:
     record: Record
     actions_matter: bool | None
     instances: Instances
+    goals: Goals | None  # for hindsight
 
     def describe(self) -> str:
         settings, task = self.recipe.settings, self.recipe.task
@@ -129,6 +131,7 @@ def prepare(
 ) -> Plan:
     """Where it is to run."""
     settings, spec = recipe.settings, recipe.spec
+    recipe, goals = _goals(recipe, probe)
     recipe, instances = try_instances(recipe, probe, env, cluster is None, stack)
     cost, cpus = instances.cost, None if cluster is None else stack.enter_context(joined(cluster))
     facts = (settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
@@ -147,7 +150,25 @@ def prepare(
         record=record,
         actions_matter=matter,
         instances=instances,
+        goals=goals,
     )
+
+
+def _goals(recipe: Recipe, probe: EnvProbe) -> tuple[Recipe, Goals | None]:
+    replay, task, trial = recipe.settings.needs.replay, recipe.task, probe.goals
+    fault = trial.fault if trial else "its observation has no achieved_goal and desired_goal"
+    if len(set(recipe.settings.run.env_list or ())) > 1:
+        fault = "env_list has others, whose rewards may differ"
+    if replay and replay.hindsight:
+        if fault or not trial:
+            raise InputError(
+                f"hindsight can't be used on {task.name}: {fault}. Set hindsight=false."
+            )
+        return recipe, GoalRewards(trial, task.interface, task.rules)
+    if replay and trial and fault:
+        note = f"{task.name} has goals, but hindsight can't be used: {fault}."
+        return replace(recipe, notes=(*recipe.notes, note)), None
+    return recipe, None
 
 
 def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:

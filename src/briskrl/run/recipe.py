@@ -13,7 +13,7 @@ from briskrl.algorithms.setup import Setup
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
 from briskrl.core.model import Network
-from briskrl.core.protocols import Environment
+from briskrl.core.protocols import Environment, Goals
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.task import Task
@@ -87,8 +87,8 @@ class Recipe:
                 "can be, lower num_envs. Evaluation takes one more, but for --set num_envs=1."
             ) from error
 
-    def agent(self, layout: Layout) -> Agent:
-        return Agent(self.settings.definition, self._setup(layout))
+    def agent(self, layout: Layout, goals: Goals | None = None) -> Agent:
+        return Agent(self.settings.definition, self._setup(layout, goals))
 
     def why_unsendable(self) -> str | None:
         for what, parts in (
@@ -103,7 +103,7 @@ class Recipe:
                 return f"the {what} can't be sent to another process ({error})"
         return None
 
-    def _setup(self, layout: Layout) -> Setup:
+    def _setup(self, layout: Layout, goals: Goals | None = None) -> Setup:
         settings = self.settings
         return Setup(
             settings=settings.algorithm,
@@ -112,6 +112,7 @@ class Recipe:
             shape=settings.shape,
             horizon=settings.run.horizon,
             seed=settings.run.seed,
+            goals=goals,
             make_model=functools.partial(
                 networks.model,
                 settings,

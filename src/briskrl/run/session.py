@@ -209,8 +209,10 @@ def _closing_words(summary: dict[str, Any]) -> str:
     ]
     if best:
         capped = f", {sum(best['capped'])} cut short" if any(best["capped"]) else ""
+        has_flag = {"is_success", "success"} & best.get("final", {}).keys()
+        success = f" Success rate: {best['success_rate']:.0%}." if has_flag else ""
         lines.append(
             f"Best checkpoint: step {best['steps']:,}, with a greedy mean of {best['mean']:.2f} "
-            f"over {len(best['scores'])} evaluation episode(s){capped}."
+            f"over {len(best['scores'])} evaluation episode(s){capped}.{success}"
         )
     return "\n".join(lines)

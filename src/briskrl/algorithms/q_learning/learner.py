@@ -13,7 +13,8 @@ from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints, State
 from briskrl.core.model import GRAD_NORM, Minibatch, Model
 from briskrl.core.rollout import Rollout
-from briskrl.replay.buffer import Windows
+from briskrl.replay.buffer import Replay, Windows
+from briskrl.replay.hindsight import Relabelled
 
 _DRAWN_AT_ONCE = 256  # steps
 _Row = list[float]  # the objective's signals, and the gradient's norm
@@ -23,11 +24,11 @@ class QLearner:
     def __init__(self, setup: Setup) -> None:
         s: QSettings = setup.settings
         self.store = Experience(setup)
-        self._setup, self._settings, self._replay = setup, s, self.store.replay
+        self._setup, self._settings = setup, s
+        self._steps: Replay | Relabelled = self.store.replay  # that the latest draw is of
         self._online, self._target = setup.model, setup.model.copy()
         self._objective, self._q = setup.objectives[0], q_readout(s.dueling)
         self._window = s.window(setup.shape.has_memory)
-        self._mask = self._replay.mask.reshape(self._replay.episode_step.size, -1)
         self._updates = self._target_updates = 0
         # Windows in a minibatch: `minibatch_size` counts steps, with memory or without.
         self._size = -(-s.minibatch_size // self._window.length)
@@ -83,12 +84,14 @@ class QLearner:
             self._target_updates += count
 
     def _update(self, count: int, rate: float, importance: float, unit: float) -> list[_Row]:
-        windows = self._replay.sample(count * self._size, self._window, importance)
-        returns = n_step_returns(self._replay, windows, self._window, self._settings.gamma, unit)
+        self._steps, windows, drawn = self.store.sample(
+            count * self._size, self._window, importance
+        )
+        returns = n_step_returns(self._steps, windows, self._window, self._settings.gamma, unit)
         fit = self._fit_sequences if self._setup.shape.has_memory else self._fit_steps
         rows, errors = fit(windows, returns, rate)
         if self._settings.prioritized:
-            self._replay.prioritize(windows.starts, errors)
+            self.store.replay.prioritize(drawn, errors)
         return rows
 
     def _fit_steps(
@@ -155,30 +158,31 @@ class QLearner:
 
     def _burn_in(self, model: Model, windows: Windows) -> Floats:
         """The memory at each window's start."""
-        stored = self._replay.memory
+        stored = self._steps.memory
         memory: Floats = stored.reshape(-1, stored.shape[2])[windows.starts]
         burn_in = self._window.burn_in
         is_real = windows.spans[:, :1] <= np.arange(burn_in)
         if (lengths := is_real.sum(1)).any():
             runs = Minibatch(windows.cells[:, :burn_in][is_real], lengths[lengths > 0])
-            memory[lengths > 0] = model.final_memory(self._replay, runs)
+            memory[lengths > 0] = model.final_memory(self._steps, runs)
         return memory
 
     def _q_values(self, model: Model, minibatch: Minibatch) -> Floats:
-        return model.forward(self._q, self._replay, minibatch)[0]
+        return model.forward(self._q, self._steps, minibatch)[0]
 
     def _targets(
         self, q_select: Floats, q_target: Floats, later: Ints, rewards: Doubles, discounts: Doubles
     ) -> Floats:
         targets, is_rescaled = np.empty(len(later), np.float32), self._settings.rescale_values
-        bootstrap(q_select, q_target, self._mask, later, rewards, discounts, is_rescaled, targets)
+        mask = self._steps.mask.reshape(-1, q_target.shape[1])
+        bootstrap(q_select, q_target, mask, later, rewards, discounts, is_rescaled, targets)
         return targets
 
     def _fit(
         self, minibatches: list[Minibatch], target: Floats, weight: Floats, rate: float
     ) -> tuple[list[_Row], Doubles]:
         objective = self._objective(
-            action=self._replay.action,
+            action=self._steps.action,
             target=target.reshape(len(minibatches), -1),
             weight=weight,
             errors=np.empty(len(weight)),
@@ -186,7 +190,7 @@ class QLearner:
             dueling=self._settings.dueling,
         )
         return self._online.fit(
-            objective, self._replay, minibatches, rate
+            objective, self._steps, minibatches, rate
         ).tolist(), objective.errors
 
     def state(self) -> State:

@@ -6,13 +6,13 @@ from msgspec import Meta
 
 from briskrl.acting.distributions.epsilon_greedy import EpsilonGreedy
 from briskrl.algorithms.design import LIVE_BIAS, Design, Problem
-from briskrl.algorithms.experience import ReplaySettings
+from briskrl.algorithms.experience import HindsightSettings
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.core.ranges import Floor, Fraction, Span
 from briskrl.replay.buffer import Window
 
 
-class QSettings(ReplaySettings):
+class QSettings(HindsightSettings):
     gamma: Fraction = 0.99
     normalize_values: bool = False
     n_step: Span = 1

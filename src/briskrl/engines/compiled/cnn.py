@@ -1,4 +1,4 @@
-"""What turns dense layers into a convolutional network: patches, and layer normalisation.
+"""What turns dense layers into a convolutional network: patches.
 
 A convolution is a dense layer on patches. Most patches of a game's frames are copies of others, so
 each distinct one is computed once. A layer's output is then a table with a row for each distinct
@@ -13,7 +13,6 @@ from briskrl.engines.compiled.lanes import LANES, add, load, store
 
 f32, u32, u64 = np.float32, np.uint32, np.uint64
 _MIX = u64(0x9E3779B97F4A7C15)
-_NORM_EPSILON = f32(1e-5)
 
 
 @kernel
@@ -109,50 +108,3 @@ def look_up_backward(index: Array, table_grads: Floats, result_grads: Floats) ->
             for i in range(0, width, LANES):
                 total = add(load(table_grads, row + i), load(result_grads, start + i))
                 store(table_grads, row + i, total)
-
-
-@kernel
-def _moments(units: Floats) -> tuple[np.float32, np.float32]:
-    """The mean, and one over the deviation."""
-    mean, squares = f32(0), f32(0)
-    for j in range(len(units)):
-        mean += units[j]
-    mean /= f32(len(units))
-    for j in range(len(units)):
-        squares += (units[j] - mean) * (units[j] - mean)
-    return mean, f32(1) / np.sqrt(squares / f32(len(units)) + _NORM_EPSILON)
-
-
-@kernel
-def norm_relu(weights: Floats, units: Floats, result: Floats) -> None:
-    """`weights` starts with LayerNorm's gains and then its biases."""
-    width = units.shape[1]
-    biases = weights[width:]
-    for n in range(len(units)):
-        mean, scale = _moments(units[n])
-        for j in range(width):
-            x = (units[n, j] - mean) * scale * weights[j] + biases[j]
-            result[n, j] = f32(0) if x < 0 else x
-
-
-@kernel
-def norm_relu_backward(
-    weights: Floats, units: Floats, result: Floats, grads: Floats, gradient: Floats
-) -> None:
-    """Turns `grads` by the result into grads by the units. `gradient` is like `weights`."""
-    width = units.shape[1]
-    by_gain, by_bias = gradient[:width], gradient[width : 2 * width]
-    by_gain[:], by_bias[:] = 0, 0
-    for n in range(len(units)):
-        mean, scale = _moments(units[n])
-        level, tilt = f32(0), f32(0)
-        for j in range(width):
-            grad, normal = grads[n, j] * f32(result[n, j] > 0), (units[n, j] - mean) * scale
-            by_gain[j] += grad * normal
-            by_bias[j] += grad
-            grads[n, j] = grad * weights[j]
-            level += grads[n, j]
-            tilt += grads[n, j] * normal
-        for j in range(width):
-            normal = (units[n, j] - mean) * scale
-            grads[n, j] = scale * (grads[n, j] - (level + tilt * normal) / f32(width))

@@ -2,13 +2,14 @@
 
 `layers` has a row (offset, inputs, outputs, activation) for each layer, whose weights
 [outputs, inputs] start at the offset and are followed by its biases. Row `depth` of `kept` starts
-with that layer's outputs, [batch, outputs].
+with that layer's outputs, [batch, outputs]. A row with no inputs is a LayerNorm of the row before.
 """
 
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.jit import kernel
+from briskrl.engines.compiled.layer_norm import normalize, normalize_backward
 from briskrl.engines.compiled.products import apply, by_inputs, by_weights, column_sums
 
 f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
@@ -42,8 +43,10 @@ def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) 
     for depth in range(len(layers)):
         offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
         above, bias = kept[depth], offset + fan_in * fan_out
+        if not fan_in:
+            normalize(weights[offset : offset + 2 * fan_out], below, above[: batch * fan_out])
         # Four rows of the matrix serve the whole batch while they are in the nearest cache.
-        for j in range(0, fan_out, 4):
+        for j in range(0, fan_out if fan_in else 0, 4):
             k, m, p = min(j + 1, fan_out - 1), min(j + 2, fan_out - 1), min(j + 3, fan_out - 1)
             w0, w1 = u64(offset + j * fan_in), u64(offset + k * fan_in)
             w2, w3 = u64(offset + m * fan_in), u64(offset + p * fan_in)
@@ -94,7 +97,10 @@ def forward(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None
         end = offset + fan_in * fan_out
         flat = kept[depth, : batch * fan_out]
         above = flat.reshape(batch, fan_out)
-        apply(below, weights[offset:end].reshape(fan_out, fan_in), weights[end:], above)
+        if fan_in:
+            apply(below, weights[offset:end].reshape(fan_out, fan_in), weights[end:], above)
+        else:
+            normalize(weights[offset : offset + 2 * fan_out], kept[depth - 1], flat)
         activate(flat, layers[depth, 3])
         below = above
 
@@ -124,6 +130,10 @@ def backward(
         elif layers[depth, 3] == TANH:
             for i in range(len(flat)):
                 flat[i] *= f32(1) - active[i] * active[i]
+        if not fan_in:
+            own = slice(offset, offset + 2 * fan_out)
+            normalize_backward(weights[own], kept[depth - 1], flat, grads[depth - 1], gradient[own])
+            continue
         above = flat.reshape(batch, fan_out)
         below = kept[depth - 1, : batch * fan_in].reshape(batch, fan_in) if depth else inputs
         if len(gradient):

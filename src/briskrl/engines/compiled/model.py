@@ -6,7 +6,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Doubles, Floats, State
+from briskrl.core.arrays import Array, Doubles, Floats, State, aligned
 from briskrl.core.errors import InputError
 from briskrl.core.model import CompiledObjective, Minibatch, Objective, Readout, Steps
 from briskrl.core.pairing import why_no_kernel
@@ -16,6 +16,8 @@ from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.batch import CompiledBatch
 from briskrl.engines.compiled.fused import LearningMLP
 from briskrl.engines.compiled.optimizer import CompiledOptimizer
+from briskrl.engines.compiled.shards import ShardedMLPs
+from briskrl.engines.compiled.towers import table
 
 
 class CompiledModel:
@@ -31,6 +33,7 @@ class CompiledModel:
         architecture.initialize(self._weights, rng)
         self._optimizer = CompiledOptimizer(optimizer, architecture, self._weights)
         self._batch = CompiledBatch(architecture, scaling, self._optimizer.gradient, threads)
+        self._architecture, self._threads = architecture, threads
         self._copy: Self | None = None
         self._paired: set[type] = set()
         is_one_mlp = len(architecture.heads) == 1 and not architecture.parts[ENCODER]
@@ -90,6 +93,35 @@ class CompiledModel:
             target[:] = self._weights
         else:
             target += np.float32(share) * (self._weights - target)
+
+    def sharded(self, shards: int, rows: int) -> ShardedMLPs | None:
+        architecture, optimizer = self._architecture, self._optimizer
+        spec = optimizer.spec
+        if architecture.parts[ENCODER] or spec.kind != "adam" or spec.rate_multiples:
+            return None
+        tables = [table(architecture, head) for head in architecture.heads]
+        layers, threads = np.concatenate(tables), min(self._threads, shards)
+        size = 2 * threads * len(layers) * rows * layers[:, 2].max()
+        kept, kept_grads = aligned(size, "float32").reshape(2, threads, len(layers), -1)
+        starts = [architecture.spans[head].start for head in architecture.heads]
+        return ShardedMLPs(
+            layers=layers,
+            first_layers=np.cumsum([0, *map(len, tables)]),
+            first_weights=np.array([*starts, architecture.size]),
+            weights=self._weights,
+            target=(self._copy or self)._weights,
+            gradients=np.zeros((shards, architecture.size), np.float32),
+            gradient=optimizer.gradient,
+            means=optimizer.moments[0],
+            squares=optimizer.moments[1],
+            kept=kept,
+            kept_grads=kept_grads,
+            max_grad_norm=float(spec.max_grad_norm),
+            epsilon=float(spec.epsilon),
+        )
+
+    def count_updates(self, trained: tuple[str, ...], count: int) -> None:
+        self._optimizer.updates[trained] += count
 
     def state(self) -> State:
         state = {"weights": self._weights, "moments": self._optimizer.moments}

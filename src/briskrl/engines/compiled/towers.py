@@ -34,8 +34,11 @@ def table(architecture: Architecture, part: str) -> Ints:
         if isinstance(layer, Conv):
             rows.append((offset, layer.inputs, layer.filters, _ACTIVATIONS[layer.activation]))
         elif isinstance(layer, Dense):
-            activation = mlp.LINEAR if layer.norm else _ACTIVATIONS[layer.activation]
-            rows.append((offset, layer.inputs, layer.outputs, activation))
+            inputs = layer.inputs
+            if layer.norm:
+                rows.append((offset, inputs, layer.outputs, mlp.LINEAR))
+                offset, inputs = offset + (inputs + 1) * layer.outputs, 0
+            rows.append((offset, inputs, layer.outputs, _ACTIVATIONS[layer.activation]))
     return np.array(rows, np.int64).reshape(-1, 4)
 
 
@@ -96,15 +99,12 @@ class Encoder:
             Tower(layers[k : k + 1], rows, by_row and not products.is_by_row(*layers[k, 1:3]))
             for k, rows in enumerate(most_rows[:-1])
         ]
-        self._towers.append(Tower(layers[-1:], capacity, by_row))
+        self._towers.append(Tower(layers[len(convs) :], capacity, by_row))
         self._inputs = [
             aligned(rows * layers[k, 1], "float32").reshape(rows, -1)
             for k, rows in enumerate(most_rows)
             if k
         ]
-        offset, fan_in, fan_out, _ = layers[-1]
-        self._norm = offset + (fan_in + 1) * fan_out if top.norm else None
-        self._normed = np.zeros((capacity, top.outputs), np.float32)
         self._beside = architecture.features - top.outputs  # inputs that pass the layers by
 
     def forward(self, weights: Floats, inputs: Floats) -> Floats:
@@ -125,18 +125,11 @@ class Encoder:
             cnn.look_up(patches, towers[depth - 1].outputs, inputs)
             towers[depth].forward(weights, inputs)
             self._links.append((depth, patches, inputs, below))
-        units = towers[-1].outputs[: len(images)]
-        if self._norm is None:
-            return units
-        cnn.norm_relu(weights[self._norm :], units, self._normed)
-        return self._normed[: len(images)]
+        return towers[-1].outputs[: len(images)]
 
     def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
-        towers, norm = self._towers, self._norm
+        towers = self._towers
         towers[-1].grads[: len(grads)] = grads[:, : -self._beside or None]
-        if norm is not None:
-            kept = (towers[-1].outputs[: len(grads)], self._normed, towers[-1].grads)
-            cnn.norm_relu_backward(weights[norm:], *kept, gradient[norm:])
         for depth, patches, inputs, below in reversed(self._links):
             towers[depth].backward(weights, gradient, inputs)
             cnn.look_up_backward(patches, towers[depth - 1].grads[:below], inputs)

@@ -93,6 +93,10 @@ class Choices:
         return indices.astype(self._space.dtype).reshape(self._space.shape)
 
 
+def is_bounded(space: ActionSpace) -> bool:
+    return all(high - low < _WIDEST_RANGE for low, high in zip(space.low, space.high, strict=True))
+
+
 def axes(space: ActionSpace) -> list[tuple[float, float, float, float]]:
     """For each number of a Box: what 0 maps to, how far 1 is from that, and its bounds."""
     return [

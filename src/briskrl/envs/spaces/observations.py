@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from briskrl.core.arrays import Array
 from briskrl.core.errors import InputError
+from briskrl.core.protocols import Place
 from briskrl.core.specs import Part
 
 Channels = Literal["first", "last"]
@@ -197,6 +198,22 @@ class Observations:
                 vector[span.start + index] = 1
             else:
                 vector[offsets + conform(leaf, observation).ravel().astype(np.int64)] = 1
+
+    def place(self, leaf: Leaf) -> Place:
+        if leaf in self._images:
+            return Place(self._images.index(leaf), slice(0, leaf.size))
+        spans = dict(self._flat) | {each: span for each, span, _ in self._one_hot}
+        return Place(len(self._images), spans[leaf])
+
+    def read(self, leaf: Leaf, rows: Array) -> Array:
+        """A batch of a leaf's values, from their stored rows."""
+        if leaf.kind == "choices":
+            pieces = np.split(rows, np.cumsum(leaf.counts)[:-1], axis=1)
+            rows = np.stack([piece.argmax(1) for piece in pieces], axis=1) + leaf.starts
+        elif leaf.channels_last:
+            stored = (*leaf.shape[:-3], leaf.shape[-1], *leaf.shape[-3:-1])
+            rows = np.moveaxis(rows.reshape(-1, *stored), -3, -1)
+        return rows.reshape(-1, *leaf.shape)
 
     def check(self, observation: Any) -> None:
         for leaf in self._leaves:

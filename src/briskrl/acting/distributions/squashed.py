@@ -1,0 +1,101 @@
+"""Continuous actions that tanh keeps within -1 and 1. While epsilon is 1, they are uniform."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from briskrl.core.arrays import Doubles, Floats
+from briskrl.core.distribution import FINE, NOT_FINITE, Noise
+from briskrl.core.jit import kernel
+from briskrl.core.ranges import Count, Weight
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ActionSpec
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+f32 = np.float32
+LEAST_LOG_STD, LOG_STD_RANGE = -5.0, 7.0
+LOG_STD_SHIFT = math.log(5 / 2)  # so that an output of 0 is a deviation of 1
+
+
+class _Squashed(Struct, frozen=True, tag_field="kind"):
+    size: Count
+    draws: ClassVar = "normal"
+    has_epsilon: ClassVar = True
+
+    @property
+    def actions(self) -> ActionSpec:
+        return ActionSpec(continuous=self.size)
+
+    @property
+    def stored(self) -> int:
+        return 0
+
+    def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
+        return outputs[:, : self.size].tanh()
+
+
+class SquashedGaussian(_Squashed, frozen=True, tag="squashed_gaussian"):
+    """The tanh of a Gaussian draw. It takes the means, and then what `log_std` takes."""
+
+    @property
+    def outputs(self) -> int:
+        return 2 * self.size
+
+    def sample(
+        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
+    ) -> tuple[int, int]:
+        return sample(outputs, t, noise.draws, noise.epsilon, 0.0, greedy, rollout.action)
+
+
+class NoisyTanh(_Squashed, frozen=True, tag="noisy_tanh"):
+    """The tanh of each output, with Gaussian noise of a fixed deviation, and then clipped."""
+
+    deviation: Weight
+
+    @property
+    def outputs(self) -> int:
+        return self.size
+
+    def sample(
+        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
+    ) -> tuple[int, int]:
+        deviation = float(self.deviation)
+        return sample(outputs, t, noise.draws, noise.epsilon, deviation, greedy, rollout.action)
+
+
+@kernel
+def log_std(output: np.float32) -> np.float32:
+    """Bounded smoothly, so that its gradient is never cut off."""
+    bounded: np.float32 = f32(LOG_STD_RANGE) / (f32(1) + np.exp(-output - f32(LOG_STD_SHIFT)))
+    return f32(LEAST_LOG_STD) + bounded
+
+
+@kernel
+def sample(
+    outputs: Floats,
+    t: int,
+    normal: Doubles,
+    epsilons: Doubles,
+    deviation: float,
+    greedy: bool,
+    action: Floats,
+) -> tuple[int, int]:
+    size = action.shape[2]
+    for b in range(len(outputs)):
+        for k in range(size):
+            noise, before = 0.0 if greedy else normal[t, b, k], np.float64(outputs[b, k])
+            if outputs.shape[1] > size:
+                before += noise * math.exp(log_std(outputs[b, size + k]))
+            if not math.isfinite(before):
+                return NOT_FINITE, b
+            if epsilons[b] >= 1 and not greedy:
+                action[t, b, k] = math.erf(noise / math.sqrt(2))
+            else:
+                action[t, b, k] = min(max(math.tanh(before) + deviation * noise, -1.0), 1.0)
+    return FINE, 0
