@@ -335,7 +335,9 @@ print({"torch", "ale_py"} & set(sys.modules))
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1, 3, 16), (7, 32, 5), (130, 80, 48), (5, 70, 9), (3, 512, 128)], ids=str
+    "sizes",
+    [(1, 3, 16), (7, 32, 5), (130, 80, 48), (5, 70, 9), (3, 512, 128), (9, 23, 144)],
+    ids=str,
 )
 def test_products_equal_numpys(sizes):
     batch, fan_in, fan_out = sizes

@@ -9,7 +9,7 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Floats
 from briskrl.core.jit import kernel
-from briskrl.engines.compiled.lanes import LANES, add, load, store
+from briskrl.engines.compiled.lanes import LANES, add, load, store, zeros
 
 f32, u32, u64 = np.float32, np.uint32, np.uint64
 _MIX = u64(0x9E3779B97F4A7C15)
@@ -95,7 +95,7 @@ def look_up(index: Array, table: Floats, result: Floats) -> None:
         for k in range(index.shape[1]):
             row, start = index[n, k] * width, (n * index.shape[1] + k) * width
             for i in range(0, width, LANES):
-                store(result, start + i, load(table, row + i))
+                store(result, start + i, load(table, row + i, zeros()))
 
 
 @kernel
@@ -106,5 +106,7 @@ def look_up_backward(index: Array, table_grads: Floats, result_grads: Floats) ->
         for k in range(index.shape[1]):
             row, start = index[n, k] * width, (n * index.shape[1] + k) * width
             for i in range(0, width, LANES):
-                total = add(load(table_grads, row + i), load(result_grads, start + i))
+                total = add(
+                    load(table_grads, row + i, zeros()), load(result_grads, start + i, zeros())
+                )
                 store(table_grads, row + i, total)

@@ -1,6 +1,7 @@
-"""Sixteen floats held in vector registers, which Numba has no type for.
+"""Floats held in vector registers, which Numba has no type for.
 
-LLVM maps them onto whatever the processor has. Indices are not checked.
+LLVM maps them onto whatever the processor has. Arrays are contiguous float32, and are indexed as if
+flat. Indices are not checked.
 """
 
 from collections.abc import Callable
@@ -8,61 +9,81 @@ from typing import Any
 
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic  # callers leave out `typing`
 
 LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+# Four rows of sums must fit in the registers, and AVX-512 has four times AVX2's room.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]  # type: ignore[attr-defined]
+WIDE_LANES = 4 * LANES if "+avx512f" in _FEATURES else LANES
 
 
 class _Lanes(types.Type):
-    pass
+    def __init__(self, count: int) -> None:
+        super().__init__(f"{count} lanes")
+        self.count = count
+
+
+def _vector(count: int) -> Any:
+    return ir.VectorType(ir.FloatType(), count)
 
 
 @register_model(_Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)  # type: ignore[no-untyped-call]
+        super().__init__(manager, kind, _vector(kind.count))  # type: ignore[no-untyped-call]
 
 
-_LANES = _Lanes("lanes")
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _picks(indices: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(indices)), indices)
 
 
 @intrinsic
 def zeros(typing: Any) -> Any:
-    return _LANES(), lambda *_: ir.Constant(_VECTOR, None)
+    return _Lanes(LANES)(), lambda *_: ir.Constant(_vector(LANES), None)
 
 
 @intrinsic
-def load(typing: Any, array: Any, start: Any) -> Any:
-    """From a contiguous float32 array, indexed as if flat."""
+def wide_zeros(typing: Any) -> Any:
+    return _Lanes(WIDE_LANES)(), lambda *_: ir.Constant(_vector(WIDE_LANES), None)
+
+
+@intrinsic
+def count_of(typing: Any, lanes: Any) -> Any:
+    return types.intp(lanes), lambda context, *_: context.get_constant(types.intp, lanes.count)
+
+
+@intrinsic
+def load(typing: Any, array: Any, start: Any, like: Any) -> Any:
+    """As many floats as `like` has."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        address = _address(context, builder, array, *arguments[:2])
+        return builder.load(builder.bitcast(address, _vector(like.count).as_pointer()), align=4)
 
-    return _LANES(array, types.intp), emit
+    return like(array, types.intp, like), emit
 
 
 @intrinsic
 def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        address = _address(context, builder, array, *arguments[:2])
+        pointer = builder.bitcast(address, _vector(lanes.count).as_pointer())
+        builder.store(arguments[2], pointer, align=4)
 
-    return types.void(array, types.intp, _LANES), emit
+    return types.void(array, types.intp, lanes), emit
 
 
 @intrinsic
 def add(typing: Any, left: Any, right: Any) -> Any:
-    return _LANES(_LANES, _LANES), lambda context, builder, signature, pair: builder.fadd(*pair)
+    return left(left, left), lambda context, builder, signature, pair: builder.fadd(*pair)
 
 
 @intrinsic
@@ -70,13 +91,36 @@ def add_product(typing: Any, array: Any, index: Any, lanes: Any, total: Any) -> 
     """`total + array[index] * lanes`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        number = builder.load(_address(context, builder, signature, arguments))
-        blank, first = ir.Constant(_VECTOR, ir.Undefined), ir.IntType(32)(0)
-        everywhere = ir.Constant(ir.VectorType(first.type, LANES), None)
-        factor = builder.shuffle_vector(
-            builder.insert_element(blank, number, first), blank, everywhere
-        )
+        number = builder.load(_address(context, builder, array, *arguments[:2]))
+        blank = ir.Constant(_vector(lanes.count), ir.Undefined)
+        first = builder.insert_element(blank, number, ir.IntType(32)(0))
+        factor = builder.shuffle_vector(first, blank, _picks([0] * lanes.count))
         product = builder.fmul(factor, arguments[2], flags=("contract",))
         return builder.fadd(arguments[3], product, flags=("contract",))
 
-    return _LANES(array, types.intp, _LANES, _LANES), emit
+    return lanes(array, types.intp, lanes, lanes), emit
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, start: Any, target: Any, target_start: Any) -> Any:
+    """Copies LANES rows by LANES columns from one matrix to another, transposed."""
+    half, pointer = LANES // 2, _vector(LANES).as_pointer()
+    zips = [_picks([at + k // 2 + k % 2 * LANES for k in range(LANES)]) for at in (0, half)]
+
+    def rows(context: Any, builder: Any, kind: Any, array: Any, first: Any) -> list[Any]:
+        matrix = context.make_array(kind)(context, builder, array)
+        width = builder.extract_value(matrix.shape, 1)
+        starts = (builder.add(first, builder.mul(width, width.type(k))) for k in range(LANES))
+        return [builder.bitcast(builder.gep(matrix.data, [at]), pointer) for at in starts]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        square = [
+            builder.load(at, align=4) for at in rows(context, builder, source, *arguments[:2])
+        ]
+        for _ in range(half.bit_length()):  # each round moves one bit of the row into the column
+            pairs = zip(square[:half], square[half:], strict=True)
+            square = [builder.shuffle_vector(*pair, picks) for pair in pairs for picks in zips]
+        for row, at in zip(square, rows(context, builder, target, *arguments[2:]), strict=True):
+            builder.store(row, at, align=4)
+
+    return types.void(source, types.intp, target, types.intp), emit

@@ -1,13 +1,62 @@
 """Matrix products. At a small network's sizes, BLAS spends a third of its time repacking."""
 
+from typing import Any
+
 import numpy as np
 
 from briskrl.core.arrays import Floats
 from briskrl.core.jit import kernel
-from briskrl.engines.compiled.lanes import LANES, add, add_product, load, store, zeros
+from briskrl.engines.compiled.lanes import (
+    LANES,
+    WIDE_LANES,
+    add,
+    add_product,
+    count_of,
+    load,
+    store,
+    transpose_square,
+    wide_zeros,
+    zeros,
+)
 
 _DEPTH = 64  # terms summed at a time, so that their rows of `right` stay in the nearest cache
-_MOST_WEIGHTS = 50_000  # past which repacking pays
+_MOST_WEIGHTS = 50_000 if WIDE_LANES == LANES else 70_000  # past which BLAS is quicker
+
+
+@kernel
+def _multiply_columns(
+    left: Floats,
+    strides: tuple[int, int],
+    right: Floats,
+    bias: Floats,
+    result: Floats,
+    j: int,
+    zero: Any,
+    panel: Floats,
+) -> None:
+    """From column `j`, for as many as `zero` has lanes."""
+    (rows, width), depth, (down, along) = result.shape, len(right), strides
+    for start in range(0, depth, _DEPTH):
+        stop = min(start + _DEPTH, depth)
+        for k in range(start, stop):
+            store(panel, (k - start) * count_of(zero), load(right, k * width + j, zero))
+        for i0 in range(0, rows, 4):
+            # Past the last row, the last is worked out again.
+            i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
+            a = b = c = d = load(bias, j, zero) if len(bias) else zero
+            if start:
+                a, b = load(result, i0 * width + j, zero), load(result, i1 * width + j, zero)
+                c, d = load(result, i2 * width + j, zero), load(result, i3 * width + j, zero)
+            for k in range(start, stop):
+                lanes = load(panel, (k - start) * count_of(zero), zero)
+                a = add_product(left, i0 * down + k * along, lanes, a)
+                b = add_product(left, i1 * down + k * along, lanes, b)
+                c = add_product(left, i2 * down + k * along, lanes, c)
+                d = add_product(left, i3 * down + k * along, lanes, d)
+            store(result, i0 * width + j, a)
+            store(result, i1 * width + j, b)
+            store(result, i2 * width + j, c)
+            store(result, i3 * width + j, d)
 
 
 @kernel
@@ -18,26 +67,28 @@ def _multiply(
 
     `bias` may be empty. The width is a multiple of LANES.
     """
-    (rows, width), depth, (down, along) = result.shape, len(right), strides
-    for start in range(0, depth, _DEPTH):
-        for i0 in range(0, rows, 4):
-            # Past the last row, the last is worked out again.
-            i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
-            for j in range(0, width, LANES):
-                a = b = c = d = load(bias, j) if len(bias) else zeros()
-                if start:
-                    a, b = load(result, i0 * width + j), load(result, i1 * width + j)
-                    c, d = load(result, i2 * width + j), load(result, i3 * width + j)
-                for k in range(start, min(start + _DEPTH, depth)):
-                    lanes = load(right, k * width + j)
-                    a = add_product(left, i0 * down + k * along, lanes, a)
-                    b = add_product(left, i1 * down + k * along, lanes, b)
-                    c = add_product(left, i2 * down + k * along, lanes, c)
-                    d = add_product(left, i3 * down + k * along, lanes, d)
-                store(result, i0 * width + j, a)
-                store(result, i1 * width + j, b)
-                store(result, i2 * width + j, c)
-                store(result, i3 * width + j, d)
+    room = np.empty(_DEPTH * WIDE_LANES + LANES, np.float32)
+    # A load that straddles two cache lines costs double, so `right` is read from an aligned copy.
+    panel = room[LANES - np.int64(room.ctypes.data) // room.itemsize % LANES :]
+    width = result.shape[1]
+    for j in range(0, width - WIDE_LANES + 1, WIDE_LANES):
+        _multiply_columns(left, strides, right, bias, result, j, wide_zeros(), panel)
+    for j in range(width - width % WIDE_LANES, width, LANES):
+        _multiply_columns(left, strides, right, bias, result, j, zeros(), panel)
+
+
+@kernel
+def _transpose(matrix: Floats, result: Floats) -> None:
+    rows, columns = matrix.shape
+    if min(rows, columns) < LANES:
+        for i in range(rows):
+            for j in range(columns):
+                result[j, i] = matrix[i, j]
+        return
+    for top in range(0, rows, LANES):
+        for left in range(0, columns, LANES):
+            i, j = min(top, rows - LANES), min(left, columns - LANES)  # the last squares overlap
+            transpose_square(matrix, i * columns + j, result, j * rows + i)
 
 
 def is_by_row(fan_in: int, fan_out: int) -> bool:
@@ -56,10 +107,7 @@ def apply(below: Floats, matrix: Floats, bias: Floats, above: Floats) -> None:
                 above[n, j] += bias[j]
         return
     turned = np.empty((fan_in, fan_out), np.float32)
-    for j in range(0, fan_out, 4):
-        for i in range(fan_in):
-            for k in range(4):
-                turned[i, np.uint64(j + k)] = matrix[np.uint64(j + k), i]
+    _transpose(matrix, turned)
     _multiply(below, (fan_in, 1), turned, bias, above)
 
 
@@ -72,9 +120,7 @@ def by_weights(above: Floats, below: Floats, result: Floats) -> None:
     elif fan_in % LANES:
         turned = np.empty((fan_in, fan_out), np.float32)
         _multiply(below, (1, fan_in), above, result[0, :0], turned)
-        for j in range(fan_out):
-            for i in range(fan_in):
-                result[j, i] = turned[i, j]
+        _transpose(turned, result)
     else:
         _multiply(above, (1, fan_out), below, result[0, :0], result)
 
@@ -94,7 +140,7 @@ def column_sums(matrix: Floats, sums: Floats) -> None:
     for j in range(0, width - LANES + 1, LANES):
         total = zeros()
         for n in range(rows):
-            total = add(load(matrix, n * width + j), total)
+            total = add(load(matrix, n * width + j, total), total)
         store(sums, j, total)
     for j in range(width - width % LANES, width):
         rest = np.float32(0)
