@@ -1,5 +1,6 @@
 import json
 import subprocess
+from ctypes.util import find_library
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -42,3 +43,15 @@ def test_watching_needs_a_display(train, cli, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     result = subprocess.run([*COMMAND, "eval", run, "--watch"], capture_output=True, text=True)
     assert result.returncode == 2 and "needs a display" in result.stderr
+
+
+@pytest.mark.skipif(not find_library("OSMesa"), reason="needs OSMesa")
+def test_mujoco_is_filmed_with_no_display(train, monkeypatch):
+    run = train("InvertedPendulum-v5", algo="td3", steps=8, eval_episodes=0).path
+    for name in ("DISPLAY", "MUJOCO_GL"):
+        monkeypatch.delenv(name, raising=False)
+    words = [*COMMAND, "eval", run, "--episodes=1", "--max-steps=3", "--video=clip.mp4"]
+    result = subprocess.run(words, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    *_, frame = imageio_ffmpeg.read_frames("clip.mp4")
+    assert np.frombuffer(frame, np.uint8).std() > 5

@@ -1,5 +1,7 @@
 """Pictures of an environment as it is played."""
 
+import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,12 @@ class Camera:
         elif isinstance(source, Scenario):
             self.fps = _DOOM_FPS / source.frame_skip
         else:
+            has_context = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "MUJOCO_GL")))
+            if hasattr(env.unwrapped, "mujoco_renderer") and not has_context:
+                raise InputError(
+                    f"drawing {probe.name} with no display needs OSMesa or EGL. On Debian and "
+                    "Ubuntu: apt install libosmesa6."
+                )
             if env.render_mode != "rgb_array":
                 if "rgb_array" not in env.metadata.get("render_modes", ()):
                     raise InputError(

@@ -1,8 +1,10 @@
 """Where pictures of a game go: a video file, or a window."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,10 @@ def prepare(is_watched: bool) -> None:
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     if not is_watched:
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    # MuJoCo draws with OpenGL, and by default asks a display for it.
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        for library in filter(find_library, ("OSMesa", "EGL")):
+            os.environ.setdefault("MUJOCO_GL", library.lower())
 
 
 def _zoom(picture: Bytes) -> int:
