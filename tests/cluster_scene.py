@@ -37,6 +37,8 @@ def main():
     pole = {"cluster": ADDRESS, "out": "pole", "settings": {"horizon": 2000, "workers": 1}}
     for steps in (500, 2000):
         briskrl.train("CartPole-v1", steps=steps, **pole)
+    short = {"heatup_steps": 300, "workers": 1}
+    briskrl.train("Pendulum-v1", algo="sac", steps=600, cluster=ADDRESS, out="sac", settings=short)
     command = [sys.executable, "-m", "briskrl", "train", "CartPole-v1", "--cluster", ADDRESS]
     stranger = subprocess.run(
         command, env=os.environ | {"RAY_AUTH_TOKEN": "wrong"}, capture_output=True, text=True

@@ -38,6 +38,7 @@ def test_impala_survives_a_killed_actor_on_a_cluster_with_a_token(tmp_path):
     assert summary["workers"] == 2 and "was lost" in summary["events"][0]["event"]
     assert greedy_score("run", Masked(), checkpoint="latest") > 0.9
     assert "Resuming the run in pole" in result.stdout and "Not restored" not in result.stdout
+    assert json.loads(Path("sac/summary.json").read_text())["updates"] > 0
     status, error = json.loads(Path("stranger.json").read_text())
     assert status == 2 and "token" in error
 

@@ -69,6 +69,7 @@ def quiz(observations, actions="discrete"):
 
 BRIEF = {"num_envs": 2, "rollout_length": 16, "steps": 64}
 CASES = {
+    "sac": (quiz("box", "box"), {"algo": "sac", "heatup_steps": 10}),
     "mask and memory": (Masked, {"algo": "r2d2", "heatup_steps": 100, "stack": 2}),
     "mask in the observation": (
         lambda: Masked("observation"),

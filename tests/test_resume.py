@@ -16,6 +16,7 @@ from briskrl.run import prepare
 from briskrl.settings import resolve
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
+from goal_tasks import Reach
 from helpers import TASKS, column, greedy_score, rows
 from tasks import Counter, Faulty, Masked, Orchard, Recall, Reporter
 
@@ -54,6 +55,8 @@ def latest(run):
         ("CartPole-v1", {"algo": "apex", **REPLAY}),
         (Recall, {"algo": "r2d2", **REPLAY, "replay_ratio": 1}),
         (Orchard, {"algo": "dfp", "goal": "apples=1", "random_goals": "signed", **REPLAY}),
+        ("Hopper-v5", {"algo": "sac", "prioritized": True, "threads": 2, **REPLAY}),
+        (Reach, {"algo": "td3", "num_envs": 1, "rollout_length": 130, **REPLAY}),
     ],
     ids=[
         "kl",
@@ -68,6 +71,8 @@ def latest(run):
         "apex",
         "r2d2",
         "dfp",
+        "sac",
+        "hindsight",
     ],
 )
 def test_a_resumed_run_is_the_unbroken_one(env, settings):

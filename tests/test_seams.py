@@ -30,6 +30,7 @@ TASKS = {
 }
 SOON = {"num_envs": 8, "rollout_length": 12, "learning_rate": 1e-4, "normalize_observations": False}
 SOON |= {"memory": None, "heatup_steps": 0, "minibatch_size": 48, "epochs": 2}
+SOON |= {"learn_while_acting": False}
 
 
 @pytest.mark.parametrize(

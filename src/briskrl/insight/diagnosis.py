@@ -124,12 +124,13 @@ class Diagnosis:
         has_none = not scores.any() and (not vitals.largest_reward if vitals else len(scores))
         if not has_none or self._needs_no_reward:
             return None
+        has_noise = "noise_hold" in self._history.settings
+        holding = "--set noise_hold=8" if has_noise else "--algo dqn --set epsilon_hold=8"
         return Finding(
             "no-reward",
             f"Every reward was 0, in {self._history.steps:,} steps and {len(scores):,} episodes.",
             "Check that `step` returns the reward. If it is only rare, reward progress toward the "
-            "goal, start episodes nearer to it, or hold random moves: --algo dqn --set "
-            "epsilon_hold=8.",
+            f"goal, start episodes nearer to it, or hold random moves: {holding}.",
         )
 
     def _constant_observation(self) -> Finding | None:
@@ -228,6 +229,8 @@ class Diagnosis:
         )
 
     def _entropy_collapse(self) -> Finding | None:
+        if "target_entropy" in self._history.settings:  # it is steered down there on purpose
+            return None
         first = float(self._table["entropy/max"].values[:1].sum())
         if not (late := self._lately("entropy/mean")) < _COLLAPSED * first or first <= 0:
             return None
@@ -258,6 +261,8 @@ class Diagnosis:
         )
 
     def _still_exploring(self) -> Finding | None:
+        if "noise_hold" in self._history.settings:  # its epsilon only marks the heat-up
+            return None
         if not (epsilon := self._lately("epsilon")) >= _HIGH_EPSILON:
             return None
         now = float(self._table["epsilon"].values[-1])

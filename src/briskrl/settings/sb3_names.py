@@ -28,6 +28,12 @@ _OURS = {
     "train_freq": "update_every_steps",
     "gradient_steps": "update_every_steps",
     "tau": "target_tau",
+    "policy_delay": "actor_every_updates",
+    "target_policy_noise": "target_noise",
+    "noise_std": "action_noise",
+    "n_critics": "critics",
+    "replay_buffer_class": "hindsight",
+    "n_sampled_goal": "hindsight_share",
     "target_update_interval": "target_every_steps",
     "exploration_fraction": "epsilon_fraction",
     "exploration_initial_eps": "epsilon_start",
@@ -35,6 +41,7 @@ _OURS = {
     "eval_freq": "eval_every",
     "n_eval_episodes": "eval_episodes",
 }
+_OURS_IN_SAC = {"ent_coef": "temperature"}
 _ADVICE = {
     "env_wrapper": "To wrap an environment, name a function that makes it, as file.py:name.",
     "env_kwargs": "Give each argument as --env-arg KEY=VALUE.",
@@ -43,6 +50,7 @@ _ADVICE = {
 
 
 def advice(key: str, known: Container[str]) -> str | None:
-    if key in _OURS and _OURS[key] in known:
-        return f"It is Stable-Baselines3's name. Here that is set by {_OURS[key]}."
+    for names in (_OURS, _OURS_IN_SAC):
+        if key in names and names[key] in known:
+            return f"It is Stable-Baselines3's name. Here that is set by {names[key]}."
     return _ADVICE.get(key)

@@ -1,0 +1,113 @@
+"""Hindsight replay: which goals are drawn, what changes with them, and that it is needed."""
+
+from collections import Counter
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import briskrl
+from briskrl.envs.goals import GoalRewards, GoalTrial
+from briskrl.replay.buffer import Window
+from briskrl.run.layout import Layout
+from goal_tasks import Bits, Reach, goal_space
+from helpers import collect, column, recipe_for
+
+SPACES = {
+    "box": (spaces.Box(0, 99, (2,)), lambda k: np.float32([k, 1])),
+    "discrete": (spaces.Discrete(99, start=-1), np.int64),
+    "image": (
+        spaces.Box(0, 255, (3, 4, 2), np.uint8),
+        lambda k: np.arange(k, k + 24, dtype="u1").reshape(3, 4, 2),
+    ),
+}
+
+
+class Walk(gymnasium.Env):
+    """Achieves 1, 2, 3, 4 and 5, and wants 50. The reward is minus the distance, in no batches."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, kind):
+        space, self.shown = SPACES[kind]
+        self.observation_space = goal_space(space)
+
+    def look(self):
+        here = self.shown(self.count)
+        return {"observation": here, "achieved_goal": here, "desired_goal": self.shown(50)}
+
+    def reset(self, *, seed=None, options=None):
+        self.count = 0
+        return self.look(), {}
+
+    def step(self, action):
+        self.count += 1
+        return self.look(), self.count - 50.0, False, self.count == 5, {}
+
+    def compute_reward(self, achieved, desired, info):
+        first = np.ravel(achieved)[0]
+        assert np.array_equal(achieved, self.shown(first)) and first.dtype == self.shown(0).dtype
+        return float(first) - float(np.ravel(desired)[0])
+
+
+@pytest.mark.parametrize("kind", SPACES)
+def test_four_draws_in_five_get_a_later_goal_and_its_reward(kind):
+    settings = {"num_envs": 2, "rollout_length": 27, "stack": 2, "reward_scale": 2}
+    recipe = recipe_for(Walk, {"kind": kind}, algo="dqn", **settings)
+    goals = GoalRewards(GoalTrial(Walk(kind)), recipe.task.interface, recipe.task.rules)
+    store = recipe.agent(Layout(1), goals).store
+    store.add(collect(recipe)[0])
+    steps, windows, drawn = store.sample(4000, Window(0, 1, 2), 0)
+
+    def read(place, cells):
+        stored = steps.observations[place.part][1:].reshape(steps.reward.size, -1)[
+            cells, place.span
+        ]
+        return stored.argmax(1) - 1 if kind == "discrete" else stored[:, 0].astype(int)
+
+    now, after = windows.cells[:, 0], windows.cells[:, 1]
+    here, goal = read(goals.achieved, now), read(goals.desired, now)
+    assert (here == store.replay.episode_step.take(drawn)).all() and (goal > here).all()
+    assert (read(goals.desired, after) == goal).all()
+    assert (steps.reward.take(after) == 2 * (here + 1 - goal)).all()
+    # The fifth episode is cut off by the write head, after 3 steps.
+    is_whole = drawn < 2 * 24
+    assert set(goal[~is_whole]) == {1, 2, 3, 50}
+    shares = Counter(goal[is_whole & (here == 1)])
+    assert set(shares) == {2, 3, 4, 5, 50}
+    assert np.array(list(shares.values())) / shares.total() == pytest.approx(0.2, abs=0.05)
+    assert (store.replay.reward[1:6] < -80).all()  # the replay itself is left alone
+
+
+@pytest.mark.parametrize(
+    ("env", "algo", "steps"), [(Reach, "sac", 14_000), (Bits, "dqn", 24_000)], ids=["sac", "dqn"]
+)
+def test_a_sparse_goal_is_reached_with_hindsight_alone(train, env, algo, steps):
+    job = {
+        "algo": algo,
+        "steps": steps,
+        "hidden": [64, 64],
+        "eval_episodes": 30,
+        "minibatch_size": 64,
+    }
+    run = train(env, **job)
+    assert run.summary["best"]["success_rate"] > 0.8
+    assert column(run, "Success Rate")[-1] > 0.7 and len(column(run, "Info/is_success"))
+    assert train(env, hindsight=False, **job).summary["best"]["success_rate"] < 0.3
+
+
+class Taxed(Reach):
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward - 0.5, *rest
+
+
+def test_hindsight_is_left_off_where_its_rewards_would_be_wrong(capsys):
+    briskrl.train(Taxed, algo="sac", steps=50, out="run")
+    assert "`step` gave a reward of -1.5, where" in capsys.readouterr().out
+    assert "hindsight = false" in Path("run/config.toml").read_text()
+    for env in (Taxed, "Pendulum-v1"):
+        with pytest.raises(briskrl.InputError, match="hindsight can't be used"):
+            briskrl.train(env, algo="sac", settings={"hindsight": True})
