@@ -2,19 +2,35 @@
 
 import sys
 
-from benchmarks import atari, cluster, doom, dqn, insight, memory, publish, sections, small, soak
+from benchmarks import (
+    atari,
+    cluster,
+    continuous,
+    doom,
+    dqn,
+    insight,
+    memory,
+    publish,
+    sections,
+    small,
+    soak,
+)
 
 SHORT = (
     *(atari.pong_throughput, atari.rl_games_throughput, dqn.dqn_pong_throughput),
     *(small.cartpole_throughput, dqn.dqn_cartpole_throughput, small.pendulum_throughput),
     *(small.cartpole_race, small.lunarlander_race, small.first_compilation, dqn.replay),
     *(insight.diagnoses, insight.recording, insight.large_report, memory.memory),
+    *(continuous.sac_throughput, continuous.td3_throughput, continuous.sac_pendulum_throughput),
+    *(continuous.sac_pendulum, continuous.hindsight),
 )
 LONG = (
     *(atari.pong, atari.pong_running_reward, atari.games, atari.race, atari.rl_games_race),
     *(small.defaults, dqn.dqn_defaults, small.tiny_tasks, small.cartpole_kl, small.layouts),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(sections.sections, cluster.cluster, cluster.lost_node, soak.soak, soak.long_run),
+    *(continuous.pendulum_curves, continuous.sac_hopper, continuous.sac_walker),
+    *(continuous.sac_cheetah, continuous.sac_ant, continuous.sac_bipedal),
 )
 
 

@@ -65,7 +65,7 @@ def train(*words: object) -> Result:
     command = (sys.executable, "-m", "briskrl", "train", *map(str, words), "--out", out)
     seconds, peak, _ = timed(*command)
     summary = json.loads(Path(out, "summary.json").read_text())
-    kept = ("seed", "steps", "stopped_by", "recent_mean", "workers", "time")
+    kept = ("env", "seed", "steps", "stopped_by", "recent_mean", "workers", "time")
     return {"out": out, "seconds": seconds, "peak_mb": peak} | {key: summary[key] for key in kept}
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import median
+from statistics import fmean, median, stdev
 
 from benchmarks.harness import Result
 from briskrl.run.clock import PHASES
@@ -10,7 +10,8 @@ from briskrl.run.clock import PHASES
 Rows = Iterator[Sequence[object]]
 
 NAMES = {"apex": "Ape-X"} | {
-    algo: algo.upper() for algo in ("ppo", "a2c", "a3c", "impala", "dqn", "r2d2", "dfp")
+    algo: algo.upper()
+    for algo in ("ppo", "a2c", "a3c", "impala", "dqn", "r2d2", "dfp", "sac", "td3")
 }
 _SB3 = "Stable-Baselines3"
 
@@ -85,6 +86,9 @@ def throughput(results: Result) -> Rows:
         ("cartpole_throughput", "PPO, CartPole", _SB3, 25),
         ("dqn_cartpole_throughput", "DQN, CartPole", _SB3, 20),
         ("pendulum_throughput", "PPO, Pendulum", "RLtools", 1),
+        ("sac_throughput", "SAC, HalfCheetah", _SB3, 2),
+        ("td3_throughput", "TD3, HalfCheetah", _SB3, 2),
+        ("sac_pendulum_throughput", "SAC, Pendulum", "RLtools", 1),
     ):
         if result := results.get(name):
             rates = (f"{median(result[side]):,.0f}" for side in ("ours", "peer"))
@@ -111,6 +115,43 @@ def small_races(results: Result) -> Rows:
             )
             met = _verdict(result["ratio"] >= goal, str(goal))
             yield f"`{name}`", score, ours, theirs, f"**{result['ratio']:.3g}**", met
+
+
+def _each(runs: list[Result], key: str, form: str) -> str:
+    return "; ".join(format(run[key], form) for run in runs)
+
+
+def locomotion(results: Result) -> Rows:
+    yield "Task", "Saved policy, from seed 0", "Seconds", "Steps", "S", "Median time", "Goal"
+    for name in ("hopper", "walker", "cheetah", "ant", "bipedal"):
+        if result := results.get(f"sac_{name}"):
+            runs, s, mark = result["runs"], result["S"], result["mark"]
+            score, seconds = (median(run[key] for run in runs) for key in ("fresh", "seconds"))
+            columns = (_each(runs, key, ",.0f") for key in ("fresh", "seconds", "steps"))
+            met = _verdict(score >= mark and seconds <= s / 20, f"{mark:,} in S/20")
+            yield f"`{result['env']}`", *columns, f"{s:,.0f}", f"**S/{s / seconds:.0f}**", met
+
+
+def sac_small(results: Result) -> Rows:
+    yield "Benchmark", "Task", "Seconds", "Saved policy, on 100 fresh episodes", "Goal"
+    if runs := results.get("sac_pendulum", {}).get("runs"):
+        met = _verdict(median(run["seconds"] for run in runs) <= 5, "-200 in 5 s")
+        columns = _each(runs, "seconds", ".1f"), _each(runs, "fresh", ".0f")
+        yield "`sac_pendulum`", "Pendulum-v1, seeds 0 to 4", *columns, met
+    for name, run in results.get("hindsight", {}).items():
+        goal = "95% in 120 s" if name == "on" else "under 95%"
+        met = _verdict((run["success"] >= 0.95) == (name == "on"), goal)
+        columns = f"{run['seconds']:.0f}", f"{run['success']:.0%} succeed"
+        yield "`hindsight`", f"{run['env']}, hindsight {name}", *columns, met
+
+
+def pendulum_curves(results: Result) -> Rows:
+    yield "Steps", *(f"to {n},000" for n in range(1, 7))
+    for algo, both in results.get("pendulum_curves", {}).items():
+        for name, side in (("briskrl", "ours"), (_SB3, "peer")):
+            spans = zip(*both[side], strict=True)
+            cells = (f"{fmean(span):,.0f} ± {stdev(span) / len(span) ** 0.5:.0f}" for span in spans)
+            yield f"{NAMES[algo]}, {name}", *cells
 
 
 def diagnoses(results: Result) -> Rows:
@@ -188,5 +229,6 @@ TABLES = {
     for table in (
         *(hardware, pong, pong_time, games, race),
         *(throughput, equal_time, small_races, diagnoses, costs, soak, memory),
+        *(locomotion, sac_small, pendulum_curves),
     )
 }

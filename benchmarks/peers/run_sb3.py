@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO or DQN. Takes its job as JSON, and prints its result as JSON."""
+"""Stable-Baselines3. Takes its job as JSON, and prints its result as JSON."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
@@ -67,7 +67,8 @@ def main(job: dict[str, Any]) -> None:
     torch.set_num_threads(job["threads"])
     name, seed = job["env"], job.get("seed", 0)
     count, budget, arguments = ZOO[name] if job.get("zoo") else (1, 1_000_000, {})
-    if is_dqn := job.get("algo") == "dqn":
+    algorithm = {"ppo": PPO, "dqn": DQN, "sac": SAC, "td3": TD3}[job.get("algo", "ppo")]
+    if algorithm is DQN:
         count, arguments = 1, ZOO_ATARI_DQN if job.get("zoo") else {}
     kind = SubprocVecEnv if job.get("processes") else DummyVecEnv
     if "NoFrameskip" in name:
@@ -76,14 +77,14 @@ def main(job: dict[str, Any]) -> None:
     else:
         env, policy = make_vec_env(name, count, seed, vec_env_cls=kind), "MlpPolicy"
     watch = Watch(job)
-    model = (DQN if is_dqn else PPO)(policy, env, seed=seed, device="cpu", **arguments).learn(
+    model = algorithm(policy, env, seed=seed, device="cpu", **arguments).learn(
         job.get("steps", budget), watch
     )
     (first, started), (last, ended) = watch.marks[job.get("skip", 1)], watch.marks[-1]
     rate = (last - first) / (ended - started)
     scores = [episode["r"] for episode in list(model.ep_info_buffer)[-16:]]
     outcome = {"steps": model.num_timesteps, "reached": watch.reached, "scores": scores}
-    print(json.dumps({"rate": rate} | outcome))
+    print(json.dumps({"rate": rate, "curve": [e["r"] for e in model.ep_info_buffer]} | outcome))
 
 
 if __name__ == "__main__":
