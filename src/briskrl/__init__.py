@@ -52,7 +52,7 @@ def train(
         config: A TOML, YAML or JSON file. It overrides the preset, and arguments override it.
         settings: Any other settings by name, as `--set` takes them.
         steps: Stop after this many steps. It is also the horizon of the schedules.
-        seconds: Stop after this long.
+        seconds: Stop after this long. Without `steps`, the schedules end then too.
         target: Stop when the last 16 training episodes average this raw score. For those that
             explore by epsilon, 16 greedy episodes count instead.
         seed: 0 by default.

@@ -70,7 +70,7 @@ class Actor:
         parameters = self._selector.parameters.items()
         return Rollout.shapes(self._spec, self._length, len(self._envs)) | {
             **{name: (array.shape, array.dtype.name) for name, array in parameters},
-            **dict.fromkeys(("version", "steps"), ((1,), "int64")),
+            **dict.fromkeys(("version", "steps", "horizon"), ((1,), "int64")),
             **(self._postprocess.shapes() if self._postprocess else {}),
         }
 

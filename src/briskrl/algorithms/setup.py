@@ -19,7 +19,7 @@ class Setup:
     Attributes:
         settings: An instance of the algorithm's settings.
         model: The network, with its optimiser.
-        horizon: The steps over which schedules run.
+        horizon: The steps over which schedules run. With a time budget it moves, so read it anew.
         rng: A random generator, which is saved with the run.
         objectives: Those of the algorithm's definition.
     """

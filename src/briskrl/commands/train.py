@@ -148,7 +148,8 @@ def _resume(resume: SavedRun, plan: Plan, loop: Loop, saver: Saver) -> list[str]
             f"Not restored: the layout ({', '.join(changes)}). Nothing learned is lost, but "
             "the run may not go on exactly as it would have."
         )
-    return [*notes, *filter(None, [resume.schedule_note(plan.recipe.settings, steps)])]
+    schedules = resume.schedule_note(plan.recipe.settings, steps, loop.clock.seconds)
+    return [*notes, *filter(None, [schedules])]
 
 
 def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
@@ -185,6 +186,7 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         recorder=recorder,
         eval_scheduler=eval_scheduler,
         limits=settings.limits,
+        horizon_at=settings.run.horizon_at,
         clock=clock,
         stop=stop,
         lender=plan.instances.first if plan.instances.is_shared else None,

@@ -232,7 +232,7 @@ def _plan_workers(
         return
 
     limits = settings.limits
-    steps = float(limits.steps or settings.run.horizon)
+    steps = float(limits.steps or settings.run.horizon_at(steps=0, seconds=0))
     if limits.seconds and not limits.steps:
         steps = limits.seconds / cost.seconds
 

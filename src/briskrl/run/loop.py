@@ -28,6 +28,7 @@ class Loop:
     recorder: Recorder
     eval_scheduler: EvalScheduler
     limits: Limits
+    horizon_at: Callable[[int, float, float], int]  # see `RunSettings`
     clock: Clock
     stop: Stop
     lender: Lender | None = None  # if evaluation has to borrow a training environment
@@ -128,9 +129,10 @@ class Loop:
         return self.recorder.tally.has_reached(self.limits.target)
 
     def _order(self, actors: Iterable[int]) -> None:
-        tally = self.recorder.tally
-        counts = {"version": np.array([tally.updates]), "steps": np.array([tally.steps])}
-        order = self.agent.parameters() | counts
+        tally, clock, setup = self.recorder.tally, self.clock, self.agent.setup
+        setup.horizon = self.horizon_at(tally.steps, clock.seconds, clock.spent["start-up"])
+        counts = {"version": tally.updates, "steps": tally.steps, "horizon": setup.horizon}
+        order = self.agent.parameters() | {key: np.array([n]) for key, n in counts.items()}
         for actor in actors:
             self.pool.order(actor, order)
 

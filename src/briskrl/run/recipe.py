@@ -110,7 +110,7 @@ class Recipe:
             objectives=settings.definition.objectives,
             spec=self.spec,
             shape=settings.shape,
-            horizon=settings.run.horizon,
+            horizon=settings.run.horizon_at(steps=0, seconds=0),
             seed=settings.run.seed,
             goals=goals,
             make_model=functools.partial(

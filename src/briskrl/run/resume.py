@@ -28,6 +28,7 @@ _FREE = {
     *LayoutSettings.__struct_fields__,
     *("save_seconds", "step_timeout"),
 }
+_HORIZONS = {"horizon": "steps", "horizon_seconds": "s"}  # with their units
 
 
 class Record(msgspec.Struct):
@@ -60,13 +61,16 @@ class SavedRun:
         request.inherited = {key: value for key, value in saved.values.items() if key not in chosen}
         request.revisited = chosen
         if "horizon" not in request.given and "horizon" in saved.values:
-            request.values["horizon"] = saved.values["horizon"]
+            for key in set(_HORIZONS) - request.given:
+                request.values[key] = saved.values.get(key)
+        elif "horizon_seconds" not in request.given:
+            request.values["horizon_seconds"] = None
 
     def require_same(self, recipe: Recipe) -> None:
         settings, task = recipe.settings, recipe.task
         _refuse(self.folder, {"env": self.record.kind or task.kind}, {"env": task.kind})
         old, new = self.saved.values, settings.flat()
-        keys = [key for key in old if key not in {*_FREE, "horizon"}]
+        keys = [key for key in old if key not in {*_FREE, *_HORIZONS}]
         _refuse(
             self.folder,
             {key: old[key] for key in keys} | _arguments(self.saved.env_args),
@@ -104,17 +108,19 @@ class SavedRun:
         )
         return f"When this run was last trained, {how}"
 
-    def schedule_note(self, settings: Settings, steps: int) -> str | None:
+    def schedule_note(self, settings: Settings, steps: int, seconds: float) -> str | None:
         old, new = self.saved.values, settings.flat()
-        horizon = settings.run.horizon
-        if old.get("horizon") != horizon:
-            return f"Schedules now stretch over {horizon:,} steps, so rate and epsilon may jump."
+        ends = {key: new[key] for key in _HORIZONS if new[key]}
+        span = " or ".join(f"{end:,.12g} {_HORIZONS[key]}" for key, end in ends.items())
+        if any(old.get(key) != new[key] for key in _HORIZONS):
+            return f"Schedules now stretch over {span}, so rate and epsilon may jump."
         if all(old.get(key) == new[key] for key in Limits.__struct_fields__):
             return None
-        where = "stay at their floors" if steps >= horizon else "then stay at their floors"
+        is_past = steps >= settings.run.horizon_at(steps, seconds)
         return (
-            f"The budget has changed. Schedules keep their horizon of {horizon:,} steps, and "
-            f"{where}. To stretch them, add --set horizon=N."
+            f"The budget has changed. Schedules keep their horizon of {span}, and "
+            f"{'' if is_past else 'then '}stay at their floors. To stretch them, add "
+            f"{' '.join(f'--set {key}=N' for key in ends)}."
         )
 
 

@@ -172,7 +172,7 @@ class Session:
     def _show(self, final: bool = False) -> Progress:
         settings = self.plan.recipe.settings
         progress = self.loop.recorder.tally.progress(self.loop.clock.seconds)
-        self.display.update(progress, settings.limits, settings.run.horizon, final)
+        self.display.update(progress, settings.limits, self.loop.agent.setup.horizon, final)
         return progress
 
     def _summary(self, stopped_by: str) -> dict[str, Any]:

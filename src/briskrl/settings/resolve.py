@@ -102,6 +102,11 @@ class Request:
         if self.inherited is not None:
             base = {key: base[key] for key in self.revisited & set(base)} | self.inherited
         merged = base | self.values
+        if self.values.get("seconds") and not {"horizon", "horizon_seconds"} & self.values.keys():
+            merged["horizon_seconds"] = merged["seconds"]
+        # With a target, more time is no reason to learn more slowly.
+        if merged.get("horizon_seconds") and not {"horizon", "target"} & self.values.keys():
+            merged["horizon"] = None
         limits = {limit for limit in Limits.__struct_fields__ if merged.get(limit) is not None}
         if not limits or (self._keeps_budget and limits == {"target"}):
             merged["steps"] = budget

@@ -16,6 +16,7 @@ from briskrl.envs.atari.ids import AtariSettings
 from briskrl.envs.task import EnvSettings
 
 PRESETS = ("fast", "paper", "sb3")
+_FAR_OFF = 10**15  # steps
 
 
 class RunSettings(Struct, frozen=True, kw_only=True):
@@ -23,12 +24,23 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     algo: str = "ppo"
     preset: str = "fast"
     seed: Natural = 0
-    horizon: Count = 1_000_000
+    horizon: Count | None = 1_000_000
+    horizon_seconds: Positive | None = None
     num_envs: Annotated[int, Meta(ge=1, le=4096)] = 1
     rollout_length: Count = 2048
     env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
     step_timeout: Seconds | None = 300.0
+
+    def horizon_at(self, steps: int, seconds: float, start_up: float = 0.0) -> int:
+        """The step at which schedules end, if the run keeps the pace that it has had.
+
+        So `steps` over this is the share of the time that has gone, and never falls.
+        """
+        ends = [self.horizon or _FAR_OFF]
+        if self.horizon_seconds and steps and seconds > start_up:
+            ends.append(round(steps * (self.horizon_seconds - start_up) / (seconds - start_up)))
+        return max(1, min(ends))
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -104,6 +116,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "needs", self.algorithm.needs(self.shape))
+        if not (self.run.horizon or self.run.horizon_seconds):
+            raise InputError("schedules need an end: horizon and horizon_seconds are both none.")
         if len(self.run.env_list or ()) > self.run.num_envs:
             raise InputError(f"env_list is longer than num_envs, which is {self.run.num_envs}.")
 

@@ -59,6 +59,7 @@ class Gradients:
         model, actor_critic = self._setup.model, self._actor_critic
         model.weights()[:] = arrays["weights"]
         self._setup.normalizer.scaling.vector[:] = arrays["scaling"]
+        self._setup.horizon = int(arrays["horizon"][0])
         objective = actor_critic.objective(
             rollout, actor_critic.gae(rollout), int(arrays["steps"][0])
         )

@@ -17,7 +17,7 @@ intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic  # callers leave out
 
 LANES = 16
 # Four rows of sums must fit in the registers, and AVX-512 has four times AVX2's room.
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]  # type: ignore[attr-defined]
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 WIDE_LANES = 4 * LANES if "+avx512f" in _FEATURES else LANES
 
 

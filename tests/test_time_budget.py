@@ -1,0 +1,70 @@
+"""`--seconds` plans the schedules."""
+
+import tomllib
+
+import numpy as np
+import pytest
+
+import briskrl
+from briskrl.run.clock import Clock
+from briskrl.settings.schema import RunSettings
+from helpers import column
+from tasks import Counter
+
+JOB = {"num_envs": 4, "rollout_length": 8, "workers": 0, "eval_episodes": 0, "learning_rate": 1e-3}
+
+
+@pytest.fixture
+def tick(monkeypatch):
+    """A callback that makes each round take a second, and is all that moves the clock."""
+    now = [0.0]
+    monkeypatch.setattr(
+        "briskrl.run.clock.perf_counter", lambda: now.append(0) or now[0] + len(now) * 1e-9
+    )
+    monkeypatch.setattr("briskrl.commands.train.Clock", lambda started: Clock(now[0]))
+    return lambda progress: now.__setitem__(0, now[0] + 1)
+
+
+def test_the_horizon_is_where_the_pace_leads():
+    timed = RunSettings(env="", horizon=None, horizon_seconds=62)
+    assert timed.horizon_at(steps=1000, seconds=12, start_up=2) == 6000
+    assert timed.horizon_at(steps=1000, seconds=122, start_up=2) == 500
+    assert RunSettings(env="", horizon=900, horizon_seconds=62).horizon_at(100, 3, 2) == 900
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a3c"])
+def test_the_rate_reaches_its_floor_when_the_time_ends(train, tick, algo):
+    rates = column(train(Counter, algo=algo, seconds=40, callback=tick, **JOB), "Learning Rate/Min")
+    assert (np.diff(rates) < 0).all()
+    assert rates[len(rates) // 2] == pytest.approx(0.55e-3, rel=0.1) and rates[-1] < 0.16e-3
+
+
+def test_epsilon_falls_over_its_share_of_the_time(train, tick):
+    exploring = {"heatup_steps": 0, "epsilon_fraction": 0.5, "epsilon_end": 0}
+    run = train(Counter, algo="dqn", seconds=40, callback=tick, **exploring, **JOB)
+    assert (column(run, "Epsilon") > 0).mean() == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_resumed_run_keeps_to_its_time(tick, capsys):
+    def go(seconds, until):
+        def callback(progress):
+            tick(progress)
+            return progress.seconds < until
+
+        return briskrl.train(Counter, out="run", seconds=seconds, settings=JOB, callback=callback)
+
+    assert column(go(40, 20), "Learning Rate/Min")[-1] == pytest.approx(0.55e-3, rel=0.1)
+    rates = column(go(40, 99), "Learning Rate/Min")
+    assert (np.diff(rates) < 0).all() and rates[-1] < 0.16e-3
+    assert column(go(50, 99), "Learning Rate/Min")[-1] == pytest.approx(0.1e-3)
+    assert "horizon of 40 s, and stay at their floors" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("limits", "has_steps", "seconds"),
+    [({}, False, 0.1), ({"target": 9}, True, 0.1), ({"steps": 99}, True, "none")],
+)
+def test_other_limits_keep_a_horizon_in_steps(train, limits, has_steps, seconds):
+    run = train(Counter, seconds=0.1, **limits, **JOB)
+    saved = tomllib.loads((run.path / "config.toml").read_text())
+    assert (saved["horizon"] != "none", saved["horizon_seconds"]) == (has_steps, seconds)
