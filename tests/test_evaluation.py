@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from briskrl.run import evidence
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from helpers import TASKS, column, rows
@@ -107,3 +108,34 @@ def test_a_run_folder_never_runs_code_by_itself(train, cli, tmp_path):
 def test_bad_eval_input(train, cli, words, message):
     status, _, error = cli("eval", train("CartPole-v1", steps=1).path, *words)
     assert status == 2 and message in error
+
+
+class Coin(Counter):
+    """One step, whose reward is 1 or -1 by chance, whatever the action."""
+
+    def step(self, action):
+        return self.shown, float(self.np_random.choice([-1, 1])), True, False, {}
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_a_lucky_run_of_episodes_does_not_reach_the_target(train, algo):
+    run = train(Coin, algo=algo, target=0.3, steps=15_000)
+    lucky = np.convolve(column(run, "Training Reward"), np.full(16, 1 / 16)).max()
+    assert lucky > 0.3 and run.stopped_by == "steps"
+
+
+def test_a_noisy_target_takes_as_many_episodes_as_it_needs(train):
+    run = train(Coin, target=-0.2, steps=15_000)
+    scores = run.summary["best"]["scores"]
+    assert run.stopped_by == "target" and len(scores) >= 32
+    assert np.mean(scores) - 2 * np.std(scores) / len(scores) ** 0.5 >= -0.2
+
+
+def test_the_final_score_is_not_the_luckiest(train):
+    run = train(Coin, steps=15_000, eval_every=200)
+    assert column(run, "Evaluation Reward").max() >= 0.6 > 0.2 > abs(run.summary["best"]["mean"])
+
+
+def test_a_lead_is_counted_in_standard_errors():
+    assert evidence.lead([4, 10], [-4, 4]) == pytest.approx(7 / 5)
+    assert evidence.lead([0.1] * 3, [0.1] * 3) == np.inf == -evidence.lead([1], [2])

@@ -86,7 +86,9 @@ def test_the_folder_is_readable_mid_run_and_a_callback_can_stop_it(train, tmp_pa
 def test_limits(train):
     run = train("CartPole-v1", target=100)
     assert run.stopped_by == "target" and column(run, "Training Reward")[-16:].mean() >= 100
-    assert train(Counter, target=3, num_envs=1, rollout_length=4).summary["episodes"] == 16
+    lone = {"target": 3, "num_envs": 1, "rollout_length": 4}
+    assert train(Counter, **lone, eval_episodes=0).summary["episodes"] == 16
+    assert train(Counter, **lone).summary["best"]["scores"] == [3] * 16
     assert train(Counter, target=4, seconds=0.2).stopped_by == "seconds"
     assert train(Counter, max_episodes=5, steps=10**6).stopped_by == "episodes"
 

@@ -53,8 +53,7 @@ def train(
         settings: Any other settings by name, as `--set` takes them.
         steps: Stop after this many steps. It is also the horizon of the schedules.
         seconds: Stop after this long. Without `steps`, the schedules end then too.
-        target: Stop when the last 16 training episodes average this raw score. For those that
-            explore by epsilon, 16 greedy episodes count instead.
+        target: Stop when fresh greedy episodes confirm this raw score.
         seed: 0 by default.
         out: The run folder; runs/<env>-<algo>-<seed> by default.
         env_args: Arguments for the environment's constructor.

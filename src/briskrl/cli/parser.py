@@ -57,7 +57,7 @@ def build() -> argparse.ArgumentParser:
     add("--set", **pairs, help="change a setting; a run prints them all as it starts")
     add("--steps", metavar="N", help="stop after N steps; schedules stretch to fit")
     add("--seconds", metavar="S", help="stop after S seconds")
-    add("--target", metavar="SCORE", help="stop when the last 16 episodes average SCORE")
+    add("--target", metavar="SCORE", help="stop when fresh episodes confirm SCORE")
     seeding = train.add_mutually_exclusive_group()
     seeding.add_argument("--seed", metavar="N", help="default: 0")
     seeding.add_argument("--seeds", metavar="K", help="train seeds 0 to K-1, which share the cores")

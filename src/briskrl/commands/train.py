@@ -171,9 +171,15 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         checkpoints.write(plan.folder.best, policy | {"judge": judged})
 
     pace = layout.parallelism / settings.needs.step_cost
-    target = settings.limits.target if recipe.spec.distribution.has_epsilon else None
     eval_scheduler = EvalScheduler(
-        evaluator, settings.evaluation, task.is_deterministic, pace, keep, stop, target
+        evaluator=evaluator,
+        settings=settings.evaluation,
+        is_deterministic=task.is_deterministic,
+        pace=pace,
+        keep=keep,
+        stop=stop,
+        target=settings.limits.target,
+        explores=recipe.spec.distribution.has_epsilon,
     )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.actions_matter)

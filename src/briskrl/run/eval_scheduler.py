@@ -1,13 +1,14 @@
 """Decides when to evaluate, and keeps the best policy seen."""
 
-import math
 from collections.abc import Callable
-from statistics import fmean, pstdev
+from statistics import fmean
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from briskrl.core.arrays import Arrays, State
+from briskrl.run import evidence
 from briskrl.run.evaluation import Evaluation, Evaluator
 from briskrl.run.interrupts import Stop
 from briskrl.run.tally import RECENT, Tally
@@ -19,7 +20,9 @@ _STEPS_PER_EVALUATION_STEP = 30
 _SHORTEST_CAP = 1000
 # A target that is met should soon be noticed, so its evaluations may cost more.
 _LONGEST_GAP, _LOWEST_PRICE = 1.25, 4
-_FEWEST_EPISODES, _STANDARD_ERRORS = 4, 3  # before a target is given up on
+_SHORTEST_GAP = 1.05
+_LAST_SHARE = 0.4  # of the evaluations' budget, that each of the two last contenders may add
+_SCREEN, _CONFIRMATION, _FINAL = _PURPOSES = range(3)  # each has seeds of its own
 
 
 class _Best(Struct):
@@ -29,6 +32,12 @@ class _Best(Struct):
     mean: float
     scores: list[float]
     capped: list[bool]
+
+
+class _Contender(NamedTuple):
+    steps: int
+    parameters: Arrays
+    result: Evaluation
 
 
 class EvalScheduler:
@@ -41,25 +50,28 @@ class EvalScheduler:
         keep: Callable[[Arrays, State], None],
         stop: Stop,
         target: float | None = None,
+        explores: bool = False,
     ) -> None:
         """`pace` is how many steps training takes in the time of one evaluation step, roughly.
 
-        `keep` is given each set of parameters that scores at least as well as all before it,
-        with the state that `restore_best` takes.
-        `target` is for an agent whose exploring keeps its training episodes from video it.
+        `keep` is given each new best set of parameters, with the state that `restore_best` takes.
+        An agent that `explores` has training scores that don't show when it nears the `target`.
         """
         self._evaluator = evaluator
         self._settings = settings
-        episodes = settings.eval_episodes if target is None else RECENT
+        self._is_seeking = explores and target is not None
+        episodes = RECENT if self._is_seeking else settings.eval_episodes
+        self._is_deterministic = is_deterministic
         self._episodes = min(episodes, 1) if is_deterministic else episodes
         self._price = _STEPS_PER_EVALUATION_STEP * pace
         self._keep = keep
         self._stop = stop
         self._spent = self._longest = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
-        self.target = target
+        self.target = target if episodes else None
         self._passed: float | None = None  # the latest evaluation, if it met the target
         self.best: State | None = None
+        self.best_parameters: Arrays | None = None
         # True if the best score was cut short before any training episode had ended. Such a score
         # is no measure of a whole episode, so a later evaluation replaces it.
         self._best_is_blind = False
@@ -72,6 +84,10 @@ class EvalScheduler:
         s, latest = self._settings, self._latest
         if not self._episodes:
             return False
+        is_affordable = tally.steps >= self._spent * min(self._price, _LOWEST_PRICE)
+        is_spaced = tally.steps >= _SHORTEST_GAP * latest["steps"]
+        if not self._is_seeking and tally.has_reached(self.target) and is_affordable and is_spaced:
+            return True
         if s.eval_every:
             return tally.steps // s.eval_every > latest["steps"] // s.eval_every
         if every := s.eval_every_episodes:
@@ -79,59 +95,111 @@ class EvalScheduler:
         length = fmean(tally.lengths) if tally.lengths else _SHORTEST_CAP
         # Run the first evaluation early, before the step budget covers it, since episodes may
         # lengthen faster than the budget grows. Do the same for any that may end the run.
-        is_early = not self._spent or self.target is not None
+        is_early = not self._spent or self._is_seeking
         cost = self._spent + length * (1 if is_early else self._episodes)
-        if self.target is not None and tally.steps >= _LONGEST_GAP * latest["steps"]:
+        if self._is_seeking and tally.steps >= _LONGEST_GAP * latest["steps"]:
             return tally.steps >= cost * min(self._price, _LOWEST_PRICE)
-        return tally.steps >= cost * self._price and tally.steps >= 1.05 * latest["steps"]
+        return tally.steps >= cost * self._price and is_spaced
 
     def is_stale(self, tally: Tally) -> bool:
         return bool(self._episodes) and tally.steps > self._latest["steps"]
 
     def evaluate(self, tally: Tally, parameters: Arrays, is_extra: bool = False) -> Evaluation:
-        """One that `is_extra` doesn't move those to come, should the run go on."""
+        """One that `is_extra` ends the run. It doesn't move those to come, should the run go on."""
         schedule = (self._spent, self._longest, self._latest)
-        # A greedy policy can get stuck where a sampling one never does, as by not serving a ball.
-        longest = max(tally.longest, self._longest)
-        cap = min(self._settings.eval_max_steps, max(_SHORTEST_CAP, 2 * longest))
-        self._evaluator.player.selector.adopt(parameters)
         try:
             with self._stop.allowing(grace=0.0):  # playing changes nothing that is saved
-                result = self._play(cap, tally)
-                is_cut = any(result.capped) and cap < self._settings.eval_max_steps
-                if is_cut and self._passes(result):
-                    result = self._play(self._settings.eval_max_steps, tally)
+                result, passed, best = self._judge(tally, parameters, is_extra)
         except BaseException:
             self._spent, self._longest, self._latest = schedule
             raise
-        self._passed = result.mean if self._passes(result) else None
+        self._passed = result.mean if passed else None
         self._latest = {"steps": tally.steps, "episodes": tally.episodes}
-        is_void = self._best_is_blind and tally.longest > 0
-        if self.best is None or is_void or result.mean >= self.best["mean"]:
-            best = {"steps": tally.steps} | result.as_json()
-            state = {"best": best, "best_is_blind": not tally.longest and any(result.capped)}
-            self._keep(parameters, state)
+        if best:
+            record = {"steps": best.steps} | best.result.as_json()
+            state = {"best": record, "best_is_blind": not tally.longest and any(best.result.capped)}
+            self._keep(best.parameters, state)
             self.restore_best(state)
+            self.best_parameters = {key: array.copy() for key, array in best.parameters.items()}
         if is_extra:
             self._spent, self._longest, self._latest = schedule
         return result
 
-    def _play(self, cap: int, tally: Tally) -> Evaluation:
-        def is_hopeless(scores: list[float]) -> bool:
-            if self.target is None or len(scores) < _FEWEST_EPISODES:
-                return False
-            # A few scores may be equal by chance, so training's spread stands in as the least.
-            spread = max(pstdev(scores), pstdev(tally.scores or [0.0]))
-            return fmean(scores) + _STANDARD_ERRORS * spread / math.sqrt(len(scores)) < self.target
+    def _judge(
+        self, tally: Tally, parameters: Arrays, is_final: bool
+    ) -> tuple[Evaluation, bool, _Contender | None]:
+        """Returns the policy's score, whether it meets the target, and any new best."""
+        result, passed = self._screen(tally, parameters)
+        latest, best = _Contender(tally.steps, parameters, result), self.best
+        if passed or best is None or (self._best_is_blind and tally.longest > 0):
+            return result, passed, latest
+        lead = evidence.lead(result.scores, best["scores"])
+        if lead >= evidence.CLEAR:
+            return result, False, latest
+        if is_final and self.best_parameters:
+            return result, False, self._play_off(tally, latest, best, self.best_parameters)
+        if lead < 0:
+            return result, False, None
+        # Its lead may be luck, so it must show it again. What counts is the second showing.
+        spare = tally.steps / self._price - self._spent
+        again = self._play(tally, parameters, _CONFIRMATION, self._episodes_for(spare, result))
+        is_best = again.mean >= best["mean"]
+        return result, False, latest._replace(result=again) if is_best else None
 
-        result = self._evaluator.play(self._episodes, cap, is_hopeless=is_hopeless)
-        if self.target is not None:  # greedy episodes may far outlast exploring ones
+    def _screen(self, tally: Tally, parameters: Arrays) -> tuple[Evaluation, bool]:
+        target = self.target
+        if target is None or not (self._is_seeking or tally.has_reached(target)):
+            return self._play(tally, parameters, _SCREEN, self._episodes), False
+        spare = tally.steps / min(self._price, _LOWEST_PRICE) - self._spent
+
+        def is_enough(so_far: Evaluation) -> bool:
+            can_go_on = sum(so_far.lengths) < spare
+            return evidence.settles(so_far, target, list(tally.scores), can_go_on)
+
+        most = 1 if self._is_deterministic else evidence.MOST_EPISODES
+        result = self._play(tally, parameters, _SCREEN, most, is_enough)
+        self._longest = max(self._longest, *result.lengths)  # greedy ones may outlast training's
+        is_cut = any(result.capped) and max(result.lengths) < self._settings.eval_max_steps
+        if is_cut and evidence.confirms(result, target):
+            result = self._play(tally, parameters, _SCREEN, most, is_enough, is_capped=False)
             self._longest = max(self._longest, *result.lengths)
+        return result, evidence.confirms(result, target)
+
+    def _play_off(
+        self, tally: Tally, latest: _Contender, best: State, parameters: Arrays
+    ) -> _Contender | None:
+        """The best so far won among many, partly by luck, so it is scored again."""
+        if self._is_deterministic:
+            return None
+        episodes = self._episodes_for(_LAST_SHARE * tally.steps / self._price, latest.result)
+        old = _Contender(best["steps"], parameters, self._play(tally, parameters, _FINAL, episodes))
+        if episodes > len(latest.result.scores):
+            latest = latest._replace(result=self._play(tally, latest.parameters, _FINAL, episodes))
+        # More training is the better bet, unless the episodes say otherwise.
+        return old if evidence.lead(old.result.scores, latest.result.scores) > 1 else latest
+
+    def _episodes_for(self, steps: float, like: Evaluation) -> int:
+        affordable = min(int(steps / max(fmean(like.lengths), 1)), evidence.MOST_EPISODES)
+        return max(self._episodes, affordable)
+
+    def _play(
+        self,
+        tally: Tally,
+        parameters: Arrays,
+        purpose: int,
+        episodes: int,
+        is_enough: Callable[[Evaluation], bool] = lambda so_far: False,
+        is_capped: bool = True,
+    ) -> Evaluation:
+        cap = self._settings.eval_max_steps
+        # A greedy policy can get stuck where a sampling one never does, as by not serving a ball.
+        if is_capped:
+            cap = min(cap, max(_SHORTEST_CAP, 2 * tally.longest, 2 * self._longest))
+        self._evaluator.player.selector.adopt(parameters)
+        stream = len(_PURPOSES) * tally.steps + purpose
+        result = self._evaluator.play(episodes, cap, is_enough=is_enough, stream=stream)
         self._spent += sum(result.lengths)
         return result
-
-    def _passes(self, result: Evaluation) -> bool:
-        return self.target is not None and result.mean >= self.target
 
     def state(self) -> State:
         best = {"best": self.best, "best_is_blind": self._best_is_blind, "passed": self._passed}

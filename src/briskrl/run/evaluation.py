@@ -1,10 +1,12 @@
 """Playing whole episodes to score a policy."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from briskrl.acting.player import Player
 from briskrl.core.errors import FAULTS, raised
@@ -12,6 +14,13 @@ from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
 from briskrl.storage.episodes import MOST_INFO_COLUMNS
+
+
+def standard_error(scores: Sequence[float]) -> float:
+    """Exactly 0 for equal scores."""
+    if len(scores) < 2:
+        return 0.0
+    return float(np.std(np.subtract(scores, scores[0]), ddof=1)) / math.sqrt(len(scores))
 
 
 @dataclass
@@ -27,6 +36,11 @@ class Evaluation:
     @property
     def mean(self) -> float:
         return fmean(self.scores)
+
+    @property
+    def error(self) -> float:
+        """The mean's standard error."""
+        return standard_error(self.scores)
 
     @property
     def success_rate(self) -> float | None:
@@ -58,7 +72,7 @@ class Evaluation:
 class Evaluator:
     """Plays episodes one after another, so short ones are no likelier to count than long ones.
 
-    Every call starts from the same seeds, which differ from training's and between episodes.
+    Its seeds differ from training's, and between episodes.
     """
 
     env: Environment
@@ -73,14 +87,18 @@ class Evaluator:
         episodes: int,
         cap: int,
         greedy: bool = True,
-        is_hopeless: Callable[[list[float]], bool] = lambda scores: False,
+        is_enough: Callable[[Evaluation], bool] = lambda so_far: False,
         watch: Callable[[], None] | None = None,
+        stream: int = 0,
     ) -> Evaluation:
-        """`watch` is called whenever the environment has something new to show."""
+        """`watch` is called whenever the environment has something new to show.
+
+        Calls with the same `stream` start from the same seeds.
+        """
         result = Evaluation(greedy)
         rng = None if greedy else generator(self.seed, f"{self.role} actions")
         env, player, limit = self.env, self.player, self.settings.max_episode_steps
-        env.seed(draw_seed(generator(self.seed, self.role)))
+        env.seed(draw_seed(generator(self.seed, self.role, stream)))
         for episode in range(1, episodes + 1):
             score, shaped, length, last = 0.0, 0.0, 0, False
             try:
@@ -106,7 +124,7 @@ class Evaluator:
             result.capped.append(not last)
             result.reports.append(env.report())
             result.successes.append(self._succeeded(score, result.reports[-1]))
-            if is_hopeless(result.scores):
+            if is_enough(result):
                 break
         return result
 

@@ -71,7 +71,9 @@ class Loop:
                 signals = self.agent.learn(rollout, steps)
                 clock.charge("learning")
                 self.recorder.learned(signals)
-            self._evaluate_if_due()
+            # A run that ends has a final evaluation in its place.
+            if not self.limits.reached(tally.steps, tally.episodes, clock.seconds):
+                self._evaluate_if_due()
 
             asked = between_rounds()
             clock.charge("logging")

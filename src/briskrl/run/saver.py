@@ -115,3 +115,5 @@ class Saver:
             return
         with suppress(*MALFORMED):
             eval_scheduler.restore_best(best["judge"])
+            names = self._loop.agent.parameters()
+            eval_scheduler.best_parameters = {name: best["policy"][name] for name in names}

@@ -14,6 +14,7 @@ from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief
 from briskrl.core.results import Progress, Run
 from briskrl.insight.levels import Level
 from briskrl.run.display import Display
+from briskrl.run.evaluation import standard_error
 from briskrl.run.loop import Loop
 from briskrl.run.prepare import Plan
 from briskrl.run.saver import Saver
@@ -209,10 +210,12 @@ def _closing_words(summary: dict[str, Any]) -> str:
     ]
     if best:
         capped = f", {sum(best['capped'])} cut short" if any(best["capped"]) else ""
+        error = standard_error(best["scores"])
         has_flag = {"is_success", "success"} & best.get("final", {}).keys()
         success = f" Success rate: {best['success_rate']:.0%}." if has_flag else ""
         lines.append(
             f"Best checkpoint: step {best['steps']:,}, with a greedy mean of {best['mean']:.2f} "
+            f"{f'(standard error {error:.2g}) ' if error else ''}"
             f"over {len(best['scores'])} evaluation episode(s){capped}.{success}"
         )
     return "\n".join(lines)
