@@ -74,6 +74,7 @@ class Replay:
         self._arrays = arrays = allocate(_shapes(spec, self._rows, width))
         self.observations: list[Array] = [arrays[f"part{i}"] for i in range(len(spec.parts))]
         self.mask: Bools = arrays["mask"]
+        self._choices = spec.actions.choices
         self.reward: Floats = arrays["reward"]
         self.episode_step: Ints = arrays["age"]
         self.last: Bools = arrays["last"]
@@ -189,7 +190,7 @@ class Replay:
 
     def copy_in(self, first: int, stop: int, block: Arrays) -> None:
         height, width = block["age"].shape
-        require_sound(block, self.mask.shape[2:])
+        require_sound(block, self._choices)
         for name in self._filled:
             self._arrays[name][self._span(stop - height, stop), first : first + width] = block[name]
 
