@@ -135,6 +135,8 @@ class Loop:
         setup.horizon = self.horizon_at(tally.steps, clock.seconds, clock.spent["start-up"])
         counts = {"version": tally.updates, "steps": tally.steps, "horizon": setup.horizon}
         order = self.agent.parameters() | {key: np.array([n]) for key, n in counts.items()}
+        if setup.needs.learns_while_acting:  # the weights move before an actor here reads them
+            order = {key: array.copy() for key, array in order.items()}
         for actor in actors:
             self.pool.order(actor, order)
 
