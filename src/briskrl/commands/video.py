@@ -24,6 +24,7 @@ class Video:
         """Yields a function that shows how `env`, which plays `probe`, stands now."""
         camera, viewers = Camera(probe), []
         with ExitStack() as stack:
+            stack.callback(camera.close)
             if self._is_watched:
                 viewers.append(stack.enter_context(video.window(probe.name, camera.fps)))
             if self._path:

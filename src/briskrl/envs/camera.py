@@ -41,6 +41,13 @@ class Camera:
                 env.unwrapped.render_mode = "rgb_array"
             self.fps = env.metadata.get("render_fps") or _USUAL_FPS
 
+    def close(self) -> None:
+        """MuJoCo's renderer frees its context as it is deleted, which is too late at exit."""
+        env = getattr(self._probe.env, "unwrapped", None)
+        if env is not None and (renderer := getattr(env, "mujoco_renderer", None)):
+            renderer.close()
+            env.mujoco_renderer = None
+
     def shoot(self) -> Bytes | None:
         """[height, width, 3]. Doom draws nothing after a real ending."""
         source, env = self._probe.source, self._probe.env
