@@ -1,7 +1,6 @@
 """SAC and TD3."""
 
 import csv
-import functools
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,15 +14,16 @@ from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, t
 
 # RL Baselines3 Zoo's SAC after a million steps, and the seeds that are run here.
 MARKS = {
-    "Hopper-v5": (2326, 3),
-    "Walker2d-v5": (3863, 3),
-    "HalfCheetah-v5": (9535, 3),
     "Ant-v5": (4616, 1),
+    "HalfCheetah-v5": (9535, 3),
+    "Walker2d-v5": (3863, 3),
     "BipedalWalker-v3": (300, 1),
+    "Hopper-v5": (2326, 3),
 }
+_LAST_EVALUATION = 60  # seconds
 _CHEETAH = "HalfCheetah-v5"
 _SB3_TRIAL = {"env": _CHEETAH, "skip": 150, "rollouts": 400}  # the first 100 steps are its heat-up
-_CURVE_EPISODES = 30
+_CURVE_EPISODES = 25
 _FETCH = "gymnasium_robotics:FetchReach-v4"
 
 
@@ -31,7 +31,6 @@ def _warm_up() -> None:
     train("Pendulum-v1", "--algo=sac", "--steps=3000")
 
 
-@functools.cache
 def _sb3_seconds() -> float:
     """S: the time that Stable-Baselines3's SAC would take for a million steps of HalfCheetah."""
     return 1e6 / max(peer("sb3", **_SB3_TRIAL, algo="sac", threads=n)["rate"] for n in (1, 2))
@@ -99,34 +98,27 @@ def sac_pendulum() -> Result:
     return {"runs": [run | {"fresh": fmean(play(run["out"], env, 100))} for run in runs]}
 
 
-def _locomotion(env: str) -> Result:
-    """The target is above the mark, since the evaluation that meets it is partly luck."""
+def _to_mark(env: str, seed: int, seconds: float) -> Result:
+    """The target is above the mark, since 20 episodes give only a rough score."""
+    limits = (f"--target={MARKS[env][0] * 1.02:.0f}", f"--seconds={seconds:.0f}")
+    run = traced(env, "--algo=sac", "--set=threads=1", "--set=workers=0", *limits, "--seed", seed)
+    return run | {"fresh": fmean(play(run["out"], gymnasium.make(env), 20))}
+
+
+def locomotion() -> Result:
+    """Two runs go at once, on one core each. A run that has both cores is quicker."""
     _warm_up()
-    (mark, seeds), s = MARKS[env], _sb3_seconds()
-    limits = (f"--target={mark * 1.03:.0f}", f"--seconds={s / 20 - 15:.0f}")
-    runs = [traced(env, "--algo=sac", *limits, "--seed", seed) for seed in range(seeds)]
-    scored = [run | {"fresh": fmean(play(run["out"], gymnasium.make(env), 20))} for run in runs]
-    return {"env": env, "mark": mark, "S": s, "runs": scored}
-
-
-def sac_hopper() -> Result:
-    return _locomotion("Hopper-v5")
-
-
-def sac_walker() -> Result:
-    return _locomotion("Walker2d-v5")
-
-
-def sac_cheetah() -> Result:
-    return _locomotion(_CHEETAH)
-
-
-def sac_ant() -> Result:
-    return _locomotion("Ant-v5")
-
-
-def sac_bipedal() -> Result:
-    return _locomotion("BipedalWalker-v3")
+    s = _sb3_seconds()
+    with ThreadPoolExecutor(2) as pool:
+        runs = [
+            pool.submit(_to_mark, env, seed, s / 20 - _LAST_EVALUATION)
+            for env, (_, seeds) in MARKS.items()
+            for seed in range(seeds)
+        ]
+    return {
+        "S": s,
+        "runs": [run.result() | {"mark": MARKS[run.result()["env"]][0]} for run in runs],
+    }
 
 
 def _success_rate(run: str, episodes: int) -> float:
@@ -142,7 +134,7 @@ def _success_rate(run: str, episodes: int) -> float:
 def hindsight() -> Result:
     _warm_up()
     runs = {
-        name: train(_FETCH, "--algo=sac", "--seconds=110", f"--set=hindsight={value}")
+        name: train(_FETCH, "--algo=sac", "--seconds=60", f"--set=hindsight={value}")
         for name, value in (("on", "true"), ("off", "false"))
     }
     return {name: run | {"success": _success_rate(run["out"], 100)} for name, run in runs.items()}

@@ -123,13 +123,15 @@ def _each(runs: list[Result], key: str, form: str) -> str:
 
 def locomotion(results: Result) -> Rows:
     yield "Task", "Saved policy, from seed 0", "Seconds", "Steps", "S", "Median time", "Goal"
-    for name in ("hopper", "walker", "cheetah", "ant", "bipedal"):
-        if result := results.get(f"sac_{name}"):
-            runs, s, mark = result["runs"], result["S"], result["mark"]
-            score, seconds = (median(run[key] for run in runs) for key in ("fresh", "seconds"))
-            columns = (_each(runs, key, ",.0f") for key in ("fresh", "seconds", "steps"))
-            met = _verdict(score >= mark and seconds <= s / 20, f"{mark:,} in S/20")
-            yield f"`{result['env']}`", *columns, f"{s:,.0f}", f"**S/{s / seconds:.0f}**", met
+    result, by_task = results.get("locomotion", {}), defaultdict(list)
+    for run in result.get("runs", ()):
+        by_task[run["env"]].append(run)
+    for env, runs in by_task.items():
+        s, mark = result["S"], runs[0]["mark"]
+        score, seconds = (median(run[key] for run in runs) for key in ("fresh", "seconds"))
+        columns = (_each(runs, key, ",.0f") for key in ("fresh", "seconds", "steps"))
+        met = _verdict(score >= mark and seconds <= s / 20, f"{mark:,} in S/20")
+        yield f"`{env}`", *columns, f"{s:,.0f}", f"**S/{s / seconds:.0f}**", met
 
 
 def sac_small(results: Result) -> Rows:
@@ -146,7 +148,7 @@ def sac_small(results: Result) -> Rows:
 
 
 def pendulum_curves(results: Result) -> Rows:
-    yield "Steps", *(f"to {n},000" for n in range(1, 7))
+    yield "Steps", *(f"to {n},000" for n in range(1, 6))
     for algo, both in results.get("pendulum_curves", {}).items():
         for name, side in (("briskrl", "ours"), (_SB3, "peer")):
             spans = zip(*both[side], strict=True)

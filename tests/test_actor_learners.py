@@ -94,7 +94,7 @@ def answered(recipe, engine, parameters, rounds=1):
     """One actor's last rollout, with what its postprocess added."""
     actor = recipe.actor(engine, list(range(recipe.settings.run.num_envs)))
     arrays = allocate(actor.shapes())
-    for name, array in (parameters | {"steps": 1}).items():
+    for name, array in (parameters | {"steps": 1, "horizon": recipe.settings.run.horizon}).items():
         arrays[name][:] = array
     for _ in range(rounds):
         actor.work(arrays)

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from torch import nn
 
 import briskrl
+from briskrl.algorithms.normalizer import Normalizer
 from briskrl.algorithms.off_policy.actor_objectives import SoftActorObjective, squash
 from briskrl.algorithms.off_policy.critic_objective import CriticObjective
 from briskrl.algorithms.off_policy.sac import SAC
@@ -23,6 +24,9 @@ from briskrl.algorithms.off_policy.targets import (
     tune_temperature,
 )
 from briskrl.core.model import Minibatch, Readout
+from briskrl.core.rollout import Rollout
+from briskrl.core.scaling import Scaling
+from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.model import CompiledModel
 from briskrl.run.layout import Layout
@@ -30,6 +34,7 @@ from helpers import collect, column, greedy_score, recipe_for, rows
 from tasks import Counter, Quiz
 
 SMALL = {"hidden": [32, 32], "minibatch_size": 32, "heatup_steps": 200, "update_every_steps": 2}
+SMALL |= {"actor_every_updates": 2}
 
 
 def squashed(outputs, noise):
@@ -242,3 +247,12 @@ def test_a_missing_mujoco_is_named_with_its_extra(train):
 
     with pytest.raises(briskrl.InputError, match="Install briskrl's `mujoco` extra"):
         train(make, algo="sac")
+
+
+def test_a_band_scales_only_what_is_of_an_unusual_size():
+    spec = PolicySpec(parts=(Part((3,), "float32"),), actions=ActionSpec(continuous=1))
+    rollout, normalizer = Rollout.empty(spec, 2, 1), Normalizer(spec, Scaling(spec), band=5)
+    rollout.observations[0][:2, 0] = [[0, 0, 0], [0.02, 4, 200]]  # deviations of 0.01, 2 and 100
+    normalizer.add_observations(rollout, np.arange(2))
+    expected = [[0.01, 2, 100], [20, 1, 0.05], [2, 20, 50]]  # shifts, scales and limits
+    np.testing.assert_allclose(normalizer.scaling.parts[0], expected, rtol=1e-5)

@@ -46,7 +46,7 @@ def test_every_kernel_equals_its_loss(name, kind):
         agent, actor = recipe.agent(Layout(1, engine)), recipe.actor(engine, list(range(8)))
         weights, arrays = agent.setup.model.weights(), allocate(actor.shapes())
         weights += np.random.default_rng(0).normal(0, 0.05, len(weights)).astype("float32")
-        for key, array in agent.parameters().items():
+        for key, array in (agent.parameters() | {"horizon": 1}).items():
             arrays[key][:] = array
         actor.work(arrays)
         rollout = Rollout(recipe.spec, arrays)

@@ -56,8 +56,10 @@ def pixel_variance(variance: Doubles, change: Doubles | None) -> Doubles:
 
 
 class Normalizer:
-    def __init__(self, spec: ModelSpec, scaling: Scaling, mutes: bool = False) -> None:
-        self.scaling = scaling
+    def __init__(
+        self, spec: ModelSpec, scaling: Scaling, mutes: bool = False, band: float = 1.0
+    ) -> None:
+        self.scaling, self._band = scaling, band
         self._parts = spec.parts
         self._are_pixels = [
             part.is_image and part.dtype == "uint8" and spec.network != "mlp" for part in spec.parts
@@ -87,7 +89,8 @@ class Normalizer:
             # What has never varied is left unscaled: it says nothing about its own scale.
             deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
             shift, scale, limit = self.scaling.parts[index][:, : len(variance)]
-            shift[:], scale[:], limit[:] = moments.mean, 1 / deviation, _LIMIT
+            kept = 1.0 if part.is_image else deviation.clip(1 / self._band, self._band)
+            shift[:], scale[:], limit[:] = moments.mean, kept / deviation, _LIMIT * kept
 
     def add_returns(self, returns: Array, cells: Ints) -> None:
         self._returns.add(returns.reshape(-1, 1), cells)

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, dataclass_transform, get_type_hints
+from typing import Annotated, ClassVar, NamedTuple, dataclass_transform, get_type_hints
+
+from msgspec import Meta
 
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
@@ -70,6 +72,7 @@ class LearnerSettings(_Fields):
     learning_rate_steps: Count | None = None
     max_grad_norm: Positive | None = 0.5
     normalize_observations: bool = False
+    observation_band: Annotated[float, Meta(ge=1, le=1e6)] = 1.0
     mute_slow_pixels: bool = False
 
     # Giving the first of a pair clears the second, which would otherwise override it.

@@ -45,7 +45,9 @@ class Setup:
         self.seed = seed
         self.goals = goals
         self.rng = generator(seed, "minibatches")
-        self.normalizer = Normalizer(spec, Scaling(spec), settings.mute_slow_pixels)
+        self.normalizer = Normalizer(
+            spec, Scaling(spec), mutes=settings.mute_slow_pixels, band=settings.observation_band
+        )
         self._make_model = make_model
 
     @functools.cached_property

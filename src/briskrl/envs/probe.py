@@ -18,6 +18,8 @@ from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
 
+_FEW_INPUTS = 8
+
 
 class EnvProbe:
     env: Any
@@ -101,6 +103,7 @@ class EnvProbe:
         holds = {
             "continuous": not self._actions.counts,
             "unbounded": not actions.is_bounded(self._actions),
+            "few_inputs": sum(leaf.size for leaf in leaves) < _FEW_INPUTS,
             "goals": bool(self.goals and not self.goals.fault),
             "image": any(leaf.is_picture for leaf in leaves),
             "atari": self.is_atari,

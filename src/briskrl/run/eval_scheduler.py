@@ -21,6 +21,7 @@ _SHORTEST_CAP = 1000
 # A target that is met should soon be noticed, so its evaluations may cost more.
 _LONGEST_GAP, _LOWEST_PRICE = 1.25, 4
 _SHORTEST_GAP = 1.05
+_CREDIT = 20_000  # steps of trials that are free once the target is near, so a short run can end
 _LAST_SHARE = 0.4  # of the evaluations' budget, that each of the two last contenders may add
 _SCREEN, _CONFIRMATION, _FINAL = _PURPOSES = range(3)  # each has seeds of its own
 
@@ -84,9 +85,10 @@ class EvalScheduler:
         s, latest = self._settings, self._latest
         if not self._episodes:
             return False
-        is_affordable = tally.steps >= self._spent * min(self._price, _LOWEST_PRICE)
+        is_near = self._is_near() or tally.has_reached(self.target)
+        spare = self._spare_for_trials(tally) + _CREDIT * is_near
         is_spaced = tally.steps >= _SHORTEST_GAP * latest["steps"]
-        if not self._is_seeking and tally.has_reached(self.target) and is_affordable and is_spaced:
+        if not self._is_seeking and tally.has_reached(self.target) and spare >= 0 and is_spaced:
             return True
         if s.eval_every:
             return tally.steps // s.eval_every > latest["steps"] // s.eval_every
@@ -98,8 +100,16 @@ class EvalScheduler:
         is_early = not self._spent or self._is_seeking
         cost = self._spent + length * (1 if is_early else self._episodes)
         if self._is_seeking and tally.steps >= _LONGEST_GAP * latest["steps"]:
-            return tally.steps >= cost * min(self._price, _LOWEST_PRICE)
+            return spare >= length
         return tally.steps >= cost * self._price and is_spaced
+
+    def _spare_for_trials(self, tally: Tally) -> float:
+        return tally.steps / min(self._price, _LOWEST_PRICE) - self._spent
+
+    def _is_near(self) -> bool:
+        if self.best is None or self.target is None:
+            return False
+        return evidence.lead([self.target], self.best["scores"]) < evidence.CLEAR
 
     def is_stale(self, tally: Tally) -> bool:
         return bool(self._episodes) and tally.steps > self._latest["steps"]
@@ -150,7 +160,7 @@ class EvalScheduler:
         target = self.target
         if target is None or not (self._is_seeking or tally.has_reached(target)):
             return self._play(tally, parameters, _SCREEN, self._episodes), False
-        spare = tally.steps / min(self._price, _LOWEST_PRICE) - self._spent
+        spare = self._spare_for_trials(tally) + _CREDIT
 
         def is_enough(so_far: Evaluation) -> bool:
             can_go_on = sum(so_far.lengths) < spare
