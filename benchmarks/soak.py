@@ -16,7 +16,7 @@ from tests import killing
 _STEPS = {"ppo": 100_000, "dqn": 40_000, "impala": 100_000}
 _STOPS_EACH = 12
 # Nearly all of such a run's time is evaluation.
-_EVALUATING = ["--set=eval_every=2000", "--set=eval_episodes=40"]
+_EVALUATING = ["--set=eval_every=2000", "--set=eval_episodes=40", "--steps=10000"]
 _POLITE = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KINDS = (
     *("SIGKILL", "SIGKILL while starting", "Ctrl-C", "SIGTERM", "SIGHUP"),

@@ -49,6 +49,8 @@ class Loop:
         clock.charge("start-up")
         if tally.steps:  # it may have been stopped before an evaluation, or in one
             self._evaluate_if_due()
+            if self.stop.signal:
+                return "interrupt"
         for _ in range(self.depth):
             self._order(range(self.pool.size))
         clock.charge("start-up")
