@@ -29,7 +29,8 @@ LONG = (
     *(small.defaults, dqn.dqn_defaults, small.tiny_tasks, small.cartpole_kl, small.layouts),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(sections.sections, cluster.cluster, cluster.lost_node, soak.soak, soak.long_run),
-    *(continuous.pendulum_curves, continuous.locomotion),
+    *(continuous.pendulum_curves, continuous.sac_hopper, continuous.sac_walker),
+    *(continuous.sac_cheetah, continuous.sac_ant, continuous.sac_bipedal),
 )
 
 

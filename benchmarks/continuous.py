@@ -2,7 +2,7 @@
 
 import csv
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 
@@ -20,7 +20,7 @@ MARKS = {
     "BipedalWalker-v3": (300, 1),
     "Hopper-v5": (2326, 3),
 }
-_LAST_EVALUATION = 60  # seconds
+_LAST_EVALUATION = 40  # seconds
 _CHEETAH = "HalfCheetah-v5"
 _SB3_TRIAL = {"env": _CHEETAH, "skip": 150, "rollouts": 400}  # the first 100 steps are its heat-up
 _CURVE_EPISODES = 25
@@ -31,6 +31,7 @@ def _warm_up() -> None:
     train("Pendulum-v1", "--algo=sac", "--steps=3000")
 
 
+@cache
 def _sb3_seconds() -> float:
     """S: the time that Stable-Baselines3's SAC would take for a million steps of HalfCheetah."""
     return 1e6 / max(peer("sb3", **_SB3_TRIAL, algo="sac", threads=n)["rate"] for n in (1, 2))
@@ -98,27 +99,34 @@ def sac_pendulum() -> Result:
     return {"runs": [run | {"fresh": fmean(play(run["out"], env, 100))} for run in runs]}
 
 
-def _to_mark(env: str, seed: int, seconds: float) -> Result:
+def _locomotion(env: str) -> Result:
     """The target is above the mark, since 20 episodes give only a rough score."""
-    limits = (f"--target={MARKS[env][0] * 1.02:.0f}", f"--seconds={seconds:.0f}")
-    run = traced(env, "--algo=sac", "--set=threads=1", "--set=workers=0", *limits, "--seed", seed)
-    return run | {"fresh": fmean(play(run["out"], gymnasium.make(env), 20))}
-
-
-def locomotion() -> Result:
-    """Two runs go at once, on one core each. A run that has both cores is quicker."""
     _warm_up()
-    s = _sb3_seconds()
-    with ThreadPoolExecutor(2) as pool:
-        runs = [
-            pool.submit(_to_mark, env, seed, s / 20 - _LAST_EVALUATION)
-            for env, (_, seeds) in MARKS.items()
-            for seed in range(seeds)
-        ]
-    return {
-        "S": s,
-        "runs": [run.result() | {"mark": MARKS[run.result()["env"]][0]} for run in runs],
-    }
+    (mark, seeds), s = MARKS[env], _sb3_seconds()
+    limits = (f"--target={mark * 1.02:.0f}", f"--seconds={s / 20 - _LAST_EVALUATION:.0f}")
+    runs = [traced(env, "--algo=sac", *limits, "--seed", seed) for seed in range(seeds)]
+    scored = [run | {"fresh": fmean(play(run["out"], gymnasium.make(env), 20))} for run in runs]
+    return {"env": env, "mark": mark, "S": s, "runs": scored}
+
+
+def sac_hopper() -> Result:
+    return _locomotion("Hopper-v5")
+
+
+def sac_walker() -> Result:
+    return _locomotion("Walker2d-v5")
+
+
+def sac_cheetah() -> Result:
+    return _locomotion(_CHEETAH)
+
+
+def sac_ant() -> Result:
+    return _locomotion("Ant-v5")
+
+
+def sac_bipedal() -> Result:
+    return _locomotion("BipedalWalker-v3")
 
 
 def _success_rate(run: str, episodes: int) -> float:

@@ -34,8 +34,8 @@ def draw(results: Result, folder: Path) -> None:
         _plot(folder / "race.svg", "Pong", {NAMES[algo]: run for algo, run in race.items()})
         for algo, run in race.items():
             _plot(folder / f"{algo}.svg", f"{NAMES[algo]} on Pong", {algo: run})
-    if locomotion := results.get("locomotion"):
-        runs = {f"Seed {r['seed']}": r for r in locomotion["runs"] if r["env"] == "HalfCheetah-v5"}
-        _plot(folder / "sac.svg", "SAC on HalfCheetah-v5, on one core", runs)
+    if cheetah := results.get("sac_cheetah"):
+        runs = {f"Seed {run['seed']}": run for run in cheetah["runs"]}
+        _plot(folder / "sac.svg", "SAC on HalfCheetah-v5", runs)
     if doom := results.get("doom_goals"):
         _plot(folder / "dfp.svg", "DFP on Doom's defend_the_center", {"dfp": doom})

@@ -122,16 +122,23 @@ def _each(runs: list[Result], key: str, form: str) -> str:
 
 
 def locomotion(results: Result) -> Rows:
-    yield "Task", "Saved policy, from seed 0", "Seconds", "Steps", "S", "Median time", "Goal"
-    result, by_task = results.get("locomotion", {}), defaultdict(list)
-    for run in result.get("runs", ()):
-        by_task[run["env"]].append(run)
-    for env, runs in by_task.items():
-        s, mark = result["S"], runs[0]["mark"]
-        score, seconds = (median(run[key] for run in runs) for key in ("fresh", "seconds"))
-        columns = (_each(runs, key, ",.0f") for key in ("fresh", "seconds", "steps"))
-        met = _verdict(score >= mark and seconds <= s / 20, f"{mark:,} in S/20")
-        yield f"`{env}`", *columns, f"{s:,.0f}", f"**S/{s / seconds:.0f}**", met
+    yield (
+        "Benchmark",
+        "Task",
+        "Saved policy, from seed 0",
+        "Seconds",
+        "Steps",
+        "S",
+        "Median time",
+        "Goal",
+    )
+    for name in ("sac_hopper", "sac_walker", "sac_cheetah", "sac_ant", "sac_bipedal"):
+        if result := results.get(name):
+            runs, s, mark = result["runs"], result["S"], result["mark"]
+            score, seconds = (median(run[key] for run in runs) for key in ("fresh", "seconds"))
+            columns = (_each(runs, key, ",.0f") for key in ("fresh", "seconds", "steps"))
+            met = _verdict(score >= mark and seconds <= s / 20, f"{mark:,} in S/20")
+            yield f"`{name}`", result["env"], *columns, f"{s:,.0f}", f"**S/{s / seconds:.0f}**", met
 
 
 def sac_small(results: Result) -> Rows:

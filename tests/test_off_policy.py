@@ -30,6 +30,8 @@ from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.model import CompiledModel
 from briskrl.run.layout import Layout
+from briskrl.storage import checkpoints
+from briskrl.storage.folder import RunFolder
 from helpers import collect, column, greedy_score, recipe_for, rows
 from tasks import Counter, Quiz
 
@@ -256,3 +258,23 @@ def test_a_band_scales_only_what_is_of_an_unusual_size():
     normalizer.add_observations(rollout, np.arange(2))
     expected = [[0.01, 2, 100], [20, 1, 0.05], [2, 20, 50]]  # shifts, scales and limits
     np.testing.assert_allclose(normalizer.scaling.parts[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("terminate", "settings", "critics"),
+    [(False, {}, 1), (True, {}, 2), (False, {"critics": 2}, 2)],
+)
+def test_an_endless_task_trains_one_critic(train, terminate, settings, critics):
+    class Timed(Quiz):
+        def step(self, action):
+            observation, reward, *ends, info = super().step(action)
+            return observation, reward, terminate and any(ends), any(ends), info
+
+    def weights(steps):
+        run = train(
+            Timed, env_args={"actions": "box"}, algo="sac", steps=steps, **SMALL, **settings
+        )
+        return checkpoints.read(RunFolder(run).latest, "policy")["weights"]
+
+    first, later = weights(1), weights(500)
+    assert (first[-1] != later[-1]) == (critics == 2) and (first != later).mean() > 0.3

@@ -55,7 +55,7 @@ class OffPolicyLearner:
         self._setup, self._settings, self._rules = setup, s, s.rules(setup.spec.actions.size)
         self._online, self._target = setup.model, setup.model.copy()
         self._critic_objective, self._actor_objective = setup.objectives
-        self._critics = CRITICS[: s.critics]
+        self._train_critics(1 if s.lone_critic_if_endless else s.critics)
         self._temperature = new_temperature(self._rules.temperature)
         self._updates = 0
         self._actor_signals = np.zeros(len(self._actor_objective.signals))  # of its latest update
@@ -73,8 +73,13 @@ class OffPolicyLearner:
             self._crew = Crew(threads=len(self._mlps.kept))
             self._inputs = [Inputs(setup.spec, setup.normalizer.scaling) for _ in range(2)]
 
+    def _train_critics(self, count: int) -> None:
+        self._critics, self._rules = CRITICS[:count], self._rules._replace(critics=count)
+
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """`store` has had the rollout."""
+        if not self._updates and rollout.terminal.any():
+            self._train_critics(self._settings.critics)
         if self._settings.normalize_values:
             self._setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
         return np.empty(0) if self._settings.learn_while_acting else self.start(steps)()
@@ -232,8 +237,9 @@ class OffPolicyLearner:
 
     def state(self) -> State:
         own = {"temperature": self._temperature, "actor_signals": self._actor_signals}
-        return self.store.state(self._updates) | own
+        return self.store.state(self._updates, len(self._critics)) | own
 
     def restore(self, state: State) -> None:
-        (self._updates,) = self.store.restore(state)
+        self._updates, critics = self.store.restore(state)
+        self._train_critics(min(max(critics, 1), self._settings.critics))  # kernels index by it
         self._temperature[:], self._actor_signals[:] = state["temperature"], state["actor_signals"]

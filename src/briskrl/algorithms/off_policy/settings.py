@@ -15,6 +15,10 @@ from briskrl.core.ranges import Count, Floor, Fraction, Positive, Span
 
 CRITICS = ("critic1", "critic2")
 _SHARD_ROWS = 256
+_LONE_CRITIC = (
+    "If no episode terminates in the heat-up, only one critic is trained: with no fall to fear, a "
+    "second costs more than it gives. To keep both, set critics=2."
+)
 
 
 class Rules(NamedTuple):
@@ -44,12 +48,15 @@ class OffPolicySettings(HindsightSettings):
     target_tau: Floor = 0.005
     critics: Annotated[int, Meta(ge=1, le=len(CRITICS))] = 2
     pessimism: Fraction = 1.0
+    lone_critic_if_endless: bool | None = False
     layer_norm: bool = False
     noise_hold: Count = 1
     learn_while_acting: bool = False
     prioritized: bool = False
     priority_exponent: Floor = 0.6
     importance_exponent: Fraction = 0.4
+
+    clears = {"critics": "lone_critic_if_endless", "pessimism": "lone_critic_if_endless"}
 
     @property
     def steps_per_update(self) -> float:
@@ -103,5 +110,7 @@ def actor_and_critics(s: OffPolicySettings, problem: Problem, distribution: Dist
         for name in CRITICS[: s.critics]
     )
     return Design(
-        heads=(problem.policy_head(distribution.outputs), *critics), distribution=distribution
+        heads=(problem.policy_head(distribution.outputs), *critics),
+        distribution=distribution,
+        notes=(_LONE_CRITIC,) * bool(s.lone_critic_if_endless and s.critics > 1),
     )
