@@ -75,7 +75,7 @@ def test_engine_and_device_follow_the_network(monkeypatch):
 def test_the_probe_tells_waiting_from_working():
     recipe = recipe_for(Sleepy)
     cost = step_cost.measure(recipe.task.make(), recipe.spec, "Sleepy")
-    assert cost.seconds > 1e-3 > cost.busy
+    assert cost.seconds - cost.busy > 1e-3  # of the 2 ms that it sleeps, on a machine of any speed
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
