@@ -14,6 +14,7 @@ from benchmarks import (
     sections,
     small,
     soak,
+    suite,
 )
 
 SHORT = (
@@ -26,7 +27,9 @@ SHORT = (
 )
 LONG = (
     *(atari.pong, atari.pong_running_reward, atari.games, atari.race, atari.rl_games_race),
-    *(small.defaults, dqn.dqn_defaults, small.tiny_tasks, small.cartpole_kl, small.layouts),
+    *(small.tiny_tasks, small.cartpole_kl, small.layouts),
+    *(suite.suite_ppo, suite.suite_ppo_long, suite.suite_dqn),
+    *(suite.suite_sb3_ppo, suite.suite_sb3_dqn),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(sections.sections, cluster.cluster, cluster.lost_node, soak.soak, soak.long_run),
     *(continuous.pendulum_curves, continuous.sac_hopper, continuous.sac_walker),

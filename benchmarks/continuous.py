@@ -11,6 +11,7 @@ import numpy as np
 
 import briskrl
 from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, train
+from tests.goal_tasks import Reach
 
 # RL Baselines3 Zoo's SAC after a million steps, and the seeds that are run here.
 MARKS = {
@@ -25,6 +26,7 @@ _CHEETAH = "HalfCheetah-v5"
 _SB3_TRIAL = {"env": _CHEETAH, "skip": 150, "rollouts": 400}  # the first 100 steps are its heat-up
 _CURVE_EPISODES = 25
 _FETCH = "gymnasium_robotics:FetchReach-v4"
+_REACH = "tests.goal_tasks:Reach"
 
 
 def _warm_up() -> None:
@@ -54,7 +56,7 @@ def td3_throughput() -> Result:
 
 def sac_pendulum_throughput() -> Result:
     _warm_up()
-    theirs = {"rltools": partial(peer, "rltools_sac", env="Pendulum-v1", steps=3000)}
+    theirs = {"rltools": partial(peer, "rltools", env="Pendulum-v1", algo="sac", rollouts=3000)}
     alike = {"hidden": [64, 64], "minibatch_size": 100, "learning_rate": 1e-3, "temperature": 0.5}
     job = {"env": "Pendulum-v1", "algo": "sac", "preset": "sb3", "skip": 200, "rollouts": 3000}
     return side_by_side(partial(ours, **job, settings=alike), theirs, 5)
@@ -129,8 +131,9 @@ def sac_bipedal() -> Result:
     return _locomotion("BipedalWalker-v3")
 
 
-def _success_rate(run: str, episodes: int) -> float:
-    policy, env, successes = briskrl.load(run), gymnasium.make(_FETCH), []
+def _success_rate(run: Result, episodes: int) -> float:
+    env = Reach() if run["env"] == _REACH else gymnasium.make(run["env"])
+    policy, successes = briskrl.load(run["out"]), []
     for episode in range(episodes):
         (observation, info), is_over = env.reset(seed=10_000 + episode), False
         while not is_over:
@@ -140,9 +143,11 @@ def _success_rate(run: str, episodes: int) -> float:
 
 
 def hindsight() -> Result:
+    """Random play often meets FetchReach's goals, and all but never Reach's."""
     _warm_up()
-    runs = {
-        name: train(_FETCH, "--algo=sac", "--seconds=60", f"--set=hindsight={value}")
-        for name, value in (("on", "true"), ("off", "false"))
-    }
-    return {name: run | {"success": _success_rate(run["out"], 100)} for name, run in runs.items()}
+    runs = [
+        train(env, "--algo=sac", "--seconds=30", f"--set=hindsight={is_on}") | {"is_on": is_on}
+        for env in (_FETCH, _REACH)
+        for is_on in (True, False)
+    ]
+    return {"runs": [run | {"success": _success_rate(run, 100)} for run in runs]}

@@ -6,12 +6,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import Result, ours, peer, side_by_side
-from benchmarks.small import greedy_means
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.replay.buffer import Replay, Window, bytes_per_step
-
-GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "MountainCar-v0": -120, "LunarLander-v3": 200}
 
 
 def dqn_cartpole_throughput() -> Result:
@@ -29,10 +26,6 @@ def dqn_pong_throughput() -> Result:
     sb3 = partial(peer, "sb3", **job, zoo=True, rollouts=120)
     mine = partial(ours, **job, preset="sb3", settings={"heatup_steps": 100}, rollouts=250)
     return side_by_side(mine, {f"threads {n}": partial(sb3, threads=n) for n in (1, 2)}, 3)
-
-
-def dqn_defaults() -> Result:
-    return greedy_means(GOALS, "--algo", "dqn")
 
 
 def _prioritised_round(steps: int) -> partial[None]:

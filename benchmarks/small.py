@@ -8,12 +8,10 @@ from pathlib import Path
 from statistics import fmean, median
 from unittest import mock
 
-import gymnasium
-
 from benchmarks.harness import Result, ours, peer, play, side_by_side, train
 from tests import tasks
 
-GOALS = {"CartPole-v1": 475, "Acrobot-v1": -90, "Pendulum-v1": -200, "LunarLander-v3": 200}
+GOALS = {"CartPole-v1": 475, "LunarLander-v3": 200}
 
 
 def _warm_up() -> None:
@@ -43,10 +41,16 @@ def _race(env: str, peer_seeds: int) -> Result:
     trial = {"env": "CartPole-v1", "zoo": True, "rollouts": 10}
     rates = {threads: peer("sb3", **trial, threads=threads)["rate"] for threads in (1, 2)}
     job = {"env": env, "zoo": True, "target": GOALS[env], "threads": max(rates, key=rates.get)}
-    theirs = [peer("sb3", **job, seed=seed, limit=100) for seed in range(peer_seeds)]
+    theirs = [
+        peer("sb3", **job, seed=seed, limit=100) | {"curve": None} for seed in range(peer_seeds)
+    ]
     mine = [train(env, "--target", GOALS[env], "--seed", seed) for seed in range(3)]
-    slow, fast = (median(run["seconds"] for run in runs) for runs in (theirs, mine))
-    return {"ratio": slow / fast, "ours": mine, "sb3": theirs}
+    # With no evaluation, it stops as the peer does: on the last 16 training episodes.
+    alike = ("--target", GOALS[env], "--set=eval_episodes=0")
+    same_rule = [train(env, *alike, "--seed", seed) for seed in range(3)]
+    slow, *fast = (median(run["seconds"] for run in runs) for runs in (theirs, mine, same_rule))
+    ratios = {"ratio": slow / fast[0], "same_rule_ratio": slow / fast[1]}
+    return ratios | {"ours": mine, "same_rule": same_rule, "sb3": theirs}
 
 
 def cartpole_race() -> Result:
@@ -55,20 +59,6 @@ def cartpole_race() -> Result:
 
 def lunarlander_race() -> Result:
     return _race("LunarLander-v3", 1)
-
-
-def defaults() -> Result:
-    return greedy_means(GOALS)
-
-
-def greedy_means(goals: dict[str, int], *words: str) -> Result:
-    """With no other flags but the seed: the greedy mean over 100 episodes."""
-    results = {}
-    for env, goal in goals.items():
-        runs = [train(env, *words, "--seed", seed) for seed in range(5)]
-        means = [fmean(play(run["out"], gymnasium.make(env), 100)) for run in runs]
-        results[env] = {"goal": goal, "means": means, "seconds": [run["seconds"] for run in runs]}
-    return results
 
 
 def tiny_tasks() -> Result:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median, stdev
 
 from benchmarks.harness import Result
+from benchmarks.suite_tasks import TASKS
 from briskrl.run.clock import PHASES
 
 Rows = Iterator[Sequence[object]]
@@ -105,16 +106,54 @@ def equal_time(results: Result) -> Rows:
 
 
 def small_races(results: Result) -> Rows:
-    yield "Benchmark", "Score", "briskrl, from seed 0", _SB3, "Ratio of medians", "Goal"
-    for name, score, goal in (("cartpole_race", 475, 6), ("lunarlander_race", 200, 4)):
-        if result := results.get(name):
-            ours = ", ".join(f"{run['seconds']:.1f} s" for run in result["ours"])
-            theirs = ", ".join(
-                f"{run['seconds']:.1f} s{'' if run['reached'] else ' (stopped short)'}"
-                for run in result["sb3"]
-            )
-            met = _verdict(result["ratio"] >= goal, str(goal))
-            yield f"`{name}`", score, ours, theirs, f"**{result['ratio']:.3g}**", met
+    yield "Benchmark", "Stopped on", "briskrl, from seed 0", _SB3, "Ratio of medians", "Goal"
+    for name, goal in (("cartpole_race", 6), ("lunarlander_race", 4)):
+        result = results.get(name, {})
+        for rule, runs, ratio in (
+            ("greedy episodes", "ours", "ratio"),
+            ("training episodes", "same_rule", "same_rule_ratio"),
+        ):
+            if "same_rule" in result:
+                ours = ", ".join(f"{run['seconds']:.1f} s" for run in result[runs])
+                theirs = ", ".join(
+                    f"{run['seconds']:.1f} s{'' if run['reached'] else ' (stopped short)'}"
+                    for run in result["sb3"]
+                )
+                met = _verdict(result[ratio] >= goal, str(goal))
+                yield f"`{name}`", rule, ours, theirs, f"**{result[ratio]:.3g}**", met
+
+
+def _suite(results: Result, ours: tuple[str, ...], theirs: str, names: list[str]) -> Rows:
+    yield "Task", "Seconds", "Mark", "briskrl, seeds 0 to 2", "Its steps (median)", _SB3
+    runs = {
+        name: each for key in ours for name, each in results.get(key, {}).get("runs", {}).items()
+    }
+    peers = results.get(theirs, {}).get("runs", {})
+    for is_held_out, title in ((False, "Tuned on"), (True, "Held out")):
+        passes = []
+        for name in (name for name in names if TASKS[name].is_held_out == is_held_out):
+            task, own = TASKS[name], runs.get(name, [])
+            passes += [run["score"] >= task.mark for run in own]
+            steps = f"{median(run['steps'] for run in own):,.0f}" if own else ""
+            scores = (_marked(each, task.mark) for each in (own, peers.get(name, [])))
+            yield name, task.seconds, f"{task.mark:,}", next(scores), steps, next(scores)
+        yield f"*{title}*", "", "", f"*{sum(passes)} of {len(passes)} pass*", "", ""
+
+
+def _marked(runs: list[Result], mark: float) -> str:
+    """Scores that miss the mark are bold."""
+    form = ",.0f" if abs(mark) >= 200 else ".3g"
+    texts = ((format(run["score"], form), run["score"] >= mark) for run in runs)
+    return "; ".join(text if passes else f"**{text}**" for text, passes in texts) or "unmeasured"
+
+
+def suite_ppo(results: Result) -> Rows:
+    return _suite(results, ("suite_ppo", "suite_ppo_long"), "suite_sb3_ppo", list(TASKS))
+
+
+def suite_dqn(results: Result) -> Rows:
+    names = [name for name, task in TASKS.items() if task.has_dqn]
+    return _suite(results, ("suite_dqn",), "suite_sb3_dqn", names)
 
 
 def _each(runs: list[Result], key: str, form: str) -> str:
@@ -147,11 +186,11 @@ def sac_small(results: Result) -> Rows:
         met = _verdict(median(run["seconds"] for run in runs) <= 5, "-200 in 5 s")
         columns = _each(runs, "seconds", ".1f"), _each(runs, "fresh", ".0f")
         yield "`sac_pendulum`", "Pendulum-v1, seeds 0 to 4", *columns, met
-    for name, run in results.get("hindsight", {}).items():
-        goal = "95% in 120 s" if name == "on" else "under 95%"
-        met = _verdict((run["success"] >= 0.95) == (name == "on"), goal)
-        columns = f"{run['seconds']:.0f}", f"{run['success']:.0%} succeed"
-        yield "`hindsight`", f"{run['env']}, hindsight {name}", *columns, met
+    for run in results.get("hindsight", {}).get("runs", ()):
+        goal = "95% in 120 s" if run["is_on"] else "under 95%"
+        met = _verdict((run["success"] >= 0.95) == run["is_on"], goal)
+        task = f"{run['env'].partition(':')[2]}, hindsight {'on' if run['is_on'] else 'off'}"
+        yield "`hindsight`", task, f"{run['seconds']:.0f}", f"{run['success']:.0%} succeed", met
 
 
 def pendulum_curves(results: Result) -> Rows:
@@ -238,6 +277,6 @@ TABLES = {
     for table in (
         *(hardware, pong, pong_time, games, race),
         *(throughput, equal_time, small_races, diagnoses, costs, soak, memory),
-        *(locomotion, sac_small, pendulum_curves),
+        *(locomotion, sac_small, pendulum_curves, suite_ppo, suite_dqn),
     )
 }

@@ -135,3 +135,17 @@ def test_a_curve_rises_with_its_scores_and_its_title_stays_text():
     points = np.array([pair.split(",") for pair in drawn[-1].get("points").split()], float)
     assert 100 < len(points) <= 256 and (np.diff(points, axis=0) * [1, -1] > 0).all()
     assert "No episode" in Curve().svg("", 0)
+
+
+def test_a_score_that_was_still_rising_is_named(train, codes):
+    run = train(
+        "CartPole-v1", steps=15_000, learning_rate=2e-4, learning_rate_floor=1, eval_episodes=0
+    )
+    assert codes(run) == ["still-rising"]
+
+
+def test_exploration_that_ended_too_soon_is_named(train, codes):
+    brief = {"epsilon_steps": 1, "epsilon_end": 0, "heatup_steps": 200, "longest_hold": 1}
+    small = {"hidden": [16], "update_every_steps": 256, "eval_episodes": 0}
+    run = train("MountainCar-v0", algo="dqn", steps=50_000, **brief, **small)
+    assert codes(run) == ["stopped-exploring"]

@@ -184,7 +184,7 @@ def test_the_log_shows_heatup_replay_and_epsilon(train):
 @pytest.mark.parametrize(("terminate", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_bootstrapped(train, terminate, value):
     arguments = {"length": 5, "constant": True, "terminate": terminate, "truncate": True}
-    settings = {"gamma": 0.9, "n_step": 1, "loss": "squared", "target_every_steps": 100}
+    settings = {"gamma": 0.9, "n_step": 1, "target_every_steps": 100}
     run = train(Counter, env_args=arguments, algo="dqn", steps=8000, **settings)
     assert column(run, "Q/Mean")[-10:].mean() == pytest.approx(value, rel=0.05)
 

@@ -79,8 +79,9 @@ class Actor:
         selector, rollout = self._selector, self._slots[arrays]
         rollout.episodes = []
         selector.adopt(arrays)
+        progress = float(arrays["steps"][0] / max(arrays["horizon"][0], 1))
         for column, rng in self._noise.items():
-            selector.draw_noise(column, rng)
+            selector.draw_noise(column, rng, progress)
         rollout.mask[:], rollout.last[:], rollout.terminal[:] = True, False, False
         rollout.start_from(self._tail)
 

@@ -17,6 +17,7 @@ from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.inputs import Inputs
 
 _ALIKE = Exploration()
+_HOLDING = 0.5  # the share of the schedules over which holds shorten to one step
 
 
 class ActionSelector:
@@ -39,6 +40,7 @@ class ActionSelector:
         if distribution.has_epsilon:
             self.parameters["epsilon"] = np.zeros(1)
         self._powers, self._hold = np.array(exploration.powers), exploration.hold
+        self._longest_hold = exploration.longest_hold
         self._network = network
         self._inputs = Inputs(spec, self.scaling)
         self._first = first
@@ -59,11 +61,20 @@ class ActionSelector:
         if self._distribution.has_epsilon:
             self._noise.epsilon[:] = self.parameters["epsilon"] ** self._powers
 
-    def draw_noise(self, column: int, rng: np.random.Generator) -> None:
-        """For one environment and a whole rollout, so that it doesn't depend on any other."""
+    def draw_noise(self, column: int, rng: np.random.Generator, progress: float = 1.0) -> None:
+        """For one environment and a whole rollout, so that it doesn't depend on any other.
+
+        Noise that changes at every step cancels out, and goes nowhere (Dabney et al. 2020). Holds
+        of up to `longest_hold` shorten with `progress` through the schedules, so that the policy
+        ends up trained as it is played.
+        """
+        hold = self._hold
+        if self._longest_hold > 1 and hold == 1 and progress < _HOLDING:
+            power = min(rng.uniform(0.5, 1.5), 1)  # half are shorter, down to its square root
+            hold = round(self._longest_hold ** (power * (1 - progress / _HOLDING)))
         draw = rng.standard_normal if self._distribution.draws == "normal" else rng.random
         draws = draw(self._noise.draws.shape[::2])
-        held = draws if self._hold == 1 else draws[np.arange(len(draws)) // self._hold]
+        held = draws if hold == 1 else draws[np.arange(len(draws)) // hold]
         self._noise.draws[:, column] = held
 
     def select(self, rollout: Rollout, t: int, greedy: bool = False) -> None:

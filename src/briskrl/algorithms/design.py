@@ -1,5 +1,6 @@
 """What an algorithm is told of a task, and the policy that it designs for it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,6 +58,7 @@ class Design:
     heads: tuple[Head, ...]
     distribution: Distribution
     free_weights: int = 0
+    first_free_weight: float = 0.0
     columns: tuple[Column, ...] = ()
     wrapper: EnvWrapper | None = None  # fills the columns, in training
     settings: LearnerSettings | None = None  # with their open choices filled in
@@ -72,4 +74,5 @@ def actor_critic(settings: Any, problem: Problem) -> Design:
         if actions.choices
         else Gaussian(actions.continuous),
         free_weights=actions.continuous,
+        first_free_weight=math.log(getattr(settings, "first_noise", 1.0)),
     )

@@ -75,6 +75,10 @@ class Normalizer:
     def needs_observations(self) -> bool:
         return any(len(moments.mean) and not moments.count for moments in self._observations)
 
+    @property
+    def needs_returns(self) -> bool:
+        return not self._returns.count
+
     def add_observations(self, rollout: Rollout, cells: Ints) -> None:
         for index, part in enumerate(self._parts):
             moments, changes = self._observations[index], self._changes[index]

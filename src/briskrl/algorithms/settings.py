@@ -74,6 +74,7 @@ class LearnerSettings(_Fields):
     normalize_observations: bool = False
     observation_band: Annotated[float, Meta(ge=1, le=1e6)] = 1.0
     mute_slow_pixels: bool = False
+    longest_hold: Count = 1
 
     # Giving the first of a pair clears the second, which would otherwise override it.
     clears: ClassVar[dict[str, str]] = {}
@@ -82,6 +83,10 @@ class LearnerSettings(_Fields):
         """The learning rate after that many steps."""
         span = self.learning_rate_steps or horizon
         return decay(self.learning_rate, self.learning_rate_floor, steps, span)
+
+    def adaptations(self) -> list[str]:
+        """What it will change by itself as it runs, in words for the user."""
+        return []
 
     def optimizer_spec(self) -> OptimizerSpec:
         return OptimizerSpec(self.optimizer, self.optimizer_epsilon, self.max_grad_norm or math.inf)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from briskrl.insight import history
 from briskrl.insight.diagnosis import Diagnosis
-from briskrl.insight.findings import finding_lines, printable
+from briskrl.insight.terminal import finding_lines, printable
 
 
 def diagnose(name: str, as_json: bool) -> str:

@@ -27,6 +27,7 @@ from briskrl.run.recorder import Recorder
 from briskrl.run.resume import Record, SavedRun, find_saved_run
 from briskrl.run.saved import policy_state
 from briskrl.run.saver import Saver
+from briskrl.run.selection import PolicySelection
 from briskrl.run.session import Callback, Session
 from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer
@@ -171,18 +172,20 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         checkpoints.write(plan.folder.best, policy | {"judge": judged})
 
     pace = layout.parallelism / settings.needs.step_cost
-    eval_scheduler = EvalScheduler(
-        evaluator=evaluator,
+    # Exploration keeps training scores below the policy's own. But a game's episodes are long, so
+    # it is tried early only if its training scores would never get there.
+    tries_early = recipe.spec.distribution.has_epsilon or bool(
+        settings.evaluation.eval_episodes and not task.is_game
+    )
+    scheduler = EvalScheduler(
         settings=settings.evaluation,
-        is_deterministic=task.is_deterministic,
         pace=pace,
-        keep=keep,
-        stop=stop,
+        is_deterministic=task.is_deterministic,
         target=settings.limits.target,
-        explores=recipe.spec.distribution.has_epsilon,
+        tries_early=tries_early,
     )
     pool = ready_pool(pool, recipe, layout, stack)
-    monitor = Monitor(plan.folder, clock, plan.actions_matter)
+    monitor = Monitor(plan.folder, clock, plan.vitals)
     recorder = Recorder(plan.folder, agent.signals, clock, monitor, settings.run.env_list or ())
     stack.callback(recorder.close)
     return Loop(
@@ -190,7 +193,7 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         pool=pool,
         agent=agent,
         recorder=recorder,
-        eval_scheduler=eval_scheduler,
+        selection=PolicySelection(evaluator, scheduler, keep, stop),
         limits=settings.limits,
         horizon_at=settings.run.horizon_at,
         clock=clock,

@@ -26,6 +26,7 @@ class Exploration(NamedTuple):
 
     powers: Sequence[float] = (1.0,)  # to which each raises it
     hold: int = 1  # steps for which a random action is kept up
+    longest_hold: int = 1  # in its place, holds of any length up to this; see `ActionSelector`
 
 
 class Noise(NamedTuple):

@@ -128,6 +128,12 @@ class Model(Protocol):
     ) -> Doubles:
         """`backward` and `step` for each minibatch. A row holds its signals and then the norm."""
 
+    def set_rate_multiple(self, head: str, multiple: float) -> None:
+        """From now on, that head learns at this multiple of the rate. It is not saved."""
+
+    def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
+        """Changes the head's last layer, so that it gives `output * scale + shift`."""
+
     def copy(self) -> Model:
         """The target network: it is never trained, and is saved with this model."""
 

@@ -91,6 +91,7 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     memory: Natural = 0  # LSTM units
     heads: Annotated[tuple[Head, ...], Meta(max_length=32)] = ()
     free_weights: Natural = 0  # learned numbers that depend on no input, such as log deviations
+    first_free_weight: float = 0.0
     columns: Annotated[tuple[Column, ...], Meta(max_length=32)] = ()
 
     @property
@@ -121,7 +122,7 @@ class PolicySpec(ModelSpec, frozen=True, kw_only=True):
 
         def trained(spec: PolicySpec) -> PolicySpec:
             heads = (replace(head, output_gain=1.0, hidden_bias=0.0) for head in spec.heads)
-            return replace(spec, heads=tuple(heads))
+            return replace(spec, heads=tuple(heads), first_free_weight=0.0)
 
         return trained(self) == trained(other)
 
@@ -134,6 +135,9 @@ class OptimizerSpec(Struct, frozen=True):
     epsilon: float = 1e-5
     max_grad_norm: float = math.inf
     rate_multiples: dict[str, float] = {}  # of the learning rate, for the heads named
+
+    def with_multiple(self, head: str, multiple: float) -> "OptimizerSpec":
+        return replace(self, rate_multiples=self.rate_multiples | {head: multiple})
 
 
 ADAM_BETAS = (0.9, 0.999)

@@ -70,8 +70,14 @@ class Architecture:
                 yield offset, layer
                 offset += size_of(layer)
 
+    def last_layer(self, head: str) -> tuple[slice, slice]:
+        """Where its matrix and its biases are."""
+        layer, end = self.heads[head][-1], self.spans[head].stop
+        return slice(end - size_of(layer), end - layer.outputs), slice(end - layer.outputs, end)
+
     def initialize(self, weights: Floats, rng: np.random.Generator) -> None:
         """An LSTM and a custom encoder keep the first weights that PyTorch gave them."""
+        weights[: self.spec.free_weights] = self.spec.first_free_weight
         for offset, layer in (
             each for part in (*self.heads, ENCODER) for each in self.placed(part)
         ):

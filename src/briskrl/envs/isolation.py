@@ -44,14 +44,16 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         """Afterwards, only the parts that it has used are swapped, since each costs some time."""
         outer = process_state.take(process_state.all_parts())
         process_state.put(self._own)
-        before, self.parts = process_state.take(outer), ()
+        before, known, self.parts = process_state.take(outer), self.parts, ()
         try:
             yield
         finally:
             self._own = after = process_state.take(outer)
             process_state.put(outer)
             before["folder"] = outer["folder"]  # so that a move by the constructor counts
-            self.parts = tuple(name for name in after if after[name] != before[name])
+            self.parts = tuple(
+                name for name in after if name in known or after[name] != before[name]
+            )
 
     def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         outer = process_state.take(self.parts)

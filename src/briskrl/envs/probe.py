@@ -1,11 +1,12 @@
 """The first instance of an environment. Its spaces decide which presets apply."""
 
 import functools
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from msgspec.structs import replace
 
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs import janitor, sources
@@ -14,6 +15,7 @@ from briskrl.envs.doom import buttons
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.goals import GoalTrial, has_goals
+from briskrl.envs.isolation import Isolated
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
@@ -36,7 +38,7 @@ class EnvProbe:
         self._closing = ExitStack()
         self._screen: tuple[int, int] | None = None
         self._variables: tuple[str, ...] | None = None
-        self._threshold, self._kind = None, ""
+        self._threshold, self._kind, self._living_costs = None, "", False
         if isinstance(self.source, Game):
             self._open_atari(self.source)
         elif isinstance(self.source, Scenario):
@@ -67,6 +69,7 @@ class EnvProbe:
         self.env = self._closing.enter_context(closing(Engine(scenario)))
         self.warning = doom_scenarios.unseen_warning(scenario)
         game, self._screen = self.env.game, doom_scenarios.SIZE
+        self._living_costs = game.get_living_reward() < 0
         count = game.get_available_game_variables_size()
         self._variables = tuple(doom_scenarios.variables(game))[:count]
         self.observation_space = spaces.Dict(screen=spaces.Box(0, 255, self._screen, np.uint8))
@@ -98,7 +101,7 @@ class EnvProbe:
 
     @property
     def traits(self) -> list[str]:
-        """The preset tables that apply, from the general to the particular."""
+        """Those of `settings.traits` that show without a trial of its rewards."""
         leaves = observations.describe(self.observation_space)
         holds = {
             "continuous": not self._actions.counts,
@@ -110,12 +113,18 @@ class EnvProbe:
             "atari_screen": self.is_atari and bool(self._screen),
             "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
             "doom": isinstance(self.source, Scenario),
+            "living_costs": self._living_costs,
         }
-        name = self.source.name if isinstance(self.source, Scenario) else self.name
-        return [trait for trait, does in holds.items() if does] + [name]
+        return [trait for trait, does in holds.items() if does]
+
+    def observed(self) -> AbstractContextManager[None]:
+        """For the first play, which shows what state of the process the environment uses."""
+        return self.env.observed() if isinstance(self.env, Isolated) else nullcontext()
 
     def task(self, settings: EnvSettings, atari: AtariSettings) -> Task:
         moves = self._actions
+        if moves.low and not settings.scale_actions:
+            moves = replace(moves, is_scaled=False)
         if settings.action_outputs:
             moves = actions.widen(moves, settings.action_outputs, self.name)
         if self._screen:

@@ -26,6 +26,7 @@ class EnvSettings(Struct, frozen=True, kw_only=True):
     channels: observations.Channels | None = None
     blank_frames: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     action_outputs: Annotated[int, Meta(ge=1, le=actions.MOST_OUTPUTS)] | None = None
+    scale_actions: bool = True
 
     @property
     def is_shaping(self) -> bool:

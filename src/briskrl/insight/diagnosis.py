@@ -1,9 +1,9 @@
 """Why a run isn't learning, in words. Each check gives a finding, or None."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from briskrl.insight import progress
+from briskrl.insight.finding import Finding, lower_rate, more_exploration
 from briskrl.insight.history import History
 from briskrl.insight.scores import Scores
 from briskrl.insight.table import LENGTH, SCORE
@@ -11,7 +11,8 @@ from briskrl.insight.table import LENGTH, SCORE
 _LARGE_REWARD, _LARGE_LOSS, _RUNAWAY_LOSS = 1e4, 1e5, 1e10
 _SLOW_STEP = 1e-3  # seconds
 _COLLAPSED = 0.1  # of the first entropy
-_HIGH_EPSILON = 0.5
+_HIGH_EPSILON, _LOW_EPSILON = 0.5, 0.1
+_TOO_SOON = 0.1  # of the steps
 _LONG_LAG, _LONG_REPLAY_LAG = 20, 1000  # updates
 # Steps in which most tasks show progress. Another tool's settings are unknown, and so is its start.
 _ENOUGH_STEPS = {"vector": 50_000, "image": 1_000_000, "unknown": 10_000}
@@ -22,12 +23,6 @@ _LAG_REMEDIES = {
     "epochs": "fewer epochs",
 }
 _LOSSES = {"loss/mean": "loss", "grads (unclipped)/mean": "gradient's norm"}
-
-
-class Finding(NamedTuple):
-    code: str
-    evidence: str
-    advice: str
 
 
 class Diagnosis:
@@ -47,6 +42,8 @@ class Diagnosis:
         large, exploring, short = self._loss_scale(), self._still_exploring(), self._too_short()
         # A loss that was sound at first has been blown up by the updates, as the entropy has.
         is_large_at_first = self._first("loss/min") > self._loss_limit / 10
+        curve = (progress.forgot, progress.does_nothing, progress.still_rising)
+        forgot, idle, rising = (self.scores and each(self._history, self.scores) for each in curve)
         ranked = [
             (self._no_reward(), True),
             (self._constant_observation(), self.is_stuck),
@@ -55,13 +52,16 @@ class Diagnosis:
             (self._actions_ignored(), self.is_stuck),
             (large, is_large_at_first),
             (self._policy_lag(), self.is_stuck),
-            (self._forgot(), True),
+            (forgot, True),
+            (idle, True),
             (self._entropy_collapse(), self.is_stuck),
             (large, not is_large_at_first),
             (self._slow_environment(), True),
             (short, self.is_stuck and self._updates == 0),
             (exploring, self.is_stuck),
             (short, self.is_stuck and self._updates != 0),
+            (self._stopped_exploring(), self.is_stuck and not short),
+            (rising, not idle),
         ]
         found = [finding for finding, applies in ranked if finding and applies]
         if (failure := self._history.failure) and all(f.code != "diverged" for f in found):
@@ -97,6 +97,12 @@ class Diagnosis:
         return int(logged[0]) if len(logged) else None
 
     @property
+    def _has_epsilon(self) -> bool:
+        """Without a setting for it, the column only marks the heat-up."""
+        settings = self._history.settings
+        return not settings or any(name.startswith("epsilon") for name in settings)
+
+    @property
     def _loss_limit(self) -> float:
         history = self._history
         if history.settings.get("loss_reduction") != "sum":
@@ -114,23 +120,16 @@ class Diagnosis:
         values = values[np.isfinite(values)]
         return float(np.median(values[-max(1, len(values) // 10) :])) if len(values) else np.nan
 
-    def _lower_rate(self, by: int) -> str:
-        if rate := self._history.number("learning_rate", 0):
-            return f"--set learning_rate={min(rate / by, 1e-3):.2g} (it is {rate:g})"
-        return "a lower learning rate"
-
     def _no_reward(self) -> Finding | None:
         scores, vitals = self._table[SCORE].values, self._vitals
         has_none = not scores.any() and (not vitals.largest_reward if vitals else len(scores))
         if not has_none or self._needs_no_reward:
             return None
-        has_noise = "noise_hold" in self._history.settings
-        holding = "--set noise_hold=8" if has_noise else "--algo dqn --set epsilon_hold=8"
         return Finding(
             "no-reward",
             f"Every reward was 0, in {self._history.steps:,} steps and {len(scores):,} episodes.",
             "Check that `step` returns the reward. If it is only rare, reward progress toward the "
-            f"goal, start episodes nearer to it, or hold random moves: {holding}.",
+            f"goal, or {more_exploration(self._history)}.",
         )
 
     def _constant_observation(self) -> Finding | None:
@@ -182,7 +181,7 @@ class Diagnosis:
             evidence = f"The network's numbers blew up by step {summary.steps:,}, ending the run."
         if evidence is None:
             return None
-        advice = f"Start afresh with {self._lower_rate(10)}, and keep max_grad_norm on."
+        advice = f"Start afresh with {lower_rate(self._history, 10)}, and keep max_grad_norm on."
         return Finding("diverged", evidence, advice)
 
     def _loss_scale(self) -> Finding | None:
@@ -216,18 +215,6 @@ class Diagnosis:
             + ".",
         )
 
-    def _forgot(self) -> Finding | None:
-        if not (self.scores and (fall := self.scores.fall())):
-            return None
-        return Finding(
-            "forgot",
-            f"The score rose from {self.scores.random.mean:,.4g} to {fall.peak.mean:,.4g} by step "
-            f"{fall.peak_steps:,}, and has averaged {fall.since.mean:,.4g} over the last "
-            f"{fall.since.episodes:,} episodes.",
-            f"Use the best checkpoint. To keep the score, try {self._lower_rate(3)}, or stop with "
-            "--target. Check too that the environment doesn't change as it runs.",
-        )
-
     def _entropy_collapse(self) -> Finding | None:
         if "target_entropy" in self._history.settings:  # it is steered down there on purpose
             return None
@@ -239,7 +226,7 @@ class Diagnosis:
             "entropy-collapse",
             f"The policy's entropy fell from {first:.3g} to {late:.2g}: it stopped exploring "
             "before it was any good.",
-            f"Try {self._lower_rate(10)}, or --set entropy_weight={weight:.2g}.",
+            f"Try {lower_rate(self._history, 10)}, or --set entropy_weight={weight:.2g}.",
         )
 
     def _slow_environment(self) -> Finding | None:
@@ -261,9 +248,7 @@ class Diagnosis:
         )
 
     def _still_exploring(self) -> Finding | None:
-        if "noise_hold" in self._history.settings:  # its epsilon only marks the heat-up
-            return None
-        if not (epsilon := self._lately("epsilon")) >= _HIGH_EPSILON:
+        if not self._has_epsilon or not (epsilon := self._lately("epsilon")) >= _HIGH_EPSILON:
             return None
         now = float(self._table["epsilon"].values[-1])
         summary = self._history.summary
@@ -279,6 +264,22 @@ class Diagnosis:
             f"{self._history.steps:,} steps, so most moves are random.{best}",
             f"Train for longer, or bring epsilon down sooner: lower {setting}"
             + ("." if setting == "epsilon" else ", and epsilon_end."),
+        )
+
+    def _stopped_exploring(self) -> Finding | None:
+        _, rows, epsilons = self._table["epsilon"]
+        low = rows[epsilons <= _LOW_EPSILON]
+        if not (self._has_epsilon and len(low)) or self._lately("epsilon") > _LOW_EPSILON:
+            return None
+        step, steps = float(self._table.steps[low[0]]), self._history.steps
+        if step > _TOO_SOON * steps or "epsilon_spread" in self._history.settings:
+            return None
+        return Finding(
+            "stopped-exploring",
+            f"Exploration ended too soon. Epsilon was down to {_LOW_EPSILON} by step {step:,.0f} "
+            f"of {steps:,}, before anything was learned.",
+            "Bring epsilon down later, and not as far: raise epsilon_fraction and epsilon_end. If "
+            f"the reward is rare, {more_exploration(self._history)}.",
         )
 
     def _too_short(self) -> Finding | None:
@@ -300,7 +301,7 @@ class Diagnosis:
         return Finding(
             "no-progress",
             f"After {self._history.steps:,} steps it is not clearly better than random play, and "
-            f"no single cause shows. {self.verdict()}",
+            f"no cause was found. {self.verdict()}",
             "Check that the observation holds all that a good choice needs, or add stack=4 or "
             "memory=lstm. If good episodes are rare, reward progress toward them. Then try another "
             "learning_rate, or another --algo.",

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles
-from briskrl.insight.diagnosis import Diagnosis, Finding
+from briskrl.insight.diagnosis import Diagnosis
+from briskrl.insight.finding import Finding
 from briskrl.insight.history import History
 from briskrl.insight.table import EXTREMES, SCORE, SECONDS, STEPS, Table
 

@@ -47,6 +47,11 @@ class Scores:
         count = min(max(int(count), _FEW), max(1, len(starts) // 2))
         return np.argpartition(starts, count - 1)[:count]
 
+    def last_two_stretches(self) -> tuple[Level, Level] | None:
+        starts = self._steps.searchsorted((1 - _TAIL * np.array([2, 1])) * self._steps[-1])
+        _, before, last = np.split(self._values, starts)
+        return (Level.of(before), Level.of(last)) if len(before) and len(last) else None
+
     def fall(self) -> Fall | None:
         """If the score rose clearly, and has lost over half of that for the last of the run."""
         values, steps = self._values, self._steps

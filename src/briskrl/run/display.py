@@ -7,7 +7,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from briskrl.core.results import Progress
-from briskrl.settings.schema import Limits
+from briskrl.settings.schema import Limits, Settings
+from briskrl.settings.traits import TRAITS
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -37,6 +38,17 @@ def table(values: Mapping[str, Any]) -> str:
     long, short = [c for c in cells if len(c) > width], [c for c in cells if len(c) <= width]
     height = -(-len(short) // max(1, min(shutil.get_terminal_size().columns // width, 3)))
     return "\n".join([*long, *("".join(short[row::height]).rstrip() for row in range(height))])
+
+
+def choices(settings: Settings) -> list[str]:
+    """The settings that were chosen for this task, and why."""
+    values, lines = settings.flat(), []
+    for trait, reason in TRAITS.items():
+        keys = [key for key, cause in settings.chosen.items() if cause == trait and key in values]
+        if keys:
+            lines.append(f"  since {reason}: {pairs({key: values[key] for key in keys})}")
+    lines += [f"  as it runs: {each}" for each in settings.algorithm.adaptations()]
+    return ["Chosen for this task", *lines] if lines else []
 
 
 class Display:

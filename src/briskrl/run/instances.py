@@ -1,6 +1,6 @@
 """Finds out how many instances of an environment can be open, and which process state it uses."""
 
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 from briskrl.core.errors import InputError
@@ -29,7 +29,7 @@ def try_instances(
 ) -> tuple[Recipe, Instances]:
     """`env` plays the probe's instance. The recipe comes back knowing its environment's habits."""
     settings, task, longest = recipe.settings, recipe.task, recipe.settings.env.max_episode_steps
-    with probe.env.observed() if isinstance(probe.env, Isolated) else nullcontext():
+    with probe.observed():
         cost = step_cost.measure(env, recipe.spec, task.name, longest)
     if task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
         cost = cost._replace(busy=cost.seconds)

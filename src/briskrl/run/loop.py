@@ -12,9 +12,9 @@ from briskrl.core.rollout import Rollout, Slots
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.lending import Lender
 from briskrl.run.clock import Clock
-from briskrl.run.eval_scheduler import EvalScheduler
 from briskrl.run.interrupts import STOPPED, Stop
 from briskrl.run.recorder import Recorder
+from briskrl.run.selection import PolicySelection
 from briskrl.settings.schema import Limits
 
 _ROLLOUT_GRACE = 3.0  # seconds to finish a rollout after a signal, so that resuming is exact
@@ -26,7 +26,7 @@ class Loop:
     pool: Pool
     agent: Agent
     recorder: Recorder
-    eval_scheduler: EvalScheduler
+    selection: PolicySelection
     limits: Limits
     horizon_at: Callable[[int, float, float], int]  # see `RunSettings`
     clock: Clock
@@ -88,9 +88,7 @@ class Loop:
         self.clock.charge("logging")
         self._finish_learning()
         try:
-            result = self.eval_scheduler.evaluate(
-                self.recorder.tally, self.agent.parameters(), is_extra
-            )
+            result = self.selection.evaluate(self.recorder.tally, self.agent.parameters(), is_extra)
         except STOPPED:
             if not self.stop.has_aborted:
                 raise
@@ -108,7 +106,7 @@ class Loop:
             self.clock.charge("learning")
 
     def _evaluate_if_due(self) -> None:
-        if self.stop.signal or not self.eval_scheduler.is_due(self.recorder.tally):
+        if self.stop.signal or not self.selection.is_due(self.recorder.tally):
             return
         if self.lender:
             self.lender.borrower = self._evaluate_within_a_rollout
@@ -128,8 +126,8 @@ class Loop:
         return self.limits.reached(tally.steps, tally.episodes, self.clock.seconds)
 
     def _has_hit_target(self) -> bool:
-        if self.eval_scheduler.target is not None:
-            return self.eval_scheduler.has_hit_target
+        if self.selection.scheduler.target is not None:
+            return self.selection.has_hit_target
         return self.recorder.tally.has_reached(self.limits.target)
 
     def _order(self, actors: Iterable[int]) -> None:
@@ -177,7 +175,7 @@ class Loop:
             "algorithm": self.agent,
             "clock": self.clock,
             "recorder": self.recorder,
-            "judge": self.eval_scheduler,
+            "judge": self.selection,
         }
 
     def state(self, with_actors: bool = True) -> State:

@@ -17,8 +17,9 @@ _SHORTEST_GAP, _LONGEST_GAP = 2.0, 10.0  # seconds between two writes
 
 
 class Monitor:
-    def __init__(self, folder: RunFolder, clock: Clock, actions_matter: bool | None) -> None:
-        self.vitals = Vitals(actions_matter=actions_matter)
+    def __init__(self, folder: RunFolder, clock: Clock, vitals: Vitals) -> None:
+        """`vitals` has what the trials before training found."""
+        self.vitals = vitals
         self._folder = folder
         self._clock = clock
         self._curve = Curve()

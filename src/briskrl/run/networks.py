@@ -85,6 +85,7 @@ def describe(
         memory=net.memory_size if net.memory else 0,
         heads=design.heads,
         free_weights=design.free_weights,
+        first_free_weight=design.first_free_weight,
         columns=design.columns,
         actions=codec.actions,
         distribution=design.distribution,

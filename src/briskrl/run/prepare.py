@@ -13,6 +13,7 @@ from briskrl.core.protocols import Environment, Goals
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks import influence
+from briskrl.envs.checks.rewards import RewardTrial, try_rewards
 from briskrl.envs.goals import GoalRewards
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
@@ -28,6 +29,7 @@ from briskrl.settings import files
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import Settings
 from briskrl.storage.folder import RunFolder, default_path
+from briskrl.storage.vitals import Vitals
 
 _SLOWEST_TRIED = 5e-3  # seconds a step, beyond which a trial of its actions would hold the start up
 
@@ -40,13 +42,14 @@ class Plan:
     env: Environment  # the one that was measured, which goes on to serve evaluation
     memory: str  # what the run will need, in words
     record: Record
-    actions_matter: bool | None
+    vitals: Vitals
     instances: Instances
     goals: Goals | None  # for hindsight
 
     def describe(self) -> str:
         settings, task = self.recipe.settings, self.recipe.task
         lines = ["Settings", display.table(settings.flat())]
+        lines += display.choices(settings)
         if settings.env_args:
             lines.append(f"Environment arguments: {display.pairs(settings.env_args):.300}")
         if protocol := task.protocol():
@@ -96,11 +99,17 @@ def specify(
     settings = request.resolve(probe.name, probe.traits)
     stack.enter_context(watchdog(settings.run.step_timeout))
     task = probe.task(settings.env, settings.atari)
+    traits, rewards = probe.traits, RewardTrial()
+    if not task.is_game and request.inherited is None:
+        rewards = _try_rewards(task, probe)
+        traits += rewards.traits
+        settings = request.resolve(probe.name, traits)
+        task = probe.task(settings.env, settings.atari)
     settings, spec, design = networks.describe(
         settings,
         task,
         task.make(probe.env),
-        probe.traits,
+        traits,
         has_encoder=encoder is not None,
         is_named="network" in request.values,
     )
@@ -109,7 +118,16 @@ def specify(
     listed = _listed_tasks(settings, task)
     _check_action_counts(request, (task, *listed))
     has_kernels = not settings.definition.why_no_kernels()
-    return Recipe(task, spec, settings, encoder, listed, design.notes, has_kernels), probe, env
+    recipe = Recipe(task, spec, settings, encoder, listed, design.notes, has_kernels, rewards)
+    return recipe, probe, env
+
+
+def _try_rewards(task: Task, probe: EnvProbe) -> RewardTrial:
+    codec = Codec(task.interface)
+    spec = PolicySpec(parts=codec.parts, actions=codec.actions)
+    env, longest = task.make(probe.env), task.rules.max_episode_steps
+    with probe.observed():
+        return try_rewards(env, spec, task.interface.actions, longest)
 
 
 def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> Environment:
@@ -148,7 +166,11 @@ def prepare(
         env=env,
         memory=memory,
         record=record,
-        actions_matter=matter,
+        vitals=Vitals(
+            actions_matter=matter,
+            has_dense_rewards=recipe.rewards.is_dense,
+            idle_reward=recipe.rewards.idle_reward,
+        ),
         instances=instances,
         goals=goals,
     )

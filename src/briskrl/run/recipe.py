@@ -2,7 +2,7 @@
 
 import functools
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cloudpickle
 
@@ -16,6 +16,7 @@ from briskrl.core.model import Network
 from briskrl.core.protocols import Environment, Goals
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
+from briskrl.envs.checks.rewards import RewardTrial
 from briskrl.envs.task import Task
 from briskrl.run import networks
 from briskrl.run.layout import Layout
@@ -33,6 +34,7 @@ class Recipe:
     listed: tuple[Task, ...] = ()  # if there are several, which the environments take in turn
     notes: tuple[str, ...] = ()  # from the algorithm, for the user
     has_kernels: bool = True  # whether the algorithm's losses do
+    rewards: RewardTrial = field(default_factory=RewardTrial)
 
     def network(self, engine: str) -> Network:
         """Actors act on kernels even while PyTorch learns, unless an MLP was asked to run on it.
@@ -59,7 +61,7 @@ class Recipe:
             length=run.rollout_length,
             width=len(numbers),
             first=numbers[0],
-            exploration=exploration,
+            exploration=exploration._replace(longest_hold=self.settings.algorithm.longest_hold),
         )
         seed = draw_seed(generator(run.seed, "lives", life)) if life else run.seed
         postprocess = None

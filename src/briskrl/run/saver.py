@@ -41,7 +41,7 @@ class Saver:
         state["recorder"]["log"]["first"] = log["first"]  # the file may have been begun anew since
         if self._archive:
             state["replay"] = self._archive.save(loop.recorder.tally.steps)
-        if loop.eval_scheduler.best is None:
+        if loop.selection.best is None:
             checkpoints.write(folder.best, policy)
         checkpoints.write(folder.latest, state, old=folder.previous)
         folder.has_saved.touch()
@@ -106,14 +106,14 @@ class Saver:
 
     def _adopt_best(self) -> None:
         """The best checkpoint may be newer than the one that was restored, or be gone."""
-        eval_scheduler = self._loop.eval_scheduler
+        selection = self._loop.selection
         try:
             best = checkpoints.read(self._plan.folder.best)
         except checkpoints.Damaged as fault:
             warn(f"{fault}. The best checkpoint is chosen afresh from here on.")
-            eval_scheduler.best = None
+            selection.best = None
             return
         with suppress(*MALFORMED):
-            eval_scheduler.restore_best(best["judge"])
+            selection.restore_best(best["judge"])
             names = self._loop.agent.parameters()
-            eval_scheduler.best_parameters = {name: best["policy"][name] for name in names}
+            selection.best_parameters = {name: best["policy"][name] for name in names}

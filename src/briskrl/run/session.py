@@ -70,19 +70,19 @@ class Session:
         return Run(self.plan.folder.path, summary)
 
     def _train(self) -> dict[str, Any]:
-        loop, scheduler = self.loop, self.loop.eval_scheduler
+        loop, selection = self.loop, self.loop.selection
         stopped_by = loop.run(self._between_rounds)
         # If the run is taken up again, it goes on as if there had been no final evaluation.
         state = loop.state()
         earlier: State = copy.deepcopy(
             {key: state[key] for key in ("recorder", "actors") if key in state}
         )
-        is_owed = scheduler.is_stale(loop.recorder.tally) and not scheduler.has_hit_target
+        is_owed = selection.scheduler.is_stale(loop.recorder.tally) and not selection.has_hit_target
         if is_owed and not loop.stop.signal:
             self.saver.save(with_actors=False, earlier=earlier)  # in case it breaks, or is killed
             self._show(final=True)
             loop.evaluate(is_extra=True)
-            stopped_by = "target" if scheduler.has_hit_target else stopped_by
+            stopped_by = "target" if selection.has_hit_target else stopped_by
         if is_owed and loop.stop.signal:
             stopped_by = "interrupt"  # even at a limit, since the final evaluation is still owed
         loop.recorder.finish()
@@ -118,7 +118,7 @@ class Session:
         first, recent = recorder.monitor.vitals.first_scores, list(recorder.tally.scores)
         if first and Level.of(recent).is_above(Level.of(first), _PLAINLY):
             return
-        from briskrl.insight.findings import top_finding
+        from briskrl.insight.terminal import top_finding
 
         with suppress(InputError):  # a log that can't be read is no fault of the run
             for line in top_finding(self.plan.folder):
@@ -190,7 +190,7 @@ class Session:
             **asdict(progress),
             "steps_per_second": progress.steps
             / max(progress.seconds - clock.spent["start-up"], 1e-9),
-            "best": self.loop.eval_scheduler.best,
+            "best": self.loop.selection.best,
             "time": clock.spent,
             "events": self.saver.record.events,
             "resumed_at": self.saver.record.resumed_at,

@@ -1,10 +1,11 @@
 """Lays the preset, a config file and the caller's own settings over one another."""
 
 import dataclasses
+import functools
 import tomllib
 from collections.abc import Mapping, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import Algorithm
@@ -14,9 +15,15 @@ from briskrl.settings import algorithms, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
 from briskrl.settings.schema import GROUPS, PRESETS, Limits, Settings
+from briskrl.settings.traits import TRAITS
 
 _NAMES = ("env", "algo", "preset")  # these pick the rest, so they are read first
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
+
+
+class _Default(NamedTuple):
+    value: Any
+    trait: str | None  # whose table gave it
 
 
 def _last_word(layers: Sequence[Layer], key: str, default: str) -> tuple[Any, str]:
@@ -95,7 +102,9 @@ class Request:
         for key in idle:
             if key in self.values:
                 raise InputError(f"{key} is a setting for Atari games, and {env} is not one.")
-        preset = _preset(self.preset, self.definition, traits)
+        traits = [*traits, "memory"] if self.values.get("memory") else traits
+        defaults = _preset(self.preset, self.definition, traits)
+        preset = {key: default.value for key, default in defaults.items()}
         budget = preset.pop("budget", _USUAL_BUDGET)
         origin = f"the defaults of {self.definition.name}: "
         base = {"horizon": budget} | _checked(Layer(preset, origin), self.definition)
@@ -121,7 +130,9 @@ class Request:
         parts["algorithm"] = own(
             **{f.name: merged[f.name] for f in dataclasses.fields(own) if f.name in merged}
         )
-        return Settings(self.definition, **parts, env_args=self.env_args, idle=idle)
+        fixed = {"budget", *self.values, *(self.inherited or ())}
+        chosen = {key: trait for key, (_, trait) in defaults.items() if trait and key not in fixed}
+        return Settings(self.definition, **parts, env_args=self.env_args, idle=idle, chosen=chosen)
 
 
 def for_evaluation(saved: Layer) -> Request:
@@ -133,23 +144,20 @@ def for_evaluation(saved: Layer) -> Request:
     return request
 
 
-def _preset(name: str, algorithm: Algorithm, traits: list[str]) -> dict[str, Any]:
+def _preset(name: str, algorithm: Algorithm, traits: list[str]) -> dict[str, _Default]:
     """For no trait and then each in turn: the table under `all`, and then the algorithm's."""
-    data = tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text())
+    data = _preset_file(name)
     if algorithm.presets and algorithm.presets not in data:
         raise InputError(
             f"the {name} preset has no settings for {algorithm.presets}. Choose from: fast, paper."
         )
 
-    def laid(*owners: Mapping[str, Any]) -> dict[str, Any]:
-        tables = (
-            owner.get(trait) if trait else owner for trait in (None, *traits) for owner in owners
-        )
+    def laid(*owners: Mapping[str, Any]) -> dict[str, _Default]:
         return {
-            key: value
-            for table in tables
-            if isinstance(table, Mapping)
-            for key, value in table.items()
+            key: _Default(value, trait)
+            for trait in (None, *(trait for trait in TRAITS if trait in traits))
+            for owner in owners
+            for key, value in (owner.get(trait, {}) if trait else owner).items()
             if not isinstance(value, Mapping)
         }
 
@@ -157,3 +165,8 @@ def _preset(name: str, algorithm: Algorithm, traits: list[str]) -> dict[str, Any
     ours = laid(data["all"], data.get(algorithm.presets or "", {}))
     ours = {key: value for key, value in ours.items() if key in known or key not in data["all"]}
     return ours | laid(algorithm.defaults)
+
+
+@functools.cache
+def _preset_file(name: str) -> dict[str, Any]:
+    return tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text())

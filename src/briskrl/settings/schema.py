@@ -112,6 +112,7 @@ class Settings:
     layout: LayoutSettings
     env_args: dict[str, Any]
     idle: tuple[str, ...]  # the settings for games that this environment has no use for
+    chosen: dict[str, str]  # the settings that a trait decided, each with its trait
     needs: Needs = field(init=False)
 
     def __post_init__(self) -> None:

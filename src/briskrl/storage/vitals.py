@@ -10,5 +10,7 @@ class Vitals(Struct):
     observation_varies: bool = False
     has_masks: bool = False
     actions_matter: bool | None = None  # None: not tried
+    has_dense_rewards: bool = False  # as far as a trial showed
+    idle_reward: float | None = None  # if they are sparse, what doing nothing earns in a step
     first_scores: list[float] = []
     time: dict[str, float] = {}

@@ -77,7 +77,7 @@ class A2CLearner:
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         actor_critic = self._actor_critic
         minibatch = all_steps(rollout, self._sequence_length)
-        return actor_critic.fit(rollout, actor_critic.gae(rollout), [minibatch], steps)
+        return actor_critic.fit(rollout, actor_critic.gae(rollout, steps), [minibatch], steps)
 
 
 A2C = Algorithm(

@@ -60,9 +60,8 @@ class Gradients:
         model.weights()[:] = arrays["weights"]
         self._setup.normalizer.scaling.vector[:] = arrays["scaling"]
         self._setup.horizon = int(arrays["horizon"][0])
-        objective = actor_critic.objective(
-            rollout, actor_critic.gae(rollout), int(arrays["steps"][0])
-        )
+        steps = int(arrays["steps"][0])
+        objective = actor_critic.objective(rollout, actor_critic.gae(rollout, steps), steps)
         for actor, gradient in enumerate(arrays["gradients"]):
             columns = slice(actor * self._width, (actor + 1) * self._width)
             arrays["has_steps"][actor] = not rollout.last[:-1, columns].all()
@@ -92,7 +91,7 @@ class A3CLearner:
                 norm = setup.model.step(sent["gradients"][actor], rate)
                 rows.append((*sent["signals"][actor], norm, rate, self._updates - rollout.version))
                 self._updates += 1
-        self._actor_critic.update_value_scale(rollout, self._actor_critic.gae(rollout))
+        self._actor_critic.update_value_scale(rollout, self._actor_critic.gae(rollout, steps))
         return np.array(rows)
 
     def state(self) -> State:

@@ -1,9 +1,9 @@
 """What the actor-critics' learners share: GAE, the scale of values, and the schedules."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from briskrl.algorithms.policy_gradient.returns import gae
 from briskrl.algorithms.settings import LearnerSettings
@@ -13,12 +13,13 @@ from briskrl.core.arrays import Doubles, Floats
 from briskrl.core.model import GRAD_NORM, Minibatch, Objective, Readout
 from briskrl.core.ranges import Count, Fraction, Positive, Weight
 from briskrl.core.rollout import Rollout
-from briskrl.core.schedule import decay
+from briskrl.core.schedule import decay, ramp
 from briskrl.core.specs import POLICY, VALUE, OptimizerSpec
 
 
 class ActorCriticSettings(LearnerSettings):
     gamma: Fraction = 0.99
+    final_gamma: Fraction | None = None
     normalize_values: bool = False
     gae_lambda: Fraction = 0.95
     value_learning_rate: Positive | None = None
@@ -27,10 +28,30 @@ class ActorCriticSettings(LearnerSettings):
     value_weight: Weight = 0.5
     normalize_advantages: bool = True
     sequence_length: Count = 32
+    first_noise: Positive = 1.0
+
+    clears = {"gamma": "final_gamma"}
+
+    def discount(self, steps: int, horizon: int) -> float:
+        """Near rewards are quicker to learn from, and far ones count too in the end."""
+        if self.final_gamma is None:
+            return self.gamma
+        progress = ramp(0.0, 1.0, steps, horizon / 2)
+        return 1 - math.pow(1 - self.gamma, 1 - progress) * math.pow(1 - self.final_gamma, progress)
+
+    def adaptations(self) -> list[str]:
+        if self.final_gamma is None:
+            return []
+        return [
+            f"gamma goes to {self.final_gamma:g} by halfway, so that it learns near rewards first"
+        ]
+
+    @property
+    def value_rate_multiple(self) -> float:
+        return (self.value_learning_rate or self.learning_rate) / self.learning_rate
 
     def optimizer_spec(self) -> OptimizerSpec:
-        multiple = (self.value_learning_rate or self.learning_rate) / self.learning_rate
-        return replace(super().optimizer_spec(), rate_multiples={VALUE: multiple})
+        return super().optimizer_spec().with_multiple(VALUE, self.value_rate_multiple)
 
 
 class Estimate(NamedTuple):
@@ -70,14 +91,27 @@ class ActorCritic:
             "Advantages",
         )
 
-    def gae(self, rollout: Rollout) -> Estimate:
+    def gae(self, rollout: Rollout, steps: int) -> Estimate:
         s, r, advantage = self._settings, rollout, np.empty_like(rollout.value)
-        gae(r.reward, r.value, r.last, r.terminal, s.gamma, s.gae_lambda, advantage)
+        gamma = s.discount(steps, self._setup.horizon)
+        gae(r.reward, r.value, r.last, r.terminal, gamma, s.gae_lambda, advantage)
         return Estimate(advantage, returns=r.value + advantage)
 
     def update_value_scale(self, rollout: Rollout, estimate: Estimate) -> None:
-        if self._settings.normalize_values:
-            self._setup.normalizer.add_returns(estimate.returns, rollout.steps())
+        """The values stay as they were (van Hasselt et al. 2016).
+
+        Otherwise a rising scale would raise them, and through their bootstraps raise itself.
+        """
+        if not self._settings.normalize_values:
+            return
+        normalizer = self._setup.normalizer
+        is_first, (mean, deviation) = normalizer.needs_returns, normalizer.scaling.value.tolist()
+        normalizer.add_returns(estimate.returns, rollout.steps())
+        if not is_first:  # an untrained network's values are not worth keeping
+            new_mean, new_deviation = normalizer.scaling.value.tolist()
+            self._setup.model.rescale_outputs(
+                VALUE, scale=deviation / new_deviation, shift=(mean - new_mean) / new_deviation
+            )
 
     def objective(
         self,
@@ -85,6 +119,7 @@ class ActorCritic:
         estimate: Estimate,
         steps: int,
         loss_scale: int = 1,
+        entropy_boost: float = 1.0,
         **coefficients: float,
     ) -> Objective:
         """`loss_scale` turns IMPALA's mean into a sum. `coefficients` are the objective's own."""
@@ -95,6 +130,7 @@ class ActorCritic:
             advantage=estimate.advantage / (deviation / loss_scale),
             value_target=(estimate.returns - mean) / deviation,
             entropy_weight=decay(s.entropy_weight, s.entropy_floor, steps, setup.horizon)
+            * entropy_boost
             * loss_scale,
             value_weight=s.value_weight * loss_scale,
             normalize_advantages=s.normalize_advantages,
@@ -109,13 +145,19 @@ class ActorCritic:
         minibatches: list[Minibatch],
         steps: int,
         loss_scale: int = 1,
+        rate_share: float = 1.0,
         **coefficients: float,
     ) -> Doubles:
-        """Makes an update for each minibatch, and returns a row of `signals` for each."""
+        """Makes an update for each minibatch, and returns a row of `signals` for each.
+
+        All but the value head learns at `rate_share` of the scheduled rate.
+        """
         self.update_value_scale(rollout, estimate)
         objective = self.objective(rollout, estimate, steps, loss_scale, **coefficients)
-        rate, cells = self._settings.rate(steps, self._setup.horizon), rollout.steps()
-        rows = self._setup.model.fit(objective, rollout, minibatches, rate)
+        s, model, cells = self._settings, self._setup.model, rollout.steps()
+        rate = rate_share * s.rate(steps, self._setup.horizon)
+        model.set_rate_multiple(VALUE, s.value_rate_multiple / rate_share)
+        rows = model.fit(objective, rollout, minibatches, rate)
         mean_value = rollout.value.take(cells).sum() / len(cells)
         mean_advantage = estimate.advantage.take(cells).sum() / len(cells)
         return with_columns(rows, rate, mean_value, mean_advantage)

@@ -65,7 +65,7 @@ class IMPALALearner:
             r.last,
             r.terminal,
             ratio,
-            s.gamma,
+            s.discount(steps, self._setup.horizon),
             s.gae_lambda,
             caps,
             returns,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -20,6 +21,7 @@ from briskrl.algorithms.policy_gradient.objective import (
     advantage_scaling,
     value_and_entropy,
 )
+from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.algorithms.setup import Setup
 from briskrl.algorithms.signals import with_columns
@@ -49,7 +51,27 @@ class PPOSettings(ActorCriticSettings):
     kl_weight: Positive = 1.0
     kl_band: Annotated[float, Meta(ge=1)] = 1.5
     kl_factor: Annotated[float, Meta(ge=1)] = 2.0
+    kl_limit: Positive | None = None
+    least_entropy: Floor | None = None
     asynchronous: bool = False
+
+    clears = ActorCriticSettings.clears | {
+        "learning_rate": "kl_limit",
+        "entropy_weight": "least_entropy",
+    }
+
+    def adaptations(self) -> list[str]:
+        said = super().adaptations()
+        if self.kl_limit and self.objective == "clip":
+            said.append(
+                f"the policy's rate falls while a rollout moves it by a KL over {self.kl_limit:g}, "
+                "since larger moves undo what it has learned"
+            )
+        if self.least_entropy:
+            said.append(
+                "the entropy bonus grows while entropy is low, so luck can't settle a choice"
+            )
+        return said
 
     def needs(self, run: RunShape) -> Needs:
         steps = run.num_envs * run.rollout_length
@@ -150,25 +172,39 @@ class PPOLearner:
         self._settings: PPOSettings = setup.settings
         self._actor_critic = ActorCritic(setup)
         self._kl_weight = self._settings.kl_weight
+        self._rate_share, self._boost, self._first_entropy = 1.0, 1.0, 0.0
         own = ("KL Weight", "Final KL") if self._settings.objective == "kl" else ("Clip Range",)
         self.signals: tuple[str, ...] = (*self._actor_critic.signals, *own)
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         s, actor_critic = self._settings, self._actor_critic
-        estimate = actor_critic.gae(rollout)
+        estimate = actor_critic.gae(rollout, steps)
         per_epoch = math.ceil(rollout.length * rollout.width / s.minibatch_size)
         minibatches = deal(rollout, per_epoch, s.epochs, self._setup.rng, s.sequence_length)
 
+        fit = functools.partial(
+            actor_critic.fit, rollout, estimate, minibatches, steps, entropy_boost=self._boost
+        )
         if s.objective == "clip":
             clip = decay(s.clip, s.clip_floor, steps, self._setup.horizon)
-            rows = actor_critic.fit(rollout, estimate, minibatches, steps, clip=clip)
-            return with_columns(rows, clip)
+            rows = with_columns(fit(rate_share=self._rate_share, clip=clip), clip)
+        else:
+            kl_weight, rows = self._kl_weight, fit(kl_weight=self._kl_weight)
+            kl = self._mean_kl(rollout, one_epoch=minibatches[: len(minibatches) // s.epochs])
+            self._kl_weight = adapt_kl_weight(kl_weight, kl, s)
+            rows = with_columns(rows, kl_weight, kl)
+        if s.kl_limit or s.least_entropy:
+            self._steer(last_epoch=rows[-(len(rows) // s.epochs) :], steps=steps)
+        return rows
 
-        kl_weight = self._kl_weight
-        rows = actor_critic.fit(rollout, estimate, minibatches, steps, kl_weight=kl_weight)
-        kl = self._mean_kl(rollout, one_epoch=minibatches[: len(minibatches) // s.epochs])
-        self._kl_weight = adapt_kl_weight(kl_weight, kl, s)
-        return with_columns(rows, kl_weight, kl)
+    def _steer(self, last_epoch: Doubles, steps: int) -> None:
+        s, means = self._settings, dict(zip(self.signals, last_epoch.mean(0).tolist(), strict=True))
+        if s.kl_limit and (kl := means.get("KL Divergence")) is not None:
+            self._rate_share = steer_rate(self._rate_share, kl, s.kl_limit)
+        if s.least_entropy and (entropy := means.get("Entropy")) is not None:
+            self._first_entropy = self._first_entropy or entropy
+            least = decay(s.least_entropy * self._first_entropy, 0.0, steps, self._setup.horizon)
+            self._boost = steer_entropy(self._boost, entropy, least)
 
     def _mean_kl(self, rollout: Rollout, one_epoch: list[Minibatch]) -> float:
         model, readout = self._setup.model, measure_and_value(rollout, KL)
@@ -176,10 +212,15 @@ class PPOLearner:
         return total / sum(len(each.cells) for each in one_epoch)
 
     def state(self) -> State:
-        return {"kl_weight": self._kl_weight}
+        return {
+            "kl_weight": self._kl_weight,
+            "steering": [self._rate_share, self._boost, self._first_entropy],
+        }
 
     def restore(self, state: State) -> None:
         self._kl_weight = float(state["kl_weight"])
+        if "steering" in state:  # format 1 has none
+            self._rate_share, self._boost, self._first_entropy = map(float, state["steering"])
 
 
 PPO = Algorithm(

@@ -81,6 +81,15 @@ class CompiledModel:
             row[-1] = self._optimizer.step(rate, trained)
         return rows
 
+    def set_rate_multiple(self, head: str, multiple: float) -> None:
+        self._can_fuse = False
+        self._optimizer.set_rate_multiple(head, multiple)
+
+    def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
+        matrix, biases = self._architecture.last_layer(head)
+        self._weights[matrix.start : biases.stop] *= scale
+        self._weights[biases] += shift
+
     def copy(self) -> Self:
         self._copy = copy.copy(self)
         self._copy._weights = self._weights.copy()

@@ -41,6 +41,11 @@ class CompiledOptimizer:
                 descent.rmsprop(weights, gradient, squares, shrink, own, inside, outside)
         return norm
 
+    def set_rate_multiple(self, head: str, multiple: float) -> None:
+        if self.spec.rate_multiples.get(head) != multiple:
+            self.spec = self.spec.with_multiple(head, multiple)
+            self._groups.clear()
+
     def _group(self, trained: Trained) -> tuple[list[Floats], list[_Views]]:
         means, squares = self.moments
         gradients = [self.gradient[span] for span, _ in stretches(self._architecture, trained, {})]

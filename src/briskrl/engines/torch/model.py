@@ -129,6 +129,14 @@ class TorchModel:
                 kept += batch.kept
         return _fetched(torch.stack(rows), kept)
 
+    def set_rate_multiple(self, head: str, multiple: float) -> None:
+        self._optimizer.spec = self._optimizer.spec.with_multiple(head, multiple)
+
+    def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
+        matrix, biases = self._module.architecture.last_layer(head)
+        self._vector[matrix.start : biases.stop] *= scale
+        self._vector[biases] += shift
+
     def copy(self) -> Self:
         target = self._copy = copy.copy(self)
         target._module = copy.deepcopy(self._module).requires_grad_(False).eval()

@@ -18,7 +18,7 @@ _DECAYS = {"adam": ADAM_BETAS[1], "rmsprop_centered": CENTERED_DECAY}
 
 class FlatOptimizer:
     def __init__(self, spec: OptimizerSpec, architecture: Architecture, weights: Tensor) -> None:
-        self._spec = spec
+        self.spec = spec
         self._architecture = architecture
         self._weights = weights
         self._root = torch.zeros_like(weights)
@@ -29,7 +29,7 @@ class FlatOptimizer:
     @torch.no_grad()
     def step(self, rate: float, trained: Trained = ()) -> Tensor:
         """Uses up the gradient. Returns its norm before clipping."""
-        spec, gradient = self._spec, self.gradient
+        spec, gradient = self.spec, self.gradient
         norm = gradient.dot(gradient).sqrt()  # it is zero outside `trained`
         if spec.max_grad_norm < math.inf:
             gradient.mul_((spec.max_grad_norm / (norm + 1e-6)).clamp_(max=1.0))
@@ -49,7 +49,7 @@ class FlatOptimizer:
 
     def _update_moments(self, span: slice, epsilon: float) -> None:
         """Also fills `_root`, by which the step is divided."""
-        kind, gradient, root = self._spec.kind, self.gradient[span], self._root[span]
+        kind, gradient, root = self.spec.kind, self.gradient[span], self._root[span]
         (means, squares), decay = self.moments[:, span], _DECAYS.get(kind, RMSPROP_DECAY)
         squares.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
         if kind == "adam":

@@ -52,9 +52,13 @@ class RandomPlay:
         self._rollout = Rollout.empty(spec, length=0, width=1)
         self._observation = [stored[-1, 0] for stored in self._rollout.observations]
         self._is_over = True
+        self._choices = 0
 
-    def choose(self) -> list[float]:
-        return random_action(self._actions, self._rollout.mask[0, 0], self._rng)
+    def choose(self, hold: int = 1) -> list[float]:
+        """Makes the same choice `hold` times running, for as long as it is legal."""
+        rng = self._rng if hold == 1 else np.random.default_rng(self._choices // hold)
+        self._choices += 1
+        return random_action(self._actions, self._rollout.mask[0, 0], rng)
 
     def move(self, action: list[float]) -> Move:
         """Takes the action or, if the episode is over, resets."""

@@ -26,6 +26,7 @@ class ActionSpace(Struct, frozen=True):
     high: tuple[float, ...] = ()
     wrap: int = 0  # where the policy has more outputs than there are actions, how many there are
     buttons: tuple[tuple[float, ...], ...] = ()  # in Doom, what each choice stands for
+    is_scaled: bool = True  # whether -1 and 1 stand for a Box's bounds, however wide those are
 
     @property
     def own_count(self) -> int:
@@ -101,7 +102,7 @@ def axes(space: ActionSpace) -> list[tuple[float, float, float, float]]:
     """For each number of a Box: what 0 maps to, how far 1 is from that, and its bounds."""
     return [
         ((low + high) / 2, (high - low) / 2, low, high)
-        if high - low < _WIDEST_RANGE
+        if high - low < _WIDEST_RANGE and (space.is_scaled or high - low <= 2)
         # A policy starts out near 0, which must map within the bounds for it to explore.
         else (min(max(0.0, low), high), 1.0, low, high)
         for low, high in zip(space.low, space.high, strict=True)

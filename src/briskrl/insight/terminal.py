@@ -4,7 +4,8 @@ import shlex
 import textwrap
 
 from briskrl.insight import history
-from briskrl.insight.diagnosis import Diagnosis, Finding
+from briskrl.insight.diagnosis import Diagnosis
+from briskrl.insight.finding import Finding
 from briskrl.storage.folder import RunFolder
 
 

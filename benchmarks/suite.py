@@ -1,0 +1,74 @@
+"""Default settings on many kinds of task, for a given time. Each run has one core to itself."""
+
+import itertools
+import multiprocessing
+import os
+from collections.abc import Callable
+from multiprocessing.queues import Queue
+from statistics import fmean
+
+from benchmarks import emulator
+from benchmarks.harness import Result, peer, play, train
+from benchmarks.suite_tasks import TASKS
+
+_SEEDS = (0, 1, 2)  # the recipes were tuned on seeds from 100 up
+_BRIEF = [name for name, task in TASKS.items() if task.seconds == 60]
+_LONG = [name for name in TASKS if name not in _BRIEF]
+_FOR_DQN = [name for name, task in TASKS.items() if task.has_dqn]
+
+
+def _ours(name: str, algo: str, seed: int) -> Result:
+    task = TASKS[name]
+    words = [f"--algo={algo}", f"--seed={seed}", *["--set=memory=lstm"] * task.needs_memory]
+    run = train(task.env, *words, f"--seconds={task.seconds}")
+    score = fmean(play(run["out"], task.make(), task.episodes))
+    print(name, algo, seed, f"{score:.4g} after {run['steps']:,} steps", flush=True)
+    return {"score": score, "steps": run["steps"], "seconds": run["seconds"]}
+
+
+def _theirs(name: str, algo: str, seed: int) -> Result:
+    run = peer("sb3_suite", task=name, algo=algo, seed=seed)
+    return {key: run[key] for key in ("score", "steps", "seconds")}
+
+
+def _take_a_core(cores: Queue) -> None:
+    os.sched_setaffinity(0, {cores.get()})
+
+
+def _suite(
+    run: Callable[..., Result], algo: str, names: list[str], seeds: tuple[int, ...]
+) -> Result:
+    if run is _ours:  # so that no run pays for compiling
+        for env in {TASKS[name].env for name in names}:
+            train(env, f"--algo={algo}", "--steps=2100", "--set=eval_episodes=1")
+    e, context, usable = (
+        emulator.measure(),
+        multiprocessing.get_context("spawn"),
+        os.sched_getaffinity(0),
+    )
+    cores = context.Queue()
+    for core in usable:
+        cores.put(core)
+    with context.Pool(len(usable), _take_a_core, (cores,)) as pool:
+        runs = iter(pool.starmap(run, itertools.product(names, [algo], seeds), chunksize=1))
+    return {"E": e, "runs": {name: [next(runs) for _ in seeds] for name in names}}
+
+
+def suite_ppo() -> Result:
+    return _suite(_ours, "ppo", _BRIEF, _SEEDS)
+
+
+def suite_ppo_long() -> Result:
+    return _suite(_ours, "ppo", _LONG, _SEEDS)
+
+
+def suite_dqn() -> Result:
+    return _suite(_ours, "dqn", _FOR_DQN, _SEEDS)
+
+
+def suite_sb3_ppo() -> Result:
+    return _suite(_theirs, "ppo", [*_LONG, *_BRIEF], _SEEDS[:1])
+
+
+def suite_sb3_dqn() -> Result:
+    return _suite(_theirs, "dqn", _FOR_DQN, _SEEDS[:1])

@@ -1,0 +1,18 @@
+"""What presets may know of a task. Their tables are laid in this order, so a later one wins."""
+
+TRAITS = {
+    "continuous": "its actions are continuous",
+    "unbounded": "its actions have no bounds",
+    "few_inputs": "it shows fewer than 8 numbers",
+    "sparse": "in a brief trial, no reward or ending told one state from another",
+    "needs_persistence": "rewards are sparse, and random moves went further when they were held",
+    "loose_bounds": "in a brief trial, noise as wide as its actions' bounds drowned the reward",
+    "goals": "it has goals",
+    "memory": "the network has a memory",
+    "image": "it shows images",
+    "atari": "it is an Atari game",
+    "atari_screen": "it shows an Atari screen",
+    "no_frameskip": "it skips no frames",
+    "doom": "it is a Doom scenario",
+    "living_costs": "each step costs, so an ending is a success",
+}

@@ -1,0 +1,134 @@
+"""The default recipes adapt to a task by its traits, and as they run."""
+
+import math
+import tomllib
+from importlib import resources
+
+import gymnasium
+import numpy as np
+import pytest
+
+import briskrl
+from briskrl.algorithms.policy_gradient.actor_critic import ActorCritic, ActorCriticSettings
+from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
+from briskrl.core.model import Minibatch, Readout
+from briskrl.core.specs import VALUE
+from briskrl.settings.schema import PRESETS
+from briskrl.settings.traits import TRAITS
+from helpers import collect, column, greedy_score, recipe_for
+from traps import Aim, Barge, Raffle, Thermostat
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_presets_are_keyed_by_traits_alone(preset):
+    text = (resources.files("briskrl.settings") / f"presets/{preset}.toml").read_text()
+    owners = tomllib.loads(text).values()
+    assert {k for owner in owners for k, v in owner.items() if isinstance(v, dict)} <= set(TRAITS)
+
+
+def test_a_task_gets_the_same_settings_under_any_name():
+    named = recipe_for("MountainCar-v0").settings.flat()
+    nameless = recipe_for(lambda: gymnasium.make("MountainCar-v0")).settings.flat()
+    assert {key for key in named if named[key] != nameless[key]} == {"env"}
+
+
+@pytest.mark.parametrize(
+    ("env", "env_args", "traits"),
+    [
+        ("CartPole-v1", {}, ()),
+        ("Taxi-v4", {}, ("sparse",)),
+        (Barge, {}, ("sparse", "needs_persistence")),
+        (Aim, {}, ("loose_bounds",)),
+        (Aim, {"bell": True}, ("loose_bounds",)),
+        (Aim, {"reach": 600}, ()),
+    ],
+)
+def test_the_trial_of_rewards(env, env_args, traits):
+    assert recipe_for(env, env_args).rewards.traits == traits
+
+
+def test_choices_are_printed_with_reasons_and_yield_to_the_user(capsys):
+    briskrl.train(Barge, steps=1, out="chosen")
+    said = capsys.readouterr().out
+    assert f"since {TRAITS['needs_persistence']}: longest_hold 32" in said and "KL over" in said
+    given = {"longest_hold": 1, "learning_rate": 1e-3, "gamma": 0.9}
+    briskrl.train(Barge, steps=1, out="given", settings=given)
+    said = capsys.readouterr().out
+    assert "when they were held" not in said and "as it runs" not in said
+
+
+@pytest.mark.parametrize("preset", ["paper", "sb3"])
+def test_the_other_presets_do_not_adapt(preset):
+    for env in (Barge, Aim):
+        settings = recipe_for(env, preset=preset).settings
+        assert not settings.algorithm.adaptations() and not settings.chosen
+
+
+def test_steering_by_hand():
+    assert steer_rate(0.5, kl=0.02 * 16, limit=0.02) == pytest.approx(0.25)
+    assert steer_rate(0.5, kl=0.0, limit=0.02) == pytest.approx(0.55)
+    assert steer_rate(1.0, kl=0.001, limit=0.02) == 1.0
+    assert steer_entropy(2.0, entropy=0.1, least=0.2) == pytest.approx(2 * math.exp(0.25))
+    assert steer_entropy(1.2, entropy=0.7, least=0.2) == 1.0 == steer_entropy(1.2, 0.0, least=0.0)
+
+
+def test_the_discounts_horizon_grows_geometrically():
+    settings = ActorCriticSettings(gamma=0.9, final_gamma=0.999)
+    discounts = [settings.discount(steps, horizon=100) for steps in (0, 25, 50, 500)]
+    assert discounts == pytest.approx([0.9, 0.99, 0.999, 0.999])
+
+
+def test_the_rate_is_lowered_to_hold_the_kl(train):
+    held, free = (
+        train("CartPole-v1", steps=25_000, learning_rate=0.03, kl_limit=limit, eval_episodes=0)
+        for limit in (0.002, None)
+    )
+    assert column(held, "KL Divergence/Mean")[-3:].mean() < 0.005
+    assert column(held, "Learning Rate/Mean")[-1] < column(free, "Learning Rate/Mean")[-1]
+
+
+@pytest.mark.parametrize("engine", ["compiled", "torch"])
+def test_a_new_scale_leaves_the_values_as_they_were(engine):
+    rollout, agent = collect(recipe_for("CartPole-v1", algo="a2c"), engine)
+    setup, cells = agent.setup, rollout.steps()
+    readout = Readout(lambda b: [b.output(VALUE)], lambda b: [b.forward(VALUE).outputs])
+
+    def values():
+        mean, deviation = setup.normalizer.scaling.value
+        return (
+            setup.model.forward(readout, rollout, Minibatch(cells))[0][: len(cells)] * deviation
+            + mean
+        )
+
+    actor_critic = ActorCritic(setup)
+    estimate = actor_critic.gae(rollout, steps=0)
+    actor_critic.update_value_scale(rollout, estimate)
+    before = values()
+    actor_critic.update_value_scale(rollout, estimate._replace(returns=20 * estimate.returns))
+    assert setup.normalizer.scaling.value[1] > 10
+    np.testing.assert_allclose(values(), before, atol=1e-4)
+
+
+@pytest.mark.parametrize(("algo", "steps"), [("ppo", 40_000), ("dqn", 15_000)])
+def test_a_rare_prize_is_worth_its_mean(train, algo, steps):
+    run = train(Raffle, algo=algo, steps=steps, eval_episodes=0)
+    policy = briskrl.load(run, checkpoint="latest")
+    assert np.mean([policy.act(Raffle().reset(seed=seed)[0]) for seed in range(100)]) > 0.9
+
+
+@pytest.mark.parametrize("reach", [1, 600])
+def test_wide_bounds_may_or_may_not_be_meant(train, cli, reach):
+    run = train(Aim, env_args={"reach": reach}, steps=20_000)
+    assert greedy_score(run, Aim(reach=reach)) > -0.03  # doing nothing scores -0.67
+
+
+def test_a3c_learns_a_task_that_only_times_out(train):
+    run = train(Thermostat, algo="a3c", steps=30_000)
+    assert column(run, "Training Reward")[-200:].mean() > 0.95
+
+
+def test_held_noise_finds_what_jitter_misses_and_the_diagnosis_says_so(train, cli):
+    held, jittery = (train(Barge, steps=50_000, **given) for given in ({}, {"longest_hold": 1}))
+    assert greedy_score(held, Barge(), episodes=1) > 9
+    assert "does-nothing" in cli("diagnose", jittery.path)[1]
+    assert "does-nothing" not in cli("diagnose", held.path)[1]
