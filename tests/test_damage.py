@@ -161,7 +161,7 @@ class Stuck(Counter):
         self.how, self.in_worker = how, in_worker
 
     def step(self, action):
-        if self.count == 299 and self.in_worker == (os.getsid(0) == os.getpid()):
+        if self.count == 599 and self.in_worker == (os.getsid(0) == os.getpid()):
             if self.how == "exit":
                 raise SystemExit(0)
             while True:
@@ -175,16 +175,16 @@ class Stuck(Counter):
 @pytest.mark.parametrize(
     ("how", "workers", "cause"),
     [
-        ("sleep", 0, "(?s)environment 0, step 300.*no answer in 1 s.*time.sleep"),
-        ("spin", 1, "environment 1, step 300.*no answer in 1 s"),
-        ("exit", 0, "(?s)environment 0, step 300.*SystemExit"),
+        ("sleep", 0, "(?s)environment 0, step 600.*no answer in 1 s.*time.sleep"),
+        ("spin", 1, "environment 1, step 600.*no answer in 1 s"),
+        ("exit", 0, "(?s)environment 0, step 600.*SystemExit"),
     ],
 )
 def test_an_environment_that_hangs_or_exits_is_named(how, workers, cause):
     settings = {"num_envs": 2, "workers": workers, "step_timeout": 1}
     with pytest.raises(briskrl.RunError, match=cause):
         go(Stuck, "run", env_args={"how": how, "in_worker": bool(workers)}, **settings)
-    assert killing.saved_steps("run") == 576
+    assert killing.saved_steps("run") == 1152
 
 
 def test_a_hang_in_compiled_code_ends_the_run():
@@ -194,21 +194,21 @@ def test_a_hang_in_compiled_code_ends_the_run():
         "from briskrl.run import watchdog\nwatchdog._GRACE = 0.5\n"
         "class Deaf(tasks.Counter):\n"
         "    def step(self, action):\n"
-        "        if self.count == 299:\n"
+        "        if self.count == 599:\n"
         "            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2]), time.sleep(1000)\n"
         "        return super().step(action)\n"
     )
     words = ["train", "deaf.py:Deaf", "--env-arg=length=999", "--set=step_timeout=1"]
     run = subprocess.run([*COMMAND, *words, "--set=workers=0"], capture_output=True, text=True)
-    assert run.returncode == 1 and "environment 0, step 300" in run.stderr
+    assert run.returncode == 1 and "environment 0, step 600" in run.stderr
 
 
 def test_a_run_goes_on_once_its_environment_is_mended(monkeypatch):
-    settings = {"env_args": {"fault": "nan", "at": 300}, "num_envs": 2, "steps": 1000}
-    with pytest.raises(briskrl.RunError, match="environment 0, step 300.*element 0"):
+    settings = {"env_args": {"fault": "nan", "at": 600}, "num_envs": 2, "steps": 2000}
+    with pytest.raises(briskrl.RunError, match="environment 0, step 600.*element 0"):
         go(Faulty, "run", **settings)
     monkeypatch.setattr(Faulty, "step", Counter.step)
-    assert go(Faulty, "run", **settings).summary["resumed_at"] == [576]
+    assert go(Faulty, "run", **settings).summary["resumed_at"] == [1152]
 
 
 def test_diverged_weights_never_replace_a_checkpoint(monkeypatch):

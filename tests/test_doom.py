@@ -55,7 +55,7 @@ def test_a_step_is_four_frames_and_the_time_limit_is_no_ending():
 
 def test_gymnasiums_ids_name_the_same_scenarios():
     with closing(EnvProbe("VizdoomHealthGathering-v1", {})) as sample:
-        assert sample.traits == ["image", "doom", "health_gathering"]
+        assert sample.traits == ["image", "doom"]
 
 
 @pytest.mark.parametrize("algo", ["dfp", "ppo"])

@@ -129,7 +129,7 @@ def test_a_log_that_was_saved_again_is_kept_or_set_aside_whole(caplog, name):
 @pytest.mark.parametrize("is_renamed", [True, False])
 def test_a_log_that_is_saved_while_the_run_goes_on_is_not_mixed_with_ours(caplog, is_renamed):
     def save(progress):
-        if progress.steps < 600:
+        if progress.steps < 1100:
             Path("run/theirs" if is_renamed else "run/episodes.csv").write_text("theirs\n")
             if is_renamed:
                 Path("run/theirs").replace("run/episodes.csv")
@@ -202,7 +202,7 @@ def test_overwriting_keeps_the_old_run_until_the_new_one_has_started():
 
 
 def test_an_episode_that_would_take_long_to_play_again_starts_afresh(monkeypatch, capsys):
-    go(Endless, "run", 20, steps=2000, num_envs=2, eval_episodes=0)
+    go(Endless, "run", 10, steps=2000, num_envs=2, eval_episodes=0)
     monkeypatch.setattr(Endless, "nap", 1e-3)
     monkeypatch.setattr(replay_budget, "SECONDS", 0.3)
     go(Endless, "run", 1, quiet=False, steps=2000, num_envs=2, eval_episodes=0)

@@ -152,7 +152,7 @@ def test_a_finished_run_waits_for_a_larger_budget(cli):
 @pytest.mark.parametrize(
     ("words", "difference"),
     [
-        (["--set", "gamma=0.9", "--set", "epochs=2"], "epochs: was 6, now 2"),
+        (["--set", "gamma=0.9", "--set", "epochs=2"], "epochs: was 8, now 2"),
         ([], "gamma: was 0.9, now 0.99"),
         (["--set", "gamma=0.9", "--algo", "dqn"], "algo: was ppo, now dqn"),
         (["--set", "gamma=0.9", "--env-arg", "length=4"], "length: was not given, now 4"),
@@ -174,7 +174,8 @@ def test_two_lambdas_are_told_apart():
 def test_a_preset_that_has_changed_does_not_change_the_run(monkeypatch):
     go(Counter, "run", 1, steps=2000)
     usual = resolve._preset
-    monkeypatch.setattr(resolve, "_preset", lambda *key: usual(*key) | {"hidden": [8], "stack": 2})
+    changes = {"hidden": resolve._Default([8], None), "stack": resolve._Default(2, None)}
+    monkeypatch.setattr(resolve, "_preset", lambda *key: usual(*key) | changes)
     assert go(Counter, "run", steps=2000).summary["resumed_at"]
 
 

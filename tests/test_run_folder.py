@@ -85,7 +85,7 @@ def test_the_folder_is_readable_mid_run_and_a_callback_can_stop_it(train, tmp_pa
 
 def test_limits(train):
     run = train("CartPole-v1", target=100)
-    assert run.stopped_by == "target" and column(run, "Training Reward")[-16:].mean() >= 100
+    assert run.stopped_by == "target" and run.summary["best"]["mean"] >= 100
     lone = {"target": 3, "num_envs": 1, "rollout_length": 4}
     assert train(Counter, **lone, eval_episodes=0).summary["episodes"] == 16
     assert train(Counter, **lone).summary["best"]["scores"] == [3] * 16

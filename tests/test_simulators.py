@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,10 @@ import pytest
 import briskrl
 import killing
 import simulators
+from briskrl.run.instances import try_instances
+from briskrl.run.prepare import specify
+from briskrl.settings.layers import Layer
+from briskrl.settings.resolve import Request
 from helpers import COMMAND, column, greedy_score, rows
 from simulators import Gambler, Greedy, LateNomad, Licensed, Nomad, Parrot, Singleton
 from tasks import Masked
@@ -182,3 +187,10 @@ def test_a_policy_that_misses_its_mask_warns_once(cli, caplog):
     policy = briskrl.load("r")
     policy.act(np.ones(6)), policy.act(np.ones(6))
     assert caplog.text.count("trained with a mask") == 1
+
+
+def test_an_environment_that_uses_no_global_state_is_not_isolated():
+    """Swapping the generators at each step would make it several times slower."""
+    with ExitStack() as stack:
+        recipe, probe, env = specify(Request([Layer({"env": Parrot})]), None, stack)
+        assert try_instances(recipe, probe, env, True, stack)[0].task.process_parts == ()

@@ -108,7 +108,7 @@ def test_continuous_actions_are_always_legal(space):
 
 
 def test_log_probability_is_of_the_draw_before_clipping():
-    rollout, _ = collect(recipe_for(Quiz, {"actions": "box"}))
+    rollout, _ = collect(recipe_for(Quiz, {"actions": "box"}, first_noise=1))
     assert np.abs(rollout.action).max() > 1.5
     noise = (rollout.action - rollout.head[..., :1])[..., 0]
     np.testing.assert_allclose(rollout.log_prob, -0.5 * (noise**2 + np.log(2 * np.pi)), atol=1e-5)

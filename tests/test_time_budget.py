@@ -11,7 +11,14 @@ from briskrl.settings.schema import RunSettings
 from helpers import column
 from tasks import Counter
 
-JOB = {"num_envs": 4, "rollout_length": 8, "workers": 0, "eval_episodes": 0, "learning_rate": 1e-3}
+JOB = {
+    "learning_rate_floor": 0.1,
+    "num_envs": 4,
+    "rollout_length": 8,
+    "workers": 0,
+    "eval_episodes": 0,
+    "learning_rate": 1e-3,
+}
 
 
 @pytest.fixture

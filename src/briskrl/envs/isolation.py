@@ -21,6 +21,7 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self.parts = parts
         self._own = own
+        self._used: set[str] = set()  # while it was observed
 
     def reset(self, **options: Any) -> Any:
         def seeded() -> Any:
@@ -44,16 +45,15 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         """Afterwards, only the parts that it has used are swapped, since each costs some time."""
         outer = process_state.take(process_state.all_parts())
         process_state.put(self._own)
-        before, known, self.parts = process_state.take(outer), self.parts, ()
+        before, self.parts = process_state.take(outer), ()
         try:
             yield
         finally:
             self._own = after = process_state.take(outer)
             process_state.put(outer)
             before["folder"] = outer["folder"]  # so that a move by the constructor counts
-            self.parts = tuple(
-                name for name in after if name in known or after[name] != before[name]
-            )
+            self._used |= {name for name in after if after[name] != before[name]}
+            self.parts = tuple(name for name in after if name in self._used)
 
     def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         outer = process_state.take(self.parts)

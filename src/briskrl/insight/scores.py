@@ -11,6 +11,7 @@ from briskrl.insight.table import LENGTH, SCORE
 
 _FEW = 16  # episodes, which a mean has if it can
 _WINDOW, _TAIL = 0.05, 0.15  # shares of the steps: for a mean, and for "stayed down"
+_FALLS = ((_TAIL, 1 / 3), (_WINDOW, 1 / 2))  # a share of the run, and of the gain that it has lost
 _RANDOM_EPSILON = 0.95
 
 
@@ -53,7 +54,7 @@ class Scores:
         return (Level.of(before), Level.of(last)) if len(before) and len(last) else None
 
     def fall(self) -> Fall | None:
-        """If the score rose clearly, and has lost over half of that for the last of the run."""
+        """If the score rose clearly, and the end of the run has lost much of that."""
         values, steps = self._values, self._steps
         if len(values) < 2 * _FEW:
             return None
@@ -62,11 +63,13 @@ class Scores:
         sums: Doubles = np.concatenate([[0], values.cumsum()])
         means = (sums[ends] - sums[starts]) / (ends - starts)
         best = int(means.argmax())
-        peak, since = Level.of(values[starts[best] : ends[best]]), self._ending(_TAIL)
-        # The best of many means is high by chance too, so it must stand out further.
-        if not (peak.is_above(self.random, 6) and peak.is_above(since, 6)):
-            return None
+        peak = Level.of(values[starts[best] : ends[best]])
         gain = peak.mean - self.random.mean
-        lately = means[starts >= len(values) - since.episodes]
-        is_down = since.mean < peak.mean - gain / 2 and (lately < peak.mean - gain / 3).all()
-        return Fall(peak, int(steps[ends[best] - 1]), since) if is_down else None
+        for share, loss in _FALLS:
+            since = self._ending(share)
+            lately = means[starts >= len(values) - since.episodes]
+            is_down = since.mean < peak.mean - loss * gain and (lately < peak.mean - gain / 4).all()
+            # The best of many means is high by chance too, so it must stand out further.
+            if is_down and peak.is_above(self.random, 6) and peak.is_above(since, 6):
+                return Fall(peak, int(steps[ends[best] - 1]), since)
+        return None

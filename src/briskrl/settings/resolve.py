@@ -102,7 +102,7 @@ class Request:
         for key in idle:
             if key in self.values:
                 raise InputError(f"{key} is a setting for Atari games, and {env} is not one.")
-        traits = [*traits, "memory"] if self.values.get("memory") else traits
+        traits = [*traits, "recurrent"] if self.values.get("memory") else traits
         defaults = _preset(self.preset, self.definition, traits)
         preset = {key: default.value for key, default in defaults.items()}
         budget = preset.pop("budget", _USUAL_BUDGET)

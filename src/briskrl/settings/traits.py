@@ -8,7 +8,7 @@ TRAITS = {
     "needs_persistence": "rewards are sparse, and random moves went further when they were held",
     "loose_bounds": "in a brief trial, noise as wide as its actions' bounds drowned the reward",
     "goals": "it has goals",
-    "memory": "the network has a memory",
+    "recurrent": "the network has a memory",
     "image": "it shows images",
     "atari": "it is an Atari game",
     "atari_screen": "it shows an Atari screen",
