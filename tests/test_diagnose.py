@@ -139,7 +139,7 @@ def test_a_curve_rises_with_its_scores_and_its_title_stays_text():
 
 def test_a_score_that_was_still_rising_is_named(train, codes):
     run = train(
-        "CartPole-v1", steps=15_000, learning_rate=2e-4, learning_rate_floor=1, eval_episodes=0
+        "CartPole-v1", steps=25_000, learning_rate=5e-5, learning_rate_floor=1, eval_episodes=0
     )
     assert codes(run) == ["still-rising"]
 

@@ -127,8 +127,13 @@ def test_a3c_learns_a_task_that_only_times_out(train):
     assert column(run, "Training Reward")[-200:].mean() > 0.95
 
 
-def test_held_noise_finds_what_jitter_misses_and_the_diagnosis_says_so(train, cli):
-    held, jittery = (train(Barge, steps=50_000, **given) for given in ({}, {"longest_hold": 1}))
-    assert greedy_score(held, Barge(), episodes=1) > 9
-    assert "does-nothing" in cli("diagnose", jittery.path)[1]
-    assert "does-nothing" not in cli("diagnose", held.path)[1]
+def test_held_noise_finds_what_jitter_misses(train):
+    held, jittery = (train(Barge, steps=4000, **given) for given in ({}, {"longest_hold": 1}))
+    assert column(held, "Training Reward").max() > 5 > column(jittery, "Training Reward").max()
+
+
+def test_a_policy_that_does_nothing_is_named(train, cli):
+    near, far = (train(Barge, steps=50_000, env_args={"width": width}) for width in (20, 99))
+    assert "does-nothing" in cli("diagnose", far.path)[1]
+    assert greedy_score(near, Barge(width=20), episodes=1) > 8
+    assert "does-nothing" not in cli("diagnose", near.path)[1]

@@ -61,12 +61,15 @@ class Barge(gymnasium.Env):
 
     observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (1,))
 
+    def __init__(self, width=35):
+        self.width = width
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.place, self.count = np.zeros(1, np.float32), 0
         return self.place, {}
 
     def step(self, action):
-        self.place, self.count = (self.place + action / 35).clip(-1, 1), self.count + 1
+        self.place, self.count = (self.place + action / self.width).clip(-1, 1), self.count + 1
         has_landed = bool(self.place[0] == 1)
-        return self.place, 10 * has_landed - action[0] ** 2 / 50, has_landed, self.count == 100, {}
+        return self.place, 10 * has_landed - action[0] ** 2 / 20, has_landed, self.count == 100, {}

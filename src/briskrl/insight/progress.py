@@ -56,7 +56,7 @@ def still_rising(history: History, scores: Scores) -> Finding | None:
         return None
     before, last = stretches
     least = _STILL_RISING * (last.mean - scores.random.mean)
-    if not (last.is_above(scores.random) and last.is_above(before)):
+    if not (last.is_above(scores.random) and last.is_above(before, 2)):
         return None
     # Training scores also rise as exploration fades, when the greedy policy may be done already.
     greedy = history.table["evaluation reward"].values
