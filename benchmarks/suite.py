@@ -7,7 +7,7 @@ from collections.abc import Callable
 from multiprocessing.queues import Queue
 from statistics import fmean
 
-from benchmarks import emulator
+from benchmarks import emulator, publish
 from benchmarks.harness import Result, peer, play, train
 from benchmarks.suite_tasks import TASKS
 
@@ -55,7 +55,14 @@ def _suite(
 
 
 def suite_ppo() -> Result:
-    return _suite(_ours, "ppo", _BRIEF, _SEEDS)
+    """With TASKS=Name,Name it measures those again, and keeps the results of the others."""
+    if "TASKS" not in os.environ:
+        return _suite(_ours, "ppo", _BRIEF, _SEEDS)
+    old, new = (
+        publish.load()["suite_ppo"],
+        _suite(_ours, "ppo", os.environ["TASKS"].split(","), _SEEDS),
+    )
+    return old | {"runs": old["runs"] | new["runs"]}
 
 
 def suite_ppo_long() -> Result:

@@ -48,7 +48,7 @@ TASKS = {
     "HalfCheetah-v5": Task("HalfCheetah-v5", 4000, episodes=20, seconds=300),
     "Acrobot-v1": Task("Acrobot-v1", -90, is_held_out=True, has_dqn=True),
     "FrozenLake-v1": Task("FrozenLake-v1", 0.7, episodes=2000, is_held_out=True, has_dqn=True),
-    "LunarLanderContinuous-v3": Task("LunarLanderContinuous-v3", 200, is_held_out=True),
+    "LunarLanderContinuous-v3": Task("LunarLanderContinuous-v3", 200),
     "InvertedPendulum-v5": Task("InvertedPendulum-v5", 1000, episodes=20, is_held_out=True),
     "BipedalWalker-v3": Task("BipedalWalker-v3", 280, episodes=20, seconds=300, is_held_out=True),
     "Walker2d-v5": Task("Walker2d-v5", 3000, episodes=20, seconds=300, is_held_out=True),

@@ -16,6 +16,7 @@ from briskrl.core.specs import VALUE
 from briskrl.settings.schema import PRESETS
 from briskrl.settings.traits import TRAITS
 from helpers import collect, column, greedy_score, recipe_for
+from tasks import Counter
 from traps import Aim, Barge, Raffle, Thermostat
 
 
@@ -36,6 +37,8 @@ def test_a_task_gets_the_same_settings_under_any_name():
     ("env", "env_args", "traits"),
     [
         ("CartPole-v1", {}, ()),
+        ("LunarLander-v3", {}, ("paid_at_end",)),
+        ("Blackjack-v1", {}, ()),
         ("Taxi-v4", {}, ("sparse",)),
         (Barge, {}, ("sparse", "needs_persistence")),
         (Aim, {}, ("loose_bounds",)),
@@ -125,6 +128,14 @@ def test_wide_bounds_may_or_may_not_be_meant(train, cli, reach):
 def test_a3c_learns_a_task_that_only_times_out(train):
     run = train(Thermostat, algo="a3c", steps=30_000)
     assert column(run, "Training Reward")[-200:].mean() > 0.95
+
+
+@pytest.mark.parametrize("reward", [0, 1])
+def test_advantages_are_normalised_only_if_there_was_a_reward(reward):
+    rollout, agent = collect(recipe_for(Counter, {"reward": reward, "length": 200}))
+    actor_critic = ActorCritic(agent.setup)
+    objective = actor_critic.objective(rollout, actor_critic.gae(rollout, steps=0), steps=0)
+    assert objective.normalize_advantages == bool(reward)
 
 
 def test_held_noise_finds_what_jitter_misses(train):

@@ -7,6 +7,7 @@ TRAITS = {
     "sparse": "in a brief trial, no reward or ending told one state from another",
     "needs_persistence": "rewards are sparse, and random moves went further when they were held",
     "loose_bounds": "in a brief trial, noise as wide as its actions' bounds drowned the reward",
+    "paid_at_end": "in a brief trial, an episode's ending was worth far more than its other steps",
     "goals": "it has goals",
     "recurrent": "the network has a memory",
     "image": "it shows images",

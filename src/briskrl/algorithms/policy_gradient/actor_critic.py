@@ -27,6 +27,7 @@ class ActorCriticSettings(LearnerSettings):
     entropy_floor: Fraction = 1.0
     value_weight: Weight = 0.5
     normalize_advantages: bool = True
+    normalize_unrewarded: bool = True
     sequence_length: Count = 32
     first_noise: Positive = 1.0
 
@@ -125,6 +126,8 @@ class ActorCritic:
         """`loss_scale` turns IMPALA's mean into a sum. `coefficients` are the objective's own."""
         s, setup = self._settings, self._setup
         mean, deviation = setup.normalizer.scaling.value.tolist()
+        # With no reward, advantages are mostly the critic's error, which normalising would blow up.
+        has_signal = s.normalize_unrewarded or bool(rollout.reward[1:].any())
         objective: Objective = self._objective(
             rollout=rollout,
             advantage=estimate.advantage / (deviation / loss_scale),
@@ -133,7 +136,7 @@ class ActorCritic:
             * entropy_boost
             * loss_scale,
             value_weight=s.value_weight * loss_scale,
-            normalize_advantages=s.normalize_advantages,
+            normalize_advantages=s.normalize_advantages and has_signal,
             **coefficients,
         )
         return objective

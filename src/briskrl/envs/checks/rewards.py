@@ -6,7 +6,7 @@ They are seeded and counted in steps, so a task has the same traits on every mac
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
-from statistics import median_low
+from statistics import fmean, median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks.random_play import Move, RandomPlay
 from briskrl.envs.spaces.actions import ActionSpace, axes
 
-_BRIEF, _THOROUGH, _HOLD = 96, 512, 16  # steps
+_BRIEF, _ONE_EPISODE, _THOROUGH, _HOLD = 96, 200, 512, 16  # steps
 _FURTHER = 1.25  # times the spread of observations
 _WIDE = 5.0  # the half-width of bounds, beyond which they may only stand for "no bound"
 _DROWNED = 10.0  # times the spread of rewards
@@ -43,6 +43,7 @@ def try_rewards(
     try:
         holds = {"loose_bounds": _has_loose_bounds(play, actions), "sparse": _is_sparse(play)}
         holds["needs_persistence"] = holds["sparse"] and _holding_goes_further(play)
+        holds["paid_at_end"] = not holds["sparse"] and _is_paid_at_end(play)
         idle_reward = _idle_reward(play, spec) if holds["sparse"] else None
     except Exception:  # training will meet it too, and say where
         return RewardTrial()
@@ -65,6 +66,16 @@ def _is_sparse(play: _Play) -> bool:
             return False
         repeats += bool(is_repeat)
     return repeats > 0
+
+
+def _is_paid_at_end(play: _Play) -> bool:
+    """Whether a long episode's ending pays or costs far more than its usual step."""
+    sizes = []
+    for move in islice(play(RandomPlay.choose), _ONE_EPISODE):
+        sizes += [abs(move.reward)] * bool(move.episode_step)
+        if move.last:
+            return move.terminal and len(sizes) > _HOLD and sizes[-1] > _DROWNED * fmean(sizes[:-1])
+    return False
 
 
 def _idle_reward(play: _Play, spec: PolicySpec) -> float:
