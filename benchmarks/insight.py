@@ -1,6 +1,5 @@
 """How often `diagnose` is right, what it costs a run, and how large a report may be."""
 
-import json
 import multiprocessing
 import shutil
 import sys
@@ -17,7 +16,6 @@ import numpy as np
 import briskrl
 from benchmarks.broken import Broken
 from benchmarks.harness import Result, fresh_folder, timed
-from briskrl.commands.diagnose import diagnose
 from briskrl.envs.checks import influence
 from briskrl.pools.machine import usable_cores
 from briskrl.run.monitor import Monitor
@@ -113,7 +111,7 @@ def _codes(job: tuple[Case, int]) -> list[str]:
     out = fresh_folder()
     with suppress(briskrl.RunError):
         briskrl.train(env, env_args=arguments, settings=settings, out=out, quiet=True)
-    codes = [finding["code"] for finding in json.loads(diagnose(out, as_json=True))]
+    codes = [finding.code for finding in briskrl.diagnose(out).findings]
     print(id, algo, faults, codes, out, file=sys.stderr, flush=True)
     return codes
 

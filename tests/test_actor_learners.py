@@ -9,10 +9,11 @@ import pytest
 import briskrl
 from briskrl.algorithms.policy_gradient.returns import gae, v_trace
 from briskrl.algorithms.q_learning.apex import ApeXSettings
-from briskrl.algorithms.q_learning.targets import bootstrap, rescale, sequence_errors, unscale
+from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
 from briskrl.core.arrays import allocate
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
+from briskrl.core.value_rescaling import rescale, unscale
 from briskrl.run.layout import Layout
 from helpers import collect, column, greedy_score, recipe_for
 from tasks import Counter, Masked, Quiz, Recall

@@ -6,18 +6,33 @@ function is called.
 
 import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from briskrl.core.errors import InputError, RunError
-from briskrl.core.results import Progress, Run
+from briskrl.core.results import Diagnosis, Evaluation, Finding, Progress, Run
 
 if TYPE_CHECKING:
     from briskrl.acting.policy import Policy
     from briskrl.algorithms.definition import Algorithm
 
-__all__ = ["InputError", "Policy", "Progress", "Run", "RunError", "load", "train"]
+__all__ = [
+    "Diagnosis",
+    "Evaluation",
+    "Finding",
+    "InputError",
+    "Policy",
+    "Progress",
+    "Run",
+    "RunError",
+    "diagnose",
+    "evaluate",
+    "export",
+    "load",
+    "report",
+    "train",
+]
 
 
 def train(
@@ -112,16 +127,99 @@ def load(
         checkpoint: "best" or "latest".
         encoder: The custom encoder that the run was trained with, if it had one.
     """
-    from briskrl.acting.policy import Policy
-    from briskrl.envs.spaces.codecs import Codec
-    from briskrl.run.saved import read_player
+    from briskrl.run.saved import load_policy
     from briskrl.storage.folder import RunFolder
 
-    folder, vitals = RunFolder(run), None
-    player, interface = read_player(*folder.policy(checkpoint), encoder)
-    with suppress(InputError):  # the policy is whole without it
-        vitals = folder.read_vitals()
-    return Policy(player, Codec(interface), trained_with_masks=bool(vitals and vitals.has_masks))
+    return load_policy(RunFolder(run), checkpoint, encoder)
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    episodes: int = 10,
+    *,
+    env: str | Callable[..., Any] | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    checkpoint: str = "best",
+    greedy: bool = True,
+    seed: int | None = None,
+    max_steps: int | None = None,
+    goal: Mapping[str, float] | None = None,
+    encoder: Callable[..., Any] | None = None,
+    video: str | os.PathLike[str] | None = None,
+) -> Evaluation:
+    """Scores a run's policy on fresh episodes.
+
+    Args:
+        run: The run folder.
+        episodes: How many to play.
+        env: As for `train`. It is the run's own id by default. Your own code must be named again.
+        env_args: Laid over those that the run was trained with.
+        checkpoint: "best" or "latest".
+        greedy: If False, actions are drawn as in training.
+        seed: The run's by default.
+        max_steps: Cuts episodes short. It is the run's `eval_max_steps` by default.
+        goal: For DFP: weights of the measurements, in place of the run's own.
+        encoder: As for `load`.
+        video: An .mp4 or .gif file, to record the episodes in.
+    """
+    from briskrl.commands import evaluate as command
+    from briskrl.commands.video import Video
+    from briskrl.storage.folder import RunFolder
+
+    folder = RunFolder(run)
+    details = command.evaluate(
+        folder,
+        episodes,
+        env=env,
+        env_args=env_args,
+        changes=command.overrides(seed, max_steps),
+        encoder=encoder,
+        checkpoint=checkpoint,
+        greedy=greedy,
+        goal=goal,
+        video=None if video is None else Video(folder, os.fspath(video), is_watched=False),
+    )
+    shown = {key: details[key] for key in ("mean", "interval", "scores", "lengths")}
+    return Evaluation(**shown, details=details)
+
+
+def diagnose(run: str | os.PathLike[str]) -> Diagnosis:
+    """Says why a run isn't learning. It also takes a folder of runs, or another tool's CSV."""
+    from briskrl.commands import diagnose as command
+
+    return command.diagnose(Path(run).expanduser())
+
+
+def report(
+    runs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], out: str | os.PathLike[str]
+) -> Path:
+    """Writes one HTML page that shows and compares runs, and returns its path."""
+    from briskrl.commands import report as command
+
+    names = [runs] if isinstance(runs, str | os.PathLike) else runs
+    command.report([os.fspath(name) for name in names], os.fspath(out))
+    return Path(out).expanduser()
+
+
+def export(
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    checkpoint: str = "best",
+    encoder: Callable[..., Any] | None = None,
+    goal: Mapping[str, float] | None = None,
+    mask: bool = False,
+) -> Path:
+    """Writes a run's policy as an ONNX file, and returns its path.
+
+    With `mask`, the model takes a mask of legal actions even if training saw none. The other
+    arguments are as for `evaluate`.
+    """
+    from briskrl.commands import export as command
+    from briskrl.storage.folder import RunFolder
+
+    command.export(RunFolder(run), os.fspath(out), checkpoint, encoder, goal or {}, mask)
+    return Path(out).expanduser()
 
 
 def __getattr__(name: str) -> Any:

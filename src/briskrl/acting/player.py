@@ -1,28 +1,61 @@
-"""Acting in a single environment, a step at a time: for evaluation, and behind `Policy`."""
+"""Acting a step at a time: for evaluation, and behind `Policy`."""
 
 import numpy as np
 
 from briskrl.acting.selector import ActionSelector
+from briskrl.core.arrays import Bools, Floats
+from briskrl.core.distribution import Estimates
 from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import PolicySpec
+from briskrl.core.specs import POLICY, PolicySpec
+from briskrl.engines.inputs import Inputs
+
+_ROWS_AT_ONCE = 256  # which keeps a layer's outputs in the cache
+
+
+class _PolicyHead:
+    """A network that runs its policy head alone, by the quickest route for many rows."""
+
+    def __init__(self, network: Network) -> None:
+        self.weights, self.features, self.head = network.weights, network.features, network.head
+
+    def forward(
+        self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
+    ) -> None:
+        for start in range(0, len(inputs), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            own = self.head(POLICY, self.features(inputs[rows], memory[rows], next_memory[rows]))
+            outputs[rows, : own.shape[1]] = own
+            outputs[rows, own.shape[1] :] = self.weights[: outputs.shape[1] - own.shape[1]]
 
 
 class Player:
-    """A step is: `advance`, write the observation to cell (0, 0) of `now`, and `decide`."""
+    """A step is: `advance`, write the observations to row 0 of `now`, and `decide`."""
 
-    def __init__(self, spec: PolicySpec, network: Network) -> None:
-        self.selector = ActionSelector(spec, network, length=0, width=1)
-        self.now = Rollout.empty(spec, length=0, width=1)
+    def __init__(self, spec: PolicySpec, network: Network, width: int = 1) -> None:
+        self.selector = ActionSelector(spec, network, length=0, width=width)
+        self.now = Rollout.empty(spec, length=0, width=width)
+        self._network = network
         self.reset()
 
-    def reset(self) -> None:
-        self.now.episode_step[0, 0] = -1
-        self.selector.final_memory[:] = 0
+    def widened(self, width: int) -> "Player":
+        """The same policy, for that many environments at once."""
+        player = Player(self.selector.spec, _PolicyHead(self._network), width)
+        player.selector.adopt(self.selector.parameters)
+        return player
+
+    def reset(self, which: Bools | slice = slice(None)) -> None:
+        self.now.episode_step[0, which] = -1
+        self.selector.final_memory[which] = 0
+
+    def follow(self, other: "Player") -> None:
+        """Takes up the other's episode, where it stands."""
+        self.now.start_from(other.now)
+        self.selector.final_memory[:] = other.selector.final_memory
 
     def advance(self) -> None:
         now = self.now
-        now.episode_step[0, 0] += 1
+        now.episode_step += 1
         now.mask.fill(True)
         if now.memory.size:
             now.memory[0] = self.selector.final_memory
@@ -31,9 +64,23 @@ class Player:
                 stored[:-1] = stored[1:]
 
     def decide(self, rng: np.random.Generator | None = None) -> list[float]:
-        """Greedy, unless given a random generator."""
+        """The first environment's action. It is greedy, unless given a random generator."""
         if rng is not None:
-            self.selector.draw_noise(0, rng)
+            for column in range(self.now.width):
+                self.selector.draw_noise(column, rng)
         self.selector.select(self.now, 0, greedy=rng is None)
         action: list[float] = self.now.action[0, 0].tolist()
         return action
+
+    def estimates(self) -> Estimates:
+        """Comes after a greedy `decide`, in a single environment."""
+        now, network, selector = self.now, self._network, self.selector
+        inputs = Inputs(now.spec, selector.scaling)(now, np.zeros(1, np.int64))
+        features = network.features(inputs, now.memory[0], selector.final_memory)
+
+        def heads(name: str, extra: Floats | None = None) -> Floats:
+            joined = features if extra is None else np.append(features, extra)[None]
+            return network.head(name, joined)[0, :].copy()
+
+        found: Estimates = now.spec.distribution.estimates(heads, now)
+        return found

@@ -1,23 +1,45 @@
 """A trained policy, as users hold it."""
 
+import functools
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from briskrl.acting.player import Player
-from briskrl.core.distribution import Steerable
+from briskrl.core.arrays import Doubles
+from briskrl.core.distribution import Estimates, Steerable
 from briskrl.core.errors import InputError, RunError, warn
-from briskrl.envs.spaces.actions import write_mask
+from briskrl.core.value_rescaling import unscale
+from briskrl.envs.spaces import batches
+from briskrl.envs.spaces.actions import write_mask, write_masks
 from briskrl.envs.spaces.codecs import Codec
+
+_OFFERED_BY = {
+    "probabilities": "ppo, a2c, a3c and impala have them, for discrete actions",
+    "value": "every built-in algorithm but dfp has one",
+    "q_values": "dqn, apex and r2d2 have them",
+}
+
+
+class ValueUnits(NamedTuple):
+    """The settings that stand between a value that was learned and the environment's rewards."""
+
+    reward_scale: float = 1.0
+    rescale_values: bool = False
 
 
 class Policy:
     """Takes what the environment returns, and gives what its `step` takes. See `briskrl.load`."""
 
-    def __init__(self, player: Player, codec: Codec, trained_with_masks: bool = False) -> None:
+    def __init__(
+        self, player: Player, codec: Codec, units: ValueUnits | None, trained_with_masks: bool
+    ) -> None:
         self._player = player
+        self._batch: Player | None = None
         self._codec = codec
+        self._units = units
         self._misses_mask = trained_with_masks  # until the user has been warned
         self._is_steerable = isinstance(player.selector.spec.distribution, Steerable)
         self._rng = np.random.default_rng()
@@ -25,6 +47,7 @@ class Policy:
     def reset(self) -> None:
         """Call at the start of each episode: it clears memory and stacked observations."""
         self._player.reset()
+        self._batch = None
 
     def act(
         self,
@@ -39,19 +62,121 @@ class Policy:
         `mask` flags the legal actions. One in `observation["action_mask"]` is found by itself.
         `goal` weighs DFP's measurements by name, in place of the run's own goal.
         """
-        codec, player = self._codec, self._player
+        self._show(self._player, observation, mask, goal)
+        return self._codec.action(self._decide(self._player, greedy))
+
+    def act_batch(
+        self,
+        observations: Any,
+        *,
+        masks: Any = None,
+        goal: Mapping[str, float] | None = None,
+        greedy: bool = True,
+        starts: Any = None,
+    ) -> Any:
+        """As `act`, for a sequence of observations. Returns an array with an action for each.
+
+        With memory or stacking, each place in the batch is one environment, which is followed from
+        call to call. `starts` flags those whose observation begins an episode.
+        """
+        codec, observations = self._codec, batches.of(observations)
+        if not len(observations):
+            return codec.decoder.decode_all(np.zeros((0, codec.actions.size), np.float32))
+        player = self._batch_player(len(observations))
+        if starts is not None:
+            if np.shape(starts) != (len(observations),):
+                raise InputError(f"starts needs {len(observations)} flags: one for each.")
+            player.reset(np.asarray(starts, bool))
+        if masks is None and codec.has_mask:
+            masks = batches.under(observations, "action_mask")
+        self._advance(player, masks, goal)
+        codec.write_all(observations, [stored[-1] for stored in player.now.observations])
+        if masks is not None and codec.actions.choices:
+            write_masks(masks, player.now.mask[0], codec.wrap)
+        self._decide(player, greedy)
+        return codec.decoder.decode_all(player.now.action[0])
+
+    def probabilities(self, observation: Any, *, mask: Any = None) -> Doubles:
+        """Of each discrete action, laid out as a mask is. An illegal one has 0.
+
+        Like `value` and `q_values`, it sees the observation as `act` now would, and moves nothing.
+        """
+        each = self._estimate("probabilities", observation, mask)
+        return np.bincount(self._own_actions(len(each)), weights=each).astype(np.float64)
+
+    def value(self, observation: Any, *, mask: Any = None) -> float:
+        """The discounted return that it expects from here, in units of reward."""
+        return self._in_rewards(self._estimate("value", observation, mask))
+
+    def q_values(self, observation: Any, *, mask: Any = None) -> Doubles:
+        """The same after each discrete action. An illegal one has minus infinity."""
+        each = self._estimate("q_values", observation, mask).tolist()
+        values = np.full(self._codec.wrap or len(each), -np.inf)
+        np.maximum.at(values, self._own_actions(len(each)), [*map(self._in_rewards, each)])
+        return values
+
+    @functools.cached_property
+    def _shadow(self) -> Player:
+        """Looks at an observation in the player's place, whose memory must stay as it is."""
+        return self._player.widened(1)
+
+    def _estimate(self, name: str, observation: Any, mask: Any) -> Any:
+        self._shadow.follow(self._player)
+        self._show(self._shadow, observation, mask)
+        self._decide(self._shadow)
+        found = self._shadow.estimates()
+        if getattr(found, name) is None:
+            has = " and ".join(key for key in Estimates._fields if getattr(found, key) is not None)
+            instead = f" This one has {has}." if has else ""
+            raise InputError(f"this policy has no {name}: {_OFFERED_BY[name]}.{instead}")
+        return getattr(found, name)
+
+    def _own_actions(self, outputs: int) -> Any:
+        """With `action_outputs`, several outputs stand for one action."""
+        return np.arange(outputs) % (self._codec.wrap or outputs)
+
+    def _in_rewards(self, output: float) -> float:
+        if self._units is None:
+            raise InputError("values need the run's config.toml, which can't be read.")
+        mean, deviation = self._player.selector.scaling.value.tolist()
+        if self._units.rescale_values and math.isfinite(output):
+            output = unscale(output)
+        return float(output * deviation + mean) / self._units.reward_scale
+
+    def _batch_player(self, width: int) -> Player:
+        spec, known = self._player.selector.spec, self._batch
+        if known and known.now.width == width:
+            return known
+        if known and (spec.memory or spec.stack > 1):
+            raise InputError(
+                f"this policy remembers a batch of {known.now.width} environments, and this one "
+                f"has {width}. Call reset() first."
+            )
+        self._batch = self._player.widened(width)
+        return self._batch
+
+    def _show(
+        self, player: Player, observation: Any, mask: Any, goal: Mapping[str, float] | None = None
+    ) -> None:
+        codec = self._codec
         codec.check(observation)
+        if mask is None and codec.has_mask:
+            mask = observation["action_mask"]
+        self._advance(player, mask, goal)
+        codec.write(observation, player.now.observations, player.now.history, 0)
+        if mask is not None and codec.actions.choices:
+            write_mask(mask, player.now.mask[0, 0], codec.wrap)
+
+    def _advance(self, player: Player, mask: Any, goal: Mapping[str, float] | None) -> None:
         if not (goal is None or isinstance(goal, Mapping)):
             raise InputError('a goal is names with weights, such as {"frags": 1, "ammo": 0.5}.')
         distribution = player.selector.spec.distribution
         if self._is_steerable:
             steered = distribution if goal is None else distribution.toward(goal)
             for name, values in steered.columns().items():
-                player.now.columns[name][0, 0] = values
+                player.now.columns[name][0] = values
         elif goal is not None:
             raise InputError("only a dfp policy takes a goal.")
-        if mask is None and codec.has_mask:
-            mask = observation["action_mask"]
         if mask is None and self._misses_mask:
             self._misses_mask = False
             warn(
@@ -59,10 +184,11 @@ class Policy:
                 "may pick illegal ones. Pass it: act(observation, mask=info['action_mask'])."
             )
         player.advance()
-        codec.write(observation, player.now.observations, player.now.history, 0)
-        if mask is not None and codec.actions.choices:
-            write_mask(mask, player.now.mask[0, 0], codec.wrap)
+
+    def _decide(self, player: Player, greedy: bool = True) -> list[float]:
         try:
-            return codec.action(player.decide(None if greedy else self._rng))
+            return player.decide(None if greedy else self._rng)
         except RunError as error:
-            raise InputError(str(error).partition(": ")[2]) from None
+            place, _, cause = str(error).partition(": ")
+            which = f"{place.partition(',')[0]} of the batch: " * (player.now.width > 1)
+            raise InputError(which + cause) from None

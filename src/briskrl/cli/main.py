@@ -10,6 +10,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any, NoReturn
 
 import briskrl
@@ -87,29 +88,22 @@ def _train(args: Namespace) -> int:
 
 
 def _eval(args: Namespace) -> int:
-    from briskrl.commands.evaluate import describe, evaluate
+    from briskrl.commands.evaluate import describe, evaluate, overrides
     from briskrl.commands.video import Video
     from briskrl.core.jit import announcing_compilation
-    from briskrl.core.ranges import Count, Natural
-    from briskrl.settings.values import convert
     from briskrl.storage.folder import RunFolder
 
     _end_start_up()
-    changes = {}
-    if args.seed is not None:
-        changes["seed"] = convert("--seed", args.seed, Natural)
-    if args.max_steps is not None:
-        changes["eval_max_steps"] = convert("--max-steps", args.max_steps, Count)
     folder, is_shown = RunFolder(args.run), args.video is not None or args.watch
     video = Video(folder, args.video, args.watch) if is_shown else None
     # Whatever the environment prints must not get into the JSON.
     with redirect_stdout(sys.stderr), announcing_compilation(print):
         result = evaluate(
             folder,
-            convert("--episodes", args.episodes, Count),
+            args.episodes,
             env=args.env,
             env_args=_env_args(args),
-            changes=changes,
+            changes=overrides(args.seed, args.max_steps),
             encoder=_encoder(args),
             checkpoint=args.checkpoint,
             greedy=not args.sample,
@@ -129,16 +123,17 @@ def _check(args: Namespace) -> int:
 
 
 def _diagnose(args: Namespace) -> int:
-    from briskrl.commands.diagnose import diagnose
+    from briskrl.commands.diagnose import as_json, diagnose
 
-    print(diagnose(args.run, args.json))
+    diagnosis = diagnose(path := Path(args.run).expanduser())
+    print(as_json(diagnosis, path) if args.json else diagnosis)
     return 0
 
 
 def _report(args: Namespace) -> int:
     from briskrl.commands.report import report
 
-    print(report(args.runs, args.out))
+    print(f"The report on {report(args.runs, args.out)} run(s) is in {args.out}")
     return 0
 
 

@@ -12,6 +12,7 @@ from briskrl.commands.video import Video
 from briskrl.core import process_state
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
+from briskrl.core.ranges import Count, Natural
 from briskrl.core.results import Run
 from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
@@ -28,9 +29,18 @@ from briskrl.run.watchdog import watchdog
 from briskrl.settings import files, resolve
 from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
+from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
 
 _MARKS = ("screen", "noop_max")  # the settings that only a game's run has, and only Atari's
+
+
+def overrides(seed: object, max_steps: object) -> dict[str, Any]:
+    """The `changes` that the user has asked for, if any."""
+    asked = (("seed", "--seed", seed, Natural), ("eval_max_steps", "--max-steps", max_steps, Count))
+    return {
+        key: convert(flag, value, kind) for key, flag, value, kind in asked if value is not None
+    }
 
 
 def evaluate(
@@ -47,6 +57,7 @@ def evaluate(
     video: Video | None = None,
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
+    episodes = convert("--episodes", episodes, Count)
     saved = folder.policy(checkpoint)
     request = resolve.for_evaluation(files.read(folder.config).layer)
     request.values |= changes or {}
@@ -55,7 +66,9 @@ def evaluate(
     if env is None and (is_code or doom_scenarios.has_engine_arguments(trained_on)):
         name = "file.py:Name" if is_from_python(trained_on) else trained_on
         command = shlex.join(["briskrl", "eval", str(folder.path), "--env", name])
-        raise InputError(f"a run folder never makes code run by itself. Name it: {command}")
+        raise InputError(
+            "a run folder never makes code run by itself. Name it, by env=... or as in: " + command
+        )
     # Arguments meant for one registered id would be wrong for another.
     keeps_arguments = is_code or env in (None, trained_on)
     arguments = (request.env_args if keeps_arguments else {}) | dict(env_args or {})

@@ -11,13 +11,15 @@ from briskrl.storage import files
 MOST_RUNS = 1000
 
 
-def report(names: Sequence[str], out: str) -> str:
-    """Returns what the user should be told."""
+def report(names: Sequence[str], out: str) -> int:
+    """Returns how many runs it shows."""
     path = files.destination(out, "--out", (".html", ".htm"))
     found = [source for name in names for source in history.find(Path(name).expanduser())]
     sources = list({source.path.resolve(): source for source in found}.values())
+    if not sources:
+        raise InputError("name at least one run to report on.")
     if len(sources) > MOST_RUNS:
         raise InputError(f"a report takes up to {MOST_RUNS} runs, and these are {len(sources)}.")
     # A name that isn't valid text, as a folder's may be, is shown with a question mark.
     files.deliver(path, page(sources).encode(errors="replace"))
-    return f"The report on {len(sources)} run(s) is in {path}"
+    return len(sources)

@@ -36,6 +36,19 @@ class Noise(NamedTuple):
     epsilon: Doubles  # for each environment
 
 
+class Estimates(NamedTuple):
+    """What a policy makes of one observation, as far as it has these, in the network's units."""
+
+    probabilities: Floats | None = None
+    value: float | None = None
+    q_values: Floats | None = None  # minus infinity for an illegal action
+
+
+class Heads(Protocol):
+    def __call__(self, name: str, extra: Floats | None = None) -> Floats:
+        """A head's outputs for one observation. `extra` is its input after the features."""
+
+
 class Distribution(Protocol):
     """It may also have `sample_rows`, the fused path of `ActionSelector.rows`."""
 
@@ -58,6 +71,9 @@ class Distribution(Protocol):
         self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
     ) -> tuple[int, int]:
         """Fills in row `t`. If it stores as many numbers as it takes, `outputs` is that row."""
+
+    def estimates(self, heads: Heads, now: Rollout) -> Estimates:
+        """For the one cell of `now`, which has had a greedy `sample`."""
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         """The greedy action from the policy head's outputs, for export."""

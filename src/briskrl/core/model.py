@@ -154,3 +154,9 @@ class Network(Protocol):
         self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
     ) -> None:
         """Fills `outputs` (the policy head's, then the free weights), `value` and `next_memory`."""
+
+    def features(self, inputs: Floats, memory: Floats, next_memory: Floats) -> Floats:
+        """What the heads take."""
+
+    def head(self, name: str, inputs: Floats) -> Floats:
+        """Quicker than `forward` on many rows, but may round otherwise. Its result is reused."""

@@ -1,4 +1,4 @@
-"""What training hands back to a Python caller. Importing this loads nothing heavy."""
+"""What the commands hand back to a Python caller. Importing this loads nothing heavy."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,3 +41,40 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, steps={self.steps}, stopped_by={self.stopped_by!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The scores of a saved policy. `details` is all that `briskrl eval --json` prints."""
+
+    mean: float
+    interval: tuple[float, float] | None  # the mean's 95%; one episode has none
+    scores: list[float]
+    lengths: list[int]
+    details: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation(mean={self.mean:g}, interval={self.interval}, {len(self.scores)} scores)"
+        )
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a diagnosis says of a run."""
+
+    code: str
+    evidence: str
+    advice: str
+    run: Path
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`findings` has the likeliest cause first. `text` is what `briskrl diagnose` prints."""
+
+    findings: list[Finding]
+    text: str
+
+    def __str__(self) -> str:
+        return self.text

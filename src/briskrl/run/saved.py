@@ -2,12 +2,15 @@
 
 import pkgutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, get_type_hints
 
 import msgspec
 import numpy as np
 
 from briskrl.acting.player import Player
+from briskrl.acting.policy import Policy, ValueUnits
 from briskrl.algorithms import DISTRIBUTIONS, format_1
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.distribution import Steerable
@@ -16,6 +19,9 @@ from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.run import networks
+from briskrl.settings import files
+from briskrl.settings.values import convert
+from briskrl.storage.folder import RunFolder
 
 _LARGEST_WEIGHT = 1e12  # a few layers of these overflow
 
@@ -84,3 +90,24 @@ def read_player(
             raise InputError(f"the {name} in {path} don't fit the network. {cause}")
     player.selector.adopt(saved)
     return player, interface
+
+
+def value_units(settings: Mapping[str, Any]) -> ValueUnits:
+    known = get_type_hints(ValueUnits)
+    given = {
+        key: convert(key, settings[key], kind) for key, kind in known.items() if key in settings
+    }
+    return ValueUnits(**given)
+
+
+def load_policy(
+    folder: RunFolder, checkpoint: str, encoder: networks.EncoderFactory | None
+) -> Policy:
+    player, interface = read_player(*folder.policy(checkpoint), encoder)
+    units, vitals = None, None
+    # It can act without either file.
+    with suppress(InputError):
+        vitals = folder.read_vitals()
+    with suppress(InputError):
+        units = value_units(files.read(folder.config).layer.values)
+    return Policy(player, Codec(interface), units, bool(vitals and vitals.has_masks))

@@ -19,6 +19,8 @@ from briskrl.core.distribution import (
     LOG_PROB_GRAD,
     NO_LEGAL_ACTION,
     NOT_FINITE,
+    Estimates,
+    Heads,
     Measures,
     Noise,
 )
@@ -26,7 +28,7 @@ from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, CompiledBatch, CompiledHead
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import POLICY, ActionSpec
+from briskrl.core.specs import POLICY, VALUE, ActionSpec
 from briskrl.engines.compiled.fused import ActingMLP, all_values, policy_row
 
 if TYPE_CHECKING:
@@ -79,6 +81,9 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
         return sample_rows(
             mlp, self._counts, r.mask, r.last, noise.draws, r.head, r.action, r.log_prob, r.value
         )
+
+    def estimates(self, heads: Heads, now: Rollout) -> Estimates:
+        return Estimates(probabilities=np.exp(now.head[0, 0]), value=heads(VALUE).item())
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         return best_legal(outputs, legal, self.choices)

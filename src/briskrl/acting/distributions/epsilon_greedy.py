@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 from msgspec import Struct
 
 from briskrl.acting.distributions.categorical import best_legal
@@ -14,12 +15,14 @@ from briskrl.core.distribution import (
     FINE,
     NO_LEGAL_ACTION,
     NOT_FINITE,
+    Estimates,
+    Heads,
     Noise,
 )
 from briskrl.core.jit import kernel
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import ActionSpec
+from briskrl.core.specs import VALUE, ActionSpec
 from briskrl.engines.compiled.fused import ActingMLP, all_values, policy_row
 
 if TYPE_CHECKING:
@@ -55,6 +58,13 @@ class EpsilonGreedy(Struct, frozen=True, tag="epsilon_greedy", tag_field="kind")
         return sample_rows(
             mlp, r.mask, r.last, noise.draws, noise.epsilon, r.head, r.action, r.value
         )
+
+    def estimates(self, heads: Heads, now: Rollout) -> Estimates:
+        q = now.head[0, 0]
+        if now.spec.head(VALUE):  # a dueling network, whose scores are advantages
+            q = heads(VALUE) + q - q.mean()
+        q = np.where(now.mask[0, 0], q, -np.inf)
+        return Estimates(value=float(q.max()), q_values=q)
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         return best_legal(outputs, legal, (self.choices,))

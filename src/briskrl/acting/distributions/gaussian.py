@@ -17,6 +17,8 @@ from briskrl.core.distribution import (
     LOG_PROB,
     LOG_PROB_GRAD,
     NOT_FINITE,
+    Estimates,
+    Heads,
     Measures,
     Noise,
 )
@@ -24,7 +26,7 @@ from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, CompiledBatch, CompiledHead
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import POLICY, ActionSpec
+from briskrl.core.specs import POLICY, VALUE, ActionSpec
 from briskrl.engines.compiled.fused import ActingMLP, all_values, policy_row
 
 if TYPE_CHECKING:
@@ -57,6 +59,9 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
 
     def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
         return sample_rows(mlp, noise.draws, r.head, r.action, r.log_prob, r.value)
+
+    def estimates(self, heads: Heads, now: Rollout) -> Estimates:
+        return Estimates(value=heads(VALUE).item())
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         return outputs

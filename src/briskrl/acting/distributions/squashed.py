@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from briskrl.core.arrays import Doubles, Floats
-from briskrl.core.distribution import FINE, NOT_FINITE, Noise
+from briskrl.core.distribution import FINE, NOT_FINITE, Estimates, Heads, Noise
 from briskrl.core.jit import kernel
 from briskrl.core.ranges import Count, Weight
 from briskrl.core.rollout import Rollout
@@ -35,6 +35,11 @@ class _Squashed(Struct, frozen=True, tag_field="kind"):
     @property
     def stored(self) -> int:
         return 0
+
+    def estimates(self, heads: Heads, now: Rollout) -> Estimates:
+        """The first critic's value of the greedy action. A second may never have been trained."""
+        critic = next(head.name for head in now.spec.heads if head.extra_inputs)
+        return Estimates(value=heads(critic, extra=now.action[0, 0]).item())
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         return outputs[:, : self.size].tanh()

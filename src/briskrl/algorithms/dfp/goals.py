@@ -15,7 +15,7 @@ from briskrl.acting.distributions import epsilon_greedy
 from briskrl.acting.distributions.categorical import best_legal
 from briskrl.algorithms.dfp.measurements import GOAL, Measured, Measures, pick
 from briskrl.core.arrays import Floats
-from briskrl.core.distribution import Noise
+from briskrl.core.distribution import Estimates, Heads, Noise
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.protocols import EnvWrapper
 from briskrl.core.ranges import Count
@@ -70,6 +70,10 @@ class GoalGreedy(Struct, frozen=True, kw_only=True, tag="goal_greedy", tag_field
         return epsilon_greedy.sample(
             t, r.mask, r.last, noise.draws, noise.epsilon, greedy, r.head, r.action
         )
+
+    def estimates(self, heads: Heads, now: Rollout) -> Estimates:
+        """It predicts measurements, and not rewards."""
+        return Estimates()
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         weights = outputs.new_tensor(self.time_weights)[:, None] * outputs.new_tensor(self.goal)

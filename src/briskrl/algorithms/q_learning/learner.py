@@ -8,11 +8,12 @@ from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.n_step import Returns, n_step_returns
 from briskrl.algorithms.q_learning.objective import q_readout
 from briskrl.algorithms.q_learning.settings import QSettings
-from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors, unscale
+from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints, State
 from briskrl.core.model import GRAD_NORM, Minibatch, Model
 from briskrl.core.rollout import Rollout
+from briskrl.core.value_rescaling import unscale
 from briskrl.replay.buffer import Replay, Windows
 from briskrl.replay.hindsight import Relabelled
 

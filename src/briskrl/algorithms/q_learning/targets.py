@@ -1,25 +1,10 @@
-"""Q-learning's targets: bootstrapping, and R2D2's rescaling and priorities."""
-
-import math
+"""Q-learning's targets: bootstrapping, and R2D2's priorities."""
 
 import numpy as np
 
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.jit import kernel
-
-_SLOPE = 1e-3  # keeps the inverse of `rescale` from growing without bound
-
-
-@kernel
-def rescale(x: float) -> float:
-    """The function h of Pohlen et al. 2018, which squeezes large values."""
-    return math.copysign(math.sqrt(abs(x) + 1) - 1, x) + _SLOPE * x
-
-
-@kernel
-def unscale(x: float) -> float:
-    root = (math.sqrt(1 + 4 * _SLOPE * (abs(x) + 1 + _SLOPE)) - 1) / (2 * _SLOPE)
-    return math.copysign(root * root - 1, x)
+from briskrl.core.value_rescaling import rescale, unscale
 
 
 @kernel

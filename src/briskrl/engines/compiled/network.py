@@ -6,7 +6,7 @@ from briskrl.core.arrays import Floats
 from briskrl.core.specs import ENCODER, POLICY, VALUE
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import mlp
-from briskrl.engines.compiled.towers import Encoder, table
+from briskrl.engines.compiled.towers import Encoder, Tower, table
 
 
 class CompiledNetwork:
@@ -17,14 +17,23 @@ class CompiledNetwork:
         self._architecture = architecture
         self._capacity = 0
         self._encoder: Encoder | None = None
+        self._towers: dict[str, Tower] = {}
 
     def forward(
         self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
     ) -> None:
-        kept = self.buffer(len(inputs))
-        if self._encoder:
-            inputs = self._encoder.forward(self.weights, inputs)
-        mlp.act(self.weights, self.policy, self.critic, inputs, kept, outputs, value)
+        features = self.features(inputs, memory, next_memory)
+        mlp.act(self.weights, self.policy, self.critic, features, self._kept, outputs, value)
+
+    def features(self, inputs: Floats, memory: Floats, next_memory: Floats) -> Floats:
+        self.buffer(len(inputs))
+        return self._encoder.forward(self.weights, inputs) if self._encoder else inputs
+
+    def head(self, name: str, inputs: Floats) -> Floats:
+        if name not in self._towers or len(self._towers[name].outputs) < len(inputs):
+            self._towers[name] = Tower(table(self._architecture, name), len(inputs))
+        self._towers[name].forward(self.weights, inputs)
+        return self._towers[name].outputs[: len(inputs)]
 
     def buffer(self, batch: int) -> Floats:
         """For the heads' activations."""

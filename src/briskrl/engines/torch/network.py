@@ -113,10 +113,20 @@ class TorchNetwork:
     def forward(
         self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
     ) -> None:
-        heads, own = self._module.heads, outputs.shape[1] - len(self._free)
-        with torch.inference_mode():
-            features, after = self._module(torch.from_numpy(inputs), torch.from_numpy(memory))
-            outputs[:, :own], outputs[:, own:] = heads[POLICY](features).numpy(), self._free
-            if VALUE in heads:
-                value[:] = heads[VALUE](features).numpy()[:, 0]
+        features, own = self.features(inputs, memory, next_memory), -len(self._free) or None
+        outputs[:, :own] = self.head(POLICY, features)
+        if own:
+            outputs[:, own:] = self._free
+        if VALUE in self._module.heads:
+            value[:] = self.head(VALUE, features)[:, 0]
+
+    # No weight requires a gradient, so nothing here is recorded for one.
+    def features(self, inputs: Floats, memory: Floats, next_memory: Floats) -> Floats:
+        features, after = self._module(torch.from_numpy(inputs), torch.from_numpy(memory))
         next_memory[:] = after.numpy()
+        encoded: Floats = features.detach().numpy()
+        return encoded
+
+    def head(self, name: str, inputs: Floats) -> Floats:
+        outputs: Floats = self._module.heads[name](torch.from_numpy(inputs)).numpy()
+        return outputs

@@ -1,5 +1,6 @@
 """Any supported action space, as the indices or real numbers that a policy produces."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from gymnasium import spaces
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from briskrl.core.arrays import Array, Bools
+from briskrl.core.arrays import Array, Bools, Floats
 from briskrl.core.errors import InputError
 from briskrl.core.specs import ActionSpec
 
@@ -93,6 +94,15 @@ class Choices:
         indices = np.array(numbers, np.int64) + self._starts
         return indices.astype(self._space.dtype).reshape(self._space.shape)
 
+    def decode_all(self, numbers: Floats) -> Array:
+        space, indices = self._space, numbers.astype(np.int64)
+        if space.wrap:
+            indices %= space.wrap
+        if space.buttons:
+            pressed: Array = np.array(space.buttons, space.dtype)[indices[:, 0]]
+            return pressed
+        return (indices + self._starts).astype(space.dtype).reshape(-1, *space.shape)
+
 
 def is_bounded(space: ActionSpace) -> bool:
     return all(high - low < _WIDEST_RANGE for low, high in zip(space.low, space.high, strict=True))
@@ -129,6 +139,24 @@ class Bounded:
             return np.array(action, self._dtype)
         whole = action if self._dtype.kind == "f" else np.round(action)
         return np.array(whole, self._dtype).reshape(self._space.shape)
+
+    def decode_all(self, numbers: Floats) -> Array:
+        centre, radius, low, high = np.transpose(self._axes)
+        actions = (centre + radius * numbers).clip(low, high)
+        whole: Array = actions if self._dtype.kind == "f" else actions.round()
+        return whole.astype(self._dtype).reshape(-1, *self._space.shape)
+
+
+def write_masks(masks: Any, rows: Bools, wrap: int = 0) -> None:
+    if not hasattr(masks, "__len__") or len(masks) != len(rows):
+        raise InputError(f"there must be {len(rows)} action masks: one for each observation.")
+    with suppress(ValueError):  # the loop takes nested tuples, and says what is wrong
+        flags = np.asarray(masks)
+        if flags.shape == rows.shape and not wrap and ((flags == 0) | (flags == 1)).all():
+            rows[:] = flags
+            return
+    for mask, row in zip(masks, rows, strict=True):
+        write_mask(mask, row, wrap)
 
 
 def write_mask(mask: Any, row: Bools, wrap: int = 0) -> None:

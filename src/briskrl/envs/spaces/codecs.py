@@ -123,7 +123,17 @@ class Codec:
             observations.write,
             observations.check,
         )
-        decoder = Choices(actions) if actions.counts else Bounded(actions)
-        self.action, self.actions = decoder.decode, decoder.spec
+        self._observations = observations
+        self.decoder = Choices(actions) if actions.counts else Bounded(actions)
+        self.action, self.actions = self.decoder.decode, self.decoder.spec
         self.wrap = actions.wrap
         self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)
+
+    def write_all(self, observations: Any, parts: list[Array]) -> None:
+        """Checks a batch, and writes each of its observations to a row of `parts`."""
+        if isinstance(self._observations, Observations):
+            self._observations.write_all(observations, parts)
+            return
+        for index in range(len(observations)):
+            self.check(observations[index])
+            self.write(observations[index], [part[None] for part in parts], 0, index)

@@ -4,6 +4,7 @@ import math
 import operator
 import reprlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from briskrl.core.arrays import Array
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Place
 from briskrl.core.specs import Part
+from briskrl.envs.spaces import batches
 
 Channels = Literal["first", "last"]
 Path = tuple[str | int, ...]
@@ -62,6 +64,21 @@ class Leaf(Struct, frozen=True):
         return observation
 
 
+def _fits(leaf: Leaf, rows: Array) -> Array | None:
+    """Which numbers can be stored as they are, or None if any would."""
+    fits: Array
+    if leaf.kind == "choices":
+        indices = rows - leaf.starts
+        fits = (indices >= 0) & (indices < leaf.counts)
+    elif leaf.kind == "bits":
+        fits = (rows == 0) | (rows == 1)
+    elif leaf.dtype == "uint8" and rows.dtype not in _BYTES:
+        fits = (rows >= 0) & (rows <= 255)
+    else:
+        return None
+    return fits & (rows == np.floor(rows)) if rows.dtype.kind == "f" else fits
+
+
 def conform(leaf: Leaf, observation: Any) -> Array:
     """The leaf's value, or an error if storing it would cut, wrap or broadcast anything."""
     try:
@@ -77,18 +94,7 @@ def conform(leaf: Leaf, observation: Any) -> Array:
         )
     if value.shape != leaf.shape:
         raise InputError(f"{leaf.name} has shape {value.shape}, but its space has {leaf.shape}.")
-    if leaf.kind == "choices":
-        indices = value.ravel() - leaf.starts
-        fits = (indices >= 0) & (indices < leaf.counts)
-    elif leaf.kind == "bits":
-        fits = (value == 0) | (value == 1)
-    elif leaf.dtype == "uint8" and value.dtype not in _BYTES:
-        fits = (value >= 0) & (value <= 255)
-    else:
-        return value
-    if value.dtype.kind == "f":
-        fits = fits.ravel() & (value == np.floor(value)).ravel()
-    if not fits.all():
+    if (fits := _fits(leaf, value.reshape(1, -1))) is not None and not fits.all():
         index = int(fits.argmin())
         place = f"element {index} of {leaf.name}" if leaf.shape else leaf.name
         holds = {"choices": "", "bits": " of 0s and 1s"}.get(
@@ -96,6 +102,23 @@ def conform(leaf: Leaf, observation: Any) -> Array:
         )
         raise InputError(f"{place} is {value.flat[index]!s}, which is outside its space{holds}.")
     return value
+
+
+def conform_all(leaf: Leaf, observations: Any) -> Array:
+    """As `conform`, with a row for each observation of a batch."""
+    with suppress(ValueError):  # they are of several shapes
+        values = np.asarray(batches.under(observations, *leaf.path))
+        if values.dtype.kind in "biuf" and values.shape == (len(observations), *leaf.shape):
+            fits = _fits(leaf, values.reshape(len(values), -1))
+            if fits is None or fits.all():
+                return values
+    each = []
+    for index in range(len(observations)):
+        try:
+            each.append(conform(leaf, observations[index]))
+        except InputError as error:
+            raise InputError(f"at index {index}, {error}") from None
+    return np.stack(each)
 
 
 def describe(space: spaces.Space[Any], channels: Channels | None = None) -> tuple[Leaf, ...]:
@@ -198,6 +221,20 @@ class Observations:
                 vector[span.start + index] = 1
             else:
                 vector[offsets + conform(leaf, observation).ravel().astype(np.int64)] = 1
+
+    def write_all(self, observations: Any, parts: list[Array]) -> None:
+        """Each of `parts` has a row for each observation of the batch."""
+        count, vectors = len(observations), parts[-1]
+        for leaf, part in zip(self._images, parts, strict=False):
+            images = conform_all(leaf, observations)
+            images = np.moveaxis(images, -1, -3) if leaf.channels_last else images
+            part[:] = images.reshape(count, -1)
+        for leaf, span in self._flat:
+            vectors[:, span] = conform_all(leaf, observations).reshape(count, -1)
+        for leaf, span, offsets in self._one_hot:
+            vectors[:, span] = 0
+            places = offsets + conform_all(leaf, observations).reshape(count, -1).astype(np.int64)
+            np.put_along_axis(vectors, places, 1, axis=1)
 
     def place(self, leaf: Leaf) -> Place:
         if leaf in self._images:
