@@ -74,7 +74,7 @@ def train(
         env_args: Arguments for the environment's constructor.
         device: "auto" (the default), "cpu" or "cuda".
         encoder: A torch module from inputs to features, or a function from their shapes to one.
-        callback: Called after each rollout. Returning False stops the run.
+        callback: Called after each rollout, with a `Progress`. Returning False stops the run.
         quiet: Print nothing.
         section: The part of a JSON config file to run.
         cluster: HOST:PORT of a running Ray cluster, to put the actors on.

@@ -1,10 +1,11 @@
 """The actor: plays some of a run's environments, and fills rollouts."""
 
 import math
+import pickle
 from contextlib import ExitStack
 from time import perf_counter
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from briskrl.acting.selector import ActionSelector
 from briskrl.core import replay_budget
 from briskrl.core.arrays import Arrays, Shapes, State
 from briskrl.core.errors import FAULTS, Hung, place, raised
-from briskrl.core.protocols import ActorPostprocess, Environment
+from briskrl.core.protocols import ActorPostprocess, Call, Environment
 from briskrl.core.rollout import Episode, Rollout, Slots, require_sound
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
@@ -141,6 +142,17 @@ class Actor:
                     raise raised(place(self._first + b, episode_steps[b]), error) from error
             stepping += perf_counter() - before
         return stepping
+
+    def call(self, message: bytes) -> list[Any]:
+        """Takes a pickled `Call`, so that each environment gets arguments of its own."""
+        results = []
+        for number, env in enumerate(self._envs, self._first):
+            call: Call = pickle.loads(message)  # from this run's main process
+            try:
+                results.append(env.call(call))
+            except FAULTS as error:
+                raise raised(f"environment {number}, in {call.name}", error) from error
+        return results
 
     def state(self) -> State:
         """Kept by environment, so that another layout can share them out afresh."""

@@ -16,6 +16,14 @@ class Stateful(Protocol):
     def restore(self, state: State) -> None: ...
 
 
+class Call(NamedTuple):
+    """A method of the user's environment, with its arguments."""
+
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
 class Environment(Stateful, Protocol):
     def seed(self, seed: int) -> None:
         """Restarts the stream from which the coming episodes draw their random numbers."""
@@ -33,6 +41,8 @@ class Environment(Stateful, Protocol):
 
     def report(self) -> dict[str, float]:
         """The last value of each number that this episode's `info` has held."""
+
+    def call(self, call: Call) -> Any: ...
 
     def close(self) -> None: ...
 
@@ -118,6 +128,9 @@ class Worker(Protocol):
     def work(self, arrays: Arrays) -> Any:
         """Returns a small report."""
 
+    def call(self, message: Any) -> Any:
+        """Any other request."""
+
     def close(self) -> None: ...
 
 
@@ -143,5 +156,8 @@ class Pool(Protocol):
 
     def next(self) -> tuple[int, Arrays, Any]:
         """Waits for an order to be done: the worker, its slot and its report."""
+
+    def call(self, message: Any, topic: str | None = None) -> list[Any]:
+        """Each worker's reply. A replacement is sent the latest message on each `topic` again."""
 
     def close(self) -> None: ...

@@ -1,8 +1,24 @@
 """What the commands hand back to a Python caller. Importing this loads nothing heavy."""
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
+
+from briskrl.core.errors import InputError
+
+if TYPE_CHECKING:
+    from briskrl.core.protocols import Call
+
+
+class Controls(Protocol):
+    """A run under way, as a callback reaches it."""
+
+    def policy(self) -> Any: ...
+
+    def call(self, call: "Call") -> list[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -15,6 +31,42 @@ class Progress:
     updates: int
     recent_mean: float | None
     running_reward: float | None
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest losses and evaluation, by the names that TensorBoard has for them."""
+        metrics: dict[str, float] = vars(self).get("_metrics", {})
+        return metrics
+
+    @functools.cached_property
+    def policy(self) -> Any:
+        """A `Policy` with a copy of the weights as they are now."""
+        return self._live().policy()
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Calls that method of every environment. Returns the training environments' results."""
+        from briskrl.core.protocols import Call
+
+        return self._live().call(Call(name, args, kwargs))
+
+    def _live(self) -> Controls:
+        if "_controls" not in vars(self):
+            raise InputError("progress.policy and progress.call work only within the callback.")
+        controls: Controls = vars(self)["_controls"]
+        return controls
+
+    def __getstate__(self) -> dict[str, Any]:
+        return asdict(self) | {"_metrics": self.metrics}
+
+
+@contextmanager
+def live(progress: Progress, metrics: dict[str, float], controls: Controls) -> Iterator[None]:
+    """These are no fields, so that a `Progress` can still be copied, logged and sent."""
+    vars(progress).update(_metrics=metrics, _controls=controls)
+    try:
+        yield
+    finally:
+        del vars(progress)["_controls"]
 
 
 @dataclass(frozen=True, repr=False)

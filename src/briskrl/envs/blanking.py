@@ -1,9 +1,11 @@
 """Makes an environment partly observable, by blanking observations at random."""
 
+from typing import Any
+
 import numpy as np
 
 from briskrl.core.arrays import State
-from briskrl.core.protocols import Environment
+from briskrl.core.protocols import Call, Environment
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import generator
 
@@ -40,6 +42,9 @@ class Blanking:
 
     def report(self) -> dict[str, float]:
         return self._env.report()
+
+    def call(self, call: Call) -> Any:
+        return self._env.call(call)
 
     def close(self) -> None:
         self._env.close()

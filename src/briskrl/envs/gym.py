@@ -1,5 +1,6 @@
 """A Gymnasium environment, as an actor drives it."""
 
+import functools
 import reprlib
 import time
 import zlib
@@ -12,11 +13,13 @@ import numpy as np
 
 from briskrl.core import replay_budget
 from briskrl.core.arrays import Bools, State
-from briskrl.core.errors import InputError, RunError
+from briskrl.core.errors import InputError, RunError, unknown
+from briskrl.core.protocols import Call
 from briskrl.core.replay_budget import TooLong
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.core.watched import watched
+from briskrl.envs.isolation import Isolated
 from briskrl.envs.spaces.actions import write_mask
 from briskrl.envs.spaces.codecs import Codec, Interface
 
@@ -111,6 +114,18 @@ class GymEnvironment:
 
     def report(self) -> dict[str, float]:
         return dict(_numbers(self._seen, "", 0)) if self._seen else {}
+
+    @watched
+    def call(self, call: Call) -> Any:
+        """As in Gymnasium's vector environments, an attribute that is no method gives its value."""
+        env, (name, args, kwargs) = self._env, call
+        if not env.has_wrapper_attr(name):
+            raise unknown("method", name, (key for key in dir(env.unwrapped) if key[0] != "_"))
+        found = env.get_wrapper_attr(name)
+        if not (callable(found) or args or kwargs):
+            return found
+        method = functools.partial(found, *args, **kwargs)
+        return env.isolate(method) if isinstance(env, Isolated) else method()
 
     def close(self) -> None:
         self._env.close()

@@ -29,16 +29,16 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
                 process_state.seed(self.parts, seed)
             return self.env.reset(**options)
 
-        return self._call(seeded)
+        return self.isolate(seeded)
 
     def step(self, action: Any) -> Any:
-        return self._call(self.env.step, action) if self.parts else self.env.step(action)
+        return self.isolate(self.env.step, action) if self.parts else self.env.step(action)
 
     def render(self) -> Any:
-        return self._call(self.env.render)
+        return self.isolate(self.env.render)
 
     def close(self) -> None:
-        self._call(self.env.close)
+        self.isolate(self.env.close)
 
     @contextmanager
     def observed(self) -> Iterator[None]:
@@ -55,7 +55,7 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
             self._used |= {name for name in after if after[name] != before[name]}
             self.parts = tuple(name for name in after if name in self._used)
 
-    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+    def isolate(self, method: Callable[..., Any], *arguments: Any) -> Any:
         outer = process_state.take(self.parts)
         process_state.put({name: self._own[name] for name in self.parts if name in self._own})
         try:

@@ -16,7 +16,7 @@ class Lender:
         self.borrower: Callable[[], None] | None = None  # is called once, before the next reset
         self._env = env
         self.seed, self.step, self.show = env.seed, env.step, env.show
-        self.numbers, self.report = env.numbers, env.report
+        self.numbers, self.report, self.call = env.numbers, env.report, env.call
 
     def reset(self) -> None:
         if borrower := self.borrower:

@@ -57,6 +57,12 @@ class _Host:
     def restore(self, state: State) -> Any:
         return self._worker.restore(state)
 
+    def call(self, message: Any) -> Any:
+        try:
+            return self._failure or self._worker.call(message)
+        except RunError as error:
+            return error
+
     def close(self) -> None:
         self._worker.close()
 
@@ -91,6 +97,7 @@ class ClusterPool:
         self._orders: deque[_Order] = deque()
         self._published: dict[str, tuple[Array, Any]] = {}
         self._slots: list[Arrays] = []
+        self._standing: dict[str, Any] = {}
         self._hosts: dict[int, Any] = {}
         self._heard = [0.0] * self.size
         self._starting = [self._start(number, 0, cpus) for number in range(self.size)]
@@ -124,7 +131,15 @@ class ClusterPool:
             return order.worker, slot, report
 
     def state(self) -> State:
-        return {"workers": [self._state_of(number) for number in range(self.size)]}
+        return {"workers": [self._ask(number, "state") for number in range(self.size)]}
+
+    def call(self, message: Any, topic: str | None = None) -> list[Any]:
+        self.wait_until_ready()
+        replies = [self._ask(number, "call", message) for number in range(self.size)]
+        if topic:
+            self._standing.pop(topic, None)  # so that they stay in order
+            self._standing[topic] = message
+        return replies
 
     def restore(self, state: State) -> int:
         self.wait_until_ready()
@@ -195,10 +210,11 @@ class ClusterPool:
     def _silence(self, number: int, seconds: float) -> str:
         return f"worker {number} gave no answer in {seconds:g} s."
 
-    def _state_of(self, number: int) -> Any:
+    def _ask(self, number: int, method: str, *arguments: Any) -> Any:
         while True:
             try:
-                return self._get(number, self._hosts[number].state.remote(), self._timeout)
+                reply = getattr(self._hosts[number], method).remote(*arguments)
+                return self._get(number, reply, self._timeout)
             except WorkerLost as death:
                 self._replace(number, death)
 
@@ -207,6 +223,8 @@ class ClusterPool:
         life = self._deaths.record(number, death)
         ray.kill(self._hosts[number])
         self._start(number, life, cpus=0)
+        for message in self._standing.values():
+            self._hosts[number].call.remote(message)
         for order in self._orders:
             if order.worker == number:
                 self._send(order)

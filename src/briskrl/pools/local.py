@@ -40,6 +40,7 @@ class LocalPool:
         self._reports: list[deque[Any]] = [deque() for _ in factories]  # taken before their turn
         self._turns = deque(range(1, self.size))  # whoever has waited longest comes first
         self._passed_over = 0
+        self._standing: dict[str, Any] = {}
         try:
             # The processes start first, so that they import and build while we do.
             for number in self._turns:
@@ -74,9 +75,19 @@ class LocalPool:
         return worker, arrays, self._own.work(arrays)
 
     def state(self) -> State:
-        """No order may be out."""
         self.wait_until_ready()
-        return {"workers": [self._own.state(), *map(self._state_of, self._processes)]}
+        return {"workers": [self._own.state(), *(self._ask(n, "state") for n in self._processes)]}
+
+    def call(self, message: Any, topic: str | None = None) -> list[Any]:
+        self.wait_until_ready()
+        replies = [
+            self._own.call(message),
+            *(self._ask(n, "call", message) for n in self._processes),
+        ]
+        if topic:
+            self._standing.pop(topic, None)  # so that they stay in order
+            self._standing[topic] = message
+        return replies
 
     def restore(self, state: State) -> int:
         self.wait_until_ready()
@@ -128,11 +139,13 @@ class LocalPool:
         except WorkerLost as death:
             self._replace(number, death)
 
-    def _state_of(self, number: int) -> Any:
+    def _ask(self, number: int, command: str, argument: Any = None) -> Any:
         process = self._processes[number]
         while True:
+            while self._owed(number):  # its replies come in order
+                self._take_report(number)
             try:
-                process.send("state")
+                process.send(command, argument)
                 return process.receive(self._timeout)
             except WorkerLost as death:
                 self._replace(number, death)
@@ -144,6 +157,9 @@ class LocalPool:
             life = self._deaths.record(number, death)
             try:
                 process.restart(life, self._timeout)
+                for message in self._standing.values():
+                    process.send("call", message)
+                    process.receive(self._timeout)
                 break
             except WorkerLost as again:
                 death = again

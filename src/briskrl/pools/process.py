@@ -148,5 +148,7 @@ def _obey(connection: Connection, memory: int) -> None:
                 connection.send(worker.work(slots[argument]))
             elif command == "state":
                 connection.send(worker.state())
+            elif command == "call":
+                connection.send(worker.call(argument))
             else:
                 connection.send(worker.restore(argument))

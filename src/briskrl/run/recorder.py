@@ -42,6 +42,8 @@ class Recorder:
         self._rows: list[Row] = []  # since the last point
         self._spread = Spread(len(signals))
         self._point = (0, clock.seconds)
+        self._latest_updates: Doubles | None = None
+        self._latest_evaluation: dict[str, float] = {}
 
     def open(self) -> None:
         """Cuts the logs back to where the tally stands. Nothing is written before this."""
@@ -83,6 +85,7 @@ class Recorder:
                 )
             self.tally.updates += len(signals)
             self.tally.epoch += 1
+            self._latest_updates = signals
             self._log.add_updates(signals)
         steps, seconds = self._point
         gap = max(steps * _POINT_SHARE, _POINT_STEPS) if steps else 0
@@ -95,8 +98,14 @@ class Recorder:
             "Shaped Evaluation Reward": fmean(result.shaped),
             "Success Rate": result.success_rate or 0.0,
         }
+        self._latest_evaluation = scalars
         self._log.add_evaluation(*scalars.values())
         self._board.write(self.tally.steps, scalars)
+
+    def metrics(self) -> dict[str, float]:
+        """The means of the latest round of updates, and the latest evaluation."""
+        means = [] if self._latest_updates is None else self._latest_updates.mean(0).tolist()
+        return dict(zip(self._signals, means, strict=False)) | self._latest_evaluation
 
     def finish(self) -> None:
         self._log.settle_evaluation()
@@ -133,11 +142,13 @@ class Recorder:
             "tally": self.tally.state(),
             "log": self._log.state(),
             "monitor": self.monitor.state(),
+            "evaluation": self._latest_evaluation,
         }
 
     def restore(self, state: State) -> None:
         self.tally.restore(state["tally"])
         self._log.restore(state["log"])
+        self._latest_evaluation = {k: float(v) for k, v in state.get("evaluation", {}).items()}
         if "monitor" in state:
             self.monitor.restore(state["monitor"])
         self._point = (self.tally.steps, self._clock.seconds)

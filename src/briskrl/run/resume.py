@@ -40,6 +40,7 @@ class Record(msgspec.Struct):
     layout: Kept | None = None
     events: list[dict[str, Any]] = []
     resumed_at: list[int] = []
+    calls: dict[str, str] = {}  # the latest that a callback made on each topic; see `Controls`
 
 
 @dataclass

@@ -9,6 +9,7 @@ from briskrl.core import replay_budget
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError, warn
 from briskrl.core.seeds import draw_seed, generator
+from briskrl.run.controls import Controls
 from briskrl.run.loop import Loop
 from briskrl.run.prepare import Plan
 from briskrl.run.resume import SavedRun
@@ -65,6 +66,7 @@ class Saver:
                 )
             steps = loop.recorder.tally.steps
             seed = draw_seed(generator(recipe.settings.run.seed, "resumptions", steps))
+            notes += Controls(self._plan, loop).repeat_calls()
             notes += self._restore_actors(state.get("actors"), seed)
         except MALFORMED as error:
             raise InputError(f"{resume.path} does not fit this run: {error!r:.200}") from error
@@ -114,6 +116,7 @@ class Saver:
             selection.best = None
             return
         with suppress(*MALFORMED):
-            selection.restore_best(best["judge"])
+            if best["judge"]["best"] != selection.best:
+                selection.restore_best(best["judge"])
             names = self._loop.agent.parameters()
             selection.best_parameters = {name: best["policy"][name] for name in names}

@@ -48,14 +48,17 @@ class PolicySelection:
         self._stop = stop
         self._passed: float | None = None  # the latest evaluation, if it met the target
         self._is_near_target = False
-        # True if the best score was cut short before any training episode had ended. Such a score
-        # is no measure of a whole episode, so a later evaluation replaces it.
+        # True if the best score is no measure of the task, so that a later evaluation replaces it:
+        # it was cut short before any training episode had ended, or the task has changed since.
         self._best_is_blind = False
 
     @property
     def has_hit_target(self) -> bool:
         target = self.scheduler.target
         return target is not None and self._passed is not None and self._passed >= target
+
+    def outdate_best(self) -> None:
+        self._best_is_blind = True
 
     def is_due(self, tally: Tally) -> bool:
         return self.scheduler.is_due(tally, self._is_near_target)

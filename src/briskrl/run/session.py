@@ -11,8 +11,9 @@ from typing import Any
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief
-from briskrl.core.results import Progress, Run
+from briskrl.core.results import Progress, Run, live
 from briskrl.insight.levels import Level
+from briskrl.run.controls import Controls
 from briskrl.run.display import Display
 from briskrl.run.evaluation import standard_error
 from briskrl.run.loop import Loop
@@ -156,8 +157,11 @@ class Session:
             self._saved_at = self._round_at = self.loop.clock.seconds
         if self.loop.stop.signal:
             return "interrupt"
+        if not self.callback:
+            return None
         try:
-            verdict = self.callback(progress) if self.callback else None
+            with live(progress, self.loop.recorder.metrics(), Controls(self.plan, self.loop)):
+                verdict = self.callback(progress)
         except BaseException:
             self.saver.save()
             raise

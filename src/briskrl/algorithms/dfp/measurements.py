@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError, RunError, unknown
-from briskrl.core.protocols import Environment
+from briskrl.core.protocols import Call, Environment
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import generator
 
@@ -106,6 +106,9 @@ class Measured:
 
     def report(self) -> dict[str, float]:
         return self._env.report() | self.numbers()
+
+    def call(self, call: Call) -> Any:
+        return self._env.call(call)
 
     def close(self) -> None:
         self._env.close()

@@ -1,10 +1,13 @@
 """An Atari game on the bare emulator: faster than its Gymnasium wrapper, and it has snapshots."""
 
+from typing import Any
+
 import numpy as np
 from ale_py import Action, ALEInterface, ALEState, LoggerMode, roms
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError
+from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.atari.screen import ScreenReader
@@ -95,6 +98,9 @@ class AtariEnvironment:
 
     def report(self) -> dict[str, float]:
         return {}
+
+    def call(self, call: Call) -> Any:
+        raise InputError("an Atari game has no methods to call.")
 
     def close(self) -> None:
         pass

@@ -1,12 +1,14 @@
 """A Doom scenario, as an actor drives it."""
 
 import math
+from typing import Any
 
 import numpy as np
 import vizdoom
 
 from briskrl.core.arrays import State
-from briskrl.core.errors import RunError
+from briskrl.core.errors import InputError, RunError
+from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.core.watched import watched
@@ -65,6 +67,9 @@ class DoomEnvironment:
 
     def report(self) -> dict[str, float]:
         return self.numbers()
+
+    def call(self, call: Call) -> Any:
+        raise InputError("a Doom scenario has no methods to call.")
 
     def close(self) -> None:
         self._engine.close()
