@@ -55,6 +55,8 @@ def train(
     section: str | None = None,
     cluster: str | None = None,
     overwrite: bool = False,
+    init_from: str | os.PathLike[str] | None = None,
+    demonstrations: str | os.PathLike[str] | None = None,
 ) -> Run:
     """Trains a policy, and writes a run folder. If the folder holds this run already, it goes on.
 
@@ -79,39 +81,43 @@ def train(
         section: The part of a JSON config file to run.
         cluster: HOST:PORT of a running Ray cluster, to put the actors on.
         overwrite: Start afresh, even if `out` holds a run. That is kept until this one has started.
+        init_from: A run whose best policy, network and scaling this one starts from.
+        demonstrations: A Minari dataset or an .npz file. Its behaviour is cloned first, and it
+            fills any replay. With `steps=0`, that is all.
 
     Raises:
         InputError: The request can't work. Nothing has been written.
         RunError: The environment broke, training diverged, or the disk is full.
     """
     started = time.perf_counter()
-    from briskrl.commands.train import train as run
-    from briskrl.settings.layers import Layer
+    from briskrl.commands import train as command
+    from briskrl.settings.layers import layer_of
 
-    named: dict[str, Any] = {
-        "env": env,
-        "algo": algo,
-        "preset": preset,
-        "seed": seed,
-        "device": device,
-    }
-    named |= {"steps": steps, "seconds": seconds, "target": target}
-    values = dict(settings or {}) | {
-        key: value for key, value in named.items() if value is not None
-    }
-    flags = Layer(values, env_args=dict(env_args or {}))
-    return run(
-        flags,
-        config_path=config,
-        section=section,
+    flags = layer_of(
+        settings,
+        env_args,
+        env=env,
+        algo=algo,
+        preset=preset,
+        seed=seed,
+        device=device,
+        steps=steps,
+        seconds=seconds,
+        target=target,
+        init_from=init_from,
+        demonstrations=demonstrations,
+    )
+    job = command.Training(
+        config=command.read_config(config, section),
+        flags=flags,
         out=out,
         encoder=encoder,
         callback=callback,
         quiet=quiet,
-        started=started,
         cluster=cluster,
         overwrite=overwrite,
     )
+    return command.train(job, started)
 
 
 def load(

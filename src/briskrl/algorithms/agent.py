@@ -78,6 +78,15 @@ class Agent:
         }
         return parameters | self.store.parameters() if self.store else parameters
 
+    def inherit(self, parameters: Arrays, state: State) -> None:
+        """Starts from a trained policy. `state` is that of the agent that trained it, or empty."""
+        model, normalizer = self.setup.model, self.setup.normalizer
+        model.restore(model.state() | dict.fromkeys(("weights", "target"), parameters["weights"]))
+        normalizer.scaling.vector[:] = parameters["scaling"]
+        normalizer.keeps_inputs = normalizer.keeps_values = True
+        if inherit := getattr(self.learner, "inherit", None):
+            inherit(state)
+
     def state(self) -> State:
         own = self.learner.state() if isinstance(self.learner, Stateful) else {}
         if own.keys() & _OUR_KEYS:  # a user's learner may have a "generator" too

@@ -116,11 +116,9 @@ class Experience:
     def epsilon(self, steps: int) -> float:
         """An actor raises this to its own power."""
         steps_since_heatup = steps - self._settings.heatup_steps
-        return (
-            1.0
-            if steps_since_heatup < 0
-            else self._settings.epsilon_at(steps_since_heatup, self._setup.horizon)
-        )
+        if steps_since_heatup < 0 and not self._setup.is_pretrained:
+            return 1.0
+        return self._settings.epsilon_at(max(steps_since_heatup, 0), self._setup.horizon)
 
     def add(self, rollout: Rollout) -> None:
         self.replay.add(rollout, rollout.extras.get("errors"))
@@ -130,6 +128,19 @@ class Experience:
             self._held = self.replay.steps
         if self._settings.normalize_observations and len(cells):
             self._setup.normalizer.add_observations(rollout, cells)
+
+    def fill(self, episodes: Rollout) -> None:
+        """Shares whole episodes, end to end in one column, among the replay's. No step counts."""
+        width, longest = self._setup.shape.num_envs, self._setup.shape.rollout_length
+        ends = np.flatnonzero(episodes.last[:, 0])
+        marks = np.linspace(0, episodes.length, width + 1)[1:]
+        start = 0
+        for column, end in enumerate(np.unique(ends[ends.searchsorted(marks)]).tolist()):
+            for row in range(start, end, longest):
+                piece = episodes.rows(row, min(row + longest, end))
+                piece.first = column
+                self.replay.add(piece)
+            start = end + 1
 
     def sample(self, count: int, window: Window, importance: float) -> Sample:
         """With hindsight, some of the windows have another goal."""

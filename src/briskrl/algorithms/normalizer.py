@@ -70,17 +70,20 @@ class Normalizer:
         ]
         self._observations = [Moments(part.size - part.one_hot) for part in spec.parts]
         self._returns = Moments(1)
+        # A policy that is trained already must go on seeing, and meaning, what it did.
+        self.keeps_inputs = self.keeps_values = False
 
     @property
     def needs_observations(self) -> bool:
-        return any(len(moments.mean) and not moments.count for moments in self._observations)
+        is_unseen = any(len(moments.mean) and not moments.count for moments in self._observations)
+        return is_unseen and not self.keeps_inputs
 
     @property
     def needs_returns(self) -> bool:
-        return not self._returns.count
+        return not (self._returns.count or self.keeps_values)
 
     def add_observations(self, rollout: Rollout, cells: Ints) -> None:
-        for index, part in enumerate(self._parts):
+        for index, part in enumerate(() if self.keeps_inputs else self._parts):
             moments, changes = self._observations[index], self._changes[index]
             stored = rollout.observations[index][rollout.history :].reshape(-1, part.size)
             moments.add(stored, cells)
@@ -103,6 +106,8 @@ class Normalizer:
 
     def add_rewards(self, rewards: Array, cells: Ints) -> None:
         """For action values, whose unit is the root mean square of a reward."""
+        if self.keeps_values:
+            return
         self._returns.add(rewards.reshape(-1, 1), cells)
         self.scaling.value[1] = np.sqrt(self._returns.variance + self._returns.mean**2)[0] or 1.0
 
@@ -112,6 +117,7 @@ class Normalizer:
             "observations": [moments.state() for moments in self._observations],
             "changes": self._changes,
             "returns": self._returns.state(),
+            "keeps": [self.keeps_inputs, self.keeps_values],
         }
 
     def restore(self, state: State) -> None:
@@ -122,3 +128,4 @@ class Normalizer:
             if len(changes) and len(saved):
                 changes[:] = saved
         self._returns.restore(state["returns"])
+        self.keeps_inputs, self.keeps_values = map(bool, state.get("keeps", (False, False)))

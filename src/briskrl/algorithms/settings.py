@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
-from briskrl.core.ranges import Count, Floor, Positive
+from briskrl.core.ranges import Count, Floor, Natural, Positive
 from briskrl.core.schedule import decay
 from briskrl.core.specs import Optimizer, OptimizerSpec
 
@@ -75,12 +75,22 @@ class LearnerSettings(_Fields):
     observation_band: Annotated[float, Meta(ge=1, le=1e6)] = 1.0
     mute_slow_pixels: bool = False
     longest_hold: Count = 1
+    warmup_steps: Natural = 0
 
     # Giving the first of a pair clears the second, which would otherwise override it.
     clears: ClassVar[dict[str, str]] = {}
+    # Those that give the weights their meaning, and so come along with `init_from`.
+    shaping: ClassVar[tuple[str, ...]] = ()
 
     def rate(self, steps: int, horizon: int) -> float:
         """The learning rate after that many steps."""
+        return self.warmup(steps) * self.critic_rate(steps, horizon)
+
+    def warmup(self, steps: int) -> float:
+        """The policy's share of the rate. It starts slowly, so that a critic can catch up."""
+        return max((steps / self.warmup_steps) ** 2, 1e-4) if steps < self.warmup_steps else 1.0
+
+    def critic_rate(self, steps: int, horizon: int) -> float:
         span = self.learning_rate_steps or horizon
         return decay(self.learning_rate, self.learning_rate_floor, steps, span)
 

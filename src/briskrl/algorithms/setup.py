@@ -35,6 +35,7 @@ class Setup:
         seed: int,
         make_model: Callable[[Scaling], Model],
         goals: Goals | None = None,
+        is_pretrained: bool = False,
     ) -> None:
         self.settings = settings
         self.objectives = objectives
@@ -44,6 +45,7 @@ class Setup:
         self.horizon = horizon
         self.seed = seed
         self.goals = goals
+        self.is_pretrained = is_pretrained
         self.rng = generator(seed, "minibatches")
         self.normalizer = Normalizer(
             spec, Scaling(spec), mutes=settings.mute_slow_pixels, band=settings.observation_band

@@ -46,14 +46,19 @@ def _goal(args: Namespace) -> dict[str, float]:
 
 def _train_seeds(args: Namespace) -> int:
     from briskrl.commands.seeds import train_seeds
-    from briskrl.commands.train import read_request
+    from briskrl.commands.train import Training, read_config
     from briskrl.settings.layers import Layer
     from briskrl.settings.values import convert
     from briskrl.storage.seeds import Seeds
 
     count = convert("--seeds", args.seeds, Seeds)
-    named = {key: value for key in ("env", "algo", "preset") if (value := getattr(args, key))}
-    config, request = read_request(Layer(dict(args.set) | named), args.config, args.section)
+    named = {
+        key: value
+        for key in ("env", "algo", "preset", "init_from")
+        if (value := getattr(args, key))
+    }
+    config = read_config(args.config, args.section)
+    request = Training(config=config, flags=Layer(dict(args.set) | named)).request()
     if config.test or "seed" in dict(args.set):
         raise InputError("--seeds trains seeds 0 to K-1: it takes no seed, and no test mode.")
     words = []
@@ -80,6 +85,8 @@ def _train(args: Namespace) -> int:
         section=args.section,
         cluster=args.cluster,
         overwrite=args.overwrite,
+        init_from=args.init_from,
+        demonstrations=args.demonstrations,
         settings=dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {}),
         env_args=_env_args(args) if args.env_arg else None,
         encoder=_encoder(args),

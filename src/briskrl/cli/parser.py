@@ -63,6 +63,8 @@ def build() -> argparse.ArgumentParser:
     seeding.add_argument("--seeds", metavar="K", help="train seeds 0 to K-1, which share the cores")
     add("--out", metavar="DIR", help="default: runs/<env>-<algo>-<seed>, or ...-seeds")
     add("--overwrite", action="store_true", help="start afresh, even if the folder holds a run")
+    add("--init-from", metavar="RUN", help="start from the policy of that run")
+    add("--demonstrations", metavar="PATH", help="clone a Minari dataset or an .npz file first")
     add("--device", metavar="NAME", help="auto (default), cpu or cuda")
     add("--cluster", metavar="ADDRESS", help="put the actors on the Ray cluster at HOST:PORT")
 

@@ -2,6 +2,8 @@
 
 import os
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
 
 from briskrl.acting.player import Player
 from briskrl.core.arrays import Arrays, State
@@ -15,6 +17,7 @@ from briskrl.run.clock import Clock
 from briskrl.run.display import Display
 from briskrl.run.eval_scheduler import EvalScheduler
 from briskrl.run.evaluation import Evaluator
+from briskrl.run.fine_tuning import algorithm_of
 from briskrl.run.fingerprint import changed, fingerprints
 from briskrl.run.interrupts import Stop, stopping
 from briskrl.run.layout import Kept, has_cuda
@@ -22,6 +25,7 @@ from briskrl.run.loop import Loop
 from briskrl.run.monitor import Monitor
 from briskrl.run.output import tolerant_output
 from briskrl.run.prepare import Plan, folder_for, prepare, specify
+from briskrl.run.pretraining import Pretraining
 from briskrl.run.recipe import Recipe
 from briskrl.run.recorder import Recorder
 from briskrl.run.resume import Record, SavedRun, find_saved_run
@@ -32,44 +36,60 @@ from briskrl.run.session import Callback, Session
 from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import Request
+from briskrl.settings.values import convert
 from briskrl.storage import checkpoints
+from briskrl.storage.folder import RunFolder
 from briskrl.storage.replaced import Replaced
 
 
-def read_request(
-    flags: Layer, config_path: str | os.PathLike[str] | None, section: str | None
-) -> tuple[Config, Request]:
-    if section is not None and config_path is None:
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """What was asked for. See `briskrl.train`."""
+
+    config: Config
+    flags: Layer
+    out: str | os.PathLike[str] | None = None
+    encoder: networks.EncoderFactory | None = None
+    callback: Callback | None = None
+    quiet: bool = True
+    cluster: str | None = None
+    overwrite: bool = False
+
+    def request(self) -> Request:
+        """A run that starts from another has its algorithm, unless it names one."""
+        layers, inherited = [self.config.layer, self.flags], {}
+        values = self.config.layer.values | self.flags.values
+        parent = convert("init_from", values.get("init_from"), str | None)
+        if parent and "algo" not in values:  # a resumed run's parent may have gone
+            inherited = algorithm_of(parent, *[Path(self.out)] if self.out else ())
+        return Request([Layer(inherited), *layers])
+
+
+def read_config(path: str | os.PathLike[str] | None, section: str | None) -> Config:
+    if section is not None and path is None:
         raise InputError("--section picks a part of a config file: name the file with --config.")
-    config = Config(Layer({})) if config_path is None else files.read(config_path, section)
-    return config, Request([config.layer, flags])
+    return Config(Layer({})) if path is None else files.read(path, section)
 
 
 @tolerant_output()
-def train(
-    flags: Layer,
-    *,
-    config_path: str | os.PathLike[str] | None,
-    section: str | None,
-    out: str | os.PathLike[str] | None,
-    encoder: networks.EncoderFactory | None,
-    callback: Callback | None,
-    quiet: bool,
-    started: float,
-    cluster: str | None,
-    overwrite: bool,
-) -> Run:
-    config, request = read_request(flags, config_path, section)
-    folder = folder_for(request, sources.name_of(request.require_env()), out)
+def train(job: Training, started: float) -> Run:
+    config, request, encoder = job.config, job.request(), job.encoder
+    folder = folder_for(request, sources.name_of(request.require_env()), job.out)
+    if (parent := request.values.get("init_from")) and RunFolder(
+        parent
+    ).root.resolve() == folder.root.resolve():
+        raise InputError(
+            f"--init-from needs a new folder for its run, and not {parent}. Add --out."
+        )
     if config.prefers_cuda and not config.test and "device" not in request.values:
         request.values["device"] = "cuda" if has_cuda() else "cpu"
         if request.values["device"] == "cpu":
             config.notes.append(
-                f"{config_path}: device is cuda, but there is no GPU. Using the CPU."
+                f"{config.layer.origin}device is cuda, but there is no GPU. Using the CPU."
             )
 
     with stopping() as stop, ExitStack() as stack:
-        display = stack.enter_context(closing(Display(quiet)))
+        display = stack.enter_context(closing(Display(job.quiet)))
         stack.enter_context(announcing_compilation(display.say))
         for note in config.notes:
             display.say(note)
@@ -78,26 +98,32 @@ def train(
 
             return run_test(config.test, request, folder, encoder, display)
         holds_run = stack.enter_context(closing(folder)).claim()
-        resume = find_saved_run(folder, request) if holds_run and not overwrite else None
+        resume = find_saved_run(folder, request) if holds_run and not job.overwrite else None
         if resume:
             resume.lend_settings(request)
             if death := resume.death_note():
                 warn(death)
+        pretraining = Pretraining() if resume and resume.path else Pretraining.read(request)
+        pretraining.shape(request)
         recipe, probe, env = specify(request, encoder, stack)
         record, code = resume.record if resume else Record(), fingerprints(recipe, probe)
         if resume and (done := _check_saved_run(resume, recipe, code, display)):
             return done
         record.given = sorted({*record.given, *request.given})
         record.kind, record.code = recipe.task.kind, code
-        plan = prepare(recipe, probe, env, folder, record, stack, cluster)
+        record.init_from = pretraining.parent.origin if pretraining.parent else record.init_from
+        pretrain = pretraining.prepare(recipe)
+        plan = prepare(recipe, probe, env, folder, record, stack, job.cluster)
         loop = assemble(plan, Clock(started), stop, stack)
         saver = Saver(plan, loop)
         notes = _resume(resume, plan, loop, saver) if resume else []
+        notes += pretrain(loop.agent)
+        del pretraining, pretrain  # demonstrations may be large
         record.layout = Kept.of(plan.layout)
 
         # All that can be refused has been. Only now is anything written.
         stop.grace, replaced = None, Replaced(folder)
-        if holds_run and overwrite:
+        if holds_run and job.overwrite:
             replaced.set_aside()
             stack.callback(replaced.put_back)
         (folder.reopen if resume else folder.create)(files.to_toml(recipe.settings))
@@ -106,7 +132,7 @@ def train(
         loop.recorder.open()
         with folder.recording_crashes():
             display.say("\n".join([plan.describe(), *notes]))
-            return Session(plan, loop, saver, display, callback, replaced).run()
+            return Session(plan, loop, saver, display, job.callback, replaced).run()
 
 
 def _check_saved_run(

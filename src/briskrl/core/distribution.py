@@ -50,7 +50,10 @@ class Heads(Protocol):
 
 
 class Distribution(Protocol):
-    """It may also have `sample_rows`, the fused path of `ActionSelector.rows`."""
+    """It may also have `sample_rows`, the fused path of `ActionSelector.rows`.
+
+    One for continuous actions has `outputs_for(actions)`: what the policy head gives to take them.
+    """
 
     draws: ClassVar[str]  # "uniform" or "normal"
     # Whether actors add random actions, so that training scores understate the policy.

@@ -115,6 +115,12 @@ class Rollout:
         """The cells (row * width + column) in which an action was taken."""
         return (~self.last[:-1]).ravel().nonzero()[0]
 
+    def rows(self, first: int, final: int) -> "Rollout":
+        """A view, in which row `final` only bootstraps."""
+        beyond = self.length - final
+        views = {name: array[first : len(array) - beyond] for name, array in self.arrays.items()}
+        return Rollout(self.spec, views)
+
     def start_from(self, previous: "Rollout") -> None:
         """Makes what the last row of `previous` shows, with its history, row 0 of this one."""
         for mine, theirs in zip(self._opening, previous._closing, strict=True):

@@ -35,7 +35,8 @@ class Diagnosis:
         # DFP may be after measurements alone, of which a score of zero says nothing.
         self._needs_no_reward = isinstance(goal, dict) and not goal.get("reward")
         is_unscored = self._needs_no_reward and not self._table[SCORE].values.any()
-        self.is_stuck = bool(history.steps) and not (has_hit or has_risen or is_unscored)
+        may_be_fine = has_hit or has_risen or is_unscored or history.is_pretrained
+        self.is_stuck = bool(history.steps) and not may_be_fine
 
     def findings(self) -> list[Finding]:
         """A cause comes before what it would bring about."""
@@ -75,7 +76,11 @@ class Diagnosis:
         if self.scores is None:
             return "No episode has finished."
         final, random = self.scores.final, self.scores.random
-        start = "The first episodes" if self._table.is_monitor else "Random play"
+        start = (
+            "The first episodes"
+            if self._table.is_monitor or self._history.is_pretrained
+            else "Random play"
+        )
         return (
             f"The last {final.episodes:,} episodes average {final.mean:,.4g}. {start} "
             f"averaged {random.mean:,.4g}, with a deviation of {random.deviation:,.3g}."
@@ -87,6 +92,8 @@ class Diagnosis:
             return "There is nothing to go on yet."
         if self.is_stuck:
             return "The score has not clearly risen, and this log can't say whether it should have."
+        if self._history.is_pretrained:
+            return "It started from a trained policy, so its score need not rise. No fault shows."
         return "Nothing looks wrong."
 
     @property

@@ -82,6 +82,13 @@ class History:
         )
 
     @property
+    def is_pretrained(self) -> bool:
+        """If so, its first episodes were not played at random."""
+        return any(
+            self.settings.get(key, "none") != "none" for key in ("init_from", "demonstrations")
+        )
+
+    @property
     def is_unfinished(self) -> bool:
         return self._is_cut_short and not self.failure
 

@@ -232,7 +232,7 @@ def _plan_workers(
         return
 
     limits = settings.limits
-    steps = float(limits.steps or settings.run.horizon_at(steps=0, seconds=0))
+    steps = float(settings.run.horizon_at(0, 0) if limits.steps is None else limits.steps)
     if limits.seconds and not limits.steps:
         steps = limits.seconds / cost.seconds
 

@@ -44,9 +44,12 @@ class Loop:
     def run(self, between_rounds: Callable[[], str | None]) -> str:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
         tally, clock = self.recorder.tally, self.clock
-        if tally.steps and (reason := self._limit_reached()):  # a resumed run may be at its limit
-            return reason
         clock.charge("start-up")
+        if self.agent.setup.is_pretrained and not (tally.steps or self.selection.best):
+            self._evaluate_the_start()
+        # A resumed run may be at its limit, and a pretrained one too.
+        if (tally.steps or self.agent.setup.is_pretrained) and (reason := self._limit_reached()):
+            return reason
         if tally.steps:  # it may have been stopped before an evaluation, or in one
             self._evaluate_if_due()
             if self.stop.signal:
@@ -109,6 +112,15 @@ class Loop:
         if self.stop.signal or not self.selection.is_due(self.recorder.tally):
             return
         if self.lender:
+            self.lender.borrower = self._evaluate_within_a_rollout
+        else:
+            self.evaluate()
+
+    def _evaluate_the_start(self) -> None:
+        """So that the best checkpoint is never worse than the policy that the run was given."""
+        if not self.selection.scheduler.episodes:
+            return
+        if self.lender and self.limits.steps != 0:
             self.lender.borrower = self._evaluate_within_a_rollout
         else:
             self.evaluate()

@@ -79,7 +79,8 @@ class Plan:
 
 
 def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) -> RunFolder:
-    default = default_path(name, request.definition.name, request.values.get("seed", 0))
+    algo = request.definition.name + "-finetuned" * bool(request.values.get("init_from"))
+    default = default_path(name, algo, request.values.get("seed", 0))
     return RunFolder(default if out is None else out)
 
 

@@ -115,6 +115,7 @@ class Recipe:
             horizon=settings.run.horizon_at(steps=0, seconds=0),
             seed=settings.run.seed,
             goals=goals,
+            is_pretrained=settings.run.is_pretrained,
             make_model=functools.partial(
                 networks.model,
                 settings,

@@ -40,6 +40,7 @@ class Record(msgspec.Struct):
     layout: Kept | None = None
     events: list[dict[str, Any]] = []
     resumed_at: list[int] = []
+    init_from: dict[str, Any] | None = None  # the run that this one started from
     calls: dict[str, str] = {}  # the latest that a callback made on each topic; see `Controls`
 
 

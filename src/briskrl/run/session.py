@@ -198,6 +198,7 @@ class Session:
             "time": clock.spent,
             "events": self.saver.record.events,
             "resumed_at": self.saver.record.resumed_at,
+            "init_from": self.saver.record.init_from,
             "network": self.plan.recipe.spec.network,
             **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
             "protocol": self.plan.recipe.task.protocol(),

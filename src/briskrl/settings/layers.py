@@ -1,5 +1,6 @@
 """What one source of settings has to say."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,14 @@ class Layer:
         if len(spelt) < len(self.values):
             raise InputError(f"{self.origin}a setting is given twice, in two spellings.")
         self.values = spelt
+
+
+def layer_of(
+    settings: Mapping[str, Any] | None, env_args: Mapping[str, Any] | None, **named: Any
+) -> Layer:
+    """From a function's arguments. Those that are `named` win, unless they are None."""
+    given = {key: value for key, value in named.items() if value is not None}
+    return Layer(dict(settings or {}) | given, env_args=dict(env_args or {}))
 
 
 @dataclass

@@ -14,7 +14,7 @@ from briskrl.envs.atari.ids import AtariSettings
 from briskrl.settings import algorithms, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
-from briskrl.settings.schema import GROUPS, PRESETS, Limits, Settings
+from briskrl.settings.schema import GROUPS, PRESETS, SHAPING, Limits, Settings
 from briskrl.settings.traits import TRAITS
 
 _NAMES = ("env", "algo", "preset")  # these pick the rest, so they are read first
@@ -80,6 +80,7 @@ class Request:
         # For a run that is resumed: what stands in for the preset, but for the `revisited` keys.
         self.inherited: dict[str, Any] | None = None
         self.revisited: set[str] = set()
+        self.from_parent: dict[str, Any] = {}  # what shapes the policy that it starts from
         self._keeps_budget = any(layer.keeps_budget for layer in layers)
         self.action_counts = [pair for layer in layers for pair in layer.action_counts]
         for layer in layers:
@@ -90,6 +91,12 @@ class Request:
             self.values |= _checked(layer, self.definition)
             self.given -= {"horizon"} if layer.values.get("steps") else set()
             self.given |= set(layer.values)
+
+    def take_shape_of(self, parent: Layer) -> None:
+        """Adopts the settings without which the weights of that saved run would mean nothing."""
+        keys = {*SHAPING, *self.definition.settings.shaping}
+        values = {key: value for key, value in parent.values.items() if key in keys}
+        self.from_parent = _checked(Layer(values, parent.origin), self.definition)
 
     def require_env(self) -> Any:
         if self.env is None:
@@ -102,7 +109,13 @@ class Request:
         for key in idle:
             if key in self.values:
                 raise InputError(f"{key} is a setting for Atari games, and {env} is not one.")
-        traits = [*traits, "recurrent"] if self.values.get("memory") else traits
+        given = self.from_parent | self.values
+        if given.get("memory"):
+            traits = [*traits, "recurrent"]
+        if given.get("init_from") or (
+            given.get("demonstrations") and given.get("cloning_updates", 1)
+        ):
+            traits = [*traits, "pretrained"]
         defaults = _preset(self.preset, self.definition, traits)
         preset = {key: default.value for key, default in defaults.items()}
         budget = preset.pop("budget", _USUAL_BUDGET)
@@ -110,7 +123,7 @@ class Request:
         base = {"horizon": budget} | _checked(Layer(preset, origin), self.definition)
         if self.inherited is not None:
             base = {key: base[key] for key in self.revisited & set(base)} | self.inherited
-        merged = base | self.values
+        merged = base | given
         if self.values.get("seconds") and not {"horizon", "horizon_seconds"} & self.values.keys():
             merged["horizon_seconds"] = merged["seconds"]
         # With a target, more time is no reason to learn more slowly.
@@ -130,7 +143,7 @@ class Request:
         parts["algorithm"] = own(
             **{f.name: merged[f.name] for f in dataclasses.fields(own) if f.name in merged}
         )
-        fixed = {"budget", *self.values, *(self.inherited or ())}
+        fixed = {"budget", *given, *(self.inherited or ())}
         chosen = {key: trait for key, (_, trait) in defaults.items() if trait and key not in fixed}
         return Settings(self.definition, **parts, env_args=self.env_args, idle=idle, chosen=chosen)
 

@@ -31,6 +31,14 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
     step_timeout: Seconds | None = 300.0
+    init_from: str | None = None
+    demonstrations: str | None = None
+    cloning_updates: Natural = 4000
+    cloning_rate: Positive = 2e-3
+
+    @property
+    def is_pretrained(self) -> bool:
+        return bool(self.init_from or (self.demonstrations and self.cloning_updates))
 
     def horizon_at(self, steps: int, seconds: float, start_up: float = 0.0) -> int:
         """The step at which schedules end, if the run keeps the pace that it has had.
@@ -44,7 +52,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
 
 
 class Limits(Struct, frozen=True, kw_only=True):
-    steps: Count | None = None
+    steps: Natural | None = None
     seconds: Positive | None = None
     target: float | None = None
     max_episodes: Count | None = None
@@ -97,6 +105,11 @@ GROUPS: dict[str, type[Struct]] = {
     "layout": LayoutSettings,
 }
 """The settings of every run. The rest are its algorithm's."""
+SHAPING = (
+    *NetSettings.__struct_fields__,
+    *("channels", "action_outputs", "scale_actions", "reward_scale", "screen", "max_pool"),
+)
+"""Those that give a policy's weights their meaning."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +132,8 @@ class Settings:
         object.__setattr__(self, "needs", self.algorithm.needs(self.shape))
         if not (self.run.horizon or self.run.horizon_seconds):
             raise InputError("schedules need an end: horizon and horizon_seconds are both none.")
+        if self.limits.steps == 0 and not self.run.demonstrations:
+            raise InputError("steps must be at least 1, unless there are demonstrations to clone.")
         if len(self.run.env_list or ()) > self.run.num_envs:
             raise InputError(f"env_list is longer than num_envs, which is {self.run.num_envs}.")
 

@@ -16,4 +16,5 @@ TRAITS = {
     "no_frameskip": "it skips no frames",
     "doom": "it is a Doom scenario",
     "living_costs": "each step costs, so an ending is a success",
+    "pretrained": "it starts from a trained policy",
 }

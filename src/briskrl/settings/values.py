@@ -1,6 +1,7 @@
 """Reading one setting's value, and saying what is allowed when it can't be read."""
 
 import ast
+import os
 import re
 import reprlib
 from collections.abc import Iterable
@@ -60,6 +61,8 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
     given = value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, str):
         value = _from_text(value, inspect.type_info(annotation))
     # The second try lets `hidden=64` stand for one layer.

@@ -60,6 +60,9 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
     def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
         return sample_rows(mlp, noise.draws, r.head, r.action, r.log_prob, r.value)
 
+    def outputs_for(self, action: Floats) -> Floats:
+        return action
+
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         return Estimates(value=heads(VALUE).item())
 

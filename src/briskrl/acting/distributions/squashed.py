@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 f32 = np.float32
 LEAST_LOG_STD, LOG_STD_RANGE = -5.0, 7.0
 LOG_STD_SHIFT = math.log(5 / 2)  # so that an output of 0 is a deviation of 1
+_NEARLY_ONE = 0.99
+_LITTLE_NOISE = -1.0  # as an output, a deviation of 0.2
 
 
 class _Squashed(Struct, frozen=True, tag_field="kind"):
@@ -35,6 +37,10 @@ class _Squashed(Struct, frozen=True, tag_field="kind"):
     @property
     def stored(self) -> int:
         return 0
+
+    def outputs_for(self, action: Floats) -> Floats:
+        before: Floats = np.arctanh(action.clip(-_NEARLY_ONE, _NEARLY_ONE))
+        return before
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         """The first critic's value of the greedy action. A second may never have been trained."""
@@ -51,6 +57,10 @@ class SquashedGaussian(_Squashed, frozen=True, tag="squashed_gaussian"):
     @property
     def outputs(self) -> int:
         return 2 * self.size
+
+    def outputs_for(self, action: Floats) -> Floats:
+        means = super().outputs_for(action)
+        return np.concatenate([means, np.full_like(means, _LITTLE_NOISE)], axis=-1)
 
     def sample(
         self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool

@@ -38,6 +38,15 @@ class DFPSettings(ReplaySettings):
     epsilon_halfway: Floor = 0.18
     asynchronous: bool = False
 
+    shaping = (
+        "measurements",
+        "measurement_scales",
+        "goal",
+        "random_goals",
+        "offsets",
+        "time_weights",
+    )
+
     def __post_init__(self) -> None:
         if any(a >= b for a, b in pairwise(self.offsets)):
             raise InputError(f"offsets must rise, but are {list(self.offsets)}.")

@@ -42,6 +42,7 @@ class Round(NamedTuple):
     noise: Floats  # for the actor's updates alone
     errors: Doubles  # zeros, to be filled
     rate: float
+    actor_rate: float  # and the temperature's
     updates: int  # before the first of these
 
 
@@ -184,10 +185,10 @@ def work(
             )
         elif not since_actor:
             tau = 0.0 if rules.is_soft else rules.tau
-            descend(m, _ACTOR, _ACTOR + 1, shard, r.rate, actor_number, tau)
+            descend(m, _ACTOR, _ACTOR + 1, shard, r.actor_rate, actor_number, tau)
             if rules.learns_temperature and shard == 0:
                 excess = -rules.target_entropy
                 for each in range(shards):
                     excess += sums[index, each, ENTROPY]
-                tune_temperature(temperature, excess, r.rate, actor_number)
+                tune_temperature(temperature, excess, r.actor_rate, actor_number)
         task_done(counters)

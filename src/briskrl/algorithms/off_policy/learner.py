@@ -55,7 +55,7 @@ class OffPolicyLearner:
         self._setup, self._settings, self._rules = setup, s, s.rules(setup.spec.actions.size)
         self._online, self._target = setup.model, setup.model.copy()
         self._critic_objective, self._actor_objective = setup.objectives
-        self._train_critics(1 if s.lone_critic_if_endless else s.critics)
+        self._use_critics(1 if s.lone_critic_if_endless else s.critics)
         self._temperature = new_temperature(self._rules.temperature)
         self._updates = 0
         self._actor_signals = np.zeros(len(self._actor_objective.signals))  # of its latest update
@@ -73,34 +73,38 @@ class OffPolicyLearner:
             self._crew = Crew(threads=len(self._mlps.kept))
             self._inputs = [Inputs(setup.spec, setup.normalizer.scaling) for _ in range(2)]
 
-    def _train_critics(self, count: int) -> None:
-        self._critics, self._rules = CRITICS[:count], self._rules._replace(critics=count)
+    @property
+    def _critics(self) -> tuple[str, ...]:
+        return CRITICS[: self._rules.critics]
+
+    def _use_critics(self, count: int) -> None:
+        self._rules = self._rules._replace(critics=count)
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """`store` has had the rollout."""
         if not self._updates and rollout.terminal.any():
-            self._train_critics(self._settings.critics)
+            self._use_critics(self._settings.critics)
         if self._settings.normalize_values:
             self._setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
         return np.empty(0) if self._settings.learn_while_acting else self.start(steps)()
 
     def start(self, steps: int) -> Finish:
         """Begins the updates that are due. Other threads may go on with them meanwhile."""
-        rate = self._settings.rate(steps, self._setup.horizon)
         due = int(self.store.steps_since_heatup // self._settings.update_every_steps)
-        first = self._begin(due, rate) if self._updates < due else None
+        first = self._begin(due, steps) if self._updates < due else None
 
         def finish() -> Doubles:
             rows = [first() if first else np.empty((0, len(self.signals)))]
             while self._updates < due:
-                rows.append(self._begin(due, rate)())
+                rows.append(self._begin(due, steps)())
             return np.concatenate(rows)
 
         return finish
 
-    def _begin(self, due: int, rate: float) -> Finish:
+    def _begin(self, due: int, played: int) -> Finish:
         """Draws the minibatches of as many updates as one round takes."""
         s, rng = self._settings, self._setup.rng
+        rate = s.critic_rate(played, self._setup.horizon)
         count, window = min(due - self._updates, self._most_at_once), Window(0, 1, s.n_step)
         shape, size = (count, s.minibatch_size), self._setup.spec.actions.size
         steps, windows, drawn = self.store.sample(math.prod(shape), window, s.importance_exponent)
@@ -120,6 +124,7 @@ class OffPolicyLearner:
             noise=rng.standard_normal((actor_updates, s.minibatch_size, size), np.float32),
             errors=np.zeros(shape),
             rate=rate,
+            actor_rate=rate * s.warmup(played),
             updates=self._updates,
         )
         self._updates += count
@@ -202,11 +207,11 @@ class OffPolicyLearner:
             temperature=math.exp(self._temperature[0]),
             pessimism=rules.pessimism,
         )
-        signals = self._online.fit(objective, steps, [minibatch], round.rate)[0, :-1]
+        signals = self._online.fit(objective, steps, [minibatch], round.actor_rate)[0, :-1]
         if rules.learns_temperature:
             number = round.updates // rules.actor_every + turn + 1
             excess = signals[objective.signals.index("Entropy")] - rules.target_entropy
-            tune_temperature(self._temperature, excess, round.rate, number)
+            tune_temperature(self._temperature, excess, round.actor_rate, number)
         return signals
 
     def _start_fused(
@@ -235,11 +240,18 @@ class OffPolicyLearner:
 
         return complete
 
+    def inherit(self, state: State) -> None:
+        """From the run that this one starts from. A fresh temperature would blur its policy."""
+        if self._rules.learns_temperature and "temperature" in state:
+            self._temperature[0] = state["temperature"][0]
+        if "temperature" in state and state["counts"][-1] > 1:  # both of its critics are trained
+            self._use_critics(self._settings.critics)
+
     def state(self) -> State:
         own = {"temperature": self._temperature, "actor_signals": self._actor_signals}
         return self.store.state(self._updates, len(self._critics)) | own
 
     def restore(self, state: State) -> None:
         self._updates, critics = self.store.restore(state)
-        self._train_critics(min(max(critics, 1), self._settings.critics))  # kernels index by it
+        self._use_critics(min(max(critics, 1), self._settings.critics))  # kernels index by it
         self._temperature[:], self._actor_signals[:] = state["temperature"], state["actor_signals"]

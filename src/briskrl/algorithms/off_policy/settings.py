@@ -57,6 +57,7 @@ class OffPolicySettings(HindsightSettings):
     importance_exponent: Fraction = 0.4
 
     clears = {"critics": "lone_critic_if_endless", "pessimism": "lone_critic_if_endless"}
+    shaping = ("critics", "lone_critic_if_endless", "layer_norm", "normalize_values")
 
     @property
     def steps_per_update(self) -> float:

@@ -32,6 +32,7 @@ class ActorCriticSettings(LearnerSettings):
     first_noise: Positive = 1.0
 
     clears = {"gamma": "final_gamma"}
+    shaping = ("normalize_values",)
 
     def discount(self, steps: int, horizon: int) -> float:
         """Near rewards are quicker to learn from, and far ones count too in the end."""
@@ -159,7 +160,7 @@ class ActorCritic:
         objective = self.objective(rollout, estimate, steps, loss_scale, **coefficients)
         s, model, cells = self._settings, self._setup.model, rollout.steps()
         rate = rate_share * s.rate(steps, self._setup.horizon)
-        model.set_rate_multiple(VALUE, s.value_rate_multiple / rate_share)
+        model.set_rate_multiple(VALUE, s.value_rate_multiple / (rate_share * s.warmup(steps)))
         rows = model.fit(objective, rollout, minibatches, rate)
         mean_value = rollout.value.take(cells).sum() / len(cells)
         mean_advantage = estimate.advantage.take(cells).sum() / len(cells)

@@ -29,6 +29,8 @@ class QSettings(HindsightSettings):
     sequence_overlap: Fraction = 0.5
     burn_in: Annotated[int, Meta(ge=0, le=1000)] = 8
 
+    shaping = ("dueling", "rescale_values", "normalize_values")
+
     def window(self, has_memory: bool) -> Window:
         burn_in, length = (self.burn_in, self.sequence_length) if has_memory else (0, 1)
         return Window(burn_in, length, self.n_step)

@@ -9,10 +9,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from briskrl.core.arrays import Array, Bools, Floats
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, warn
 from briskrl.core.specs import ActionSpec
 
 MOST_OUTPUTS = 2**20
+_FEW_BEYOND = 0.01
 _WIDEST_RANGE = 1e9  # wider bounds, such as float32's largest value, stand for "no bound"
 
 
@@ -103,6 +104,30 @@ class Choices:
             return pressed
         return (indices + self._starts).astype(space.dtype).reshape(-1, *space.shape)
 
+    def encode_all(self, actions: Array) -> Array:
+        """The inverse of `decode_all`."""
+        space = self._space
+        if space.buttons:
+            matches = (_as_rows(actions, len(space.buttons[0]))[:, None] == space.buttons).all(2)
+            indices = np.where(matches.any(1), matches.argmax(1), -1)[:, None]
+        else:
+            indices = _as_rows(actions, len(space.counts)) - self._starts
+        fits = (indices >= 0) & (indices < (space.wrap or space.counts)) & (indices % 1 == 0)
+        if not fits.all():
+            step = fits.all(1).argmin()
+            raise InputError(f"action {step} is {actions[step]}, which is not in the action space.")
+        return indices
+
+
+def _as_rows(actions: Array, size: int) -> Array:
+    if actions.size != len(actions) * size:
+        raise InputError(
+            f"an action has shape {actions.shape[1:]}, but should be {size} number(s)."
+        )
+    if not np.isfinite(actions).all():
+        raise InputError("an action is not finite.")
+    return actions.reshape(-1, size)
+
 
 def is_bounded(space: ActionSpace) -> bool:
     return all(high - low < _WIDEST_RANGE for low, high in zip(space.low, space.high, strict=True))
@@ -145,6 +170,15 @@ class Bounded:
         actions = (centre + radius * numbers).clip(low, high)
         whole: Array = actions if self._dtype.kind == "f" else actions.round()
         return whole.astype(self._dtype).reshape(-1, *self._space.shape)
+
+    def encode_all(self, actions: Array) -> Array:
+        """The inverse of `decode_all`. One beyond its bounds is clipped, as the policy's are."""
+        centre, radius, low, high = np.transpose(self._axes)
+        rows = _as_rows(actions, len(centre))
+        if (share := ((rows < low - 1e-6) | (rows > high + 1e-6)).mean()) > _FEW_BEYOND:
+            warn(f"{share:.0%} of the actions' numbers are beyond their bounds, and are clipped.")
+        numbers: Array = (rows.clip(low, high) - centre) / np.where(radius > 0, radius, 1)
+        return numbers
 
 
 def write_masks(masks: Any, rows: Bools, wrap: int = 0) -> None:

@@ -1,0 +1,95 @@
+"""Behaviour cloning (Pomerleau 1989): fitting the policy head to demonstrated actions."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from briskrl.acting.distributions.categorical import Categorical
+from briskrl.algorithms.minibatches import deal
+from briskrl.algorithms.setup import Setup
+from briskrl.core.arrays import Doubles, Floats
+from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD
+from briskrl.core.errors import Diverged
+from briskrl.core.model import Batch, CompiledBatch
+from briskrl.core.rollout import Rollout
+from briskrl.core.schedule import decay
+from briskrl.core.specs import ENCODER, POLICY
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_MINIBATCH_SIZE = 256
+_UPDATES_AT_ONCE = 50  # under one rate
+_RATE_FLOOR = 0.02
+
+
+@dataclass
+class CrossEntropy:
+    """For discrete actions. Action values are fitted as if they were logits."""
+
+    signals: ClassVar[tuple[str, ...]] = ("Loss",)
+    trains: ClassVar[tuple[str, ...]] = (ENCODER, POLICY)
+
+    steps: Rollout
+    softmax: Categorical
+
+    loss_checksum = 0xF0B8A146  # tests/test_pretraining.py prints it; see `core.pairing`
+
+    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
+        return (-self.softmax.measure(batch, self.steps).log_prob.mean(),)
+
+    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
+        policy = batch.forward(POLICY)
+        stats = self.softmax.measure_compiled(batch, policy, self.steps)
+        signals[0], stats[LOG_PROB_GRAD] = -stats[LOG_PROB].mean(), -1 / len(batch.cells)
+        self.softmax.backward_compiled(batch, policy, self.steps, stats, 0.0, 0.0)
+
+
+@dataclass
+class SquaredError:
+    """For continuous actions. A likelihood would shrink the noise that is needed to explore."""
+
+    signals: ClassVar[tuple[str, ...]] = ("Loss",)
+    trains: ClassVar[tuple[str, ...]] = (ENCODER, POLICY)
+
+    target: Floats  # the policy head's outputs, laid out like the rollout
+
+    loss_checksum = 0xE535B65B  # tests/test_pretraining.py prints it; see `core.pairing`
+
+    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
+        return ((batch.output(POLICY) - batch.take(self.target)).square().mean(),)
+
+    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
+        policy, count = batch.forward(POLICY), len(batch.cells)
+        error = policy.outputs[:count] - self.target.reshape(-1, self.target.shape[2])[batch.cells]
+        signals[0], policy.grads[:count] = np.square(error).mean(), 2 / error.size * error
+
+
+def objective_for(steps: Rollout) -> CrossEntropy | SquaredError:
+    if choices := steps.spec.actions.choices:
+        return CrossEntropy(steps, Categorical(choices))
+    return SquaredError(steps.spec.distribution.outputs_for(steps.action))
+
+
+def clone(setup: Setup, steps: Rollout, updates: int, rate: float) -> float:
+    """Leaves the optimiser as it was, and returns the final loss."""
+    model, objective, done = setup.model, objective_for(steps), 0
+    fresh = copy.deepcopy(model.state())
+    per_epoch = math.ceil(len(steps.steps()) / _MINIBATCH_SIZE)
+    longest = int(steps.episode_step.max())  # no memory was recorded, so episodes stay whole
+    while done < updates:
+        epochs = math.ceil(_UPDATES_AT_ONCE / per_epoch)
+        dealt = deal(steps, per_epoch, epochs, setup.rng, run_length=longest)[: updates - done]
+        for start in range(0, len(dealt), _UPDATES_AT_ONCE):
+            minibatches = dealt[start : start + _UPDATES_AT_ONCE]
+            rows = model.fit(objective, steps, minibatches, decay(rate, _RATE_FLOOR, done, updates))
+            if not math.isfinite(loss := float(rows[:, 0].mean())):
+                raise Diverged("cloning diverged. Try a lower cloning_rate.")
+            done += len(minibatches)
+    model.restore(fresh | dict.fromkeys(("weights", "target"), model.weights().copy()))
+    return loss

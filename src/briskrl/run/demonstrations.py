@@ -1,0 +1,114 @@
+"""Turns demonstrations into the record that learners read, and learns from them."""
+
+import math
+
+import numpy as np
+
+from briskrl.algorithms.agent import Agent
+from briskrl.algorithms.cloning import clone
+from briskrl.core.arrays import Array, Ints
+from briskrl.core.errors import InputError
+from briskrl.core.rollout import Rollout
+from briskrl.envs.spaces import batches
+from briskrl.envs.spaces.actions import write_masks
+from briskrl.envs.spaces.codecs import Codec
+from briskrl.pools.machine import usable_memory
+from briskrl.run.recipe import Recipe
+from briskrl.storage.demonstrations import Demonstrations
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def most_bytes() -> int:
+    return usable_memory() // 3
+
+
+def as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
+    """One column of whole episodes. Raises InputError if they are not of this task."""
+    spec, name = recipe.spec, recipe.settings.run.demonstrations
+    if spec.columns:
+        raise InputError(f"{recipe.settings.definition.name} can't learn from demonstrations.")
+    try:
+        return _as_rollout(given, recipe)
+    except InputError as error:
+        raise InputError(f"{name} doesn't fit {recipe.task.name}: {error}") from error
+
+
+def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
+    spec, codec, count = recipe.spec, Codec(recipe.task.interface), len(given.actions)
+    if given.ends is None and (spec.memory or spec.stack > 1):
+        raise InputError("with memory or stacking, it needs terminations and truncations.")
+    ends = np.flatnonzero(np.arange(count) == count - 1 if given.ends is None else given.ends)
+    # Each episode's final observation has a row of its own, after its last step.
+    rows, finals = (
+        np.arange(count) + ends.searchsorted(np.arange(count)),
+        ends + 1 + np.arange(len(ends)),
+    )
+    shapes = Rollout.shapes(spec, int(finals[-1]), 1).values()
+    if sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes) > most_bytes():
+        raise InputError(f"its {count:,} steps would take over a third of the usable memory.")
+
+    rollout = Rollout.empty(spec, length=int(finals[-1]), width=1)
+    starts = np.concatenate([[0], finals[:-1] + 1])
+    rollout.episode_step[:, 0] = np.arange(finals[-1] + 1) - np.repeat(starts, finals + 1 - starts)
+    rollout.last[finals, 0], rollout.terminal[finals, 0] = True, given.terminations[ends]
+    rollout.action[rows, 0] = codec.decoder.encode_all(given.actions)
+    rollout.mask[:] = True
+    _write(batches.Tree(given.observations), given.masks, codec, rollout, rows)
+    if given.finals is not None:
+        _write(batches.Tree(given.finals), None, codec, rollout, finals)
+    else:
+        for stored in rollout.observations:
+            stored[rollout.history + finals] = stored[rollout.history + finals - 1]
+    if given.rewards is not None:
+        if not (np.abs(given.rewards) < _LARGEST).all():
+            raise InputError("a reward is not finite.")
+        rollout.reward[rows + 1, 0] = [*map(recipe.settings.env.shape, given.rewards.tolist())]
+    if choices := spec.actions.choices:
+        taken = rollout.action[rows, 0].astype(np.int64) + np.cumsum(choices) - choices
+        if not (is_legal := rollout.mask[rows[:, None], 0, taken].all(1)).all():
+            raise InputError(f"action {is_legal.argmin()} is one that its mask forbids.")
+    return rollout
+
+
+def _write(
+    observations: batches.Tree, masks: Array | None, codec: Codec, rollout: Rollout, rows: Ints
+) -> None:
+    parts = [np.zeros((len(rows), part.size), part.dtype) for part in codec.parts]
+    codec.write_all(observations, parts)
+    for stored, part in zip(rollout.observations, parts, strict=True):
+        if part.dtype.kind == "f" and not (is_finite := np.isfinite(part).all(1)).all():
+            raise InputError(f"observation {is_finite.argmin()} is not finite.")
+        stored[rollout.history + rows, 0] = part
+    if masks is None and codec.has_mask:
+        masks = batches.under(observations, "action_mask")
+    if masks is not None and codec.actions.choices:
+        write_masks(masks, legal := rollout.mask[rows, 0], codec.wrap)
+        rollout.mask[rows, 0] = legal
+
+
+def learn_from(given: Demonstrations, steps: Rollout, recipe: Recipe, agent: Agent) -> list[str]:
+    """Clones, and fills any replay. Returns what the user should be told."""
+    run, setup, cells = recipe.settings.run, agent.setup, steps.steps()
+    notes = [
+        f"Demonstrations: {len(cells):,} steps in {np.count_nonzero(steps.last):,} episode(s)."
+    ]
+    if setup.settings.normalize_observations:
+        setup.normalizer.add_observations(steps, cells)
+    if run.cloning_updates:
+        setup.normalizer.keeps_inputs = True
+        loss = clone(setup, steps, run.cloning_updates, run.cloning_rate)
+        notes.append(
+            f"They were cloned in {run.cloning_updates:,} updates, to a loss of {loss:.3g}."
+        )
+    if not (agent.store and setup.needs.replay):
+        return notes
+    if given.rewards is None or given.ends is None:
+        return [*notes, "They are not in the replay, which needs rewards and terminations."]
+    if given.finals is None:
+        # Nothing is known to bootstrap a time limit from, so such an episode ends a step sooner.
+        steps.last[:-1] |= steps.last[1:] & ~steps.terminal[1:]
+    agent.store.fill(steps)
+    if steps.length > setup.needs.replay.capacity:
+        notes.append("The replay holds only some of them. To keep all, raise replay_steps.")
+    return notes
