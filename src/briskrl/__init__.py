@@ -57,6 +57,7 @@ def train(
     overwrite: bool = False,
     init_from: str | os.PathLike[str] | None = None,
     demonstrations: str | os.PathLike[str] | None = None,
+    log: str | Iterable[str] | None = None,
 ) -> Run:
     """Trains a policy, and writes a run folder. If the folder holds this run already, it goes on.
 
@@ -84,6 +85,7 @@ def train(
         init_from: A run whose best policy, network and scaling this one starts from.
         demonstrations: A Minari dataset or an .npz file. Its behaviour is cloned first, and it
             fills any replay. With `steps=0`, that is all.
+        log: "wandb", "mlflow" or both, which then get the settings, the curves and the summary.
 
     Raises:
         InputError: The request can't work. Nothing has been written.
@@ -92,6 +94,7 @@ def train(
     started = time.perf_counter()
     from briskrl.commands import train as command
     from briskrl.settings.layers import layer_of
+    from briskrl.storage.trackers import feed
 
     flags = layer_of(
         settings,
@@ -116,6 +119,7 @@ def train(
         quiet=quiet,
         cluster=cluster,
         overwrite=overwrite,
+        log=feed.chosen(log),
     )
     return command.train(job, started)
 

@@ -86,6 +86,7 @@ def _train(args: Namespace) -> int:
         cluster=args.cluster,
         overwrite=args.overwrite,
         init_from=args.init_from,
+        log=args.log,
         demonstrations=args.demonstrations,
         settings=dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {}),
         env_args=_env_args(args) if args.env_arg else None,

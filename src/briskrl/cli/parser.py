@@ -65,6 +65,7 @@ def build() -> argparse.ArgumentParser:
     add("--overwrite", action="store_true", help="start afresh, even if the folder holds a run")
     add("--init-from", metavar="RUN", help="start from the policy of that run")
     add("--demonstrations", metavar="PATH", help="clone a Minari dataset or an .npz file first")
+    add("--log", metavar="NAME", action="append", default=[], help="wandb or mlflow")
     add("--device", metavar="NAME", help="auto (default), cpu or cuda")
     add("--cluster", metavar="ADDRESS", help="put the actors on the Ray cluster at HOST:PORT")
 

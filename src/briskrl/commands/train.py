@@ -40,6 +40,7 @@ from briskrl.settings.values import convert
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.replaced import Replaced
+from briskrl.storage.trackers.feed import Feed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,7 @@ class Training:
     quiet: bool = True
     cluster: str | None = None
     overwrite: bool = False
+    log: tuple[str, ...] = ()
 
     def request(self) -> Request:
         """A run that starts from another has its algorithm, unless it names one."""
@@ -130,6 +132,10 @@ def train(job: Training, started: float) -> Run:
         if resume and resume.path == folder.previous:
             folder.latest.unlink(missing_ok=True)  # or it would take the good one's place
         loop.recorder.open()
+        for name in job.log:
+            settings = recipe.settings.flat() | {"env_args": recipe.settings.env_args}
+            tracker = stack.enter_context(closing(Feed(name, folder.root, settings)))
+            loop.recorder.trackers.append(tracker)
         with folder.recording_crashes():
             display.say("\n".join([plan.describe(), *notes]))
             return Session(plan, loop, saver, display, job.callback, replaced).run()

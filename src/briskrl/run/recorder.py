@@ -17,6 +17,7 @@ from briskrl.storage.board import Board
 from briskrl.storage.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.spread import Spread
+from briskrl.storage.trackers.feed import Feed
 
 # TensorBoard gets a point when the steps have grown by this share and count, or after this long.
 _POINT_SHARE, _POINT_STEPS, _POINT_SECONDS = 0.01, 250, 5.0
@@ -39,6 +40,7 @@ class Recorder:
         self._signals = signals
         self._log = EpisodeLog(folder.episodes, signals)
         self._board = Board(folder.root)
+        self.trackers: list[Feed] = []
         self._rows: list[Row] = []  # since the last point
         self._spread = Spread(len(signals))
         self._point = (0, clock.seconds)
@@ -100,7 +102,7 @@ class Recorder:
         }
         self._latest_evaluation = scalars
         self._log.add_evaluation(*scalars.values())
-        self._board.write(self.tally.steps, scalars)
+        self._write(scalars)
 
     def metrics(self) -> dict[str, float]:
         """The means of the latest round of updates, and the latest evaluation."""
@@ -134,8 +136,13 @@ class Recorder:
                 scalars[f"Info/{key}"] = sum(values) / len(values)
         if self._spread.count:
             scalars |= zip(self._signals, self._spread.take()[:, 0].tolist(), strict=True)
-        self._board.write(self.tally.steps, scalars)
+        self._write(scalars)
         self._rows = []
+
+    def _write(self, scalars: dict[str, float]) -> None:
+        self._board.write(self.tally.steps, scalars)
+        for tracker in self.trackers:
+            tracker.write(self.tally.steps, scalars)
 
     def state(self) -> State:
         return {

@@ -136,6 +136,8 @@ class Session:
                 "diverged": isinstance(error, Diverged),
             }
         self.plan.folder.write_summary(summary)
+        for tracker in self.loop.recorder.trackers:
+            tracker.conclude(summary)
         algorithm = self.plan.recipe.settings.definition.name.upper()
         title = f"{summary['env']}: {algorithm}'s score in training"
         self.loop.recorder.monitor.conclude(title, summary["steps"])

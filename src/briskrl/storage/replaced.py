@@ -5,6 +5,7 @@ from pathlib import Path
 
 from briskrl.core.errors import InputError
 from briskrl.storage.folder import RunFolder
+from briskrl.storage.trackers.feed import NAMES
 
 _MARK = ".set-aside"  # tells our subfolder from one that the user gave the same name
 
@@ -12,6 +13,7 @@ _MARK = ".set-aside"  # tells our subfolder from one that the user gave the same
 def _run_files(folder: RunFolder) -> list[Path]:
     """Whatever else the user keeps there stays. The settings come last: they make it a run."""
     found = [*folder.root.glob("events.out.tfevents.*.briskrl"), *folder.root.glob("last-video.*")]
+    found += [folder.root / f"{name}.id" for name in NAMES]
     found += [folder.summary, folder.episodes, folder.vitals, folder.curve, folder.crash]
     return [path for path in (*found, folder.best.parent, folder.config) if path.exists()]
 
