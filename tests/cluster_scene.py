@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 
 import briskrl
+from briskrl.cli.main import run
+from briskrl.commands.tune import search
 
 ADDRESS = "127.0.0.1:6379"
 
@@ -20,6 +22,13 @@ def main():
     # It ends with this process, which is the first of its namespace.
     subprocess.run([Path(sys.executable).with_name("ray"), "start", *options], check=True, cwd="/")
 
+    seeds = ["train", "mine.py:Mine", "--seeds=2", "--steps=3000", "--set=save_seconds=0.02"]
+    assert run([*seeds, "--out=seeds", "--cluster", ADDRESS]) == 0
+    search.MOST_TRIALS, search._MOST_SEEDS = 3, 2
+    briskrl.tune("mine.py:Mine", seconds=200, steps=1000, cluster=ADDRESS, out="search")
+    for path in Path("pids").iterdir():
+        path.unlink()
+
     killed = []
 
     def watch(progress):
@@ -27,6 +36,7 @@ def main():
         for name in ("mine.py", "neighbour.py"):
             Path(name).unlink(missing_ok=True)
         if progress.steps > 3000 and not killed:
+            assert progress.call("source") == ["info"] * 16
             killed.append(max(int(path.name) for path in Path("pids").iterdir()))
             os.kill(killed[0], signal.SIGKILL)
 

@@ -39,6 +39,9 @@ def test_impala_survives_a_killed_actor_on_a_cluster_with_a_token(tmp_path):
     assert greedy_score("run", Masked(), checkpoint="latest") > 0.9
     assert "Resuming the run in pole" in result.stdout and "Not restored" not in result.stdout
     assert json.loads(Path("sac/summary.json").read_text())["updates"] > 0
+    for folder in ("seeds/seed-1", "search/trials/0002", "search/reruns/0000-1"):
+        assert json.loads(Path(folder, "summary.json").read_text())["stopped_by"] == "steps"
+    assert json.loads(Path("seeds/seed-1/summary.json").read_text())["resumed_at"]
     status, error = json.loads(Path("stranger.json").read_text())
     assert status == 2 and "token" in error
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from briskrl.core.errors import InputError, RunError
-from briskrl.core.results import Diagnosis, Evaluation, Finding, Progress, Run
+from briskrl.core.results import Diagnosis, Evaluation, Finding, Progress, Run, Search
 
 if TYPE_CHECKING:
     from briskrl.acting.policy import Policy
@@ -26,12 +26,14 @@ __all__ = [
     "Progress",
     "Run",
     "RunError",
+    "Search",
     "diagnose",
     "evaluate",
     "export",
     "load",
     "report",
     "train",
+    "tune",
 ]
 
 
@@ -122,6 +124,63 @@ def train(
         log=feed.chosen(log),
     )
     return command.train(job, started)
+
+
+def tune(
+    env: str | Callable[..., Any] | None = None,
+    *,
+    seconds: float,
+    steps: int | None = None,
+    algo: "str | Algorithm | None" = None,
+    preset: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    section: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    space: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    encoder: Callable[..., Any] | None = None,
+    init_from: str | os.PathLike[str] | None = None,
+    demonstrations: str | os.PathLike[str] | None = None,
+    cluster: str | None = None,
+    quiet: bool = True,
+) -> Search:
+    """Searches for good settings. If `out` holds this search already, it goes on.
+
+    Args:
+        seconds: For the whole search.
+        steps: For one trial.
+        config: Where the search starts.
+        settings: Held fixed.
+        space: A TOML file, or a dict: for each setting, a list of choices, or a range such as
+            {"low": 1e-4, "high": 1e-2, "log": True}. It replaces the algorithm's usual one.
+        out: The search's folder; runs/<env>-<algo>-search by default.
+        cluster: HOST:PORT of a running Ray cluster, to put the trials on.
+        quiet: If False, each trial is printed.
+
+    The other arguments are as for `train`.
+    """
+    from briskrl.commands.train import Training, read_config
+    from briskrl.commands.tune import command
+    from briskrl.run.display import Display
+    from briskrl.settings.layers import layer_of
+
+    flags = layer_of(
+        settings,
+        env_args,
+        env=env,
+        algo=algo,
+        preset=preset,
+        seed=seed,
+        steps=steps,
+        init_from=init_from,
+        demonstrations=demonstrations,
+    )
+    training = Training(
+        config=read_config(config, section), flags=flags, out=out, encoder=encoder, cluster=cluster
+    )
+    return command.tune(training, seconds, space, Display(quiet).say)
 
 
 def load(

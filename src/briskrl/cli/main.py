@@ -1,23 +1,27 @@
 """Runs a command, and turns its outcome into one message and an exit status."""
 
 import faulthandler
+import functools
 import gc
-import importlib
 import json
 import os
 import signal
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import briskrl
 from briskrl.cli import parser
 from briskrl.core.errors import InputError, RunError, unknown
 from briskrl.run.interrupts import stopping
 from briskrl.run.output import tolerant_output
+
+if TYPE_CHECKING:
+    from briskrl.commands.train import Training
 
 _USUAL_THRESHOLD, _START_UP_THRESHOLD = gc.get_threshold()[0], 100_000  # of the garbage collector
 
@@ -44,22 +48,30 @@ def _goal(args: Namespace) -> dict[str, float]:
     return weights(pair for given in args.goal for pair in given.split(","))
 
 
-def _train_seeds(args: Namespace) -> int:
-    from briskrl.commands.seeds import train_seeds
+def _training(args: Namespace, **named: Any) -> "Training":
+    """From the flags that `train` and `tune` share, and those `named`."""
     from briskrl.commands.train import Training, read_config
-    from briskrl.settings.layers import Layer
+    from briskrl.settings.layers import layer_of
+
+    shared = ("env", "algo", "preset", "steps", "seed", "init_from", "demonstrations")
+    named |= {name: getattr(args, name) for name in shared}
+    settings = dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {})
+    return Training(
+        config=read_config(args.config, args.section),
+        flags=layer_of(settings, _env_args(args), **named),
+        out=args.out,
+        encoder=_encoder(args),
+        cluster=args.cluster,
+    )
+
+
+def _train_seeds(args: Namespace, training: "Training") -> int:
+    from briskrl.commands.seeds import train_seeds
     from briskrl.settings.values import convert
     from briskrl.storage.seeds import Seeds
 
     count = convert("--seeds", args.seeds, Seeds)
-    named = {
-        key: value
-        for key in ("env", "algo", "preset", "init_from")
-        if (value := getattr(args, key))
-    }
-    config = read_config(args.config, args.section)
-    request = Training(config=config, flags=Layer(dict(args.set) | named)).request()
-    if config.test or "seed" in dict(args.set):
+    if training.config.test or "seed" in training.flags.values:
         raise InputError("--seeds trains seeds 0 to K-1: it takes no seed, and no test mode.")
     words = []
     for key, given in vars(args).items():
@@ -69,29 +81,29 @@ def _train_seeds(args: Namespace) -> int:
                 words.append(f"--{key.replace('_', '-')}={text}")
     words += ["--overwrite"] * args.overwrite
     words += ["--", args.env] if args.env else []
-    train_seeds(request, count, args.out, words, args.cluster is not None)
+    train_seeds(training, count, words)
     return 0
 
 
 def _train(args: Namespace) -> int:
-    if args.seeds is not None:
-        return _train_seeds(args)
-    importlib.import_module("briskrl.commands.train")
+    from briskrl.commands.train import train
+    from briskrl.storage.trackers import feed
+
     _end_start_up()
-    passed = ("algo", "preset", "config", "steps", "seconds", "target", "seed", "out", "device")
-    briskrl.train(
-        args.env,
-        **{name: getattr(args, name) for name in passed},
-        section=args.section,
-        cluster=args.cluster,
-        overwrite=args.overwrite,
-        init_from=args.init_from,
-        log=args.log,
-        demonstrations=args.demonstrations,
-        settings=dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {}),
-        env_args=_env_args(args) if args.env_arg else None,
-        encoder=_encoder(args),
-    )
+    started = time.perf_counter()
+    training = _training(args, seconds=args.seconds, target=args.target, device=args.device)
+    training = replace(training, overwrite=args.overwrite, log=feed.chosen(args.log))
+    if args.seeds is not None:
+        return _train_seeds(args, training)
+    train(replace(training, quiet=False), started)
+    return 0
+
+
+def _tune(args: Namespace) -> int:
+    from briskrl.commands.tune.command import tune
+
+    _end_start_up()
+    tune(_training(args), args.seconds, args.space, say=functools.partial(print, flush=True))
     return 0
 
 
@@ -156,6 +168,7 @@ def _export(args: Namespace) -> int:
 
 _COMMANDS = {
     "train": _train,
+    "tune": _tune,
     "eval": _eval,
     "check": _check,
     "diagnose": _diagnose,

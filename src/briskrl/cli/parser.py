@@ -44,16 +44,17 @@ def build() -> argparse.ArgumentParser:
         "metavar": "KEY=VALUE",
     }
     train = command("train", "Train a policy until the first limit. The same command resumes it.")
+    tune = command("tune", "Search for good settings. The same command resumes it.")
+    for add in (train.add_argument, tune.add_argument):
+        add("env", nargs="?", metavar="ENV", help=_ENV)
+        add("--algo", metavar="NAME", help=f"{', '.join(BUILT_IN)}, or FILE.py:NAME; default: ppo")
+        add("--preset", metavar="NAME", help="fast (default), paper or sb3")
+        add("--config", metavar="FILE", help="TOML, JoyRL's YAML, or JSON; flags override it")
+        add("--section", metavar="NAME", help="the part of a JSON config file to run")
+        add("--init-from", metavar="RUN", help="start from the policy of that run")
+        add("--demonstrations", metavar="PATH", help="clone a Minari dataset or an .npz file first")
+
     add = train.add_argument
-    add("env", nargs="?", metavar="ENV", help=_ENV)
-    add("--algo", metavar="NAME", help=f"{', '.join(BUILT_IN)}, or FILE.py:NAME; default: ppo")
-    add("--preset", metavar="NAME", help="fast (default), paper or sb3")
-    add(
-        "--config",
-        metavar="FILE",
-        help="TOML, JoyRL's YAML, or JSON in sections; flags override it",
-    )
-    add("--section", metavar="NAME", help="the part of a JSON config file to run")
     add("--set", **pairs, help="change a setting; a run prints them all as it starts")
     add("--steps", metavar="N", help="stop after N steps; schedules stretch to fit")
     add("--seconds", metavar="S", help="stop after S seconds")
@@ -63,11 +64,18 @@ def build() -> argparse.ArgumentParser:
     seeding.add_argument("--seeds", metavar="K", help="train seeds 0 to K-1, which share the cores")
     add("--out", metavar="DIR", help="default: runs/<env>-<algo>-<seed>, or ...-seeds")
     add("--overwrite", action="store_true", help="start afresh, even if the folder holds a run")
-    add("--init-from", metavar="RUN", help="start from the policy of that run")
-    add("--demonstrations", metavar="PATH", help="clone a Minari dataset or an .npz file first")
     add("--log", metavar="NAME", action="append", default=[], help="wandb or mlflow")
     add("--device", metavar="NAME", help="auto (default), cpu or cuda")
-    add("--cluster", metavar="ADDRESS", help="put the actors on the Ray cluster at HOST:PORT")
+    add("--cluster", metavar="ADDRESS", help="put the actors, or the seeds, on Ray at HOST:PORT")
+
+    add = tune.add_argument
+    add("--set", **pairs, help="hold a setting fixed")
+    add("--space", metavar="FILE", help="TOML: the settings to search, in place of the usual ones")
+    add("--steps", metavar="N", help="of one trial; default: the preset's budget")
+    add("--seconds", metavar="S", required=True, help="of the whole search")
+    add("--seed", metavar="N", help="of the search; default: 0")
+    add("--out", metavar="DIR", help="default: runs/<env>-<algo>-search")
+    add("--cluster", metavar="ADDRESS", help="put the trials on the Ray cluster at HOST:PORT")
 
     evaluate = command("eval", "Score a saved policy.")
     add = evaluate.add_argument
@@ -102,9 +110,9 @@ def build() -> argparse.ArgumentParser:
         each.add_argument(
             "--checkpoint", metavar="NAME", default="best", help="best (default) or latest"
         )
-    for each in (train, evaluate, check):
+    for each in (train, tune, evaluate, check):
         each.add_argument("--env-arg", **pairs, help="pass an argument to the environment")
-    for each in (train, evaluate, export):
+    for each in (train, tune, evaluate, export):
         each.add_argument("--encoder", metavar="FILE.py:NAME", help="a custom torch encoder")
         each.add_argument(
             "--goal",

@@ -13,12 +13,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO
 
+from briskrl.commands.train import Training
 from briskrl.core.errors import InputError, RunError, brief, ending
 from briskrl.envs import sources
 from briskrl.pools.machine import usable_cores
 from briskrl.run.interrupts import Stop, stopping
 from briskrl.run.output import tolerant_output
-from briskrl.settings.resolve import Request
 from briskrl.storage.folder import RunFolder, default_path
 from briskrl.storage.seeds import SeedsFolder
 
@@ -139,32 +139,38 @@ class _Seeds:
         self._folder.write(self._roll)
 
 
-@tolerant_output()
-def train_seeds(
-    request: Request,
-    count: int,
-    out: str | os.PathLike[str] | None,
-    words: Sequence[str],
-    has_cluster: bool,
-) -> None:
-    """`words` are the arguments of `train` that every seed gets."""
-    usual = default_path(sources.name_of(request.require_env()), request.definition.name, "seeds")
-    folder = SeedsFolder(Path(out).expanduser() if out else usual)
-    width = 1 if has_cluster else min(count, usable_cores())  # one run takes a whole cluster
-    with closing(folder), stopping() as stop, stop.allowing(grace=None):
-        seeds = _Seeds(folder, count, width, words)
-        seeds.run(stop)
+def _train_here(folder: SeedsFolder, count: int, words: Sequence[str], stop: Stop) -> list[int]:
+    """Returns the seeds that failed."""
+    width = min(count, usable_cores())
+    seeds = _Seeds(folder, count, width, words)
+    seeds.run(stop)
     if seeds.refusal:
         is_shared = width > 1 and "is usable here" in seeds.refusal
         raise InputError(seeds.refusal + f" ({width} seeds share the memory.)" * is_shared)
+    return seeds.failed
+
+
+@tolerant_output()
+def train_seeds(training: Training, count: int, words: Sequence[str]) -> None:
+    """`words` are the same request, as the arguments of `train` that every seed gets."""
+    request = training.request()
+    usual = default_path(sources.name_of(request.require_env()), request.definition.name, "seeds")
+    folder = SeedsFolder(Path(training.out).expanduser() if training.out else usual)
+    with closing(folder), stopping() as stop, stop.allowing(grace=None):
+        if training.cluster is None:
+            failed = _train_here(folder, count, words, stop)
+        else:
+            from briskrl.commands.cluster_seeds import spread_seeds
+
+            failed = spread_seeds(training, folder, count, stop)
     if stop.signal:
         raise stop.exception()
     for seed in range(count):
         summary = RunFolder(folder.run(seed)).read_summary()
         score = summary.get("recent_mean")
         scored = f"recent mean {score:.2f}" if isinstance(score, float) else "no score"
-        print(f"Seed {seed}: {'failed' if seed in seeds.failed else scored}")
+        print(f"Seed {seed}: {'failed' if seed in failed else scored}")
     print(f"To compare them: briskrl report {shlex.quote(str(folder.path))} --out report.html")
-    if seeds.failed:
-        names = ", ".join(map(str, sorted(seeds.failed)))
-        raise RunError(f"{len(seeds.failed)} of {count} seeds failed: {names}.")
+    if failed:
+        names = ", ".join(map(str, sorted(failed)))
+        raise RunError(f"{len(failed)} of {count} seeds failed: {names}.")

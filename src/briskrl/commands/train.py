@@ -4,8 +4,10 @@ import os
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from briskrl.acting.player import Player
+from briskrl.algorithms.definition import Algorithm
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import InputError, warn
 from briskrl.core.jit import announcing_compilation
@@ -43,6 +45,14 @@ from briskrl.storage.replaced import Replaced
 from briskrl.storage.trackers.feed import Feed
 
 
+class Preloaded(NamedTuple):
+    """What a run takes from the user's files, for a process that may not have them."""
+
+    definition: Algorithm
+    pretraining: Pretraining
+    code: dict[str, str]  # see `fingerprints`
+
+
 @dataclass(frozen=True, kw_only=True)
 class Training:
     """What was asked for. See `briskrl.train`."""
@@ -56,15 +66,17 @@ class Training:
     cluster: str | None = None
     overwrite: bool = False
     log: tuple[str, ...] = ()
+    trial: Layer | None = None  # a search's values, which go between the config and the flags
+    preloaded: Preloaded | None = None
 
     def request(self) -> Request:
         """A run that starts from another has its algorithm, unless it names one."""
-        layers, inherited = [self.config.layer, self.flags], {}
+        layers, inherited = [self.config.layer, self.trial or Layer({}), self.flags], {}
         values = self.config.layer.values | self.flags.values
         parent = convert("init_from", values.get("init_from"), str | None)
         if parent and "algo" not in values:  # a resumed run's parent may have gone
             inherited = algorithm_of(parent, *[Path(self.out)] if self.out else ())
-        return Request([Layer(inherited), *layers])
+        return Request([Layer(inherited), *layers], self.preloaded and self.preloaded.definition)
 
 
 def read_config(path: str | os.PathLike[str] | None, section: str | None) -> Config:
@@ -105,10 +117,13 @@ def train(job: Training, started: float) -> Run:
             resume.lend_settings(request)
             if death := resume.death_note():
                 warn(death)
-        pretraining = Pretraining() if resume and resume.path else Pretraining.read(request)
+        pretraining = Pretraining()
+        if not (resume and resume.path):
+            pretraining = job.preloaded.pretraining if job.preloaded else Pretraining.read(request)
         pretraining.shape(request)
         recipe, probe, env = specify(request, encoder, stack)
-        record, code = resume.record if resume else Record(), fingerprints(recipe, probe)
+        record = resume.record if resume else Record()
+        code = job.preloaded.code if job.preloaded else fingerprints(recipe, probe)
         if resume and (done := _check_saved_run(resume, recipe, code, display)):
             return done
         record.given = sorted({*record.given, *request.given})
@@ -128,7 +143,8 @@ def train(job: Training, started: float) -> Run:
         if holds_run and job.overwrite:
             replaced.set_aside()
             stack.callback(replaced.put_back)
-        (folder.reopen if resume else folder.create)(files.to_toml(recipe.settings))
+        saved = files.to_toml(recipe.settings.flat(), recipe.settings.env_args)
+        (folder.reopen if resume else folder.create)(saved)
         if resume and resume.path == folder.previous:
             folder.latest.unlink(missing_ok=True)  # or it would take the good one's place
         loop.recorder.open()

@@ -130,3 +130,20 @@ class Diagnosis:
 
     def __str__(self) -> str:
         return self.text
+
+
+@dataclass(frozen=True, repr=False)
+class Search:
+    """What `briskrl.tune` found. If nothing beat the start, `config` holds the start."""
+
+    path: Path
+    config: Path  # best.toml
+    winner: int | None  # a trial's number
+    settings: dict[str, Any]  # the winner's values of those that were searched
+    interval: tuple[float, float] | None  # the 95% of its mean score on fresh seeds
+    verdict: str
+    importances: dict[str, float]
+    trials: list[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        return f"Search({str(self.path)!r}, {len(self.trials)} trials, {self.verdict!r})"

@@ -28,6 +28,8 @@ _IN_USE = "_briskrl_in_use"
 def name_of(env: EnvLike) -> str:
     if isinstance(env, str):
         return env
+    if isinstance(env, Named):
+        return env.name
     if isinstance(env, gymnasium.Env) or not callable(env):
         raise InputError(
             f"got an object of type {type(env).__name__} for the environment. Pass its id, "
@@ -124,6 +126,8 @@ def resolve(
     env: EnvLike, arguments: dict[str, Any]
 ) -> Factory | atari_ids.Game | doom_scenarios.Scenario:
     """Returns a factory that can be sent to a worker, or else a game."""
+    if isinstance(env, Named) and env.found is None:
+        env = env.name
     if not isinstance(env, str):
         return Maker(env, arguments)
     if is_from_python(env):

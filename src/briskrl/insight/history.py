@@ -117,6 +117,7 @@ def find(path: Path) -> list[Source]:
         roll = seeds.read()
         return [Source(seeds.run(k), path, roll.failures.get(k)) for k in range(roll.seeds)]
     marks = sorted([*path.glob("*/config.toml"), *path.glob("*/seeds.json")])
+    marks = marks or sorted(path.glob("reruns/*/config.toml"))  # a search's
     if not marks:
         raise InputError(f"there is no briskrl run in {path}. To read a CSV, name the file.")
     return [source for mark in marks for source in find(mark.parent)]

@@ -28,7 +28,7 @@ def _duration(seconds: float | None) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
-def _setting(value: Any) -> str:
+def setting_text(value: Any) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     return text if len(text) <= 200 else f"{text[:200]}\N{HORIZONTAL ELLIPSIS}"
 
@@ -44,7 +44,7 @@ def _settings(all_groups: list[groups.Group]) -> dict[str, Any]:
     shared, differing = {}, {}
     for key in dict.fromkeys(key for g in known for run in g.runs for key in run.settings):
         cells = [
-            list(dict.fromkeys(_setting(r.settings.get(key, "")) for r in g.runs if r.settings))
+            list(dict.fromkeys(setting_text(r.settings.get(key, "")) for r in g.runs if r.settings))
             for g in known
         ]
         if len({value for cell in cells for value in cell}) == 1:
@@ -60,6 +60,15 @@ def _filmed(all_groups: list[groups.Group]) -> list[Digest]:
     return [run for run in found if run][:_MOST_VIDEOS]
 
 
+def templates() -> jinja2.Environment:
+    made = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    made.filters |= {"number": _number, "duration": _duration, "data_address": _data_address}
+    made.filters["setting"] = setting_text
+    return made
+
+
 def page(sources: list[history.Source]) -> str:
     # Each history is dropped once it is digested, so that memory holds one at a time.
     runs = [
@@ -68,30 +77,32 @@ def page(sources: list[history.Source]) -> str:
     ]
     all_groups = groups.gather(runs)
     subjects = list(dict.fromkeys(group.env or group.name for group in all_groups))
-    templates = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.filters |= {"number": _number, "duration": _duration, "data_address": _data_address}
     folder = resources.files(__package__) / "page"
-    return templates.from_string((folder / "report.html").read_text("utf-8")).render(
-        title=", ".join(subjects[:3]) + " and more" * (len(subjects) > 3),
-        algorithms=list(dict.fromkeys(r.settings["algo"] for r in runs if "algo" in r.settings)),
-        runs=runs,
-        groups=all_groups,
-        comparisons=groups.compare(all_groups),
-        settings=_settings(all_groups),
-        phases=list(dict.fromkeys(phase for run in runs for phase in run.time)),
-        filmed=_filmed(all_groups),
-        data=[
-            {
-                "name": group.name,
-                "colour": group.colour,
-                "runs": [{"name": r.name, "random": r.random, **r.curves} for r in group.runs],
-            }
-            for group in all_groups
-        ],
-        version=metadata.version("briskrl"),
-        style=(folder / "report.css").read_text("utf-8"),
-        script=(folder / "report.js").read_text("utf-8"),
-        plotly=get_plotlyjs(),
+    return (
+        templates()
+        .from_string((folder / "report.html").read_text("utf-8"))
+        .render(
+            title=", ".join(subjects[:3]) + " and more" * (len(subjects) > 3),
+            algorithms=list(
+                dict.fromkeys(r.settings["algo"] for r in runs if "algo" in r.settings)
+            ),
+            runs=runs,
+            groups=all_groups,
+            comparisons=groups.compare(all_groups),
+            settings=_settings(all_groups),
+            phases=list(dict.fromkeys(phase for run in runs for phase in run.time)),
+            filmed=_filmed(all_groups),
+            data=[
+                {
+                    "name": group.name,
+                    "colour": group.colour,
+                    "runs": [{"name": r.name, "random": r.random, **r.curves} for r in group.runs],
+                }
+                for group in all_groups
+            ],
+            version=metadata.version("briskrl"),
+            style=(folder / "report.css").read_text("utf-8"),
+            script=(folder / "report.js").read_text("utf-8"),
+            plotly=get_plotlyjs(),
+        )
     )

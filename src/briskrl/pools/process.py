@@ -42,7 +42,7 @@ class WorkerProcess:
     def restart(self, life: int, timeout: float) -> None:
         """Waits until the new process is ready. It has the same slots."""
         self.connection.close()
-        self._kill()
+        self.kill()
         self._process.wait()
         self._start(life)
         try:
@@ -60,7 +60,7 @@ class WorkerProcess:
     def receive(self, timeout: float | None = None) -> Any:
         try:
             if timeout is not None and not self.connection.poll(timeout):
-                self._kill()
+                self.kill()
                 raise WorkerLost(f"worker {self._number} gave no answer within worker_timeout.")
             reply = self.connection.recv()
         except (EOFError, OSError):
@@ -91,7 +91,7 @@ class WorkerProcess:
         self._unanswered = 0
         self.send("start", (*self._job, life))
 
-    def _kill(self, number: int = signal.SIGKILL) -> None:
+    def kill(self, number: int = signal.SIGKILL) -> None:
         """With whatever its environments have started."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)
@@ -103,9 +103,9 @@ class WorkerProcess:
     def reap(self) -> None:
         try:
             self._process.wait(_SECONDS_TO_CLOSE)
-            self._kill(signal.SIGTERM)  # it skipped Python's exit, which ends daemon children
+            self.kill(signal.SIGTERM)  # it skipped Python's exit, which ends daemon children
         except subprocess.TimeoutExpired:
-            self._kill()
+            self.kill()
             self._process.wait()
 
 

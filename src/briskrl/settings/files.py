@@ -3,6 +3,8 @@
 import ast
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,6 @@ import tomli_w
 
 from briskrl.core.errors import InputError
 from briskrl.settings.layers import Config, Layer
-from briskrl.settings.schema import Settings
 from briskrl.storage.formats import FORMAT, require_readable
 
 MOST_BYTES = 64 * 1024
@@ -25,13 +26,30 @@ class Unsaved:
     description: str
 
 
-def read(name: str | os.PathLike[str], section: str | None = None) -> Config:
+@contextmanager
+def _opened(name: str | os.PathLike[str]) -> Iterator[tuple[Path, bytes]]:
+    """Gives any fault in reading it the file's name."""
     path = Path(name).expanduser()
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise InputError(f"a config file may be up to {MOST_BYTES // 1024} kB.")
+        yield path, content
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}.") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def read(name: str | os.PathLike[str], section: str | None = None) -> Config:
+    with _opened(name) as (path, content):
         if path.suffix.lower() == ".json":
             from briskrl.settings import sections
 
@@ -44,24 +62,20 @@ def read(name: str | os.PathLike[str], section: str | None = None) -> Config:
             config = joyrl.read(content)
         else:
             config = _read_toml(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply.") from error
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
     config.layer.origin = f"{path}: "
     config.notes = [f"{path}: {note}" for note in config.notes]
     return config
 
 
+def read_table(name: str | os.PathLike[str]) -> Layer:
+    """A TOML file with something for each of some settings."""
+    with _opened(name) as (path, content):
+        table = Layer(tomllib.loads(content.decode("utf-8-sig")))
+    return Layer(table.values, origin=f"{path}: ")
+
+
 def _read_toml(text: str) -> Config:
-    try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}.") from error
+    table = tomllib.loads(text)
     for key in [key for key in table if key.strip().lower() in ("format", "env_args")]:
         table[key.strip().lower()] = table.pop(key)
     require_readable(table.pop("format", FORMAT))
@@ -103,11 +117,9 @@ def _is_plain(value: Any) -> bool:
     )
 
 
-def to_toml(settings: Settings) -> str:
-    table = {key: "none" if value is None else value for key, value in settings.flat().items()}
-    if settings.env_args:
-        table["env_args"] = _save_all(settings.env_args)
-    return tomli_w.dumps(table)
+def to_toml(values: dict[str, Any], env_args: dict[str, Any]) -> str:
+    table = {key: "none" if value is None else value for key, value in values.items()}
+    return tomli_w.dumps(table | ({"env_args": _save_all(env_args)} if env_args else {}))
 
 
 def as_saved(env_args: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _MOST_METRICS, _MOST_PARAMETERS = 1000, 100  # in one call to MLflow
 _MOST_BYTES_AT_ONCE = 2**20
 # Both libraries would otherwise report to their makers.
 _QUIET = {"WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+_ANY_STORE = {"MLFLOW_ALLOW_FILE_STORE": "true"}  # or it refuses a folder that the user has named
 
 
 def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -134,7 +135,7 @@ def serve(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    os.environ.update(_QUIET | dict(os.environ))
+    os.environ.update(_QUIET | _ANY_STORE | dict(os.environ))
     with os.fdopen(os.dup(1), "w") as to_the_run:
         os.dup2(2, 1)  # what a library prints is no message of ours
         try:

@@ -1,0 +1,60 @@
+"""`briskrl train --seeds --cluster`: a whole run for each seed, spread over the nodes."""
+
+from collections import Counter, deque
+from dataclasses import replace
+
+from briskrl.commands.train import Training
+from briskrl.commands.whole_runs import Job, Outcome, checked, job_pool
+from briskrl.core.errors import WorkerLost
+from briskrl.run.interrupts import Stop
+from briskrl.storage import parcels
+from briskrl.storage.seeds import SeedsFolder
+
+_SAVES_PER_TRIP = 5  # periods of `save_seconds`, after which a run's folder is brought home
+_MOST_LOSSES = 3  # in a row
+
+
+def spread_seeds(training: Training, folder: SeedsFolder, count: int, stop: Stop) -> list[int]:
+    """Returns the seeds that failed."""
+    roll, cluster, is_afresh = folder.claim(), training.cluster, training.overwrite
+    training, settings = checked(replace(training, overwrite=False))
+    roll.seeds = max(roll.seeds, count)
+    waiting, busy, failed = deque(range(count)), 0, []
+    losses: Counter[int] = Counter()
+    replacing = set(waiting) if is_afresh else set()
+    with job_pool(training, settings, cluster) as pool:
+        folder.write(roll)
+        while (waiting or busy) and not stop.signal:
+            while waiting and busy < pool.size:
+                seed, busy = waiting.popleft(), busy + 1
+                out, seconds = folder.run(seed), _SAVES_PER_TRIP * settings.run.save_seconds
+                job = Job(out, {}, seed, saved=parcels.pack(out), seconds=seconds)
+                pool.submit(seed, job._replace(starts_afresh=seed in replacing))
+            if not (done := pool.next(timeout=0.2)):
+                continue
+            (seed, outcome), busy = done, busy - 1
+            if isinstance(outcome, WorkerLost):
+                losses[seed] += 1
+                print(f"[seed {seed}] {outcome}", flush=True)
+                if losses[seed] < _MOST_LOSSES:
+                    waiting.append(seed)
+                    continue
+                outcome = Outcome(error=str(outcome))
+            if outcome.parcel:
+                parcels.unpack(outcome.parcel, folder.run(seed))
+            losses[seed] = 0
+            replacing.discard(seed)
+            roll.failures.pop(seed, None)
+            if outcome.error:
+                roll.failures[seed] = outcome.error
+                failed.append(seed)
+            elif outcome.summary["stopped_by"] == "callback":
+                waiting.appendleft(seed)
+            folder.write(roll)
+            news = (
+                f"failed: {outcome.error}"
+                if outcome.error
+                else f"{outcome.summary['steps']:,} steps"
+            )
+            print(f"[seed {seed}] {news}", flush=True)
+    return failed

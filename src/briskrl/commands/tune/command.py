@@ -1,0 +1,153 @@
+"""From what the user asked for to best.toml."""
+
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from briskrl.commands.train import Training
+from briskrl.commands.whole_runs import checked, job_pool
+from briskrl.core import results, user_code
+from briskrl.core.errors import InputError, require_extra
+from briskrl.core.ranges import Positive
+from briskrl.envs import sources
+from briskrl.insight import search_report
+from briskrl.insight.verdict import judge
+from briskrl.run import display
+from briskrl.run.interrupts import stopping
+from briskrl.run.output import tolerant_output
+from briskrl.settings import files
+from briskrl.settings import space as spaces
+from briskrl.settings.layers import Layer
+from briskrl.settings.schema import SHAPING, LayoutSettings, Settings
+from briskrl.settings.values import convert
+from briskrl.storage import files as storage
+from briskrl.storage.folder import default_path
+from briskrl.storage.search import Ledger, SearchFolder
+
+
+@tolerant_output()
+def tune(
+    asked: Training, seconds: object, space: spaces.SpaceLike, say: Callable[[str], None]
+) -> results.Search:
+    started, budget = time.perf_counter(), convert("--seconds", seconds, Positive)
+    require_extra("tune", "tune", "optuna")
+    from briskrl.commands.tune.search import Search
+    from briskrl.commands.tune.study import Study
+
+    if asked.config.test:
+        raise InputError("the config file is in test mode, which has nothing to tune.")
+    with stopping() as stop:
+        searched = _space(asked, space)
+        training, settings = checked(asked)
+        usual = default_path(settings.run.env, settings.definition.name, "search")
+        folder = SearchFolder(Path(asked.out).expanduser() if asked.out else usual)
+        study = Study(searched, settings.run.seed)
+        with closing(folder), stop.allowing(grace=None):
+            ledger = _ledger(folder, settings, searched)
+            if ledger.finished_at < budget:
+                with job_pool(training, settings, asked.cluster) as pool:
+                    folder.write(ledger)
+                    say(_opening(ledger, searched, settings, pool.size))
+                    first = _first_trials(asked, settings, searched)
+                    Search(folder, ledger, study, settings, pool, say).run(
+                        budget, started, first, stop
+                    )
+            verdict = judge(ledger)
+            by_number = {trial.number: trial.values for trial in ledger.trials}
+            best = by_number[verdict.winner.trial] if verdict.winner else {}
+            importances = study.importances(ledger.trials)
+            title = f"{settings.run.env}, {settings.definition.name.upper()}"
+            page = search_report.page(title, list(searched), ledger.trials, verdict, importances)
+            storage.replace(folder.report, page.encode(errors="replace"))
+            storage.replace(folder.best, _as_config(asked, best, settings).encode())
+        say(f"{len(ledger.trials):,} trials in {ledger.seconds:.0f} s. {verdict.text}")
+        if best:
+            say(f"Its settings: {display.pairs(best)}.")
+        say(f"The report is in {folder.path / folder.report.name}")
+        say(f"To train: briskrl train --config {shlex.quote(str(folder.path / folder.best.name))}")
+    return results.Search(
+        path=folder.path,
+        config=folder.best,
+        winner=verdict.winner and verdict.winner.trial,
+        settings=best,
+        interval=verdict.winner and verdict.winner.interval,
+        verdict=verdict.text,
+        importances=importances,
+        trials=msgspec.to_builtins(ledger.trials),
+    )
+
+
+def _space(asked: Training, given: spaces.SpaceLike) -> spaces.Space:
+    """Without what the user holds fixed."""
+    request = asked.request()
+    space = spaces.read(given, request.definition)
+    if request.values.get("init_from"):
+        for key in space.keys() & {*SHAPING, *request.definition.settings.shaping}:
+            raise InputError(f"{key} can't be searched: the policy of --init-from fixes it.")
+    free = {key: each for key, each in space.items() if key not in asked.flags.values}
+    if not free:
+        raise InputError(
+            "there is nothing to search: the space is empty, or --set fixes all of it."
+        )
+    return free
+
+
+def _first_trials(asked: Training, start: Settings, space: spaces.Space) -> list[dict[str, Any]]:
+    """The start and, if a config has moved it, the preset's own values."""
+    config = asked.config.layer
+    if not config.values.keys() & space:
+        return [{}]
+    others = {key: value for key, value in config.values.items() if key not in space}
+    _, usual = checked(
+        replace(asked, config=replace(asked.config, layer=replace(config, values=others)))
+    )
+    values = {key: usual.flat()[key] for key in space}
+    return [{}] if values.items() <= start.flat().items() else [{}, values]
+
+
+def _ledger(folder: SearchFolder, settings: Settings, space: spaces.Space) -> Ledger:
+    values = settings.flat() | {"env": Path(settings.run.env).name}  # a file may have moved
+    asked = {
+        key: repr(value)
+        for key, value in values.items()
+        if key not in LayoutSettings.__struct_fields__
+    }
+    asked |= {
+        f"the environment's {key}": repr(value)
+        for key, value in files.as_saved(settings.env_args).items()
+        if not isinstance(value, files.Unsaved)
+    }
+    asked["the space"] = msgspec.json.encode(space, order="sorted").decode()
+    if not (ledger := folder.claim()):
+        return Ledger(asked)
+    old = ledger.asked
+    if changed := [key for key in old if old[key] != asked.get(key)]:
+        lines = (f"  {key}: was {old[key]:.200}, now {asked.get(key)!s:.200}" for key in changed)
+        raise InputError(
+            f"{folder.path} holds a search with other settings. Type them as they were to resume "
+            "it, or choose another folder with --out.\n" + "\n".join(lines)
+        )
+    return ledger
+
+
+def _opening(ledger: Ledger, space: spaces.Space, settings: Settings, width: int) -> str:
+    steps = f" of {settings.limits.steps:,} steps" if settings.limits.steps else ""
+    resumed = f" Resuming after {len(ledger.trials):,} trials." if ledger.trials else ""
+    return f"Searching {', '.join(space)}, with {width} trial(s){steps} at a time.{resumed}"
+
+
+def _as_config(asked: Training, values: dict[str, Any], settings: Settings) -> str:
+    """Only what was chosen, so that the preset adapts the rest as it did in the trials."""
+    request = replace(asked, trial=Layer(values)).request()
+    names = {"env": sources.name_of(request.env), "algo": request.algo, "preset": request.preset}
+    chosen = {key: user_code.absolute(name) for key, name in names.items()} | request.values
+    if chosen.get("horizon") == chosen.get("steps"):
+        chosen.pop("horizon", None)
+    chosen.pop("seed", None)
+    return files.to_toml(chosen, settings.env_args)
