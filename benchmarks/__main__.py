@@ -15,6 +15,7 @@ from benchmarks import (
     small,
     soak,
     suite,
+    working_day,
 )
 
 SHORT = (
@@ -24,6 +25,7 @@ SHORT = (
     *(insight.diagnoses, insight.recording, insight.large_report, memory.memory),
     *(continuous.sac_throughput, continuous.td3_throughput, continuous.sac_pendulum_throughput),
     *(continuous.sac_pendulum, continuous.hindsight),
+    *(working_day.fine_tuning, working_day.cloning, working_day.act_batch),
 )
 LONG = (
     *(atari.pong, atari.pong_running_reward, atari.games, atari.race, atari.rl_games_race),

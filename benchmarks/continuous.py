@@ -143,7 +143,6 @@ def _success_rate(run: Result, episodes: int) -> float:
 
 
 def hindsight() -> Result:
-    """Random play often meets FetchReach's goals, and all but never Reach's."""
     _warm_up()
     runs = [
         train(env, "--algo=sac", "--seconds=30", f"--set=hindsight={is_on}") | {"is_on": is_on}

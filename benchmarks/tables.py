@@ -202,6 +202,33 @@ def pendulum_curves(results: Result) -> Rows:
             yield f"{NAMES[algo]}, {name}", *cells
 
 
+def working_day(results: Result) -> Rows:
+    yield "Benchmark", "What", "Figure", "Goal"
+    if both := results.get("fine_tuning"):
+        fresh, tuned = (median(run["steps"] for run in both[key]) for key in ("fresh", "tuned"))
+        yield (
+            "`fine_tuning`",
+            "Steps to 200 with wind on, for seeds 0 to 2",
+            f"{_each(both['tuned'], 'steps', ',')}. Afresh: {_each(both['fresh'], 'steps', ',')}",
+            _verdict(3 * tuned <= fresh, "a third"),
+        )
+    if scores := results.get("cloning"):
+        yield (
+            "`cloning`",
+            "A clone of 50 episodes, on 100 fresh ones",
+            f"{scores['clone']:.0f}. Its teacher: {scores['teacher']:.0f}",
+            _verdict(scores["clone"] >= 0.9 * scores["teacher"], "90%"),
+        )
+    if times := results.get("act_batch"):
+        ratio, same = times["loop"] / times["batch"], "the same" if times["are_equal"] else "other"
+        yield (
+            "`act_batch`",
+            "1,000 observations, against a loop over `act`",
+            f"{ratio:.0f} times as fast, with {same} actions",
+            _verdict(ratio >= 20 and times["are_equal"], "20 times"),
+        )
+
+
 def diagnoses(results: Result) -> Rows:
     yield "Cause", "Runs", "Right", "Found instead"
     by_cause = defaultdict(list)
@@ -277,6 +304,6 @@ TABLES = {
     for table in (
         *(hardware, pong, pong_time, games, race),
         *(throughput, equal_time, small_races, diagnoses, costs, soak, memory),
-        *(locomotion, sac_small, pendulum_curves, suite_ppo, suite_dqn),
+        *(locomotion, sac_small, pendulum_curves, suite_ppo, suite_dqn, working_day),
     )
 }
