@@ -11,6 +11,8 @@ from benchmarks import (
     insight,
     memory,
     publish,
+    release,
+    search,
     sections,
     small,
     soak,
@@ -25,6 +27,7 @@ SHORT = (
     *(insight.diagnoses, insight.recording, insight.large_report, memory.memory),
     *(continuous.sac_throughput, continuous.td3_throughput, continuous.sac_pendulum_throughput),
     *(continuous.sac_pendulum, continuous.hindsight),
+    *(release.release, release.value_checks, release.own_algorithm),
     *(working_day.fine_tuning, working_day.cloning, working_day.act_batch),
 )
 LONG = (
@@ -34,6 +37,7 @@ LONG = (
     *(suite.suite_sb3_ppo, suite.suite_sb3_dqn),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(sections.sections, cluster.cluster, cluster.lost_node, soak.soak, soak.long_run),
+    *(search.tune_lander, search.tune_sb3, cluster.tune_nodes),
     *(continuous.pendulum_curves, continuous.sac_hopper, continuous.sac_walker),
     *(continuous.sac_cheetah, continuous.sac_ant, continuous.sac_bipedal),
 )

@@ -1,4 +1,4 @@
-"""IMPALA on a Ray head and two worker nodes, each in a network namespace with no way out."""
+"""IMPALA and `tune` on a Ray head and two nodes, each in a network namespace with no way out."""
 
 import json
 import os
@@ -7,7 +7,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -38,6 +40,10 @@ def cluster() -> Result:
 
 def lost_node() -> Result:
     return _staged("loss")
+
+
+def tune_nodes() -> Result:
+    return _staged("search")
 
 
 def _shell(script: str, inside: int | None = None) -> None:
@@ -145,15 +151,42 @@ def _lose_a_node(folder: str, node: subprocess.Popen[str], link: str) -> Result:
     }
 
 
+def _trials(folder: str, seconds: float) -> Counter[str]:
+    """Only the rate is searched, so that every search's trials cost about the same."""
+    found = briskrl.tune(
+        "CartPole-v1",
+        seconds=seconds,
+        steps=50_000,
+        space={"learning_rate": {"low": 1e-4, "high": 1e-2, "log": True}},
+        out=tempfile.mkdtemp(dir=folder),
+        cluster=_ADDRESS,
+    )
+    return Counter(trial["status"] for trial in found.trials)
+
+
+def _searches(folder: str) -> Result:
+    """On one node, on two, and on two of which one is killed."""
+    result, nodes = {}, []
+    for name, number in (("one", 2), ("two", 3)):
+        nodes.append(_add_node(number))
+        time.sleep(3)  # for the head to count the node's CPU
+        result[name] = _trials(folder, 90)
+    threading.Timer(15, nodes[-1].kill).start()
+    return result | {"lost": _trials(folder, 60)}
+
+
 def _scene(act: str, home: str, folder: str) -> None:
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(16))
     _shell(f"ip link add hub type bridge; ip address add {_HEAD}/24 dev hub; ip link set hub up")
     options = ["--head", f"--node-ip-address={_HEAD}", "--num-cpus=0", "--include-dashboard=false"]
     options += [f"--object-store-memory={_STORE_BYTES}", f"--temp-dir={home}"]
     subprocess.run([Path(sys.executable).with_name("ray"), "start", *options], check=True)
-    nodes = [_add_node(number) for number in (2, 3)]
-    time.sleep(3)  # for the head to count the nodes' CPUs
-    result = _throughput(folder) if act == "throughput" else _lose_a_node(folder, nodes[1], "to3")
+    if act == "search":
+        result = _searches(folder)
+    else:
+        nodes = [_add_node(number) for number in (2, 3)]
+        time.sleep(3)  # for the head to count the nodes' CPUs
+        result = _lose_a_node(folder, nodes[1], "to3") if act == "loss" else _throughput(folder)
     Path(home, "result.json").write_text(json.dumps(result))
     os._exit(0)  # this process is the first of its namespace, so the cluster ends with it
 

@@ -34,11 +34,11 @@ def resident_mb(pid: int | str) -> float:
     return 0.0
 
 
-def timed(*command: str) -> tuple[float, float, str]:
+def timed(*command: str, folder: Path = ROOT) -> tuple[float, float, str]:
     """Returns a command's seconds, its peak memory in MB, and what it printed."""
     peak, done = [0.0], threading.Event()
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
 
         def watch() -> None:
             while not done.wait(0.1):

@@ -219,6 +219,9 @@ def working_day(results: Result) -> Rows:
             f"{scores['clone']:.0f}. Its teacher: {scores['teacher']:.0f}",
             _verdict(scores["clone"] >= 0.9 * scores["teacher"], "90%"),
         )
+    if run := results.get("own_algorithm"):
+        figure, met = f"{run['fresh']:.0f}", _verdict(run["fresh"] >= 300, "300")
+        yield "`own_algorithm`", "`examples/reinforce.py` after 150,000 steps of CartPole", figure, met
     if times := results.get("act_batch"):
         ratio, same = times["loop"] / times["batch"], "the same" if times["are_equal"] else "other"
         yield (
@@ -227,6 +230,35 @@ def working_day(results: Result) -> Rows:
             f"{ratio:.0f} times as fast, with {same} actions",
             _verdict(ratio >= 20 and times["are_equal"], "20 times"),
         )
+
+
+def search(results: Result) -> Rows:
+    yield "Benchmark", "What", "Figure", "Goal"
+    if ours := results.get("tune_lander"):
+        scores = "; ".join(f"{score:.0f}" for score in ours["fresh"])
+        met = _verdict(fmean(ours["fresh"]) >= 150, "a mean of 150")
+        yield "`tune_lander`", "`best.toml` on 3 fresh seeds, 50 episodes each", scores, met
+    if ours and (theirs := results.get("tune_sb3")):
+        mine, peer = (sum(side["trials"].values()) for side in (ours, theirs))
+        figure = f"{mine} against {peer}: **{mine / peer:.2g}** times"
+        met = _verdict(mine >= 10 * peer, "10 times")
+        yield "`tune_sb3`", f"Trials, beside Optuna with {_SB3}", figure, met
+    if nodes := results.get("tune_nodes"):
+        one, two, lost = (sum(nodes[key].values()) for key in ("one", "two", "lost"))
+        figure = f"{two} against {one}: **{two / one:.3g}** times"
+        met = _verdict(two >= 1.8 * one, "1.8 times")
+        yield "`tune_nodes`", "Trials on two Ray nodes, against one", figure, met
+        failed = nodes["lost"].get("failed", 0)
+        met = _verdict(failed <= 1, "only its own")
+        yield "`tune_nodes`", "Trials that fail when a node is killed", f"{failed} of {lost}", met
+
+
+def release(results: Result) -> Rows:
+    yield "Benchmark", "Job", "Speed, as a share", "Goal"
+    for name, what in (("release", "against d9a49d8"), ("value_checks", "against no checks")):
+        for job, share in results.get(name, {}).items():
+            goal = 1 if job == "Start-up" else 0.97
+            yield f"`{name}`", f"{job}, {what}", f"{share:.3f}", _verdict(share >= goal, str(goal))
 
 
 def diagnoses(results: Result) -> Rows:
@@ -305,5 +337,6 @@ TABLES = {
         *(hardware, pong, pong_time, games, race),
         *(throughput, equal_time, small_races, diagnoses, costs, soak, memory),
         *(locomotion, sac_small, pendulum_curves, suite_ppo, suite_dqn, working_day),
+        *(search, release),
     )
 }
