@@ -115,13 +115,8 @@ class Actor:
             for b, env in envs:
                 try:
                     if ended[b]:
-                        episode_steps[b], ended[b], scores[b], shaped[b], reward = (
-                            0,
-                            False,
-                            0.0,
-                            0.0,
-                            0.0,
-                        )
+                        episode_steps[b], ended[b] = 0, False
+                        scores[b] = shaped[b] = reward = 0.0
                         rollout.memory[row, b] = 0
                         env.reset()
                     else:

@@ -1,8 +1,7 @@
 """What the commands hand back to a Python caller. Importing this loads nothing heavy."""
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -32,10 +31,10 @@ class Progress:
     recent_mean: float | None
     running_reward: float | None
 
-    @property
+    @functools.cached_property
     def metrics(self) -> dict[str, float]:
         """The latest losses and evaluation, by the names that TensorBoard has for them."""
-        metrics: dict[str, float] = vars(self).get("_metrics", {})
+        metrics: dict[str, float] = vars(self).get("_metrics", dict)()
         return metrics
 
     @functools.cached_property
@@ -56,15 +55,19 @@ class Progress:
         return controls
 
     def __getstate__(self) -> dict[str, Any]:
-        return asdict(self) | {"_metrics": self.metrics}
+        return asdict(self) | {"metrics": self.metrics}
 
 
-@contextmanager
-def live(progress: Progress, metrics: dict[str, float], controls: Controls) -> Iterator[None]:
-    """These are no fields, so that a `Progress` can still be copied, logged and sent."""
+def call_back(
+    callback: Callable[[Progress], bool | None],
+    progress: Progress,
+    metrics: Callable[[], dict[str, float]],
+    controls: Controls,
+) -> bool | None:
+    """The last two are no fields, so that a `Progress` can still be copied, logged and sent."""
     vars(progress).update(_metrics=metrics, _controls=controls)
     try:
-        yield
+        return callback(progress)
     finally:
         del vars(progress)["_controls"]
 

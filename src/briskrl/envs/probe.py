@@ -82,7 +82,8 @@ class EnvProbe:
     def _open_gym(self, factory: sources.Factory, seed: int, stack: ExitStack) -> None:
         self.env = sources.make(factory, self.name, seed, parts=() if self.is_stock else None)
         stack.callback(self.env.close)
-        self.warning = sources.normalizers(self.env)
+        if not self.is_stock:  # after a look at its attributes, Python reads them more slowly
+            self.warning = sources.normalizers(self.env)
         self.observation_space = self.env.observation_space
         self.action_space = self.env.action_space
         spec = self.env.spec

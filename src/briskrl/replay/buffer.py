@@ -112,14 +112,10 @@ class Replay:
 
     def _write(self, rollout: Rollout, part: slice, priorities: Doubles) -> None:
         """Adds that `part` of the rollout's columns, whose write heads are level."""
-        length, columns = (
-            rollout.length,
-            slice(rollout.first + part.start, rollout.first + part.stop),
-        )
-        written, last = (
-            int(self.written[columns.start]),
-            np.ascontiguousarray(rollout.last[:, part]),
-        )
+        length = rollout.length
+        columns = slice(rollout.first + part.start, rollout.first + part.stop)
+        written = int(self.written[columns.start])
+        last = np.ascontiguousarray(rollout.last[:, part])
         count = (length + 1 + self.history) * last.shape[1]
         cells, values = np.empty(count, np.int64), np.empty(count)
         place = (written, columns.start, self.history)

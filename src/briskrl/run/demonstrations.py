@@ -40,10 +40,8 @@ def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
         raise InputError("with memory or stacking, it needs terminations and truncations.")
     ends = np.flatnonzero(np.arange(count) == count - 1 if given.ends is None else given.ends)
     # Each episode's final observation has a row of its own, after its last step.
-    rows, finals = (
-        np.arange(count) + ends.searchsorted(np.arange(count)),
-        ends + 1 + np.arange(len(ends)),
-    )
+    rows = np.arange(count) + ends.searchsorted(np.arange(count))
+    finals = ends + 1 + np.arange(len(ends))
     shapes = Rollout.shapes(spec, int(finals[-1]), 1).values()
     if sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes) > most_bytes():
         raise InputError(f"its {count:,} steps would take over a third of the usable memory.")

@@ -1,7 +1,7 @@
 """Turns what happens into counts, CSV rows and TensorBoard curves."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from briskrl.core.arrays import Doubles, State
@@ -104,10 +104,15 @@ class Recorder:
         self._log.add_evaluation(*scalars.values())
         self._write(scalars)
 
-    def metrics(self) -> dict[str, float]:
-        """The means of the latest round of updates, and the latest evaluation."""
-        means = [] if self._latest_updates is None else self._latest_updates.mean(0).tolist()
-        return dict(zip(self._signals, means, strict=False)) | self._latest_evaluation
+    def metrics(self) -> Callable[[], dict[str, float]]:
+        """The latest updates' means and the latest evaluation, worked out only if asked for."""
+        names, updates, evaluation = self._signals, self._latest_updates, self._latest_evaluation
+
+        def work_out() -> dict[str, float]:
+            means = [] if updates is None else updates.mean(0).tolist()
+            return dict(zip(names, means, strict=False)) | evaluation
+
+        return work_out
 
     def finish(self) -> None:
         self._log.settle_evaluation()

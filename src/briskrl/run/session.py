@@ -11,7 +11,7 @@ from typing import Any
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief
-from briskrl.core.results import Progress, Run, live
+from briskrl.core.results import Progress, Run, call_back
 from briskrl.insight.levels import Level
 from briskrl.run.controls import Controls
 from briskrl.run.display import Display
@@ -48,6 +48,7 @@ class Session:
         self._first_step = self.loop.recorder.tally.steps
         self._noted = 0  # of the pool's events
         self._has_told_of_masks = False
+        self._controls = Controls(self.plan, self.loop)
 
     def run(self) -> Run:
         stop = self.loop.stop
@@ -162,8 +163,8 @@ class Session:
         if not self.callback:
             return None
         try:
-            with live(progress, self.loop.recorder.metrics(), Controls(self.plan, self.loop)):
-                verdict = self.callback(progress)
+            metrics = self.loop.recorder.metrics()
+            verdict = call_back(self.callback, progress, metrics, self._controls)
         except BaseException:
             self.saver.save()
             raise

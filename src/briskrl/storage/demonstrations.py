@@ -177,10 +177,8 @@ def _from_minari(path: Path, most_bytes: int) -> Demonstrations:
     def joined(trees: Any, rows: slice = slice(None)) -> Any:
         return _mapped(lambda *arrays: np.concatenate([array[rows] for array in arrays]), *trees)
 
-    seen, masks = (
-        [e.observations for e in episodes],
-        [(e.infos or {}).get("action_mask") for e in episodes],
-    )
+    seen = [e.observations for e in episodes]
+    masks = [(e.infos or {}).get("action_mask") for e in episodes]
     return Demonstrations(
         observations=joined(seen, slice(-1)),
         actions=joined(e.actions for e in episodes),

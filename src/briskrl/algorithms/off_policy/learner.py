@@ -69,6 +69,7 @@ class OffPolicyLearner:
         self._mlps = None
         if isinstance(self._online, Shardable) and tuple(setup.objectives) in _FUSED:
             self._mlps = self._online.sharded(s.shards, rows=-(-s.minibatch_size // s.shards))
+            self._count_updates = self._online.count_updates
         if self._mlps:
             self._crew = Crew(threads=len(self._mlps.kept))
             self._inputs = [Inputs(setup.spec, setup.normalizer.scaling) for _ in range(2)]
@@ -128,10 +129,8 @@ class OffPolicyLearner:
             updates=self._updates,
         )
         self._updates += count
-        cells, later = (
-            windows.starts.reshape(shape),
-            windows.cells.take(returns.ends).reshape(shape),
-        )
+        cells = windows.starts.reshape(shape)
+        later = windows.cells.take(returns.ends).reshape(shape)
         complete = (self._start_fused if self._mlps else self._defer)(round, steps, cells, later)
 
         def finish() -> Doubles:
@@ -217,10 +216,10 @@ class OffPolicyLearner:
     def _start_fused(
         self, round: Round, steps: Steps, cells: Ints, later: Ints
     ) -> Callable[[], tuple[Doubles, Doubles, Doubles]]:
-        mlps, model, turns = self._mlps, self._online, self._actor_turns(round.updates, len(cells))
-        assert mlps and isinstance(model, Shardable)
-        model.count_updates((ENCODER, *self._critics), len(cells))
-        model.count_updates((POLICY,), len(turns))
+        mlps, turns = self._mlps, self._actor_turns(round.updates, len(cells))
+        assert mlps
+        self._count_updates((ENCODER, *self._critics), len(cells))
+        self._count_updates((POLICY,), len(turns))
         inputs, later_inputs = (
             gather(steps, each.ravel()).reshape(*each.shape, -1)
             for gather, each in zip(self._inputs, (cells, later), strict=True)

@@ -44,12 +44,8 @@ class QLearner:
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """Makes the updates of both networks that are due. `store` has had the rollout."""
-        s, setup, steps_since_heatup, rows = (
-            self._settings,
-            self._setup,
-            self.store.steps_since_heatup,
-            [],
-        )
+        s, setup, rows = self._settings, self._setup, []
+        steps_since_heatup = self.store.steps_since_heatup
         if s.normalize_values:
             setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
         unit = float(setup.normalizer.scaling.value[1])  # the reward that the network counts as 1
@@ -78,9 +74,8 @@ class QLearner:
 
     def _update_target(self, steps_since_heatup: float) -> None:
         s = self._settings
-        if (
-            count := int(steps_since_heatup // s.steps_per_target_update) - self._target_updates
-        ) > 0:
+        count = int(steps_since_heatup // s.steps_per_target_update) - self._target_updates
+        if count > 0:
             self._online.update_copy(share=1 - (1 - s.target_tau) ** count)
             self._target_updates += count
 
@@ -190,9 +185,8 @@ class QLearner:
             huber=self._settings.loss == "huber",
             dueling=self._settings.dueling,
         )
-        return self._online.fit(
-            objective, self._steps, minibatches, rate
-        ).tolist(), objective.errors
+        rows = self._online.fit(objective, self._steps, minibatches, rate)
+        return rows.tolist(), objective.errors
 
     def state(self) -> State:
         return self.store.state(self._updates, self._target_updates)

@@ -19,6 +19,7 @@ LANES = 16
 # Four rows of sums must fit in the registers, and AVX-512 has four times AVX2's room.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 WIDE_LANES = 4 * LANES if "+avx512f" in _FEATURES else LANES
+SIDE = 16 if "+avx512f" in _FEATURES else 8  # of a square whose rows are one register each
 
 
 class _Lanes(types.Type):
@@ -103,23 +104,29 @@ def add_product(typing: Any, array: Any, index: Any, lanes: Any, total: Any) -> 
 
 @intrinsic
 def transpose_square(typing: Any, source: Any, start: Any, target: Any, target_start: Any) -> Any:
-    """Copies LANES rows by LANES columns from one matrix to another, transposed."""
-    half, pointer = LANES // 2, _vector(LANES).as_pointer()
-    zips = [_picks([at + k // 2 + k % 2 * LANES for k in range(LANES)]) for at in (0, half)]
+    """Copies SIDE rows by SIDE columns from one matrix to another, transposed."""
+    pointer = _vector(SIDE).as_pointer()
 
     def rows(context: Any, builder: Any, kind: Any, array: Any, first: Any) -> list[Any]:
         matrix = context.make_array(kind)(context, builder, array)
         width = builder.extract_value(matrix.shape, 1)
-        starts = (builder.add(first, builder.mul(width, width.type(k))) for k in range(LANES))
+        starts = (builder.add(first, builder.mul(width, width.type(k))) for k in range(SIDE))
         return [builder.bitcast(builder.gep(matrix.data, [at]), pointer) for at in starts]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         square = [
             builder.load(at, align=4) for at in rows(context, builder, source, *arguments[:2])
         ]
-        for _ in range(half.bit_length()):  # each round moves one bit of the row into the column
-            pairs = zip(square[:half], square[half:], strict=True)
-            square = [builder.shuffle_vector(*pair, picks) for pair in pairs for picks in zips]
+        # Each round swaps one bit of the row's number with that bit of the column's.
+        for bit in (1 << n for n in range(SIDE.bit_length() - 1)):
+            square = [
+                builder.shuffle_vector(
+                    square[i & ~bit],
+                    square[i | bit],
+                    _picks([SIDE * bool(j & bit) + (j & ~bit | i & bit) for j in range(SIDE)]),
+                )
+                for i in range(SIDE)
+            ]
         for row, at in zip(square, rows(context, builder, target, *arguments[2:]), strict=True):
             builder.store(row, at, align=4)
 

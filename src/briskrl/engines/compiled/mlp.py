@@ -20,7 +20,8 @@ LINEAR, RELU, TANH = range(3)
 def activate(values: Floats, kind: int) -> None:
     if kind == RELU:
         for i in range(len(values)):
-            values[i] = f32(0) if values[i] < 0 else values[i]
+            # An `if` would compile to a masked store, which is very slow on AMD's cores.
+            values[i] *= f32(values[i] > 0)
     elif kind == TANH:
         for i in range(len(values)):
             # A minimax rational fit on [-9, 9], with a relative error of 2e-8. Unlike the C
@@ -126,7 +127,7 @@ def backward(
         flat, active = grads[depth, : batch * fan_out], kept[depth]
         if layers[depth, 3] == RELU:
             for i in range(len(flat)):
-                flat[i] = flat[i] if active[i] > 0 else f32(0)
+                flat[i] *= f32(active[i] > 0)
         elif layers[depth, 3] == TANH:
             for i in range(len(flat)):
                 flat[i] *= f32(1) - active[i] * active[i]

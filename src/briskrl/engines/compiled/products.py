@@ -8,6 +8,7 @@ from briskrl.core.arrays import Floats
 from briskrl.core.jit import kernel
 from briskrl.engines.compiled.lanes import (
     LANES,
+    SIDE,
     WIDE_LANES,
     add,
     add_product,
@@ -80,14 +81,14 @@ def _multiply(
 @kernel
 def _transpose(matrix: Floats, result: Floats) -> None:
     rows, columns = matrix.shape
-    if min(rows, columns) < LANES:
+    if min(rows, columns) < SIDE:
         for i in range(rows):
             for j in range(columns):
                 result[j, i] = matrix[i, j]
         return
-    for top in range(0, rows, LANES):
-        for left in range(0, columns, LANES):
-            i, j = min(top, rows - LANES), min(left, columns - LANES)  # the last squares overlap
+    for top in range(0, rows, SIDE):
+        for left in range(0, columns, SIDE):
+            i, j = min(top, rows - SIDE), min(left, columns - SIDE)  # the last squares overlap
             transpose_square(matrix, i * columns + j, result, j * rows + i)
 
 

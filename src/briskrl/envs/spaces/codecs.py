@@ -118,11 +118,9 @@ class Codec:
             observations = Screens(screen)
         else:
             observations = DoomScreens(screen, len(interface.variables))
-        self.parts, self.write, self.check = (
-            observations.parts,
-            observations.write,
-            observations.check,
-        )
+        self.parts = observations.parts
+        self.write = observations.write
+        self.check = observations.check
         self._observations = observations
         self.decoder = Choices(actions) if actions.counts else Bounded(actions)
         self.action, self.actions = self.decoder.decode, self.decoder.spec
