@@ -74,7 +74,7 @@ def _median_ratio(turns: int, *sides: tuple[Result, dict[str, str]]) -> float:
 
 def _start_up() -> float:
     """The release's seconds over today's, for a whole process that plays one rollout."""
-    words = ("CartPole-v1", "--preset=sb3", "--steps=1", "--set=eval_episodes=0", "--quiet")
+    words = ("CartPole-v1", "--preset=sb3", "--steps=1", "--set=eval_episodes=0")
 
     def seconds(variables: dict[str, str]) -> float:
         with mock.patch.dict(os.environ, variables):

@@ -221,7 +221,12 @@ def working_day(results: Result) -> Rows:
         )
     if run := results.get("own_algorithm"):
         figure, met = f"{run['fresh']:.0f}", _verdict(run["fresh"] >= 300, "300")
-        yield "`own_algorithm`", "`examples/reinforce.py` after 150,000 steps of CartPole", figure, met
+        yield (
+            "`own_algorithm`",
+            "`examples/reinforce.py` after 150,000 steps of CartPole",
+            figure,
+            met,
+        )
     if times := results.get("act_batch"):
         ratio, same = times["loop"] / times["batch"], "the same" if times["are_equal"] else "other"
         yield (
