@@ -21,7 +21,7 @@ from benchmarks.harness import ROOT, Result, fresh_folder, play, timed, train
 FIRST_RELEASE = "d9a49d8"
 _SKIPPED_TURNS = 2  # they hold the start-up and the heat-up
 _PAIRS = 3  # of processes, since each one's layout in memory moves its speed a little
-_CARTPOLE, _PONG = {"env": "CartPole-v1"}, {"env": "PongNoFrameskip-v4"}
+_CARTPOLE, _PONG = {"env": "CartPole-v1", "one_core": True}, {"env": "PongNoFrameskip-v4"}
 _JOBS = {  # with the number of turns
     "PPO, CartPole": (_CARTPOLE | {"rollouts_per_turn": 1}, 30),
     "DQN, CartPole": (_CARTPOLE | {"algo": "dqn", "rollouts_per_turn": 20}, 60),

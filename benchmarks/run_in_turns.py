@@ -1,6 +1,7 @@
 """A run that takes turns with another. It prints each turn's seconds, and waits for a line."""
 
 import json
+import os
 import sys
 import time
 from typing import Any
@@ -35,6 +36,8 @@ def _look_at_nothing() -> None:
 
 def main(job: dict[str, Any]) -> None:
     rollouts, done, started = job.pop("rollouts_per_turn"), 0, 0.0
+    if job.pop("one_core", False):  # two cores of a shared machine can differ for seconds
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     if job.pop("unchecked", False):
         _look_at_nothing()
 

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import json
 import shutil
+from functools import cached_property
 
 import numpy as np
 import onnxruntime
@@ -65,7 +66,7 @@ def members(name, value):
         if (
             key[0] != "_"
             and key not in UNDOCUMENTED
-            and (inspect.isfunction(inner) or isinstance(inner, property))
+            and (inspect.isfunction(inner) or isinstance(inner, property | cached_property))
         ):
             yield from members(f"{name}.{key}", inner)
 

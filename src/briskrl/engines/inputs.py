@@ -34,7 +34,8 @@ def gather(
     for n in range(len(cells)):
         t, b = divmod(cells[n], width)
         for k in range(stack):
-            row = history + t - min(stack - 1 - k, episode_step[t, b])
+            back = stack - 1 - k
+            row = history + t - (min(back, episode_step[t, b]) if back else 0)  # saves a cache miss
             start, before = u64(offset + k * size), u64(offset + (k - 1) * size)
             for i in range(size):
                 x, limit = (stored[row, b, i] - scaling[0, i]) * scaling[1, i], scaling[2, i]

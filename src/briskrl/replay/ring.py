@@ -55,7 +55,9 @@ def windows(
     for n in range(len(starts)):
         t, b = divmod(starts[n], width)
         to_head = (written[b] - t) % rows
-        before = min(burn_in, episode_step[t, b], rows - 1 - history - to_head)
+        before = min(burn_in, rows - 1 - history - to_head)
+        if before > 0:  # saves a cache miss
+            before = min(before, episode_step[t, b])
         row, final = t, burn_in
         for k in range(cells.shape[1]):
             if k <= burn_in:

@@ -5,10 +5,13 @@ level is the root. Both kernels take a whole batch through a level at a time, so
 from memory overlap.
 """
 
+import numpy as np
+
 from briskrl.core.arrays import Doubles, Ints
 from briskrl.core.jit import kernel
 
 FAN = 8
+u64 = np.uint64  # an unsigned index needs no test for wrapping around
 
 
 @kernel
@@ -32,13 +35,15 @@ def find(tree: Doubles, starts: Ints, shares: Doubles, leaves: Ints) -> None:
         shares[n] *= tree[starts[-1]]
     for level in range(len(starts) - 2, -1, -1):
         for n in range(len(leaves)):
-            first = starts[level] + leaves[n] * FAN
+            first, share = u64(starts[level] + leaves[n] * FAN), shares[n]
             chosen, passed, total = 0, 0.0, 0.0
-            for child in range(FAN):
-                # If rounding lets a share run off the end, the last child with any weight stands.
-                is_reached = (total <= shares[n]) & (tree[first + child] > 0)
-                chosen = child if is_reached else chosen
-                passed = total if is_reached else passed
-                total += tree[first + child]
-            shares[n] -= passed
+            for child in range(FAN - 1):
+                total += tree[first + u64(child)]
+                chosen += total <= share
+                passed = max(passed, total * (total <= share))  # a branch here is a coin toss
+            # If rounding lets a share run off the end, the last child with any weight stands.
+            while chosen and not tree[first + u64(chosen)] > 0:
+                chosen -= 1
+                passed -= tree[first + u64(chosen)]
+            shares[n] = share - passed
             leaves[n] = leaves[n] * FAN + chosen
