@@ -23,7 +23,7 @@ FOLDER = released.FIXTURES / "format-1"
 ACTIONS = json.loads((FOLDER / "actions.json").read_text())
 # Members of `briskrl.extend`'s classes that only the built-in algorithms and the trainer use.
 UNDOCUMENTED = {"design", "why_no_kernels", "keep", "needs", "optimizer_spec", "gradient"}
-UNDOCUMENTED |= {"start_from", "join", "rows", "warmup", "critic_rate"}
+UNDOCUMENTED |= {"start_from", "join", "rows", "by_cell", "warmup", "critic_rate"}
 
 
 @pytest.mark.parametrize("name", released.RUNS)

@@ -135,7 +135,7 @@ class ActionSelector:
         """An infinity gets past `select`, which clips it, but it would ruin the normaliser."""
         for stored in rollout.observations:
             seen = stored[rollout.history :][:rows]
-            if seen.dtype.kind == "f" and not np.isfinite(seen).all():
+            if seen.dtype.kind == "f" and np.count_nonzero(np.isfinite(seen)) < seen.size:
                 t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
                 what = f"element {index} of the observation is {seen[t, b, index]}."
                 raise EnvFault(f"{place(self._first + b, rollout.episode_step[t, b])}: {what}")

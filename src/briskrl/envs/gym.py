@@ -77,14 +77,14 @@ class GymEnvironment:
             self._observation, reward, terminated, truncated, self._info = result
             if self._info:
                 self._seen |= self._info.items()
-            is_over = bool(terminated or truncated)
+            goes_on = not (terminated or truncated)
         except (AttributeError, TypeError, ValueError):
             raise InputError(_what_is_wrong(result)) from None
         if len(self._trail) < _LONGEST_TRAIL:
             self._trail += action
-        if not (type(reward) is float and -_LARGEST < reward < _LARGEST):
+        if not (type(reward) is float and abs(reward) < _LARGEST):
             reward = _number(reward)
-        if not is_over:
+        if goes_on:
             return reward, False, False
         if not (_is_flag(terminated) and _is_flag(truncated)):
             raise InputError(_what_is_wrong(result))

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 from msgspec import Struct
+from numpy import ndarray  # `np.ndarray` is slow to look up, since NumPy has a `__getattr__`
 
 from briskrl.core.arrays import Array
 from briskrl.core.errors import InputError
@@ -202,7 +203,7 @@ class Observations:
 
     def write(self, observation: Any, parts: list[Array], row: int, column: int) -> None:
         if (
-            type(observation) is np.ndarray
+            type(observation) is ndarray
             and observation.shape == self._plain_shape
             and observation.dtype in self._plain_dtypes
         ):
