@@ -39,3 +39,12 @@ def test_an_interrupt_saves_every_seed():
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
     assert '"stopped_by": "interrupt"' in Path("all/seed-0/summary.json").read_text()
+
+
+def test_a_seed_from_a_cluster_never_replaces_other_files(cli):
+    Path("runs/seed-1").mkdir(parents=True)
+    Path("runs/seed-1/notes.txt").write_text("mine")
+    words = ("CartPole-v1", "--seeds=2", "--out=runs", "--cluster=127.0.0.1:1")
+    status, _, error = cli("train", *words)
+    assert status == 2 and "seed-1 exists and is not empty" in error
+    assert [path.name for path in Path("runs").rglob("*")] == ["seed-1", "notes.txt"]

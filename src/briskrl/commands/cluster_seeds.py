@@ -1,6 +1,7 @@
 """`briskrl train --seeds --cluster`: a whole run for each seed, spread over the nodes."""
 
 from collections import Counter, deque
+from contextlib import closing
 from dataclasses import replace
 
 from briskrl.commands.train import Training
@@ -8,6 +9,7 @@ from briskrl.commands.whole_runs import Job, Outcome, checked, job_pool
 from briskrl.core.errors import WorkerLost
 from briskrl.run.interrupts import Stop
 from briskrl.storage import parcels
+from briskrl.storage.folder import RunFolder
 from briskrl.storage.seeds import SeedsFolder
 
 _SAVES_PER_TRIP = 5  # periods of `save_seconds`, after which a run's folder is brought home
@@ -17,6 +19,9 @@ _MOST_LOSSES = 3  # in a row
 def spread_seeds(training: Training, folder: SeedsFolder, count: int, stop: Stop) -> list[int]:
     """Returns the seeds that failed."""
     roll, cluster, is_afresh = folder.claim(), training.cluster, training.overwrite
+    for seed in range(count):  # a folder that holds something else is refused
+        with closing(RunFolder(folder.run(seed))) as home:
+            home.claim()
     training, settings = checked(replace(training, overwrite=False))
     roll.seeds = max(roll.seeds, count)
     waiting, busy, failed = deque(range(count)), 0, []
@@ -41,7 +46,9 @@ def spread_seeds(training: Training, folder: SeedsFolder, count: int, stop: Stop
                     continue
                 outcome = Outcome(error=str(outcome))
             if outcome.parcel:
-                parcels.unpack(outcome.parcel, folder.run(seed))
+                with closing(RunFolder(folder.run(seed))) as home:
+                    home.claim()
+                    parcels.unpack(outcome.parcel, home.root)
             losses[seed] = 0
             replacing.discard(seed)
             roll.failures.pop(seed, None)
