@@ -39,7 +39,7 @@ def test_a_policy_survives_its_first_updates(train, algo, env_args, steps):
 
 def test_the_start_is_the_parents_policy_and_stays_the_best(train):
     parent = train("CartPole-v1", target=200)
-    wrecking = {"learning_rate": 1, "warmup_steps": 1, "steps": 3000}
+    wrecking = {"learning_rate": 1, "warmup_steps": 1, "rollout_length": 64, "steps": 3000}
     child = train("CartPole-v1", init_from=parent, **wrecking)
     state = np.float32([0, 0.1, 0.02, -0.1])
     assert child.summary["best"]["steps"] == 0
