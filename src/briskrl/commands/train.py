@@ -68,6 +68,7 @@ class Training:
     log: tuple[str, ...] = ()
     trial: Layer | None = None  # a search's values, which go between the config and the flags
     preloaded: Preloaded | None = None
+    evaluates_if_stopped: bool = True  # by the callback
 
     def request(self) -> Request:
         """A run that starts from another has its algorithm, unless it names one."""
@@ -154,7 +155,9 @@ def train(job: Training, started: float) -> Run:
             loop.recorder.trackers.append(tracker)
         with folder.recording_crashes():
             display.say("\n".join([plan.describe(), *notes]))
-            return Session(plan, loop, saver, display, job.callback, replaced).run()
+            return Session(
+                plan, loop, saver, display, job.callback, replaced, job.evaluates_if_stopped
+            ).run()
 
 
 def _check_saved_run(

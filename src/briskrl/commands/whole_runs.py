@@ -92,6 +92,7 @@ class Runner:
             out=job.out,
             callback=goes_on,
             overwrite=job.starts_afresh,
+            evaluates_if_stopped=False,  # it is pruned, or will go on
         )
         try:
             outcome.summary = train(training, started).summary

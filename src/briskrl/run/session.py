@@ -42,6 +42,7 @@ class Session:
     display: Display
     callback: Callback | None
     replaced: Replaced | None = None  # the run that `--overwrite` has set aside
+    evaluates_if_stopped: bool = True  # by the callback
 
     def __post_init__(self) -> None:
         self._saved_at = self._round_at = self.loop.clock.seconds
@@ -80,6 +81,7 @@ class Session:
             {key: state[key] for key in ("recorder", "actors") if key in state}
         )
         is_owed = selection.scheduler.is_stale(loop.recorder.tally) and not selection.has_hit_target
+        is_owed &= self.evaluates_if_stopped or stopped_by != "callback"
         if is_owed and not loop.stop.signal:
             self.saver.save(with_actors=False, earlier=earlier)  # in case it breaks, or is killed
             self._show(final=True)
