@@ -1,6 +1,7 @@
 """Tiny environments whose right answers are known."""
 
 import os
+import string
 import sys
 import time
 from pathlib import Path
@@ -101,6 +102,10 @@ CUES = {
         ),
         [{"a": (1, {"cue": cue}), "z": np.array(0.5, np.float32)} for cue in range(3)],
     ),
+    "text": (
+        spaces.Dict(mission=spaces.Text(40, charset=string.printable)),
+        [{"mission": f"when you are ready, put {x}"} for x in ("a on b", "b on a", "é on a")],
+    ),
     "uneven planes": (
         spaces.Box(-1e4, 1e4, (3, 3, 2)),
         [
@@ -183,6 +188,47 @@ class Masked(gymnasium.Env):
         reward, self.count = float(action - 1 == self.mask.nonzero()[0][-1]), self.count + 1
         observation, info = self.draw(self.count == 4)
         return observation, reward / 4, self.count == 4, False, info
+
+
+class Shop(gymnasium.Env):
+    """Pays half for the cue's item, and half for its price. One wrong item is out of stock."""
+
+    action_space = spaces.Dict(
+        [
+            ("price", spaces.Box(0, 10, (1,))),
+            ("order", spaces.Tuple([spaces.Discrete(3, start=1), spaces.MultiBinary(1)])),
+        ]
+    )
+
+    def __init__(self, mask="info"):
+        self.source, self.observation_space = mask, spaces.Dict(cue=spaces.Discrete(3))
+        if mask == "observation":
+            stock = spaces.Tuple([spaces.MultiBinary(3), spaces.MultiBinary(2)])
+            self.observation_space["action_mask"] = spaces.Dict(order=stock)
+
+    def draw(self):
+        self.cue, self.stock = self.np_random.integers(3), np.ones(3, np.int8)
+        self.stock[(self.cue + self.np_random.integers(1, 3)) % 3] = 0
+        mask = {"order": (self.stock, np.int8([0, 1]))}
+        if self.source == "observation":
+            return {"cue": self.cue, "action_mask": mask}, {}
+        return {"cue": self.cue}, {"action_mask": np.concatenate(mask["order"])}
+
+    def answer(self):
+        return {"price": np.float32([2 + 3 * self.cue]), "order": (self.cue + 1, np.int8([1]))}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return self.draw()
+
+    def step(self, action):
+        item, wrapped = action["order"]
+        assert action in self.action_space and self.stock[item - 1] and wrapped[0]
+        error = abs(action["price"] - self.answer()["price"]).item()
+        reward, self.count = ((item - 1 == self.cue) + 1 - error / 5) / 8, self.count + 1
+        observation, info = self.draw()
+        return observation, reward, self.count == 4, False, info
 
 
 class Faulty(Counter):

@@ -26,7 +26,7 @@ from briskrl.engines.torch.network import TorchNetwork, new_module
 from briskrl.engines.torch.optimizer import FlatOptimizer
 from briskrl.run import networks
 from helpers import collect, column, greedy_score, python, recipe_for
-from tasks import Counter, Masked, Quiz, Recall, three_legal
+from tasks import Counter, Masked, Quiz, Recall, Shop, three_legal
 
 WEIGHTS = {"entropy_weight": 0.03, "value_weight": 0.7}
 OBJECTIVES = {
@@ -40,6 +40,7 @@ TASKS = {
     "multi-binary": (Quiz, {"actions": "multi-binary"}),
     "continuous": (Quiz, {"actions": "open box", "length": 3}),
     "masked": (Masked, {}),
+    "mixed": (Shop, {}),
 }
 PICTURES = {
     "pong": ("PongDeterministic-v4", {}),

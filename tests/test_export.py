@@ -9,7 +9,8 @@ import pytest
 from torch import nn
 
 import briskrl
-from tasks import Masked, Quiz
+from briskrl.envs.spaces import text
+from tasks import Masked, Quiz, Shop
 
 TYPES = {"float": "float32", "double": "float64"}
 
@@ -38,6 +39,7 @@ def feed(session, observation, info):
             value = observation if kind == "observation" else info["action_mask"]
             for key in path:
                 value = value[int(key) if isinstance(value, tuple) else key]
+            value = text.bits(value) if isinstance(value, str) else value
             dtype = given.type[7:-1]
             yield given.name, np.array([value] * 3, TYPES.get(dtype, dtype))
 
@@ -76,6 +78,7 @@ CASES = {
         {"algo": "dqn", "action_outputs": 8},
     ),
     "continuous": ("Pendulum-v1", {"algo": "impala", "stack": 3, "differences": True}),
+    "text": (quiz("text"), {}),
     "integers": (quiz("integers", "open box"), {"algo": "a3c"}),
     "nested": (quiz("nested", "multi-discrete"), {"algo": "a2c", "engine": "torch"}),
     "image": (quiz("image", "multi-binary"), {"network": "impala", "epochs": 2, "steps": 2000}),
@@ -97,6 +100,19 @@ def test_the_exported_policy_acts_as_the_loaded_one(train, cli, case):
     assert str(Path(briskrl.__file__).parent).encode() not in Path("policy.onnx").read_bytes()
     stock = {"atari": pong, "doom": doom, "continuous": lambda: gymnasium.make(env)}
     assert_same_actions(run, stock.get(case, env)())
+
+
+@pytest.mark.parametrize("mask", ["info", "observation"])
+def test_each_part_of_a_mixed_action_is_an_output(train, mask):
+    run, env = train(Shop, env_args={"mask": mask}, steps=600, eval_episodes=0), Shop(mask)
+    session = onnxruntime.InferenceSession(briskrl.export(run, "policy.onnx"))
+    names, policy = ["action.price", "action.order.0", "action.order.1"], briskrl.load(run)
+    for seed in range(20):
+        seen, info = env.reset(seed=seed)
+        action = policy.act(seen, mask=info.get("action_mask"))
+        found = session.run(names, dict(feed(session, seen, info)))
+        for ours, theirs in zip((action["price"], *action["order"]), found, strict=True):
+            np.testing.assert_allclose(theirs[2], ours, atol=1e-5, strict=True)
 
 
 def test_a_custom_encoder_must_be_handed_over(train, cli):

@@ -16,7 +16,7 @@ from briskrl.run.demonstrations import as_rollout
 from briskrl.run.layout import Layout
 from briskrl.storage import demonstrations
 from helpers import collect, column, greedy_score, recipe_for, rows
-from tasks import Counter, Masked, Quiz, Recall
+from tasks import Counter, Masked, Quiz, Recall, Shop
 from traps import Aim
 
 BOX = {"actions": "box", "length": 5}
@@ -112,9 +112,9 @@ def test_cloning_alone_gives_the_demonstrators_score(train, env, act, settings):
     assert greedy_score(run, env()) > 0.9
 
 
-@pytest.mark.parametrize("actions", ["multi-discrete", "box"])
-def test_the_cloning_kernels_are_their_losses(actions):
-    recipe = recipe_for(Quiz, {"actions": actions})
+@pytest.mark.parametrize("env", [lambda: Quiz(actions="multi-discrete"), lambda: Quiz(**BOX), Shop])
+def test_the_cloning_kernels_are_their_losses(env):
+    recipe = recipe_for(env)
     rollout, _ = collect(recipe)
     objective, found = cloning.objective_for(rollout), []
     assert hex(objective.loss_checksum) == hex(loss_checksum(type(objective)))

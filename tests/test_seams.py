@@ -21,12 +21,13 @@ from briskrl.run import networks
 from briskrl.run.layout import Layout
 from briskrl.settings.algorithms import built_in_annotations
 from helpers import collect, recipe_for
-from tasks import Masked, Quiz
+from tasks import Masked, Quiz, Shop
 
 TASKS = {
     "discrete": (Masked, {}),
     "multi-discrete": (Quiz, {"actions": "multi-discrete", "length": 5}),
     "continuous": (Quiz, {"actions": "box", "length": 5}),
+    "mixed": (Shop, {}),
 }
 SOON = {"num_envs": 8, "rollout_length": 12, "learning_rate": 1e-4, "normalize_observations": False}
 SOON |= {"memory": None, "heatup_steps": 0, "minibatch_size": 48, "epochs": 2}

@@ -1,10 +1,13 @@
 """Observations and actions on their way between an environment and a network."""
 
+import zlib
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 
+import briskrl
 from briskrl import InputError
 from briskrl.core.scaling import Scaling
 from briskrl.engines.inputs import Inputs
@@ -32,6 +35,22 @@ def test_discrete_observation_counts_from_its_start():
 def test_blackjack_trains_unwrapped(train):
     assert recipe_for("Blackjack-v1").spec.inputs == 45
     assert train("Blackjack-v1", steps=3000).summary["updates"] > 0
+
+
+def test_minigrid_trains_with_its_missions(train):
+    run = train("minigrid:MiniGrid-Fetch-5x5-N2-v0", steps=600, eval_episodes=0)
+    seen, _ = gymnasium.make("MiniGrid-Fetch-5x5-N2-v0").reset(seed=0)
+    values = {
+        briskrl.load(run).value(seen | {"mission": f"get a {x} key"}) for x in ("red", "blue")
+    }
+    assert len(values) == 2
+
+
+def test_the_bits_of_a_text_never_change():
+    features = ("go", "up", "go up", "0:g", "1:o", "2: ", "3:u", "4:p")
+    expected = sorted({zlib.crc32(feature.encode()) % 256 for feature in features})
+    assert encode(spaces.Text(9), "go up").nonzero()[0].tolist() == expected
+    assert not encode(spaces.Text(9, min_length=0), "").any()
 
 
 def test_key_order_changes_nothing():
@@ -149,8 +168,10 @@ def test_stacks_reach_into_the_rollout_before_but_not_the_episode_before(differe
 @pytest.mark.parametrize(
     ("attribute", "space", "message"),
     [
-        ("action_space", spaces.Dict(a=spaces.Discrete(2)), "ppo and a2c take Discrete"),
-        ("observation_space", spaces.Dict(a=spaces.Text(5)), r"observation\['a'\] is a Text"),
+        ("action_space", spaces.Dict(a=spaces.Text(2)), "ppo and a2c take Discrete"),
+        ("action_space", spaces.Tuple([spaces.Dict()]), r"action\[0\] is an empty Dict"),
+        ("observation_space", spaces.Dict(a=spaces.Sequence(spaces.Discrete(2))), "is a Sequence"),
+        ("observation_space", spaces.Text(5), "observation should be text"),
         ("observation_space", spaces.Discrete(10**12), "The range is 1 to"),
         ("observation_space", spaces.Box(0, 1, (4,)), r"shape \(1,\), but its space has \(4,\)"),
     ],

@@ -6,7 +6,7 @@ function is called.
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +60,7 @@ def train(
     init_from: str | os.PathLike[str] | None = None,
     demonstrations: str | os.PathLike[str] | None = None,
     log: str | Iterable[str] | None = None,
+    wrappers: Sequence[str | Callable[..., Any]] | None = None,
 ) -> Run:
     """Trains a policy, and writes a run folder. If the folder holds this run already, it goes on.
 
@@ -88,6 +89,8 @@ def train(
         demonstrations: A Minari dataset or an .npz file. Its behaviour is cloned first, and it
             fills any replay. With `steps=0`, that is all.
         log: "wandb", "mlflow" or both, which then get the settings, the curves and the summary.
+        wrappers: Each is "module:name", or a class or function that takes an environment. The
+            first is the innermost.
 
     Raises:
         InputError: The request can't work. Nothing has been written.
@@ -102,6 +105,7 @@ def train(
         settings,
         env_args,
         env=env,
+        wrappers=wrappers,
         algo=algo,
         preset=preset,
         seed=seed,
@@ -145,6 +149,7 @@ def tune(
     demonstrations: str | os.PathLike[str] | None = None,
     cluster: str | None = None,
     quiet: bool = True,
+    wrappers: Sequence[str | Callable[..., Any]] | None = None,
 ) -> Search:
     """Searches for good settings. If `out` holds this search already, it goes on.
 
@@ -170,6 +175,7 @@ def tune(
         settings,
         env_args,
         env=env,
+        wrappers=wrappers,
         algo=algo,
         preset=preset,
         seed=seed,
@@ -215,6 +221,7 @@ def evaluate(
     goal: Mapping[str, float] | None = None,
     encoder: Callable[..., Any] | None = None,
     video: str | os.PathLike[str] | None = None,
+    wrappers: Sequence[str | Callable[..., Any]] | None = None,
 ) -> Evaluation:
     """Scores a run's policy on fresh episodes.
 
@@ -230,6 +237,7 @@ def evaluate(
         goal: For DFP: weights of the measurements, in place of the run's own.
         encoder: As for `load`.
         video: An .mp4 or .gif file, to record the episodes in.
+        wrappers: In place of the run's own. Any but Gymnasium's must be named again.
     """
     from briskrl.commands import evaluate as command
     from briskrl.commands.video import Video
@@ -241,6 +249,7 @@ def evaluate(
         episodes,
         env=env,
         env_args=env_args,
+        wrappers=wrappers,
         changes=command.overrides(seed, max_steps),
         encoder=encoder,
         checkpoint=checkpoint,

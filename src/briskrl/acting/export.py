@@ -56,5 +56,6 @@ def signature(graph: Graph) -> list[str]:
         sides = ("height", "width", 3) if name == graph.resizable else example.shape[1:]
         dtype = str(example.dtype).removeprefix("torch.")
         lines.append(f"Input {name}: {dtype} [{', '.join(map(str, ('batch', *sides)))}]")
-    state = " Feed each next_ output back in; zeros start an episode." if graph.outputs[1:] else ""
+    has_state = graph.outputs[-1].startswith("next_")
+    state = " Feed each next_ output back in; zeros start an episode." * has_state
     return [*lines, f"Outputs: {', '.join(graph.outputs)}.{state}"]

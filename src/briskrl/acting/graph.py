@@ -4,7 +4,9 @@ It repeats in tensor operations what the codecs do. Tests hold the two equal.
 """
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,18 +15,19 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.torch.network import Module
 from briskrl.engines.torch.preprocessing import scaled, stacked
-from briskrl.envs.spaces.actions import axes
+from briskrl.envs.spaces.actions import ActionSpace, axes
 from briskrl.envs.spaces.codecs import DoomScreens, Interface
 from briskrl.envs.spaces.frames import LUMA
-from briskrl.envs.spaces.observations import Leaf
+from briskrl.envs.spaces.masks import Masks
+from briskrl.envs.spaces.nested_actions import spans
+from briskrl.envs.spaces.observations import Path
 
 _USUAL_TYPES = {"choices": "int64", "bits": "int8"}
-_MASKS = (["mask"], ["observation", "action_mask"])
 _DOOM_SCREEN = "observation.screen"
 
 
-def _name(leaf: Leaf) -> str:
-    return ".".join(("observation", *map(str, leaf.path)))
+def _name(path: Path, root: str = "observation") -> str:
+    return ".".join((root, *map(str, path)))
 
 
 def _doubles(values: object) -> Tensor:
@@ -60,8 +63,10 @@ class Graph(nn.Module):
         self._scaling = [torch.tensor(rows) for rows in scaling.parts]
         self.resizable = None if interface.variables is None else _DOOM_SCREEN
         self.examples = self._examples(takes_mask)
+        self._mask_inputs, self._mask_places = self._mask_sources()
         self.outputs = [
-            "action",
+            *(_name(leaf.path, "action") for leaf in interface.actions.leaves),
+            *["action"] * (not interface.actions.leaves),
             *(f"next_{k}" for k in ("history", "memory") if k in self.examples),
         ]
 
@@ -70,7 +75,7 @@ class Graph(nn.Module):
         spec, screen, variables = self._spec, self._interface.screen, self._interface.variables
         leaves = self._interface.leaves
         dtypes = self._interface.dtypes or [_USUAL_TYPES.get(x.kind, x.dtype) for x in leaves]
-        shapes = {_name(x): (x.shape, dtype) for x, dtype in zip(leaves, dtypes, strict=True)}
+        shapes = {_name(x.path): (x.shape, dtype) for x, dtype in zip(leaves, dtypes, strict=True)}
         if screen:
             shapes["observation" if variables is None else _DOOM_SCREEN] = (
                 (*screen.size, 3),
@@ -102,7 +107,7 @@ class Graph(nn.Module):
             recalled, cell = self._recall(network.lstm, features, given["memory"])
             features = torch.cat([features, recalled], 1)
             state.append(torch.cat([recalled, cell], 1))
-        return self._act(network.heads[POLICY](features), given), *state
+        return *self._act(network.heads[POLICY](features), given), *state
 
     def _parts(self, given: dict[str, Tensor]) -> list[Tensor]:
         """As a rollout would store them."""
@@ -122,9 +127,9 @@ class Graph(nn.Module):
 
         images: list[Tensor] = []
         vector: list[Tensor] = []
-        for kind in ("image", "numbers", "bits", "choices"):
+        for kind in ("image", "numbers", "bits", "text", "choices"):
             for leaf in (leaf for leaf in self._interface.leaves if leaf.kind == kind):
-                value = given[_name(leaf)].double()
+                value = given[_name(leaf.path)].double()
                 value = value.movedim(-1, -3) if leaf.channels_last else value
                 value = value.reshape(value.shape[0], math.prod(leaf.shape))
                 if kind == "choices":
@@ -153,20 +158,55 @@ class Graph(nn.Module):
         cell = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
         return leave.sigmoid() * cell.tanh(), cell
 
-    def _act(self, outputs: Tensor, given: dict[str, Tensor]) -> Tensor:
+    def _mask_sources(self) -> tuple[list[str], Tensor]:
+        """The inputs that hold a mask, and where each choice's flag is among them.
+
+        They are counted end to end from 2, since 1 stands for a part that has no mask.
+        """
+        space = self._interface.actions
+        shown = [leaf for leaf in self._interface.leaves if leaf.path[:1] == ("action_mask",)]
+        names, tree, start = [_name(leaf.path) for leaf in shown], {}, 2
+        for leaf in shown:
+            tree[leaf.path[1:]] = np.arange(start, start := start + math.prod(leaf.shape))
+        if "mask" in self.examples:
+            names, tree = ["mask"], {(): np.arange(2, 2 + space.own_count)}
+        if not (names and space.counts):
+            return [], torch.zeros(0)
+        places = np.resize(Masks(space).flat(_nested(tree)), sum(space.counts))
+        return names, torch.tensor(places)
+
+    def _act(self, outputs: Tensor, given: dict[str, Tensor]) -> list[Tensor]:
         space, legal = self._interface.actions, None
-        dtype = getattr(torch, space.dtype)
-        masks = [value for name, value in given.items() if name.split(".")[:2] in _MASKS]
-        if masks and space.counts:
-            legal = torch.cat([mask.reshape(mask.shape[0], -1).long() != 0 for mask in masks], 1)
-            legal = legal[:, torch.arange(sum(space.counts)) % space.own_count]
+        if self._mask_inputs:
+            masks = [given[name].reshape(outputs.shape[0], -1).long() for name in self._mask_inputs]
+            ones = torch.ones_like(masks[0][:, :1])
+            legal = torch.cat([ones, ones, *masks], 1)[:, self._mask_places] != 0
         picks: Tensor = self._spec.distribution.mode(outputs, legal)
-        if not space.counts:
-            centre, radius, low, high = _doubles(axes(space)).T
-            action = torch.minimum(torch.maximum(centre + radius * picks.double(), low), high)
-            action = action if dtype.is_floating_point else action.round()
-            return action.to(dtype).reshape(-1, *space.shape)
-        picks = picks % space.wrap if space.wrap else picks
-        if space.buttons:
-            return torch.tensor(space.buttons)[picks[:, 0]].to(dtype)
-        return (picks + torch.tensor(space.starts)).to(dtype).reshape(-1, *space.shape)
+        if not space.leaves:
+            return [_decoded(picks, space)]
+        parts = zip(spans(space), space.of_leaves(), strict=True)
+        return [_decoded(picks[:, span], own) for span, own in parts]
+
+
+def _nested(by_path: dict[Path, Any]) -> Any:
+    """A level that is numbered from 0 is a tuple."""
+    if () in by_path:
+        return by_path[()]
+    levels = {
+        key: _nested({path[1:]: value for path, value in by_path.items() if path[0] == key})
+        for key in dict.fromkeys(path[0] for path in by_path)
+    }
+    return tuple(levels.values()) if list(levels) == list(range(len(levels))) else levels
+
+
+def _decoded(picks: Tensor, space: ActionSpace) -> Tensor:
+    dtype = getattr(torch, space.dtype)
+    if not space.counts:
+        centre, radius, low, high = _doubles(axes(space)).T
+        action = torch.minimum(torch.maximum(centre + radius * picks.double(), low), high)
+        action = action if dtype.is_floating_point else action.round()
+        return action.to(dtype).reshape(-1, *space.shape)
+    picks = picks.long() % space.wrap if space.wrap else picks.long()
+    if space.buttons:
+        return torch.tensor(space.buttons)[picks[:, 0]].to(dtype)
+    return (picks + torch.tensor(space.starts)).to(dtype).reshape(-1, *space.shape)

@@ -13,7 +13,6 @@ from briskrl.core.distribution import Estimates, Steerable
 from briskrl.core.errors import InputError, RunError, warn
 from briskrl.core.value_rescaling import unscale
 from briskrl.envs.spaces import batches
-from briskrl.envs.spaces.actions import write_mask, write_masks
 from briskrl.envs.spaces.codecs import Codec
 
 _OFFERED_BY = {
@@ -76,6 +75,7 @@ class Policy:
     ) -> Any:
         """As `act`, for a sequence of observations. Returns an array with an action for each.
 
+        Actions that are dicts or tuples come as one of those, with an array for each part.
         With memory or stacking, each place in the batch is one environment, which is followed from
         call to call. `starts` flags those whose observation begins an episode.
         """
@@ -92,7 +92,7 @@ class Policy:
         self._advance(player, masks, goal)
         codec.write_all(observations, [stored[-1] for stored in player.now.observations])
         if masks is not None and codec.actions.choices:
-            write_masks(masks, player.now.mask[0], codec.wrap)
+            codec.masks.write_all(masks, player.now.mask[0])
         self._decide(player, greedy)
         return codec.decoder.decode_all(player.now.action[0])
 
@@ -165,7 +165,7 @@ class Policy:
         self._advance(player, mask, goal)
         codec.write(observation, player.now.observations, player.now.history, 0)
         if mask is not None and codec.actions.choices:
-            write_mask(mask, player.now.mask[0, 0], codec.wrap)
+            codec.masks.write(mask, player.now.mask[0, 0])
 
     def _advance(self, player: Player, mask: Any, goal: Mapping[str, float] | None) -> None:
         if not (goal is None or isinstance(goal, Mapping)):

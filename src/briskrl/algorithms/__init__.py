@@ -20,6 +20,7 @@ BUILT_IN = {
 DISTRIBUTIONS = {
     "categorical": "briskrl.acting.distributions.categorical:Categorical",
     "gaussian": "briskrl.acting.distributions.gaussian:Gaussian",
+    "product": "briskrl.acting.distributions.product:Product",
     "epsilon_greedy": "briskrl.acting.distributions.epsilon_greedy:EpsilonGreedy",
     "squashed_gaussian": "briskrl.acting.distributions.squashed:SquashedGaussian",
     "noisy_tanh": "briskrl.acting.distributions.squashed:NoisyTanh",

@@ -15,7 +15,7 @@ from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats
 from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD
 from briskrl.core.errors import Diverged
-from briskrl.core.model import Batch, CompiledBatch
+from briskrl.core.model import Batch, CompiledBatch, CompiledHead
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
 from briskrl.core.specs import ENCODER, POLICY
@@ -44,7 +44,9 @@ class CrossEntropy:
         return (-self.softmax.measure(batch, self.steps).log_prob.mean(),)
 
     def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        policy = batch.forward(POLICY)
+        self.fill_grads(batch, batch.forward(POLICY), signals)
+
+    def fill_grads(self, batch: CompiledBatch, policy: CompiledHead, signals: Doubles) -> None:
         stats = self.softmax.measure_compiled(batch, policy, self.steps)
         signals[0], stats[LOG_PROB_GRAD] = -stats[LOG_PROB].mean(), -1 / len(batch.cells)
         self.softmax.backward_compiled(batch, policy, self.steps, stats, 0.0, 0.0)
@@ -70,9 +72,31 @@ class SquaredError:
         signals[0], policy.grads[:count] = np.square(error).mean(), 2 / error.size * error
 
 
+@dataclass
+class MixedError(CrossEntropy):
+    """For mixed actions: the cross-entropy of the choices, plus the squared error of the rest."""
+
+    loss_checksum = 0x57B67369  # tests/test_pretraining.py prints it; see `core.pairing`
+
+    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
+        outputs, size = batch.output(POLICY), self.steps.spec.actions.continuous
+        error = outputs[:, -size:] - batch.take(self.steps.action)[:, -size:]
+        log_prob = self.softmax.measure_outputs(outputs, batch, self.steps).log_prob
+        return (error.square().mean() - log_prob.mean(),)
+
+    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
+        policy, count = batch.forward(POLICY), len(batch.cells)
+        self.fill_grads(batch, policy, signals)
+        size = self.steps.spec.actions.continuous
+        error = policy.outputs[:count, -size:] - self.steps.by_cell.action[batch.cells, -size:]
+        signals[0] += np.square(error).mean()
+        policy.grads[:count, -size:] = 2 / error.size * error
+
+
 def objective_for(steps: Rollout) -> CrossEntropy | SquaredError:
     if choices := steps.spec.actions.choices:
-        return CrossEntropy(steps, Categorical(choices))
+        kind = MixedError if steps.spec.actions.continuous else CrossEntropy
+        return kind(steps, Categorical(choices))
     return SquaredError(steps.spec.distribution.outputs_for(steps.action))
 
 

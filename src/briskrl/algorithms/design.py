@@ -7,6 +7,7 @@ from typing import Any
 
 from briskrl.acting.distributions.categorical import Categorical
 from briskrl.acting.distributions.gaussian import Gaussian
+from briskrl.acting.distributions.product import Product
 from briskrl.algorithms.settings import LearnerSettings
 from briskrl.core.distribution import Distribution
 from briskrl.core.protocols import EnvWrapper
@@ -65,14 +66,18 @@ class Design:
     notes: tuple[str, ...] = ()  # for the user
 
 
+def _distribution(actions: ActionSpec) -> Distribution:
+    if actions.kind == "mixed":
+        return Product(actions.choices, actions.continuous)
+    return Categorical(actions.choices) if actions.choices else Gaussian(actions.continuous)
+
+
 def actor_critic(settings: Any, problem: Problem) -> Design:
-    """A policy head with a softmax or a Gaussian, and a value head."""
+    """A policy head with a softmax, a Gaussian or both, and a value head."""
     actions = problem.actions
     return Design(
         heads=(problem.policy_head(actions.outputs), problem.value_head()),
-        distribution=Categorical(actions.choices)
-        if actions.choices
-        else Gaussian(actions.continuous),
+        distribution=_distribution(actions),
         free_weights=actions.continuous,
         first_free_weight=math.log(getattr(settings, "first_noise", 1.0)),
     )

@@ -54,7 +54,7 @@ def _training(args: Namespace, **named: Any) -> "Training":
     from briskrl.settings.layers import layer_of
 
     shared = ("env", "algo", "preset", "steps", "seed", "init_from", "demonstrations")
-    named |= {name: getattr(args, name) for name in shared}
+    named |= {name: getattr(args, name) for name in shared} | {"wrappers": args.wrapper or None}
     settings = dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {})
     return Training(
         config=read_config(args.config, args.section),
@@ -123,6 +123,7 @@ def _eval(args: Namespace) -> int:
             args.episodes,
             env=args.env,
             env_args=_env_args(args),
+            wrappers=args.wrapper or None,
             changes=overrides(args.seed, args.max_steps),
             encoder=_encoder(args),
             checkpoint=args.checkpoint,
@@ -139,7 +140,7 @@ def _check(args: Namespace) -> int:
     from briskrl.commands.check import check
 
     _end_start_up()
-    return 0 if check(args.env, _env_args(args)) else 1
+    return 0 if check(args.env, _env_args(args), args.wrapper) else 1
 
 
 def _diagnose(args: Namespace) -> int:

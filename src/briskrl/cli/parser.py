@@ -112,6 +112,13 @@ def build() -> argparse.ArgumentParser:
         )
     for each in (train, tune, evaluate, check):
         each.add_argument("--env-arg", **pairs, help="pass an argument to the environment")
+        each.add_argument(
+            "--wrapper",
+            action="append",
+            default=[],
+            metavar="MODULE:NAME",
+            help="wrap the environment; the first is the innermost",
+        )
     for each in (train, tune, evaluate, export):
         each.add_argument("--encoder", metavar="FILE.py:NAME", help="a custom torch encoder")
         each.add_argument(

@@ -1,6 +1,7 @@
 """`briskrl check`: what an environment looks like to the trainer, and what is wrong with it."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import closing
 from statistics import fmean, pstdev
 from time import perf_counter
@@ -23,9 +24,9 @@ from briskrl.settings.resolve import Request
 _SECONDS, _STEPS, _EPISODES = 3.0, 5000, 100
 
 
-def check(name: str, arguments: dict[str, Any]) -> bool:
+def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) -> bool:
     """Prints the findings. Returns whether the environment keeps its contract."""
-    with closing(EnvProbe(name, arguments)) as probe:
+    with closing(EnvProbe(name, arguments, wrappers=wrappers)) as probe:
         settings = Request([]).resolve(probe.name, probe.traits)
         task = probe.task(settings.env, settings.atari)
         codec = Codec(task.interface)

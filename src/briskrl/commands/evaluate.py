@@ -1,7 +1,7 @@
 """Scoring a saved run."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from statistics import pstdev
@@ -18,6 +18,7 @@ from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.probe import EnvProbe
+from briskrl.envs.wrappers import WrapperLike, is_stock, listed
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
 from briskrl.run.assembly import one_thread
@@ -49,6 +50,7 @@ def evaluate(
     *,
     env: sources.EnvLike | None = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] | None = None,
     changes: Mapping[str, Any] | None = None,
     encoder: EncoderFactory | None = None,
     checkpoint: str = "best",
@@ -63,12 +65,9 @@ def evaluate(
     request.values |= changes or {}
     trained_on = str(request.env)
     is_code = sources.names_code(trained_on)
-    if env is None and (is_code or doom_scenarios.has_engine_arguments(trained_on)):
-        name = "file.py:Name" if is_from_python(trained_on) else trained_on
-        command = shlex.join(["briskrl", "eval", str(folder.path), "--env", name])
-        raise InputError(
-            "a run folder never makes code run by itself. Name it, by env=... or as in: " + command
-        )
+    _require_named(folder, request, names_env=env is not None, names_wrappers=wrappers is not None)
+    if wrappers is not None:
+        request.wrappers = listed(wrappers)
     # Arguments meant for one registered id would be wrong for another.
     keeps_arguments = is_code or env in (None, trained_on)
     arguments = (request.env_args if keeps_arguments else {}) | dict(env_args or {})
@@ -82,7 +81,7 @@ def evaluate(
     seed = request.values.get("seed", 0)
     with (
         process_state.borrowed(seed),
-        closing(EnvProbe(env or trained_on, arguments, seed)) as probe,
+        closing(EnvProbe(env or trained_on, arguments, seed, request.wrappers)) as probe,
     ):
         if probe.warning:
             warn(probe.warning)
@@ -121,6 +120,27 @@ def evaluate(
         "protocol": task.protocol(),
         "goal": spec.distribution.goal_weights() if is_steerable else None,
     }
+
+
+def _require_named(folder: RunFolder, run: Request, names_env: bool, names_wrappers: bool) -> None:
+    """Refuses a run that was trained on code, unless the user has named that code again."""
+    env = str(run.env)
+    needed = {
+        "--env": [env] * (sources.names_code(env) or doom_scenarios.has_engine_arguments(env)),
+        "--wrapper": [] if all(map(is_stock, run.wrappers)) else [*map(str, run.wrappers)],
+    }
+    if (needed["--env"] and not names_env) or (needed["--wrapper"] and not names_wrappers):
+        words = ["briskrl", "eval", str(folder.path)]
+        for flag, names in needed.items():
+            for name in names:
+                words += [flag, "file.py:Name" if is_from_python(name) else name]
+        keywords = " and ".join(
+            ["env=..."] * len(needed["--env"]) + ["wrappers=[...]"] * bool(needed["--wrapper"])
+        )
+        raise InputError(
+            f"a run folder never makes code run by itself. Name it, by {keywords} or as in: "
+            + shlex.join(words)
+        )
 
 
 def describe(result: dict[str, Any]) -> str:
@@ -185,6 +205,7 @@ def run_test(
         test.episodes,
         env=request.env,
         env_args=request.env_args,
+        wrappers=request.wrappers or None,
         changes=changes,
         encoder=encoder,
     )

@@ -116,9 +116,10 @@ def checked(training: Training) -> tuple[Training, Settings]:
         if why := recipe.why_unsendable():
             raise InputError(f"its runs need processes of their own, but {why}.")
         code = fingerprints(recipe, probe)
-    named = {"algo": request.algo}
+    named: dict[str, Any] = {"algo": request.algo}
+    named["wrappers"] = [sources.as_code(wrapper) for wrapper in request.wrappers]
     if isinstance(env, str) and sources.names_code(env):
-        named["env"] = sources.Named(env)  # type: ignore[assignment]
+        named["env"] = sources.Named(env)
     flags = replace(training.flags, values=training.flags.values | named)
     preloaded = Preloaded(request.definition, pretraining, code)
     return replace(training, flags=flags, preloaded=preloaded, cluster=None), recipe.settings

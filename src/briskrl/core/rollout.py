@@ -138,10 +138,10 @@ class Rollout:
 def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:
     """For steps from a file. Kernels index by episode steps and actions, and check no bounds.
 
-    `choices` is how many each part of an action has, and is empty if it is continuous.
+    `choices` is how many each discrete part of an action has.
     """
-    action = arrays["action"]
-    if arrays["age"].min() < 0 or (choices and not ((action >= 0) & (action < choices)).all()):
+    action = arrays["action"][..., : len(choices)]
+    if arrays["age"].min() < 0 or not ((action >= 0) & (action < choices)).all():
         raise ValueError("a step has an impossible number or action")
 
 

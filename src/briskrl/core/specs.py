@@ -30,11 +30,11 @@ class Part(Struct, frozen=True):
         return len(self.shape) == 3
 
 
-ActionKind = Literal["discrete", "multi-discrete", "continuous"]
+ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
 
 
 class ActionSpec(Struct, frozen=True):
-    """An action is one index for each entry of `choices`, or else `continuous` real numbers."""
+    """An action is one index for each entry of `choices`, and then `continuous` real numbers."""
 
     choices: tuple[int, ...] = ()
     continuous: int = 0
@@ -46,7 +46,7 @@ class ActionSpec(Struct, frozen=True):
     @property
     def kind(self) -> ActionKind:
         if self.continuous:
-            return "continuous"
+            return "mixed" if self.choices else "continuous"
         return "discrete" if len(self.choices) == 1 else "multi-discrete"
 
     @property

@@ -20,7 +20,6 @@ from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.core.watched import watched
 from briskrl.envs.isolation import Isolated
-from briskrl.envs.spaces.actions import write_mask
 from briskrl.envs.spaces.codecs import Codec, Interface
 
 _LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
@@ -99,13 +98,13 @@ class GymEnvironment:
         if self._is_over:
             self._show_final_mask(rollout.mask[row, column])
         elif (mask := self._find_mask(self._observation, self._info)) is not None:
-            write_mask(mask, rollout.mask[row, column], self._codec.wrap)
+            self._codec.masks.write(mask, rollout.mask[row, column])
 
     def _show_final_mask(self, row: Bools) -> None:
         """A time limit is bootstrapped over the legal actions, if the environment still knows."""
         with suppress(Exception):
             if (mask := self._find_mask(self._observation, self._info)) is not None:
-                write_mask(mask, row, self._codec.wrap)
+                self._codec.masks.write(mask, row)
         row |= not row.any()
 
     def numbers(self) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The first instance of an environment. Its spaces decide which presets apply."""
 
 import functools
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Any
 
@@ -19,6 +20,7 @@ from briskrl.envs.isolation import Isolated
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
+from briskrl.envs.wrappers import WrapperLike
 
 _FEW_INPUTS = 8
 
@@ -28,12 +30,18 @@ class EnvProbe:
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
 
-    def __init__(self, env: sources.EnvLike, arguments: dict[str, Any], seed: int = 0) -> None:
+    def __init__(
+        self,
+        env: sources.EnvLike,
+        arguments: dict[str, Any],
+        seed: int = 0,
+        wrappers: Sequence[WrapperLike] = (),
+    ) -> None:
         self.name = sources.name_of(env)
-        self.source = sources.resolve(env, arguments)
+        self.source = sources.resolve(env, arguments, wrappers)
         self.is_atari = isinstance(self.source, Game)
         self.is_game = isinstance(self.source, Game | Scenario)
-        self.is_stock = self.is_game or sources.is_stock(env)
+        self.is_stock = self.is_game or (sources.is_stock(env) and not wrappers)
         self.warning: str | None = None
         self._closing = ExitStack()
         self._screen: tuple[int, int] | None = None
@@ -105,7 +113,7 @@ class EnvProbe:
         """Those of `settings.traits` that show without a trial of its rewards."""
         leaves = observations.describe(self.observation_space)
         holds = {
-            "continuous": not self._actions.counts,
+            "continuous": bool(self._actions.low),
             "unbounded": not actions.is_bounded(self._actions),
             "few_inputs": sum(leaf.size for leaf in leaves) < _FEW_INPUTS,
             "goals": bool(self.goals and not self.goals.fault),
@@ -132,7 +140,8 @@ class EnvProbe:
             interface = Interface(moves, (), Screen(self._screen, atari.screen), self._variables)
         else:
             leaves = observations.describe(self.observation_space, settings.channels)
-            dtypes = tuple(str(leaf.find(self.observation_space).dtype) for leaf in leaves)
+            holders = (x if x.kind == "text" else x.find(self.observation_space) for x in leaves)
+            dtypes = tuple(str(holder.dtype) for holder in holders)
             interface = Interface(moves, leaves, dtypes=dtypes)
         return Task(
             name=self.name,

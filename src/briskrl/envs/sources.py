@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from briskrl.core.user_code import FROM_PYTHON, blaming, import_module, is_from_
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.isolation import Isolated
+from briskrl.envs.wrappers import WrapperLike, put_on
 
 GymEnv = gymnasium.Env[Any, Any]
 Factory = Callable[..., Any]
@@ -97,6 +98,7 @@ class Maker:
     factory: Factory
     arguments: dict[str, Any]
     folder: Path | None = None  # that its module moved to, as it was imported
+    wrappers: tuple[Factory, ...] = ()
 
     def __call__(self) -> Any:
         factory = self.factory.find() if isinstance(self.factory, Named) else self.factory
@@ -107,7 +109,8 @@ class Maker:
         if isinstance(factory, functools.partial):
             given, named = factory.args, factory.keywords | named
             factory = factory.func
-        return factory(*_copied(given), **_copied(named))
+        env = factory(*_copied(given), **_copied(named))
+        return put_on(env, self.wrappers) if self.wrappers and hasattr(env, "close") else env
 
 
 def _copied(value: Any) -> Any:
@@ -123,9 +126,31 @@ def _copied(value: Any) -> Any:
 
 
 def resolve(
-    env: EnvLike, arguments: dict[str, Any]
+    env: EnvLike, arguments: dict[str, Any], wrappers: Sequence[WrapperLike] = ()
 ) -> Factory | atari_ids.Game | doom_scenarios.Scenario:
     """Returns a factory that can be sent to a worker, or else a game."""
+    source = _resolve(env, arguments)
+    if not wrappers:
+        return source
+    if not isinstance(source, Maker):
+        raise InputError(
+            f"{env} is played straight on its emulator, with no Gymnasium environment to wrap. "
+            "Use its settings, or name a function of your own that calls gymnasium.make."
+        )
+    for name in (wrapper for wrapper in wrappers if isinstance(wrapper, str)):
+        if is_from_python(name):
+            raise InputError(f"the wrapper {name} came from Python: name it, as file.py:Name.")
+        find(name)
+    return dataclasses.replace(source, wrappers=tuple(map(as_code, wrappers)))
+
+
+def as_code(given: EnvLike) -> Factory:
+    return Named(given) if isinstance(given, str) else given
+
+
+def _resolve(
+    env: EnvLike, arguments: dict[str, Any]
+) -> Maker | atari_ids.Game | doom_scenarios.Scenario:
     if isinstance(env, Named) and env.found is None:
         env = env.name
     if not isinstance(env, str):

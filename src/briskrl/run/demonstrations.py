@@ -1,16 +1,16 @@
 """Turns demonstrations into the record that learners read, and learns from them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from briskrl.algorithms.agent import Agent
 from briskrl.algorithms.cloning import clone
-from briskrl.core.arrays import Array, Ints
+from briskrl.core.arrays import Ints
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
 from briskrl.envs.spaces import batches
-from briskrl.envs.spaces.actions import write_masks
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.pools.machine import usable_memory
 from briskrl.run.recipe import Recipe
@@ -35,7 +35,7 @@ def as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
 
 
 def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
-    spec, codec, count = recipe.spec, Codec(recipe.task.interface), len(given.actions)
+    spec, codec, count = recipe.spec, Codec(recipe.task.interface), len(given.terminations)
     if given.ends is None and (spec.memory or spec.stack > 1):
         raise InputError("with memory or stacking, it needs terminations and truncations.")
     ends = np.flatnonzero(np.arange(count) == count - 1 if given.ends is None else given.ends)
@@ -50,9 +50,12 @@ def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
     starts = np.concatenate([[0], finals[:-1] + 1])
     rollout.episode_step[:, 0] = np.arange(finals[-1] + 1) - np.repeat(starts, finals + 1 - starts)
     rollout.last[finals, 0], rollout.terminal[finals, 0] = True, given.terminations[ends]
+    if not (recipe.task.interface.actions.leaves or isinstance(given.actions, np.ndarray)):
+        raise InputError("its actions have parts, and should be one array.")
     rollout.action[rows, 0] = codec.decoder.encode_all(given.actions)
     rollout.mask[:] = True
-    _write(batches.Tree(given.observations), given.masks, codec, rollout, rows)
+    masks = batches.Tree(given.masks) if type(given.masks) is tuple else given.masks
+    _write(batches.Tree(given.observations), masks, codec, rollout, rows)
     if given.finals is not None:
         _write(batches.Tree(given.finals), None, codec, rollout, finals)
     else:
@@ -63,14 +66,15 @@ def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
             raise InputError("a reward is not finite.")
         rollout.reward[rows + 1, 0] = [*map(recipe.settings.env.shape, given.rewards.tolist())]
     if choices := spec.actions.choices:
-        taken = rollout.action[rows, 0].astype(np.int64) + np.cumsum(choices) - choices
+        taken = rollout.action[rows, 0, : len(choices)].astype(np.int64)
+        taken += np.cumsum(choices) - choices
         if not (is_legal := rollout.mask[rows[:, None], 0, taken].all(1)).all():
             raise InputError(f"action {is_legal.argmin()} is one that its mask forbids.")
     return rollout
 
 
 def _write(
-    observations: batches.Tree, masks: Array | None, codec: Codec, rollout: Rollout, rows: Ints
+    observations: batches.Tree, masks: Any, codec: Codec, rollout: Rollout, rows: Ints
 ) -> None:
     parts = [np.zeros((len(rows), part.size), part.dtype) for part in codec.parts]
     codec.write_all(observations, parts)
@@ -81,7 +85,7 @@ def _write(
     if masks is None and codec.has_mask:
         masks = batches.under(observations, "action_mask")
     if masks is not None and codec.actions.choices:
-        write_masks(masks, legal := rollout.mask[rows, 0], codec.wrap)
+        codec.masks.write_all(masks, legal := rollout.mask[rows, 0])
         rollout.mask[rows, 0] = legal
 
 

@@ -40,6 +40,7 @@ def _spaces(interface: Interface) -> dict[str, Any]:
         **{f"{leaf.name}'s kind": (leaf.kind, leaf.channels_last) for leaf in interface.leaves},
         "screen": interface.screen and interface.screen.frame,
         "game variables": interface.variables,
+        "parts of an action": [leaf.name for leaf in actions.leaves] or None,
         "choices of action": actions.counts or None,
         "first actions": actions.starts or None,
         "buttons": actions.buttons or None,

@@ -43,7 +43,12 @@ def fingerprints(recipe: Recipe, probe: EnvProbe) -> dict[str, str]:
     elif isinstance(source, sources.Maker):
         spec = probe.env.unwrapped.spec  # which has what a function passed to `gymnasium.make`
         kinds = [type(layer) for layer in sources.layers(probe.env)]
-        source = [source.factory, spec and spec.kwargs, [k for k in kinds if _is_users(k)]]
+        source = [
+            source.factory,
+            spec and spec.kwargs,
+            [k for k in kinds if _is_users(k)],
+            source.wrappers,
+        ]
     parts = {
         "environment": source,
         "algorithm": recipe.settings.definition,

@@ -33,6 +33,7 @@ _ACTIONS = {
     "discrete": "picks one of a list of actions (Discrete)",
     "multi-discrete": "picks from several lists of actions (MultiDiscrete)",
     "continuous": "takes continuous actions (Box)",
+    "mixed": "takes actions with discrete and continuous parts (Dict or Tuple)",
 }
 
 
@@ -100,6 +101,7 @@ def _require_actions(settings: Settings, actions: ActionSpec) -> None:
     if actions.kind in algorithm.actions:
         return
     are = {"continuous": "are continuous", "discrete": "are discrete"}
+    are["mixed"] = "are a Dict or a Tuple, with discrete and continuous parts"
     *others, last = (name for name in BUILT_IN if actions.kind in built_in(name).actions)
     raise InputError(
         f"{algorithm.name} {' or '.join(_ACTIONS[kind] for kind in algorithm.actions)}, but those "

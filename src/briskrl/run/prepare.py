@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
@@ -18,6 +18,7 @@ from briskrl.envs.goals import GoalRewards
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import Task
+from briskrl.envs.wrappers import WrapperLike
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
 from briskrl.run import display, layout, memory_budget, networks
@@ -94,7 +95,9 @@ def specify(
     seed = request.values.get("seed", 0)
     # This covers an environment that turns to the global generators, or moves, only later on.
     stack.enter_context(process_state.borrowed(draw_seed(generator(seed, "main process"))))
-    probe = stack.enter_context(closing(EnvProbe(request.env, request.env_args, seed)))
+    probe = stack.enter_context(
+        closing(EnvProbe(request.env, request.env_args, seed, request.wrappers))
+    )
     if probe.warning:
         warn(probe.warning)
     settings = request.resolve(probe.name, probe.traits)
@@ -116,7 +119,7 @@ def specify(
     )
     env = for_evaluation(task, spec, probe.env)
     task = replace(task, wrapper=design.wrapper)
-    listed = _listed_tasks(settings, task)
+    listed = _listed_tasks(settings, task, request.wrappers)
     _check_action_counts(request, (task, *listed))
     has_kernels = not settings.definition.why_no_kernels()
     recipe = Recipe(task, spec, settings, encoder, listed, design.notes, has_kernels, rewards)
@@ -194,12 +197,14 @@ def _goals(recipe: Recipe, probe: EnvProbe) -> tuple[Recipe, Goals | None]:
     return recipe, None
 
 
-def _listed_tasks(settings: Settings, first: Task) -> tuple[Task, ...]:
+def _listed_tasks(
+    settings: Settings, first: Task, wrappers: Sequence[WrapperLike]
+) -> tuple[Task, ...]:
     names, ours = settings.run.env_list or (), Codec(first.interface)
     tasks = {first.name: first}
     for name in names:
         if name not in tasks:
-            with closing(EnvProbe(name, settings.env_args)) as probe:
+            with closing(EnvProbe(name, settings.env_args, wrappers=wrappers)) as probe:
                 theirs_alone = probe.task(settings.env, settings.atari)
             tasks[name] = replace(theirs_alone, wrapper=first.wrapper)
             theirs = Codec(tasks[name].interface)

@@ -11,7 +11,7 @@ from briskrl.algorithms import BUILT_IN
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
-from briskrl.envs import sources
+from briskrl.envs import sources, wrappers
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.run import display
 from briskrl.run.layout import Kept
@@ -161,6 +161,7 @@ def find_saved_run(folder: RunFolder, request: Request) -> SavedRun:
     _refuse(folder, *({key: _plain(name) for key, name in names.items()} for names in (old, new)))
     # The algorithm is the one that was asked for: a folder never makes code run by itself.
     saved, summary = Request([layer], request.definition), folder.read_summary()
+    _refuse(folder, *({"wrappers": wrappers.short_names(r.wrappers)} for r in (saved, request)))
     saves = folder.saves()
     path, state = next(saves, (None, {}))
     has_ended = summary.get("stopped_by") not in (None, "error", "interrupt")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import Algorithm
 from briskrl.core.errors import InputError, unknown
+from briskrl.envs import wrappers
 from briskrl.envs.atari.ids import AtariSettings
 from briskrl.settings import algorithms, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
@@ -17,7 +18,7 @@ from briskrl.settings.layers import Layer
 from briskrl.settings.schema import GROUPS, PRESETS, SHAPING, Limits, Settings
 from briskrl.settings.traits import TRAITS
 
-_NAMES = ("env", "algo", "preset")  # these pick the rest, so they are read first
+_NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
 
 
@@ -73,6 +74,11 @@ class Request:
         self.preset = str(preset).strip().lower()
         if self.preset not in PRESETS:
             raise InputError(f"{origin}{unknown('preset', self.preset[:80], PRESETS)}")
+        given, origin = _last_word(layers, "wrappers", default="none")
+        try:
+            self.wrappers = wrappers.listed(given)
+        except InputError as error:
+            raise InputError(f"{origin}{error}") from None
         self.env: Any = None
         self.env_args: dict[str, Any] = {}
         self.values: dict[str, Any] = {}
@@ -135,6 +141,7 @@ class Request:
         if merged.get("max_episode_steps") and "eval_max_steps" not in self.values:
             merged["eval_max_steps"] = merged["max_episode_steps"]
         merged |= {"env": env, "algo": self.algo, "preset": self.preset}
+        merged["wrappers"] = tuple(map(wrappers.name_of, self.wrappers)) or None
         parts: dict[str, Any] = {
             name: group(**{key: merged[key] for key in group.__struct_fields__ if key in merged})
             for name, group in GROUPS.items()

@@ -21,6 +21,7 @@ _FAR_OFF = 10**15  # steps
 
 class RunSettings(Struct, frozen=True, kw_only=True):
     env: str
+    wrappers: tuple[str, ...] | None = None
     algo: str = "ppo"
     preset: str = "fast"
     seed: Natural = 0

@@ -1,7 +1,7 @@
 """What presets may know of a task. Their tables are laid in this order, so a later one wins."""
 
 TRAITS = {
-    "continuous": "its actions are continuous",
+    "continuous": "it has continuous actions",
     "unbounded": "its actions have no bounds",
     "few_inputs": "it shows fewer than 8 numbers",
     "sparse": "in a brief trial, no reward or ending told one state from another",

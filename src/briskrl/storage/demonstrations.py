@@ -30,15 +30,15 @@ _FAULTS = (OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, *MALF
 
 
 class Demonstrations(NamedTuple):
-    """Episodes end to end, with a row for each step. Observations may be a tree of arrays."""
+    """Episodes end to end, with a row for each step. Observations and actions may be trees."""
 
     observations: Any
-    actions: Array
+    actions: Any
     ends: Bools | None  # whether an episode ends with this step
     terminations: Bools
     rewards: Array | None
     finals: Any  # each episode's final observation, if they are known
-    masks: Array | None
+    masks: Any
 
 
 def read(name: str, most_bytes: int) -> Demonstrations:
@@ -96,12 +96,12 @@ def _from_npz(path: Path, most_bytes: int) -> Demonstrations:
             if name := _OURS.get(re.sub(r"[ -]", "_", first.strip().lower())):
                 if rest in found.setdefault(name, {}):
                     raise InputError(f"it has {name} twice, once as {key}.")
-                found[name][rest] = _numbers(file, key)
+                found[name][rest] = _array(file, key, may_be_text=name.endswith("observations"))
         if missing := [name for name in ("observations", "actions") if name not in found]:
             raise InputError(f"it has no array named {missing[0]}. It has: {', '.join(file):.300}.")
-    count = len(found["actions"].get("", ()))
+    count = len(next(iter(found["actions"].values())))
     if not count:
-        raise InputError("`actions` must be one array, with a row for each step.")
+        raise InputError("`actions` is empty. It needs a row for each step.")
     for name, arrays in found.items():
         for array in arrays.values():
             if len(array) != count:
@@ -121,23 +121,23 @@ def _from_npz(path: Path, most_bytes: int) -> Demonstrations:
     after = found.get("next_observations")
     return Demonstrations(
         observations=_nested(found["observations"]),
-        actions=found["actions"][""],
+        actions=_nested(found["actions"]),
         ends=ends if flags else None,
         terminations=flags.get("terminations", np.zeros(count, bool)),
         rewards=_one_each("rewards", found["rewards"][""]) if "rewards" in found else None,
         finals=_nested({key: array[ends] for key, array in after.items()}) if after else None,
-        masks=found.get("action_masks", {}).get(""),
+        masks=_nested(found["action_masks"]) if "action_masks" in found else None,
     )
 
 
-def _numbers(file: Any, key: str) -> Array:
+def _array(file: Any, key: str, may_be_text: bool) -> Array:
     try:
         array: Array = np.atleast_1d(file[key])
     except ValueError as error:
         if "pickle" not in str(error):
             raise
         array = np.empty(0, object)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" + "U" * may_be_text:
         raise InputError(
             f"{key} is not an array of numbers. Join the episodes end to end, and give each part "
             "of a Dict an array of its own, such as observations/position."
@@ -171,8 +171,6 @@ def _from_minari(path: Path, most_bytes: int) -> Demonstrations:
         episodes += [episode] if len(episode) else []
     if not episodes:
         raise InputError("it has no steps.")
-    if not isinstance(episodes[0].actions, np.ndarray):
-        raise InputError("its actions are a Dict or a Tuple, which no algorithm here can act in.")
 
     def joined(trees: Any, rows: slice = slice(None)) -> Any:
         return _mapped(lambda *arrays: np.concatenate([array[rows] for array in arrays]), *trees)

@@ -47,7 +47,7 @@ def best_legal(scores: Tensor, legal: Tensor | None, choices: tuple[int, ...]) -
 
 
 class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="kind"):
-    """It takes logits, and stores log-probabilities."""
+    """It takes logits, and stores log-probabilities. It ignores any columns after its own."""
 
     choices: tuple[Count, ...]
     draws: ClassVar = "uniform"
@@ -66,7 +66,7 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
         return self.outputs
 
     @functools.cached_property
-    def _counts(self) -> Ints:
+    def counts(self) -> Ints:
         return np.array(self.choices, np.int64)
 
     def sample(
@@ -74,12 +74,12 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
     ) -> tuple[int, int]:
         r = rollout
         return sample(
-            t, self._counts, r.mask, r.last, noise.draws, greedy, r.head, r.action, r.log_prob
+            t, self.counts, r.mask, r.last, noise.draws, greedy, r.head, r.action, r.log_prob
         )
 
     def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
         return sample_rows(
-            mlp, self._counts, r.mask, r.last, noise.draws, r.head, r.action, r.log_prob, r.value
+            mlp, self.counts, r.mask, r.last, noise.draws, r.head, r.action, r.log_prob, r.value
         )
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
@@ -89,11 +89,14 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
         return best_legal(outputs, legal, self.choices)
 
     def measure(self, batch: Batch, rollout: Rollout) -> Measures:
+        return self.measure_outputs(batch.output(POLICY), batch, rollout)
+
+    def measure_outputs(self, outputs: Tensor, batch: Batch, rollout: Rollout) -> Measures:
         """Works on log-probabilities throughout, so no sum has to come to exactly one."""
         import torch
 
-        old, action = batch.take(rollout.head), batch.take(rollout.action).long()
-        logits = batch.output(POLICY).where(batch.take(rollout.mask), ILLEGAL)
+        old, action = batch.take(rollout.head)[:, : self.outputs], batch.take(rollout.action).long()
+        logits = outputs[:, : self.outputs].where(batch.take(rollout.mask), ILLEGAL)
         groups = [group.log_softmax(1) for group in logits.split_with_sizes(self.choices, 1)]
         taken = [group.gather(1, action[:, k, None]) for k, group in enumerate(groups)]
         new = torch.cat(groups, 1)
@@ -108,7 +111,7 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
     ) -> Doubles:
         stats, taken = np.empty((4, len(batch.cells))), rollout.by_cell
         measure(
-            policy.outputs, batch.cells, self._counts, taken.mask, taken.action, taken.head, stats
+            policy.outputs, batch.cells, self.counts, taken.mask, taken.action, taken.head, stats
         )
         return stats
 
@@ -125,7 +128,7 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
         backward(
             policy.outputs,
             batch.cells,
-            self._counts,
+            self.counts,
             taken.action,
             taken.head,
             stats,

@@ -70,11 +70,15 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
         return outputs
 
     def measure(self, batch: Batch, rollout: Rollout) -> Measures:
+        return self.measure_outputs(batch.output(POLICY), batch, rollout)
+
+    def measure_outputs(self, outputs: Tensor, batch: Batch, rollout: Rollout) -> Measures:
+        """Its columns are the last ones, of the outputs and of the record."""
         import torch
 
-        outputs, action = batch.output(POLICY), batch.take(rollout.action)
+        outputs, action = outputs[:, -self.size :], batch.take(rollout.action)[:, -self.size :]
         mean, log_std = torch.cat([outputs, batch.free_weights.expand_as(outputs)], 1).chunk(2, 1)
-        old_mean, old_log_std = batch.take(rollout.head).chunk(2, 1)
+        old_mean, old_log_std = batch.take(rollout.head)[:, -self.stored :].chunk(2, 1)
         precision = (-2 * log_std).exp()
         error = action - mean
         log_prob = -0.5 * error.square() * precision - log_std - 0.5 * math.log(2 * math.pi)

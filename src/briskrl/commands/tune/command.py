@@ -15,7 +15,7 @@ from briskrl.commands.whole_runs import checked, job_pool
 from briskrl.core import results, user_code
 from briskrl.core.errors import InputError, require_extra
 from briskrl.core.ranges import Positive
-from briskrl.envs import sources
+from briskrl.envs import sources, wrappers
 from briskrl.insight import search_report
 from briskrl.insight.verdict import judge
 from briskrl.run import display
@@ -113,6 +113,7 @@ def _first_trials(asked: Training, start: Settings, space: spaces.Space) -> list
 
 def _ledger(folder: SearchFolder, settings: Settings, space: spaces.Space) -> Ledger:
     values = settings.flat() | {"env": Path(settings.run.env).name}  # a file may have moved
+    values["wrappers"] = wrappers.short_names(settings.run.wrappers or ())
     asked = {
         key: repr(value)
         for key, value in values.items()
@@ -147,6 +148,8 @@ def _as_config(asked: Training, values: dict[str, Any], settings: Settings) -> s
     request = replace(asked, trial=Layer(values)).request()
     names = {"env": sources.name_of(request.env), "algo": request.algo, "preset": request.preset}
     chosen = {key: user_code.absolute(name) for key, name in names.items()} | request.values
+    if request.wrappers:
+        chosen["wrappers"] = [user_code.absolute(wrappers.name_of(w)) for w in request.wrappers]
     if chosen.get("horizon") == chosen.get("steps"):
         chosen.pop("horizon", None)
     chosen.pop("seed", None)

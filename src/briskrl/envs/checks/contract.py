@@ -16,8 +16,8 @@ from briskrl.core.user_code import explain
 from briskrl.envs.checks.random_play import random_action
 from briskrl.envs.gym import mask_finder
 from briskrl.envs.sources import GymEnv
-from briskrl.envs.spaces.actions import write_mask
 from briskrl.envs.spaces.codecs import Codec, Interface
+from briskrl.envs.spaces.observations import conform
 
 _REPLAYED_STEPS = 20
 
@@ -141,7 +141,7 @@ class Inspector:
         self._mask[:] = True
         if not is_last and (mask := self._find_mask(observation, info)) is not None:
             try:
-                write_mask(mask, self._mask)
+                self._codec.masks.write(mask, self._mask)
             except InputError as error:
                 self._breach("mask", str(error), "Give one flag for each choice.")
                 self._is_mask_lost = True
@@ -162,7 +162,7 @@ class Inspector:
             )
             return
         for leaf in self._leaves:
-            values = np.ravel(leaf.find(observation)).astype(np.float64)
+            values = conform(leaf, observation).ravel().astype(np.float64)
             for index in np.flatnonzero(~np.isfinite(values))[:1]:
                 fault = f"element {index} of {leaf.name} is {values[index]} at step {step}."
                 self._breach("nan", fault, "Find where the NaN or infinity arises, as in 0 / 0.")

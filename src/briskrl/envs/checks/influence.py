@@ -74,7 +74,8 @@ def _shows_in_a_sample(play: Iterator[_Step], spec: PolicySpec) -> bool | None:
         return None
     actions = np.array([s.action for s in steps])
     if choices := spec.actions.choices:
-        actions = np.hstack([actions[:, k, None] == np.arange(n) for k, n in enumerate(choices)])
+        one_hot = (actions[:, k, None] == np.arange(n) for k, n in enumerate(choices))
+        actions = np.hstack([*one_hot, actions[:, len(choices) :]])
     known, after = np.column_stack([np.ones(len(steps)), _standard(before)]), _standard(after)
     left = after - known @ np.linalg.lstsq(known, after)[0]
     causes = (_standard(actions * 1.0)[:, :, None] * known[:, None]).reshape(len(steps), -1)

@@ -28,10 +28,11 @@ class Move(NamedTuple):
 
 
 def random_action(spec: ActionSpec, mask: Bools, rng: np.random.Generator) -> list[float]:
-    if spec.continuous:
-        return list(rng.uniform(-1, 1, spec.continuous))
+    numbers = list(rng.uniform(-1, 1, spec.continuous)) if spec.continuous else []
+    if not spec.choices:
+        return numbers
     scores = np.split(rng.random(len(mask)) + mask, np.cumsum(spec.choices)[:-1])
-    return [float(group.argmax()) for group in scores]
+    return [float(group.argmax()) for group in scores] + numbers
 
 
 def _is_old_api(error: BaseException) -> bool:

@@ -79,9 +79,10 @@ def _is_paid_at_end(play: _Play) -> bool:
 
 
 def _idle_reward(play: _Play, spec: PolicySpec) -> float:
-    """That of the middle of a Box, or else of the cheapest action."""
+    """That of the cheapest choice, with the middle of any Box."""
     middle, by_action = [0.0] * spec.actions.continuous, defaultdict(list)
-    for move in islice(play(lambda game: middle or game.choose()), _BRIEF):
+    parts = len(spec.actions.choices)
+    for move in islice(play(lambda game: game.choose()[:parts] + middle), _BRIEF):
         if move.episode_step:
             by_action[tuple(move.action)].append(move.reward)
     return max(map(median_low, by_action.values()))
@@ -119,6 +120,8 @@ def _has_loose_bounds(play: _Play, actions: ActionSpace) -> bool:
         """`env` takes actions as `actions` scales them, so those of `space` are converted."""
         own_centre, own_radius, _, _ = np.transpose(axes(space))
         shift, scale = (own_centre - centre) / span, own_radius / span
+        parts = len(actions.counts)
+        shift, scale = np.r_[np.zeros(parts), shift], np.r_[np.ones(parts), scale]
         moves = play(lambda game: (shift + scale * game.choose()).tolist())
         return np.array([move.reward for move in islice(moves, _BRIEF) if move.episode_step])
 

@@ -1,23 +1,41 @@
 """Any supported action space, as the indices or real numbers that a policy produces."""
 
-from contextlib import suppress
-from typing import Annotated, Any
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from briskrl.core.arrays import Array, Bools, Floats
+from briskrl.core.arrays import Array, Floats
 from briskrl.core.errors import InputError, warn
 from briskrl.core.specs import ActionSpec
+from briskrl.envs.spaces.observations import MOST_NESTING, Path
 
 MOST_OUTPUTS = 2**20
 _FEW_BEYOND = 0.01
 _WIDEST_RANGE = 1e9  # wider bounds, such as float32's largest value, stand for "no bound"
 
 
+class ActionLeaf(Struct, frozen=True):
+    """One array or number inside a Dict or a Tuple of actions."""
+
+    path: Path
+    containers: tuple[Literal["dict", "tuple"], ...]  # that each key of the path is a key of
+    shape: tuple[int, ...]
+    dtype: str
+    is_discrete: bool
+
+    @property
+    def name(self) -> str:
+        return _name(self.path)
+
+
 class ActionSpace(Struct, frozen=True):
+    """With `leaves`, the counts, starts and bounds are theirs, end to end."""
+
     shape: tuple[int, ...]
     dtype: str
     counts: tuple[
@@ -29,36 +47,84 @@ class ActionSpace(Struct, frozen=True):
     wrap: int = 0  # where the policy has more outputs than there are actions, how many there are
     buttons: tuple[tuple[float, ...], ...] = ()  # in Doom, what each choice stands for
     is_scaled: bool = True  # whether -1 and 1 stand for a Box's bounds, however wide those are
+    leaves: tuple[ActionLeaf, ...] = ()
 
     @property
     def own_count(self) -> int:
         return self.wrap or sum(self.counts)
 
+    def of_leaves(self) -> Iterator["ActionSpace"]:
+        choices = numbers = 0
+        for leaf in self.leaves:
+            own = ActionSpace(leaf.shape, leaf.dtype, is_scaled=self.is_scaled)
+            if leaf.is_discrete:
+                span = slice(choices, choices := choices + math.prod(leaf.shape))
+                yield replace(own, counts=self.counts[span], starts=self.starts[span])
+            else:
+                span = slice(numbers, numbers := numbers + math.prod(leaf.shape))
+                yield replace(own, low=self.low[span], high=self.high[span])
+
+
+def _name(path: Path) -> str:
+    return "action" + "".join(f"[{key!r}]" for key in path)
+
 
 def describe(space: spaces.Space[Any]) -> ActionSpace:
+    leaves, parts, outputs = [], [], 0
+    for leaf, part in _leaves(space, (), ()):
+        leaves.append(leaf)
+        parts.append(part)
+        if (outputs := outputs + sum(part.counts) + len(part.low)) > MOST_OUTPUTS:
+            break
+    if not 0 < outputs <= MOST_OUTPUTS:
+        raise InputError(
+            f"the actions need {outputs:,} outputs. The range is 1 to {MOST_OUTPUTS:,}."
+        )
+    if not leaves[0].path:
+        return parts[0]
+    joined: dict[str, Any] = {
+        field: tuple(value for part in parts for value in getattr(part, field))
+        for field in ("counts", "starts", "low", "high")
+    }
+    return ActionSpace((), "", **joined, leaves=tuple(leaves))
+
+
+def _leaves(
+    space: spaces.Space[Any], path: Path, containers: tuple[Any, ...]
+) -> Iterator[tuple[ActionLeaf, ActionSpace]]:
+    """In the space's own order, which is the one that a flat mask has."""
+    if len(path) > MOST_NESTING:
+        raise InputError(f"the action space is nested more than {MOST_NESTING} deep.")
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        part = _describe_leaf(space, _name(path) if path else "the action space")
+        yield ActionLeaf(path, containers, part.shape, part.dtype, bool(part.counts)), part
+        return
+    if not space.spaces:
+        raise InputError(f"the space of {_name(path)} is an empty {type(space).__name__}.")
+    container = "dict" if isinstance(space, spaces.Dict) else "tuple"
+    for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        if type(key) not in (str, int):
+            raise InputError(f"{_name(path)} has the key {key!r:.60}. Use text or whole numbers.")
+        yield from _leaves(inner, (*path, key), (*containers, container))
+
+
+def _describe_leaf(space: spaces.Space[Any], name: str) -> ActionSpace:
     def flat(values: Any) -> tuple[Any, ...]:
         return tuple(np.ravel(values).tolist())
 
     shape, dtype = tuple(map(int, space.shape or ())), str(space.dtype)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        described = ActionSpace(shape, dtype, flat(counts), flat(space.start))
-    elif isinstance(space, spaces.MultiBinary):
-        described = ActionSpace(shape, dtype, flat(np.full(shape, 2)), flat(np.full(shape, 0)))
-    elif isinstance(space, spaces.Box):
+        return ActionSpace(shape, dtype, flat(counts), flat(space.start))
+    if isinstance(space, spaces.MultiBinary):
+        return ActionSpace(shape, dtype, flat(np.full(shape, 2)), flat(np.full(shape, 0)))
+    if isinstance(space, spaces.Box):
         low, high = (flat(bound.astype(np.float64)) for bound in (space.low, space.high))
-        described = ActionSpace(shape, dtype, low=low, high=high)
-    else:
-        raise InputError(
-            f"the action space is a {type(space).__name__}, which no algorithm here can act in. "
-            "a3c, impala, ppo and a2c take Discrete, MultiDiscrete, MultiBinary and Box."
-        )
-    outputs = sum(described.counts) + len(described.low)
-    if not 0 < outputs <= MOST_OUTPUTS:
-        raise InputError(
-            f"the actions need {outputs:,} outputs. The range is 1 to {MOST_OUTPUTS:,}."
-        )
-    return described
+        return ActionSpace(shape, dtype, low=low, high=high)
+    raise InputError(
+        f"{name} is a {type(space).__name__}, which no algorithm here can act in. a3c, impala, ppo "
+        "and a2c take Discrete, MultiDiscrete, MultiBinary, Box, and Dicts and Tuples of them."
+    )
 
 
 def of_buttons(presses: tuple[tuple[float, ...], ...]) -> ActionSpace:
@@ -68,7 +134,7 @@ def of_buttons(presses: tuple[tuple[float, ...], ...]) -> ActionSpace:
 
 def widen(space: ActionSpace, outputs: int, name: str) -> ActionSpace:
     """The same actions, for a policy whose `outputs` count round and round through them."""
-    if space.shape or not space.counts:
+    if space.shape or space.leaves or not space.counts:
         raise InputError(f"action_outputs is for Discrete actions, and those of {name} aren't.")
     if (count := space.counts[0]) > outputs:
         raise InputError(
@@ -179,41 +245,3 @@ class Bounded:
             warn(f"{share:.0%} of the actions' numbers are beyond their bounds, and are clipped.")
         numbers: Array = (rows.clip(low, high) - centre) / np.where(radius > 0, radius, 1)
         return numbers
-
-
-def write_masks(masks: Any, rows: Bools, wrap: int = 0) -> None:
-    if not hasattr(masks, "__len__") or len(masks) != len(rows):
-        raise InputError(f"there must be {len(rows)} action masks: one for each observation.")
-    with suppress(ValueError):  # the loop takes nested tuples, and says what is wrong
-        flags = np.asarray(masks)
-        if flags.shape == rows.shape and not wrap and ((flags == 0) | (flags == 1)).all():
-            rows[:] = flags
-            return
-    for mask, row in zip(masks, rows, strict=True):
-        write_mask(mask, row, wrap)
-
-
-def write_mask(mask: Any, row: Bools, wrap: int = 0) -> None:
-    """Takes one flag for each choice, as one array or as Gymnasium's nested tuples of arrays."""
-    flags = _flatten(mask)
-    if flags.size != (size := wrap or row.size):
-        raise InputError(f"the action mask has {flags.size} entries, but should have {size}.")
-    if flags.dtype != bool and not _are_flags(flags):
-        index = next(k for k, flag in enumerate(flags.tolist()) if flag not in (0, 1))
-        raise InputError(
-            f"element {index} of the action mask is {flags[index]!s}, but should be 1 for a legal "
-            "action and 0 for any other."
-        )
-    row[:] = np.resize(flags, row.size) if wrap else flags
-
-
-def _are_flags(values: Array) -> bool:
-    if values.dtype.itemsize == 1:  # as Gymnasium's masks are; this is ten times as quick
-        return not values.tobytes().translate(None, b"\0\1")
-    return set(values.tolist()) <= {0, 1}
-
-
-def _flatten(mask: Any) -> Any:
-    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
-        return np.concatenate([_flatten(inner) for inner in mask])
-    return np.ravel(mask)

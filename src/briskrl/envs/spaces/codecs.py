@@ -12,6 +12,8 @@ from briskrl.core.errors import InputError
 from briskrl.core.specs import Part
 from briskrl.envs.spaces import frames
 from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
+from briskrl.envs.spaces.masks import Masks
+from briskrl.envs.spaces.nested_actions import Nested
 from briskrl.envs.spaces.observations import Leaf, Observations, conform
 
 _Side = Annotated[int, Meta(ge=1, le=4096)]
@@ -122,7 +124,9 @@ class Codec:
         self.write = observations.write
         self.check = observations.check
         self._observations = observations
-        self.decoder = Choices(actions) if actions.counts else Bounded(actions)
+        kind = Nested if actions.leaves else Choices if actions.counts else Bounded
+        self.decoder: Nested | Choices | Bounded = kind(actions)
+        self.masks = Masks(actions)
         self.action, self.actions = self.decoder.decode, self.decoder.spec
         self.wrap = actions.wrap
         self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)

@@ -16,7 +16,7 @@ from briskrl.core.arrays import Array
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Place
 from briskrl.core.specs import Part
-from briskrl.envs.spaces import batches
+from briskrl.envs.spaces import batches, text
 
 Channels = Literal["first", "last"]
 Path = tuple[str | int, ...]
@@ -31,7 +31,7 @@ class Leaf(Struct, frozen=True):
     """One array or number inside an observation."""
 
     path: Path
-    kind: Literal["numbers", "bits", "choices", "image"]
+    kind: Literal["numbers", "bits", "choices", "image", "text"]
     shape: tuple[int, ...]
     dtype: str = "uint8"  # as stored
     counts: tuple[int, ...] = ()
@@ -80,8 +80,19 @@ def _fits(leaf: Leaf, rows: Array) -> Array | None:
     return fits & (rows == np.floor(rows)) if rows.dtype.kind == "f" else fits
 
 
+def _brief(value: object) -> str:
+    return " ".join(reprlib.repr(value).split())
+
+
 def conform(leaf: Leaf, observation: Any) -> Array:
     """The leaf's value, or an error if storing it would cut, wrap or broadcast anything."""
+    if leaf.kind == "text":
+        with suppress(LookupError, TypeError):
+            if isinstance(found := leaf.find(observation), str):
+                return text.bits(found)
+        raise InputError(
+            f"{leaf.name} should be text, but the observation is {_brief(observation)}."
+        )
     try:
         value = np.asarray(leaf.find(observation))
     except (LookupError, TypeError, ValueError):
@@ -89,7 +100,7 @@ def conform(leaf: Leaf, observation: Any) -> Array:
     if value.dtype.kind not in "biuf":
         raise InputError(
             f"{leaf.name} should be numbers of shape {leaf.shape}, but the observation is "
-            f"{' '.join(reprlib.repr(observation).split())}."
+            f"{_brief(observation)}."
             + " (`reset` returns a pair: observation, info.)"
             * (type(observation) is tuple)
         )
@@ -150,10 +161,12 @@ def _leaves(space: spaces.Space[Any], path: Path, channels: Channels | None) -> 
         yield Leaf(path, "bits", tuple(map(int, space.shape)))
     elif isinstance(space, spaces.Box):
         yield _box(space, path, channels)
+    elif space.dtype is not None and space.dtype.kind == "U":  # Text, or as MiniGrid's missions are
+        yield Leaf(path, "text", (text.BITS,))
     else:
         raise InputError(
             f"{Leaf(path, 'bits', ()).name} is a {type(space).__name__} space. Supported: Box, "
-            "Discrete, MultiDiscrete, MultiBinary, and Dicts and Tuples of them."
+            "Discrete, MultiDiscrete, MultiBinary, Text, and Dicts and Tuples of them."
         )
 
 
@@ -180,7 +193,7 @@ class Observations:
         self._flat: list[tuple[Leaf, slice]] = []
         self._one_hot: list[tuple[Leaf, slice, Array]] = []
         size = measured = 0
-        for kind in ("numbers", "bits", "choices"):
+        for kind in ("numbers", "bits", "text", "choices"):
             for leaf in (leaf for leaf in leaves if leaf.kind == kind):
                 span = slice(size, size + leaf.size)
                 if kind == "choices":
