@@ -57,7 +57,8 @@ def under(observations: Any, *path: str | int) -> Any:
 
     try:
         if isinstance(observations, Tree):
-            return find(observations.arrays)
+            found = find(observations.arrays)
+            return Tree(found) if type(found) is tuple else found
         return [find(each) for each in observations] if path else observations
     except (LookupError, TypeError):
         return None
