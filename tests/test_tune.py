@@ -85,6 +85,8 @@ def test_the_verdict_by_hand():
     assert judge(ledger_of([0, 1, 2], [1, 2, 3])).winner is None
     assert judge(ledger_of([0, 1, 2], [10, None, 12])).winner is None
     assert judge(ledger_of([1, 1], [2, 2], [3, 3])).winner.trial == 2
+    # The first has the higher mean, by 1, and the standard errors are 49 and 3.
+    assert judge(ledger_of([-900, -901, -902], [230, 84, 232], [176, 181, 186])).winner.trial == 2
     assert "too few" in judge(ledger_of([0, 1], [9])).text
 
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from scipy import stats
@@ -22,6 +22,12 @@ class Contender(NamedTuple):
     @property
     def mean(self) -> float:
         return fmean(self.scores)
+
+    @property
+    def standing(self) -> float:
+        """Its mean less a standard error. Of two that score alike, the steadier is the safer."""
+        count = len(self.scores)
+        return self.mean - (stdev(self.scores) / math.sqrt(count) if count > 1 else 0.0)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -53,7 +59,7 @@ def judge(ledger: Ledger) -> Verdict:
     scores = defaultdict(list)
     for rerun in ledger.reruns:
         scores[rerun.trial].append(lowest if rerun.score is None else rerun.score)
-    contenders = sorted((Contender(*each) for each in scores.items()), key=lambda c: -c.mean)
+    contenders = sorted((Contender(*each) for each in scores.items()), key=lambda c: -c.standing)
     tested = [each for each in contenders if len(each.scores) >= _FEWEST_SEEDS]
     leaders = [each for each in tested if each.trial != START]
     start = next((each for each in tested if each.trial == START), None)
