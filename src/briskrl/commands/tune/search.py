@@ -20,7 +20,6 @@ from briskrl.storage.search import MOST_TRIALS, START, Ledger, Rerun, SearchFold
 
 RUNGS = (0.25, 0.5)  # of a trial's steps. At each, the worse half is pruned.
 FEWEST_TO_PRUNE = 4
-_RIVALS = 24  # the latest trials. As the sampler learns, older ones set too low a bar.
 _MOST_LEADERS, _FEW_SEEDS, _MOST_SEEDS = 3, 5, 12
 _LEAST_SHARE, _MOST_SHARE = 0.2, 0.5  # of the time, for the reruns
 _MOST_FAILURES = 8  # in a row, before any trial has worked
@@ -104,7 +103,8 @@ class Search:
         for index, share in enumerate(RUNGS if self._settings.limits.steps else ()):
             reached = (trial.rungs[index] for trial in self._ledger.trials if trial.rungs[index:])
             scores = [score for score in reached if score is not None]
-            bar = median(scores[-_RIVALS:]) if len(scores) >= FEWEST_TO_PRUNE else None
+            # Of all trials: the latest alone would raise the bar until only quick starters passed.
+            bar = median(scores) if len(scores) >= FEWEST_TO_PRUNE else None
             yield int(share * (self._settings.limits.steps or 0)), bar
 
     def _plan_reruns(self, budget: float, left: float) -> Iterator[_Key] | None:
