@@ -28,7 +28,10 @@ CHATTY = [*COMMAND, "train", f"{simulators.__file__}:Chatty", "--seconds=99", "-
 
 
 @pytest.mark.parametrize(("number", "reader"), [(signal.SIGHUP, "gone"), (signal.SIGTERM, "stuck")])
-def test_a_run_saves_whatever_has_become_of_its_output(number, reader):
+def test_a_run_saves_whatever_has_become_of_its_output(number, reader, request):
+    # If the tests are run under nohup, the run would inherit that, and rightly ignore a hang-up.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     words = [*CHATTY, "--set=workers=0"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
         next(line for line in run.stdout if line.startswith(b"Memory"))

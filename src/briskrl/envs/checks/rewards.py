@@ -88,6 +88,7 @@ def _idle_reward(play: _Play, spec: PolicySpec) -> float:
     return max(map(median_low, by_action.values()))
 
 
+@np.errstate(invalid="ignore")  # training names an observation that is not finite
 def _holding_goes_further(play: _Play) -> bool:
     """Whether held actions spread the observations wider than ones that change at every step."""
 
