@@ -4,7 +4,6 @@ It repeats in tensor operations what the codecs do. Tests hold the two equal.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,14 +12,15 @@ from torch import Tensor, nn
 from briskrl.core.distribution import Steerable
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
+from briskrl.core.trees import Path, from_paths
 from briskrl.engines.torch.network import Module
 from briskrl.engines.torch.preprocessing import scaled, stacked
 from briskrl.envs.spaces.actions import ActionSpace, axes
 from briskrl.envs.spaces.codecs import DoomScreens, Interface
 from briskrl.envs.spaces.frames import LUMA
 from briskrl.envs.spaces.masks import Masks
-from briskrl.envs.spaces.nested_actions import spans
-from briskrl.envs.spaces.observations import Path
+from briskrl.envs.spaces.nested_actions import leaf_spaces
+from briskrl.envs.spaces.observations import VECTOR_KINDS
 
 _USUAL_TYPES = {"choices": "int64", "bits": "int8"}
 _DOOM_SCREEN = "observation.screen"
@@ -127,7 +127,7 @@ class Graph(nn.Module):
 
         images: list[Tensor] = []
         vector: list[Tensor] = []
-        for kind in ("image", "numbers", "bits", "text", "choices"):
+        for kind in ("image", *VECTOR_KINDS):
             for leaf in (leaf for leaf in self._interface.leaves if leaf.kind == kind):
                 value = given[_name(leaf.path)].double()
                 value = value.movedim(-1, -3) if leaf.channels_last else value
@@ -172,7 +172,7 @@ class Graph(nn.Module):
             names, tree = ["mask"], {(): np.arange(2, 2 + space.own_count)}
         if not (names and space.counts):
             return [], torch.zeros(0)
-        places = np.resize(Masks(space).flat(_nested(tree)), sum(space.counts))
+        places = np.resize(Masks(space).flat(from_paths(tree)), sum(space.counts))
         return names, torch.tensor(places)
 
     def _act(self, outputs: Tensor, given: dict[str, Tensor]) -> list[Tensor]:
@@ -184,19 +184,7 @@ class Graph(nn.Module):
         picks: Tensor = self._spec.distribution.mode(outputs, legal)
         if not space.leaves:
             return [_decoded(picks, space)]
-        parts = zip(spans(space), space.of_leaves(), strict=True)
-        return [_decoded(picks[:, span], own) for span, own in parts]
-
-
-def _nested(by_path: dict[Path, Any]) -> Any:
-    """A level that is numbered from 0 is a tuple."""
-    if () in by_path:
-        return by_path[()]
-    levels = {
-        key: _nested({path[1:]: value for path, value in by_path.items() if path[0] == key})
-        for key in dict.fromkeys(path[0] for path in by_path)
-    }
-    return tuple(levels.values()) if list(levels) == list(range(len(levels))) else levels
+        return [_decoded(picks[:, span], own) for own, span in leaf_spaces(space)]
 
 
 def _decoded(picks: Tensor, space: ActionSpace) -> Tensor:

@@ -3,6 +3,7 @@
 import difflib
 import importlib.util
 import logging
+import reprlib
 import traceback
 from collections.abc import Iterable
 
@@ -74,6 +75,10 @@ def raised(where: str, error: BaseException) -> BaseException:
 def ending(status: int) -> str:
     """How a process ended, in words."""
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def short_repr(value: object) -> str:
+    return " ".join(reprlib.repr(value).split())
 
 
 def brief(message: str) -> str:

@@ -29,6 +29,12 @@ FOLDERS: dict[str, Path] = {}
 """The working folder that a module moved to as it was imported, by its name."""
 
 
+def object_name(given: object) -> str:
+    """Describes a class, function or partial that was passed from Python."""
+    inner = getattr(given, "func", given)
+    return f"<{FROM_PYTHON}{getattr(inner, '__name__', type(inner).__name__).strip('<>')}>"
+
+
 def is_from_python(name: str) -> bool:
     """Whether `name` only describes an object that was passed to `briskrl.train`."""
     return name.startswith(f"<{FROM_PYTHON}")

@@ -1,7 +1,6 @@
 """A Gymnasium environment, as an actor drives it."""
 
 import functools
-import reprlib
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +12,7 @@ import numpy as np
 
 from briskrl.core import replay_budget
 from briskrl.core.arrays import Bools, State
-from briskrl.core.errors import InputError, RunError, unknown
+from briskrl.core.errors import InputError, RunError, short_repr, unknown
 from briskrl.core.protocols import Call
 from briskrl.core.replay_budget import TooLong
 from briskrl.core.rollout import Rollout
@@ -164,7 +163,7 @@ class GymEnvironment:
         is_pair = isinstance(result, tuple | list) and len(result) == 2
         if not (is_pair and (result[1] is None or isinstance(result[1], Mapping))):
             raise InputError(
-                f"`reset` returned {_brief(result)}, and not (observation, info). {_OLD_API}"
+                f"`reset` returned {short_repr(result)}, and not (observation, info). {_OLD_API}"
             )
         self._observation, self._info = result
         self._episode_seed, self._is_over, self._is_terminal = seed, False, False
@@ -177,10 +176,6 @@ class GymEnvironment:
         return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
-def _brief(value: object) -> str:
-    return " ".join(reprlib.repr(value).split())
-
-
 def _number(reward: Any) -> float:
     try:
         # NumPy no longer takes an array of one element for a number.
@@ -189,7 +184,7 @@ def _number(reward: Any) -> float:
     except (TypeError, ValueError, OverflowError, RuntimeError):
         number = None
     if number is None:
-        raise InputError(f"the reward is {_brief(reward)}, but should be one number.")
+        raise InputError(f"the reward is {short_repr(reward)}, but should be one number.")
     if not -_LARGEST < number < _LARGEST:
         raise InputError(f"the reward is {number}.")
     return float(number)
@@ -207,12 +202,12 @@ def _is_flag(value: Any) -> bool:
 def _what_is_wrong(result: Any) -> str:
     """With a step's result that could not be read."""
     if not (isinstance(result, tuple | list) and len(result) == 5):
-        what = f"{len(result)} values" if isinstance(result, tuple | list) else _brief(result)
+        what = f"{len(result)} values" if isinstance(result, tuple | list) else short_repr(result)
         expected = "(observation, reward, terminated, truncated, info)"
         return f"`step` returned {what}, and not {expected}. {_OLD_API}"
     for name, flag in zip(("terminated", "truncated"), result[2:], strict=False):
         if not _is_flag(flag):
-            return f"`{name}` is {_brief(flag)}, but should be True or False."
+            return f"`{name}` is {short_repr(flag)}, but should be True or False."
     return f"the info is a {type(result[4]).__name__}, but should be a dict."
 
 

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from briskrl.core import process_state, user_code
 from briskrl.core.errors import InputError, unknown
-from briskrl.core.user_code import FROM_PYTHON, blaming, import_module, is_from_python
+from briskrl.core.user_code import blaming, import_module, is_from_python
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.isolation import Isolated
@@ -36,8 +36,7 @@ def name_of(env: EnvLike) -> str:
             f"got an object of type {type(env).__name__} for the environment. Pass its id, "
             "its class or a function that makes one: training needs several."
         )
-    inner = getattr(env, "func", env)
-    return f"<{FROM_PYTHON}{getattr(inner, '__name__', type(inner).__name__).strip('<>')}>"
+    return user_code.object_name(env)
 
 
 def names_code(name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from briskrl.core.errors import InputError
-from briskrl.core.user_code import FROM_PYTHON, blaming, is_users
+from briskrl.core.user_code import blaming, is_users, object_name
 
 WrapperLike = str | Callable[..., Any]
 MOST = 64
@@ -36,12 +36,11 @@ def listed(given: Any) -> tuple[WrapperLike, ...]:
 def name_of(wrapper: WrapperLike) -> str:
     if isinstance(name := getattr(wrapper, "name", wrapper), str) and not isinstance(wrapper, type):
         return name
-    inner = getattr(wrapper, "func", wrapper)
-    name = getattr(inner, "__name__", type(inner).__name__)
+    name = getattr(wrapper, "__name__", "")
     module = sys.modules.get(getattr(wrapper, "__module__", ""))
     if module and getattr(module, name, None) is wrapper and not is_users(module):
         return f"{module.__name__}:{name}"
-    return f"<{FROM_PYTHON}{name.strip('<>')}>"
+    return object_name(wrapper)
 
 
 def short_names(wrappers: Sequence[WrapperLike]) -> list[str]:

@@ -3,11 +3,12 @@
 import math
 import warnings
 from collections import defaultdict
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import NamedTuple
 
 from scipy import stats
 
+from briskrl.core.moments import standard_error
 from briskrl.insight.statistics import mean_interval
 from briskrl.storage.search import START, Ledger
 
@@ -24,10 +25,9 @@ class Contender(NamedTuple):
         return fmean(self.scores)
 
     @property
-    def standing(self) -> float:
+    def cautious_mean(self) -> float:
         """Its mean less a standard error. Of two that score alike, the steadier is the safer."""
-        count = len(self.scores)
-        return self.mean - (stdev(self.scores) / math.sqrt(count) if count > 1 else 0.0)
+        return self.mean - standard_error(self.scores)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -59,7 +59,9 @@ def judge(ledger: Ledger) -> Verdict:
     scores = defaultdict(list)
     for rerun in ledger.reruns:
         scores[rerun.trial].append(lowest if rerun.score is None else rerun.score)
-    contenders = sorted((Contender(*each) for each in scores.items()), key=lambda c: -c.standing)
+    contenders = sorted(
+        (Contender(*each) for each in scores.items()), key=lambda c: -c.cautious_mean
+    )
     tested = [each for each in contenders if len(each.scores) >= _FEWEST_SEEDS]
     leaders = [each for each in tested if each.trial != START]
     start = next((each for each in tested if each.trial == START), None)

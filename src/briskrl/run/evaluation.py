@@ -1,26 +1,18 @@
 """Playing whole episodes to score a policy."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from briskrl.acting.player import Player
 from briskrl.core.errors import FAULTS, raised
+from briskrl.core.moments import standard_error
 from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
 from briskrl.storage.episodes import MOST_INFO_COLUMNS
-
-
-def standard_error(scores: Sequence[float]) -> float:
-    """Exactly 0 for equal scores."""
-    if len(scores) < 2:
-        return 0.0
-    return float(np.std(np.subtract(scores, scores[0]), ddof=1)) / math.sqrt(len(scores))
 
 
 @dataclass

@@ -3,7 +3,8 @@
 import math
 from statistics import fmean, pstdev
 
-from briskrl.run.evaluation import Evaluation, standard_error
+from briskrl.core.moments import standard_error
+from briskrl.run.evaluation import Evaluation
 from briskrl.run.tally import RECENT
 
 MOST_EPISODES = 2048  # in one evaluation

@@ -100,8 +100,11 @@ def _require_actions(settings: Settings, actions: ActionSpec) -> None:
     algorithm = settings.definition
     if actions.kind in algorithm.actions:
         return
-    are = {"continuous": "are continuous", "discrete": "are discrete"}
-    are["mixed"] = "are a Dict or a Tuple, with discrete and continuous parts"
+    are = {
+        "continuous": "are continuous",
+        "discrete": "are discrete",
+        "mixed": "are a Dict or a Tuple, with discrete and continuous parts",
+    }
     *others, last = (name for name in BUILT_IN if actions.kind in built_in(name).actions)
     raise InputError(
         f"{algorithm.name} {' or '.join(_ACTIONS[kind] for kind in algorithm.actions)}, but those "

@@ -11,11 +11,11 @@ from typing import Any
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief
+from briskrl.core.moments import standard_error
 from briskrl.core.results import Progress, Run, call_back
 from briskrl.insight.levels import Level
 from briskrl.run.controls import Controls
 from briskrl.run.display import Display
-from briskrl.run.evaluation import standard_error
 from briskrl.run.loop import Loop
 from briskrl.run.prepare import Plan
 from briskrl.run.saver import Saver

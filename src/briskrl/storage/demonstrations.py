@@ -12,6 +12,7 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Arrays, Bools
 from briskrl.core.errors import MALFORMED, InputError, require_extra
+from briskrl.core.trees import from_paths
 from briskrl.storage import files
 
 # Our name for each array, and those that D4RL, Stable-Baselines3 and imitation have for it.
@@ -72,16 +73,10 @@ def _mapped(function: Any, *trees: Any) -> Any:
 
 def _nested(arrays: Arrays) -> Any:
     """Keys are paths, such as `arm/0`. A level that is numbered from 0 is a tuple."""
-    if "" in arrays:
-        return arrays[""]
-    levels: dict[str, Arrays] = {}
-    for path, array in arrays.items():
-        key, _, rest = path.partition("/")
-        levels.setdefault(key, {})[rest] = array
-    numbers = [str(number) for number in range(len(levels))]
-    if levels.keys() == set(numbers):
-        return tuple(_nested(levels[number]) for number in numbers)
-    return {key: _nested(inner) for key, inner in levels.items()}
+    by_path: dict[tuple[str | int, ...], Array] = {
+        tuple(key.removesuffix("/").split("/")) if key else (): arrays[key] for key in arrays
+    }
+    return from_paths(by_path, index=str)
 
 
 def _from_npz(path: Path, most_bytes: int) -> Demonstrations:

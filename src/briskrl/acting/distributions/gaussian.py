@@ -34,7 +34,10 @@ if TYPE_CHECKING:
 
 
 class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
-    """It takes and stores the means, and then the log deviations."""
+    """It takes and stores the means, and then the log deviations.
+
+    Training reads the last columns of the outputs and the record, so a softmax may come first.
+    """
 
     size: Count
     draws: ClassVar = "normal"
@@ -73,7 +76,6 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
         return self.measure_outputs(batch.output(POLICY), batch, rollout)
 
     def measure_outputs(self, outputs: Tensor, batch: Batch, rollout: Rollout) -> Measures:
-        """Its columns are the last ones, of the outputs and of the record."""
         import torch
 
         outputs, action = outputs[:, -self.size :], batch.take(rollout.action)[:, -self.size :]
@@ -91,7 +93,14 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
         self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
     ) -> Doubles:
         stats, taken = np.empty((4, len(batch.cells))), rollout.by_cell
-        measure(policy.outputs, batch.cells, batch.free_weights, taken.action, taken.head, stats)
+        measure(
+            policy.outputs[:, -self.size :],
+            batch.cells,
+            batch.free_weights,
+            taken.action[:, -self.size :],
+            taken.head[:, -self.stored :],
+            stats,
+        )
         return stats
 
     def backward_compiled(
@@ -105,15 +114,15 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
     ) -> None:
         taken = rollout.by_cell
         backward(
-            policy.outputs,
+            policy.outputs[:, -self.size :],
             batch.cells,
             batch.free_weights,
-            taken.action,
-            taken.head,
+            taken.action[:, -self.size :],
+            taken.head[:, -self.stored :],
             stats,
             entropy_weight,
             kl_weight,
-            policy.grads,
+            policy.grads[:, -self.size :],
             batch.free_grads,
         )
 

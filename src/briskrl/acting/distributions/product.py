@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from briskrl.acting.distributions import categorical, gaussian
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
-from briskrl.core.distribution import Estimates, Heads, Measures, Noise
+from briskrl.core.distribution import LOG_PROB_GRAD, Estimates, Heads, Measures, Noise
 from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, CompiledBatch, CompiledHead
 from briskrl.core.ranges import Count
@@ -38,6 +38,10 @@ class Product(Struct, frozen=True, dict=True, tag="product", tag_field="kind"):
     @functools.cached_property
     def softmax(self) -> categorical.Categorical:
         return categorical.Categorical(self.choices)
+
+    @functools.cached_property
+    def normal(self) -> gaussian.Gaussian:
+        return gaussian.Gaussian(self.size)
 
     @property
     def actions(self) -> ActionSpec:
@@ -76,23 +80,16 @@ class Product(Struct, frozen=True, dict=True, tag="product", tag_field="kind"):
     def measure(self, batch: Batch, rollout: Rollout) -> Measures:
         outputs = batch.output(POLICY)
         discrete = self.softmax.measure_outputs(outputs, batch, rollout)
-        continuous = gaussian.Gaussian(self.size).measure_outputs(outputs, batch, rollout)
+        continuous = self.normal.measure_outputs(outputs, batch, rollout)
         return Measures(*(a + b for a, b in zip(discrete, continuous, strict=True)))
 
     def measure_compiled(
         self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
     ) -> Doubles:
         stats = self.softmax.measure_compiled(batch, policy, rollout)
-        taken, logits, continuous = rollout.by_cell, self.softmax.outputs, np.empty_like(stats)
-        gaussian.measure(
-            outputs=policy.outputs[:, logits:],
-            cells=batch.cells,
-            log_std=batch.free_weights,
-            action=taken.action[:, len(self.choices) :],
-            old_head=taken.head[:, logits:],
-            stats=continuous,
-        )
-        stats[:-1] += continuous[:-1]
+        stats[:LOG_PROB_GRAD] += self.normal.measure_compiled(batch, policy, rollout)[
+            :LOG_PROB_GRAD
+        ]
         return stats
 
     def backward_compiled(
@@ -104,20 +101,8 @@ class Product(Struct, frozen=True, dict=True, tag="product", tag_field="kind"):
         entropy_weight: float,
         kl_weight: float,
     ) -> None:
-        self.softmax.backward_compiled(batch, policy, rollout, stats, entropy_weight, kl_weight)
-        taken, logits = rollout.by_cell, self.softmax.outputs
-        gaussian.backward(
-            means=policy.outputs[:, logits:],
-            cells=batch.cells,
-            log_std=batch.free_weights,
-            action=taken.action[:, len(self.choices) :],
-            old_head=taken.head[:, logits:],
-            stats=stats,
-            entropy_weight=entropy_weight,
-            kl_weight=kl_weight,
-            grads=policy.grads[:, logits:],
-            log_std_gradient=batch.free_grads,
-        )
+        for part in (self.softmax, self.normal):
+            part.backward_compiled(batch, policy, rollout, stats, entropy_weight, kl_weight)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Any supported action space, as the indices or real numbers that a policy produces."""
 
-import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -12,7 +11,8 @@ from msgspec.structs import replace
 from briskrl.core.arrays import Array, Floats
 from briskrl.core.errors import InputError, warn
 from briskrl.core.specs import ActionSpec
-from briskrl.envs.spaces.observations import MOST_NESTING, Path
+from briskrl.core.trees import Path, path_name
+from briskrl.envs.spaces.observations import MOST_NESTING
 
 MOST_OUTPUTS = 2**20
 _FEW_BEYOND = 0.01
@@ -23,14 +23,14 @@ class ActionLeaf(Struct, frozen=True):
     """One array or number inside a Dict or a Tuple of actions."""
 
     path: Path
-    containers: tuple[Literal["dict", "tuple"], ...]  # that each key of the path is a key of
+    containers: tuple[Literal["dict", "tuple"], ...]  # what each key of the path indexes
     shape: tuple[int, ...]
     dtype: str
     is_discrete: bool
 
     @property
     def name(self) -> str:
-        return _name(self.path)
+        return path_name("action", self.path)
 
 
 class ActionSpace(Struct, frozen=True):
@@ -52,21 +52,6 @@ class ActionSpace(Struct, frozen=True):
     @property
     def own_count(self) -> int:
         return self.wrap or sum(self.counts)
-
-    def of_leaves(self) -> Iterator["ActionSpace"]:
-        choices = numbers = 0
-        for leaf in self.leaves:
-            own = ActionSpace(leaf.shape, leaf.dtype, is_scaled=self.is_scaled)
-            if leaf.is_discrete:
-                span = slice(choices, choices := choices + math.prod(leaf.shape))
-                yield replace(own, counts=self.counts[span], starts=self.starts[span])
-            else:
-                span = slice(numbers, numbers := numbers + math.prod(leaf.shape))
-                yield replace(own, low=self.low[span], high=self.high[span])
-
-
-def _name(path: Path) -> str:
-    return "action" + "".join(f"[{key!r}]" for key in path)
 
 
 def describe(space: spaces.Space[Any]) -> ActionSpace:
@@ -95,16 +80,17 @@ def _leaves(
     """In the space's own order, which is the one that a flat mask has."""
     if len(path) > MOST_NESTING:
         raise InputError(f"the action space is nested more than {MOST_NESTING} deep.")
+    name = path_name("action", path)
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        part = _describe_leaf(space, _name(path) if path else "the action space")
+        part = _describe_leaf(space, name if path else "the action space")
         yield ActionLeaf(path, containers, part.shape, part.dtype, bool(part.counts)), part
         return
     if not space.spaces:
-        raise InputError(f"the space of {_name(path)} is an empty {type(space).__name__}.")
+        raise InputError(f"the space of {name} is an empty {type(space).__name__}.")
     container = "dict" if isinstance(space, spaces.Dict) else "tuple"
     for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
         if type(key) not in (str, int):
-            raise InputError(f"{_name(path)} has the key {key!r:.60}. Use text or whole numbers.")
+            raise InputError(f"{name} has the key {key!r:.60}. Use text or whole numbers.")
         yield from _leaves(inner, (*path, key), (*containers, container))
 
 

@@ -10,7 +10,7 @@ from briskrl.core.arrays import Array, Bools
 from briskrl.core.errors import InputError
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.actions import ActionSpace
-from briskrl.envs.spaces.nested_actions import Nested
+from briskrl.envs.spaces.nested_actions import layout_of, leaf_spaces
 
 
 class Masks:
@@ -18,8 +18,10 @@ class Masks:
 
     def __init__(self, space: ActionSpace) -> None:
         self._wrap = space.wrap
-        self._layout = Nested(space).layout if space.leaves else 0
-        self._sizes = [sum(own.counts) for own in space.of_leaves()] or [space.own_count]
+        self._layout, self._sizes = 0, [space.own_count]  # a plain space is its own only leaf
+        if space.leaves:
+            self._layout = layout_of(space)
+            self._sizes = [sum(own.counts) for own, _ in leaf_spaces(space)]
         self._names = [f"the mask of {leaf.name}" for leaf in space.leaves]
 
     def write(self, mask: Any, row: Bools) -> None:

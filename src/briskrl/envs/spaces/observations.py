@@ -2,7 +2,6 @@
 
 import math
 import operator
-import reprlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal
@@ -13,16 +12,17 @@ from msgspec import Struct
 from numpy import ndarray  # `np.ndarray` is slow to look up, since NumPy has a `__getattr__`
 
 from briskrl.core.arrays import Array
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, short_repr
 from briskrl.core.protocols import Place
 from briskrl.core.specs import Part
+from briskrl.core.trees import Path, path_name
 from briskrl.envs.spaces import batches, text
 
 Channels = Literal["first", "last"]
-Path = tuple[str | int, ...]
 
 MOST_FEATURES = 2**24
 MOST_NESTING = 32
+VECTOR_KINDS = ("numbers", "bits", "text", "choices")  # of leaf, in the order that they are stored
 _BYTES = {np.dtype("uint8"), np.dtype("bool")}
 _NUMBERS = {np.dtype(code) for code in "?bBhHiIlLqQefd"}
 
@@ -40,7 +40,7 @@ class Leaf(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+        return path_name("observation", self.path)
 
     @property
     def size(self) -> int:
@@ -80,10 +80,6 @@ def _fits(leaf: Leaf, rows: Array) -> Array | None:
     return fits & (rows == np.floor(rows)) if rows.dtype.kind == "f" else fits
 
 
-def _brief(value: object) -> str:
-    return " ".join(reprlib.repr(value).split())
-
-
 def conform(leaf: Leaf, observation: Any) -> Array:
     """The leaf's value, or an error if storing it would cut, wrap or broadcast anything."""
     if leaf.kind == "text":
@@ -91,7 +87,7 @@ def conform(leaf: Leaf, observation: Any) -> Array:
             if isinstance(found := leaf.find(observation), str):
                 return text.bits(found)
         raise InputError(
-            f"{leaf.name} should be text, but the observation is {_brief(observation)}."
+            f"{leaf.name} should be text, but the observation is {short_repr(observation)}."
         )
     try:
         value = np.asarray(leaf.find(observation))
@@ -100,7 +96,7 @@ def conform(leaf: Leaf, observation: Any) -> Array:
     if value.dtype.kind not in "biuf":
         raise InputError(
             f"{leaf.name} should be numbers of shape {leaf.shape}, but the observation is "
-            f"{_brief(observation)}."
+            f"{short_repr(observation)}."
             + " (`reset` returns a pair: observation, info.)"
             * (type(observation) is tuple)
         )
@@ -165,7 +161,7 @@ def _leaves(space: spaces.Space[Any], path: Path, channels: Channels | None) -> 
         yield Leaf(path, "text", (text.BITS,))
     else:
         raise InputError(
-            f"{Leaf(path, 'bits', ()).name} is a {type(space).__name__} space. Supported: Box, "
+            f"{path_name('observation', path)} is a {type(space).__name__} space. Supported: Box, "
             "Discrete, MultiDiscrete, MultiBinary, Text, and Dicts and Tuples of them."
         )
 
@@ -193,7 +189,7 @@ class Observations:
         self._flat: list[tuple[Leaf, slice]] = []
         self._one_hot: list[tuple[Leaf, slice, Array]] = []
         size = measured = 0
-        for kind in ("numbers", "bits", "text", "choices"):
+        for kind in VECTOR_KINDS:
             for leaf in (leaf for leaf in leaves if leaf.kind == kind):
                 span = slice(size, size + leaf.size)
                 if kind == "choices":
