@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Arrays, Bools, Floats, Ints, Shapes, allocate
+from briskrl.core.arrays import Array, Arrays, Bools, Bytes, Floats, Ints, Shapes, allocate
+from briskrl.core.policies import of_policy
 from briskrl.core.specs import PolicySpec
 
 _DECIDED = ("action", "log_prob", "head", "value")
@@ -20,6 +21,7 @@ class Episode(NamedTuple):
     score: float  # raw, and for the whole game
     shaped: float  # after reward scaling and clipping
     info: dict[str, float]
+    is_progress: bool = True  # a game against its own past tells nothing of how good a policy is
 
 
 class ByCell(NamedTuple):
@@ -40,6 +42,9 @@ class Rollout:
     An episode's final observation has a row of its own, marked `last`, whose action is never
     taken. A time limit is `last` alone, a real ending is `terminal` too, and a lost life is
     `terminal` alone.
+
+    Columns that fill at their own pace stop short. The row that such a column stops at is marked
+    `last`, so it bootstraps, and so is all the padding after it. See `ends`.
 
     Each observation is stored once. The observation arrays start with `history` extra rows, from
     which the stacks of the first rows are built.
@@ -115,6 +120,27 @@ class Rollout:
         """The cells (row * width + column) in which an action was taken."""
         return (~self.last[:-1]).ravel().nonzero()[0]
 
+    def ends(self) -> Ints:
+        """Each column's final row. Only padding has two `last` rows running."""
+        if not (self.last[-1] & self.last[-2]).any():
+            return self._level_ends
+        padding = np.logical_and.accumulate(self.last[::-1]).sum(0)
+        ends: Ints = self.length + 1 - np.maximum(padding, 1)
+        return ends
+
+    @functools.cached_property
+    def _level_ends(self) -> Ints:
+        return np.full(self.width, self.length)
+
+    @functools.cached_property
+    def as_bytes(self) -> dict[str, Bytes]:
+        """Each array without its history, with a row of bytes for each cell."""
+        return {
+            name: cell_bytes(array[-self.length - 1 :])
+            for name, array in self.arrays.items()
+            if array.size
+        }
+
     def rows(self, first: int, final: int) -> "Rollout":
         """A view, in which row `final` only bootstraps."""
         beyond = self.length - final
@@ -145,15 +171,21 @@ def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:
         raise ValueError("a step has an impossible number or action")
 
 
+def cell_bytes(array: Array) -> Bytes:
+    """A view of [rows, columns, ...] with a row of bytes for each cell."""
+    return array.reshape(array.shape[0] * array.shape[1], -1).view(np.uint8)
+
+
 class Slots:
     """A pool hands the same few sets of arrays back and forth. This wraps each of them once."""
 
-    def __init__(self, spec: PolicySpec) -> None:
+    def __init__(self, spec: PolicySpec, policy: int = 0) -> None:
         self._spec = spec
+        self._policy = policy
         self._rollouts: dict[int, Rollout] = {}
 
     def __getitem__(self, arrays: Arrays) -> Rollout:
-        key = id(arrays["age"])  # which its rollout keeps alive
+        key = id(arrays["age"])  # which its pool keeps alive
         if key not in self._rollouts:
-            self._rollouts[key] = Rollout(self._spec, arrays)
+            self._rollouts[key] = Rollout(self._spec, of_policy(self._policy, arrays))
         return self._rollouts[key]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State, allocate
-from briskrl.core.rollout import Rollout, require_sound
+from briskrl.core.rollout import Rollout, cell_bytes, require_sound
 from briskrl.core.specs import PolicySpec
 from briskrl.replay import ring
 from briskrl.replay.priorities import SumTree
@@ -83,6 +83,7 @@ class Replay:
         self.columns: Arrays = {column.name: arrays[column.name] for column in spec.columns}
         self.action: Floats = arrays["action"]
         self._filled = [name for name, array in arrays.items() if array.size]
+        self._bytes = {name: cell_bytes(arrays[name]) for name in self._filled}
 
         self._exponent = exponent
         self._stride = stride
@@ -92,13 +93,11 @@ class Replay:
         self.written = np.zeros(width, np.int64)
         self._largest = 1.0
         self.episodes = 0  # whose endings are held
-        self._ended = np.zeros(width, bool)  # whether each column's newest row is `last`
 
     @property
     def steps(self) -> int:
         """Held now."""
-        rows = sum(min(written, self._rows - 1) for written in self.written.tolist())
-        return rows - self.episodes + int(np.count_nonzero(self._ended))
+        return ring.count_steps(self.last, self.written) - self.episodes
 
     def add(self, rollout: Rollout, errors: Doubles | None = None) -> None:
         """`errors` has one for each cell but the final row's, if the actor worked them out."""
@@ -107,25 +106,26 @@ class Replay:
             priorities[:] = self._priorities(errors).reshape(rollout.length, -1)
         if self._stride > 1:
             priorities *= rollout.episode_step[:-1] % self._stride == 0
-        for part in _level_runs(self._open(rollout)):
-            self._write(rollout, part, np.ascontiguousarray(priorities[:, part]))
-
-    def _write(self, rollout: Rollout, part: slice, priorities: Doubles) -> None:
-        """Adds that `part` of the rollout's columns, whose write heads are level."""
-        length = rollout.length
-        columns = slice(rollout.first + part.start, rollout.first + part.stop)
-        written = int(self.written[columns.start])
-        last = np.ascontiguousarray(rollout.last[:, part])
-        count = (length + 1 + self.history) * last.shape[1]
-        cells, values = np.empty(count, np.int64), np.empty(count)
-        place = (written, columns.start, self.history)
-        self.episodes += ring.admit(last, self.last, *place, priorities, cells, values)
-        self._tree.assign(cells, values)
-
-        rows = self._span(written, written + length + 1)
-        for name in self._filled:
-            self._arrays[name][rows, columns] = rollout.arrays[name][-length - 1 :, part]
-        self.written[columns], self._ended[columns] = written + length, last[-1]
+        room = (rollout.length + 1 + self.history) * rollout.width
+        places, values = np.empty((2, room), np.int64), np.empty(room)
+        count, endings = ring.admit(
+            rollout.episode_step,
+            rollout.last,
+            rollout.ends(),
+            self.episode_step,
+            self.last,
+            self.written,
+            rollout.first,
+            self.history,
+            priorities,
+            places,
+            values,
+        )
+        self.episodes += endings
+        self._tree.assign(places[0, :count], values[:count])
+        arriving = rollout.as_bytes
+        for name, stored in self._bytes.items():
+            ring.copy_cells(arriving[name], stored, places, count)
 
     def sample(self, count: int, window: Window, importance: float = 0.0) -> Windows:
         """Weights are the inverse of priority to the power `importance`, and the largest is 1."""
@@ -153,22 +153,6 @@ class Replay:
         if first + stop - start <= self._rows:
             return slice(first, first + stop - start)
         return np.arange(start, stop) % self._rows
-
-    def _open(self, rollout: Rollout) -> list[int]:
-        """Returns, for each column, the number of the row that the rollout's first goes on.
-
-        That is the newest row, which it repeats, unless the environment has been started afresh.
-        Then the broken episode ends there, as at a time limit.
-        """
-        heads: list[int] = self.written[rollout.first : rollout.first + rollout.width].tolist()
-        for b, episode_step in enumerate(rollout.episode_step[0].tolist()):
-            row, column = heads[b] % self._rows, rollout.first + b
-            if heads[b] and self.episode_step[row, column] != episode_step:
-                after = self.last[(row + 1) % self._rows, column]
-                self.episodes += int(not self.last[row, column]) - int(after)
-                self.last[row, column] = True
-                self.written[column] = heads[b] = heads[b] + 1
-        return heads
 
     def news(self, since: Ints) -> Iterator[tuple[int, int, int, int]]:
         # The row that was newest has had its action filled in since.
@@ -213,6 +197,5 @@ class Replay:
             raise ValueError("the replay's priorities or counts are impossible")
         self._tree.assign(np.arange(self.episode_step.size), priorities)
         self.written[:] = state["written"]
-        self._ended[:] = self.last[self.written % self._rows, np.arange(len(self.written))]
         self._largest, self.episodes = float(state["largest"]), int(state["episodes"])
         self._rng.bit_generator.state = state["generator"]

@@ -1,38 +1,73 @@
 """Rings of rows: each column is one environment's steps, with a write head of its own."""
 
-from briskrl.core.arrays import Array, Bools, Doubles, Ints
+from briskrl.core.arrays import Array, Bools, Bytes, Doubles, Ints
 from briskrl.core.jit import kernel
 
 
 @kernel
 def admit(
-    arriving: Bools,
+    arriving_step: Ints,
+    arriving_last: Bools,
+    ends: Ints,
+    episode_step: Ints,
     last: Bools,
-    written: int,
+    written: Ints,
     first: int,
     history: int,
     priorities: Doubles,
-    cells: Ints,
+    places: Ints,
     values: Doubles,
-) -> int:
-    """Books a rollout's rows in, before they are copied over the ring from row `written` on.
+) -> tuple[int, int]:
+    """Books a rollout's rows in, up to each column's end, before they are copied over the ring.
 
-    Lists the `cells` whose priority changes. The rollout's final row has no action yet, and the
-    `history` rows after it have lost the frames that they stack on, so none of these may be drawn.
-    Returns the change in the number of `last` rows held.
+    Its first row repeats the ring's newest, unless the environment has been started afresh. Then
+    the broken episode ends there, as at a time limit.
+
+    Row 0 of `places` lists the ring's cells whose priority changes to `values`, and row 1 the
+    rollout's cell to copy there, or -1. A column's final row has no action yet, and the `history`
+    rows after it have lost the frames that they stack on, so none of these may be drawn.
+    Returns how many it listed, and the change in the number of `last` rows held.
     """
     rows, width = last.shape
     change, count = 0, 0
-    for t in range(len(arriving) + history):
-        row = (written + t) % rows
-        for b in range(arriving.shape[1]):
-            if 0 < t < len(arriving):
-                change += int(arriving[t, b]) - int(last[row, first + b])
-            cells[count] = row * width + first + b
-            is_step = t < len(arriving) - 1 and not arriving[t, b]
-            values[count] = priorities[t, b] if is_step else 0.0
+    for b in range(len(ends)):
+        column, end = first + b, ends[b]
+        if not end:
+            continue
+        head = written[column]
+        if head and episode_step[head % rows, column] != arriving_step[0, b]:
+            change += int(not last[head % rows, column])
+            last[head % rows, column] = True
+            head += 1
+        for t in range(end + 1 + history):
+            row = (head + t) % rows
+            if t <= end:
+                change += int(arriving_last[t, b]) - int(last[row, column])
+            places[0, count] = row * width + column
+            places[1, count] = t * len(ends) + b if t <= end else -1
+            values[count] = priorities[t, b] if t < end and not arriving_last[t, b] else 0.0
             count += 1
-    return change
+        written[column] = head + end
+    return count, change
+
+
+@kernel
+def copy_cells(source: Bytes, ring: Bytes, places: Ints, count: int) -> None:
+    """Copies one array, by the `places` that `admit` listed."""
+    for n in range(count):
+        if places[1, n] >= 0:
+            target, origin = ring[places[0, n]], source[places[1, n]]
+            for i in range(len(origin)):
+                target[i] = origin[i]
+
+
+@kernel
+def count_steps(last: Bools, written: Ints) -> int:
+    """The rows held before each head, and the heads that are `last`. Less all endings, steps."""
+    rows, count = len(last), 0
+    for column in range(len(written)):
+        count += min(written[column], rows - 1) + int(last[written[column] % rows, column])
+    return count
 
 
 @kernel

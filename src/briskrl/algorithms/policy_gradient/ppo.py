@@ -179,7 +179,7 @@ class PPOLearner:
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         s, actor_critic = self._settings, self._actor_critic
         estimate = actor_critic.gae(rollout, steps)
-        per_epoch = math.ceil(rollout.length * rollout.width / s.minibatch_size)
+        per_epoch = math.ceil(rollout.ends().sum() / s.minibatch_size)
         minibatches = deal(rollout, per_epoch, s.epochs, self._setup.rng, s.sequence_length)
 
         fit = functools.partial(
