@@ -8,6 +8,9 @@ from statistics import fmean
 import numpy as np
 
 import briskrl
+from briskrl.algorithms.team import Team
+from briskrl.core.arrays import allocate
+from briskrl.core.policies import of_policy
 from briskrl.core.rollout import Rollout
 from briskrl.run.assembly import start_pool
 from briskrl.run.layout import Layout
@@ -41,6 +44,20 @@ def collect(recipe, engine="compiled", workers=0, rounds=1, parameters=None):
     rollout = Rollout.empty(recipe.spec, run.rollout_length, run.num_envs)
     rollout.join(pieces)
     return rollout, agent
+
+
+def rollouts_of(recipe, rounds, numbers=None):
+    """Yields the first agent and each policy's rollout, of policies that don't learn."""
+    team = Team([recipe.agent(Layout(1), policy=k) for k in range(len(recipe.specs))])
+    numbers = numbers or list(range(recipe.settings.run.num_envs))
+    with closing(recipe.actor("compiled", numbers)) as actor:
+        arrays = allocate(actor.shapes())
+        for name, array in team.parameters().items():
+            arrays[name][:] = array
+        each = [Rollout(spec, of_policy(k, arrays)) for k, spec in enumerate(recipe.specs)]
+        for _ in range(rounds):
+            each[0].episodes = actor.work(arrays).episodes
+            yield team.first, each
 
 
 def rows(run, *, timings=True):

@@ -66,7 +66,7 @@ def train(
 
     Args:
         env: A Gymnasium id, "file.py:Name", "module:name", a Doom scenario or its .cfg, or a
-            class or function that makes an environment.
+            class or function that makes an environment, a batch of them or a PettingZoo game.
         algo: A built-in algorithm's name ("ppo" by default), "file.py:Name", or a
             `briskrl.extend.Algorithm`.
         preset: "fast" (the default), "paper" or "sb3".
@@ -222,6 +222,7 @@ def evaluate(
     encoder: Callable[..., Any] | None = None,
     video: str | os.PathLike[str] | None = None,
     wrappers: Sequence[str | Callable[..., Any]] | None = None,
+    opponent: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
     """Scores a run's policy on fresh episodes.
 
@@ -238,6 +239,8 @@ def evaluate(
         encoder: As for `load`.
         video: An .mp4 or .gif file, to record the episodes in.
         wrappers: In place of the run's own. Any but Gymnasium's must be named again.
+        opponent: For several agents: "random", or another run. The policy takes each side in
+            turn, and `details` has its "wins", "draws" and "losses".
     """
     from briskrl.commands import evaluate as command
     from briskrl.commands.video import Video
@@ -255,6 +258,7 @@ def evaluate(
         checkpoint=checkpoint,
         greedy=greedy,
         goal=goal,
+        opponent=opponent,
         video=None if video is None else Video(folder, os.fspath(video), is_watched=False),
     )
     shown = {key: details[key] for key in ("mean", "interval", "scores", "lengths")}
@@ -287,16 +291,17 @@ def export(
     encoder: Callable[..., Any] | None = None,
     goal: Mapping[str, float] | None = None,
     mask: bool = False,
+    agent: str | None = None,
 ) -> Path:
     """Writes a run's policy as an ONNX file, and returns its path.
 
-    With `mask`, the model takes a mask of legal actions even if training saw none. The other
-    arguments are as for `evaluate`.
+    With `mask`, the model takes a mask of legal actions even if training saw none. `agent` says
+    whose policy, if the agents have several. The other arguments are as for `evaluate`.
     """
     from briskrl.commands import export as command
     from briskrl.storage.folder import RunFolder
 
-    command.export(RunFolder(run), os.fspath(out), checkpoint, encoder, goal or {}, mask)
+    command.export(RunFolder(run), os.fspath(out), checkpoint, encoder, goal or {}, mask, agent)
     return Path(out).expanduser()
 
 

@@ -1,29 +1,22 @@
 """The actor: plays some of a run's environments, and fills rollouts."""
 
 import math
-import pickle
 from contextlib import ExitStack
 from time import perf_counter
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from briskrl.acting.orders import Report, call_each, progress_of, slot_shapes
 from briskrl.acting.selector import ActionSelector
 from briskrl.core import replay_budget
 from briskrl.core.arrays import Arrays, Shapes, State
 from briskrl.core.errors import FAULTS, Hung, place, raised
-from briskrl.core.protocols import ActorPostprocess, Call, Environment
+from briskrl.core.protocols import ActorPostprocess, Environment
 from briskrl.core.rollout import Episode, Rollout, Slots, require_sound
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
-
-
-class Report(NamedTuple):
-    first: int  # the number of the first environment
-    episodes: list[Episode]
-    environment_seconds: float
-    acting_seconds: float
 
 
 class Actor:
@@ -34,7 +27,6 @@ class Actor:
         envs: dict[int, Environment],
         selector: ActionSelector,
         settings: EnvSettings,
-        length: int,
         seed: int,
         postprocess: ActorPostprocess | None = None,
     ) -> None:
@@ -43,7 +35,6 @@ class Actor:
         self._first = min(envs)
         self._spec = spec = selector.spec
         self._settings = settings
-        self._length = length
         self._selector = selector
         self._postprocess = postprocess
         self._slots = Slots(spec)
@@ -68,21 +59,16 @@ class Actor:
             raise raised(f"environment {number}, at its first reset", error) from error
 
     def shapes(self) -> Shapes:
-        parameters = self._selector.parameters.items()
-        return Rollout.shapes(self._spec, self._length, len(self._envs)) | {
-            **{name: (array.shape, array.dtype.name) for name, array in parameters},
-            **dict.fromkeys(("version", "steps", "horizon"), ((1,), "int64")),
-            **(self._postprocess.shapes() if self._postprocess else {}),
-        }
+        return slot_shapes(self._selector, self._postprocess)
 
     def work(self, arrays: Arrays) -> Report:
         started = perf_counter()
         selector, rollout = self._selector, self._slots[arrays]
         rollout.episodes = []
         selector.adopt(arrays)
-        progress = float(arrays["steps"][0] / max(arrays["horizon"][0], 1))
+        progress = progress_of(arrays)
         for column, rng in self._noise.items():
-            selector.draw_noise(column, rng, progress)
+            selector.draw_noise(slice(column, column + 1), rng, progress)
         rollout.mask[:], rollout.last[:], rollout.terminal[:] = True, False, False
         rollout.start_from(self._tail)
 
@@ -139,15 +125,7 @@ class Actor:
         return stepping
 
     def call(self, message: bytes) -> list[Any]:
-        """Takes a pickled `Call`, so that each environment gets arguments of its own."""
-        results = []
-        for number, env in enumerate(self._envs, self._first):
-            call: Call = pickle.loads(message)  # from this run's main process
-            try:
-                results.append(env.call(call))
-            except FAULTS as error:
-                raise raised(f"environment {number}, in {call.name}", error) from error
-        return results
+        return call_each(self._envs, self._first, message)
 
     def state(self) -> State:
         """Kept by environment, so that another layout can share them out afresh."""

@@ -3,30 +3,13 @@
 import numpy as np
 
 from briskrl.acting.selector import ActionSelector
+from briskrl.acting.wide import WideNetwork
 from briskrl.core.arrays import Bools, Floats
 from briskrl.core.distribution import Estimates
 from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import POLICY, PolicySpec
+from briskrl.core.specs import PolicySpec
 from briskrl.engines.inputs import Inputs
-
-_ROWS_AT_ONCE = 256  # which keeps a layer's outputs in the cache
-
-
-class _PolicyHead:
-    """A network that runs its policy head alone, by the quickest route for many rows."""
-
-    def __init__(self, network: Network) -> None:
-        self.weights, self.features, self.head = network.weights, network.features, network.head
-
-    def forward(
-        self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
-    ) -> None:
-        for start in range(0, len(inputs), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            own = self.head(POLICY, self.features(inputs[rows], memory[rows], next_memory[rows]))
-            outputs[rows, : own.shape[1]] = own
-            outputs[rows, own.shape[1] :] = self.weights[: outputs.shape[1] - own.shape[1]]
 
 
 class Player:
@@ -39,8 +22,9 @@ class Player:
         self.reset()
 
     def widened(self, width: int) -> "Player":
-        """The same policy, for that many environments at once."""
-        player = Player(self.selector.spec, _PolicyHead(self._network), width)
+        """The same policy, for that many other environments at once."""
+        network = self._network if width == 1 else WideNetwork(self._network)
+        player = Player(self.selector.spec, network, width)
         player.selector.adopt(self.selector.parameters)
         return player
 
@@ -66,8 +50,7 @@ class Player:
     def decide(self, rng: np.random.Generator | None = None) -> list[float]:
         """The first environment's action. It is greedy, unless given a random generator."""
         if rng is not None:
-            for column in range(self.now.width):
-                self.selector.draw_noise(column, rng)
+            self.selector.draw_noise(slice(None), rng)
         self.selector.select(self.now, 0, greedy=rng is None)
         action: list[float] = self.now.action[0, 0].tolist()
         return action

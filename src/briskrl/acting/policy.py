@@ -10,7 +10,7 @@ import numpy as np
 from briskrl.acting.player import Player
 from briskrl.core.arrays import Doubles
 from briskrl.core.distribution import Estimates, Steerable
-from briskrl.core.errors import InputError, RunError, warn
+from briskrl.core.errors import InputError, RunError, unknown, warn
 from briskrl.core.value_rescaling import unscale
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
@@ -33,8 +33,18 @@ class Policy:
     """Takes what the environment returns, and gives what its `step` takes. See `briskrl.load`."""
 
     def __init__(
-        self, player: Player, codec: Codec, units: ValueUnits | None, trained_with_masks: bool
+        self,
+        player: Player,
+        codec: Codec,
+        units: ValueUnits | None,
+        trained_with_masks: bool,
+        agents: "Mapping[str, Policy] | None" = None,
+        is_shared: bool = True,
     ) -> None:
+        """Each of its `agents` has a policy that follows it alone. They may share their weights."""
+        spec = player.selector.spec
+        self._agents = agents or {}
+        self._needs_agent = bool(agents and (spec.memory or spec.stack > 1 or not is_shared))
         self._player = player
         self._batch: Player | None = None
         self._codec = codec
@@ -47,6 +57,8 @@ class Policy:
         """Call at the start of each episode: it clears memory and stacked observations."""
         self._player.reset()
         self._batch = None
+        for own in self._agents.values():
+            own.reset()
 
     def act(
         self,
@@ -55,12 +67,16 @@ class Policy:
         mask: Any = None,
         goal: Mapping[str, float] | None = None,
         greedy: bool = True,
+        agent: Any = None,
     ) -> Any:
         """Returns the likeliest legal action or, with `greedy=False`, one drawn as in training.
 
         `mask` flags the legal actions. One in `observation["action_mask"]` is found by itself.
         `goal` weighs DFP's measurements by name, in place of the run's own goal.
+        `agent` says whose observation it is, where there are several.
         """
+        if (own := self._of(agent)) is not self:
+            return own.act(observation, mask=mask, goal=goal, greedy=greedy)
         self._show(self._player, observation, mask, goal)
         return self._codec.action(self._decide(self._player, greedy))
 
@@ -72,6 +88,7 @@ class Policy:
         goal: Mapping[str, float] | None = None,
         greedy: bool = True,
         starts: Any = None,
+        agent: Any = None,
     ) -> Any:
         """As `act`, for a sequence of observations. Returns an array with an action for each.
 
@@ -79,6 +96,8 @@ class Policy:
         With memory or stacking, each place in the batch is one environment, which is followed from
         call to call. `starts` flags those whose observation begins an episode.
         """
+        if (own := self._of(agent)) is not self:
+            return own.act_batch(observations, masks=masks, goal=goal, greedy=greedy, starts=starts)
         codec, observations = self._codec, batches.of(observations)
         if not len(observations):
             return codec.decoder.decode_all(np.zeros((0, codec.actions.size), np.float32))
@@ -96,24 +115,38 @@ class Policy:
         self._decide(player, greedy)
         return codec.decoder.decode_all(player.now.action[0])
 
-    def probabilities(self, observation: Any, *, mask: Any = None) -> Doubles:
+    def probabilities(self, observation: Any, *, mask: Any = None, agent: Any = None) -> Doubles:
         """Of each discrete action, laid out as a mask is. An illegal one has 0.
 
         Like `value` and `q_values`, it sees the observation as `act` now would, and moves nothing.
         """
-        each = self._estimate("probabilities", observation, mask)
-        return np.bincount(self._own_actions(len(each)), weights=each).astype(np.float64)
+        own = self._of(agent)
+        each = own._estimate("probabilities", observation, mask)
+        return np.bincount(own._own_actions(len(each)), weights=each).astype(np.float64)
 
-    def value(self, observation: Any, *, mask: Any = None) -> float:
+    def value(self, observation: Any, *, mask: Any = None, agent: Any = None) -> float:
         """The discounted return that it expects from here, in units of reward."""
-        return self._in_rewards(self._estimate("value", observation, mask))
+        own = self._of(agent)
+        return own._in_rewards(own._estimate("value", observation, mask))
 
-    def q_values(self, observation: Any, *, mask: Any = None) -> Doubles:
+    def q_values(self, observation: Any, *, mask: Any = None, agent: Any = None) -> Doubles:
         """The same after each discrete action. An illegal one has minus infinity."""
-        each = self._estimate("q_values", observation, mask).tolist()
-        values = np.full(self._codec.wrap or len(each), -np.inf)
-        np.maximum.at(values, self._own_actions(len(each)), [*map(self._in_rewards, each)])
+        own = self._of(agent)
+        each = own._estimate("q_values", observation, mask).tolist()
+        values = np.full(own._codec.wrap or len(each), -np.inf)
+        np.maximum.at(values, own._own_actions(len(each)), [*map(own._in_rewards, each)])
         return values
+
+    def _of(self, agent: Any) -> "Policy":
+        if agent is None:
+            if self._needs_agent:
+                raise InputError(f"say who acts, by agent=...: {', '.join(self._agents):.300}.")
+            return self
+        if not self._agents:
+            raise InputError("this policy was trained on a single agent, and takes no `agent`.")
+        if str(agent) not in self._agents:
+            raise unknown("agent", str(agent), self._agents)
+        return self._agents[str(agent)]
 
     @functools.cached_property
     def _shadow(self) -> Player:

@@ -1,11 +1,11 @@
 """Selects the actions of a rollout, one row at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 import numpy as np
 
-from briskrl.core.arrays import Arrays
+from briskrl.core.arrays import Arrays, Floats, Ints
 from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Exploration, Noise
 from briskrl.core.errors import Diverged, EnvFault, place
 from briskrl.core.model import Network
@@ -21,7 +21,7 @@ _HOLDING = 0.5  # the share of the schedules over which holds shorten to one ste
 
 
 class ActionSelector:
-    """Serves rollouts of one shape. `first` numbers their first environment, for messages."""
+    """Serves rollouts of one shape. `names` has one for each column, for messages."""
 
     def __init__(
         self,
@@ -29,10 +29,10 @@ class ActionSelector:
         network: Network,
         length: int,
         width: int,
-        first: int = 0,
+        names: Sequence[object] = (),
         exploration: Exploration = _ALIKE,
     ) -> None:
-        self.spec = spec
+        self.spec, self.length, self.width = spec, length, width
         self.scaling = Scaling(spec)
         self.parameters: Arrays = {"weights": network.weights, "scaling": self.scaling.vector}
         distribution: Distribution = spec.distribution
@@ -43,7 +43,7 @@ class ActionSelector:
         self._longest_hold = exploration.longest_hold
         self._network = network
         self._inputs = Inputs(spec, self.scaling)
-        self._first = first
+        self._names = names or range(width)
         self._cells = np.arange((length + 1) * width).reshape(-1, width)
         self._noise = Noise(np.zeros((length + 1, width, spec.actions.size)), np.zeros(width))
         # Outputs that are as many as a rollout stores go straight into it.
@@ -54,6 +54,7 @@ class ActionSelector:
         can_fuse = is_plain and isinstance(network, CompiledNetwork) and network.is_mlp
         self._fused = getattr(distribution, "sample_rows", None) if can_fuse else None
         self._mlps: dict[Rollout, ActingMLP] = {}  # an actor fills the same few, again and again
+        self._scratch: dict[int, Rollout] = {}  # of one row, by width
 
     def adopt(self, parameters: Arrays) -> None:
         for name, mine in self.parameters.items():
@@ -61,27 +62,62 @@ class ActionSelector:
         if self._distribution.has_epsilon:
             self._noise.epsilon[:] = self.parameters["epsilon"] ** self._powers
 
-    def draw_noise(self, column: int, rng: np.random.Generator, progress: float = 1.0) -> None:
-        """For one environment and a whole rollout, so that it doesn't depend on any other.
+    def draw_noise(self, columns: slice, rng: np.random.Generator, progress: float = 1.0) -> None:
+        """For a whole rollout of one environment's columns, so that it depends on no other's.
 
         Noise that changes at every step cancels out, and goes nowhere (Dabney et al. 2020). Holds
         of up to `longest_hold` shorten with `progress` through the schedules, so that the policy
         ends up trained as it is played.
         """
-        hold = self._hold
-        if self._longest_hold > 1 and hold == 1 and progress < _HOLDING:
-            power = min(rng.uniform(0.5, 1.5), 1)  # half are shorter, down to its square root
-            hold = round(self._longest_hold ** (power * (1 - progress / _HOLDING)))
+        own = self._noise.draws[:, columns]
+        holds: Ints | int | None = None if self._hold == 1 else self._hold
+        if self._longest_hold > 1 and holds is None and progress < _HOLDING:
+            # Half are shorter, down to its square root.
+            powers = np.minimum(rng.uniform(0.5, 1.5, own.shape[1]), 1)
+            holds = (self._longest_hold ** (powers * (1 - progress / _HOLDING))).round().astype(int)
         draw = rng.standard_normal if self._distribution.draws == "normal" else rng.random
-        draws = draw(self._noise.draws.shape[::2])
-        held = draws if hold == 1 else draws[np.arange(len(draws)) // hold]
-        self._noise.draws[:, column] = held
+        draws = draw(own.shape)
+        if holds is not None:
+            draws = draws[np.arange(len(own))[:, None] // holds, np.arange(own.shape[1])]
+        own[:] = draws
 
     def select(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
         """Leaves the value in the network's own units."""
         status, column = self._select(rollout, t, greedy)
         if status:
             self.fail(rollout, t, status, column)
+
+    def select_cells(self, rollout: Rollout, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
+        """For columns that stand at different rows. Returns their actions, and their next memory.
+
+        It leaves the values in units of reward.
+        """
+        cells, now = rows * rollout.width + columns, self._one_row(len(rows))
+        now.mask[0], now.last[0] = rollout.by_cell.mask[cells], rollout.last.take(cells)
+        outputs = now.head[0] if self._outputs is None else self._outputs[: len(rows)]
+        memory = rollout.memory[rows, columns] if self.spec.memory else now.memory[0]
+        inputs = self._inputs(rollout, cells)
+        self._network.forward(inputs, outputs, now.value[0], memory, now.memory[0])
+        draws = self._noise.draws.reshape(self._cells.size, -1).take(cells, axis=0)
+        noise = Noise(draws[None], self._noise.epsilon[columns])
+        status, k = self._distribution.sample(outputs, now, 0, noise, False)
+        if status:
+            self.fail(rollout, int(rows[k]), status, int(columns[k]))
+        (mean, deviation), taken = self.scaling.value.tolist(), rollout.by_cell
+        taken.action[cells], taken.head[cells] = now.action[0], now.head[0]
+        taken.log_prob[cells] = now.log_prob[0]
+        rollout.value.put(cells, now.value[0] * deviation + mean)
+        return now.action[0], now.memory[0]
+
+    def _one_row(self, width: int) -> Rollout:
+        """They are all views of the widest."""
+        if not self._scratch:
+            self._scratch[self.width] = Rollout.empty(self.spec, 0, self.width)
+        if width not in self._scratch:
+            widest = self._scratch[self.width].arrays
+            views = {name: array[:, :width] for name, array in widest.items()}
+            self._scratch[width] = Rollout(self.spec, views)
+        return self._scratch[width]
 
     def rows(self, rollout: Rollout) -> Iterator[tuple[int, int]]:
         """Selects one more row each time. A status other than 0 is for `fail`, with its column.
@@ -113,7 +149,7 @@ class ActionSelector:
         )
 
     def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:
-        where = place(self._first + column, rollout.episode_step[t, column])
+        where = place(self._names[column], rollout.episode_step[t, column])
         if status == NO_LEGAL_ACTION:
             raise EnvFault(f"{where}: the action mask allows no action, but the episode goes on.")
         self.require_finite(rollout, t + 1)
@@ -138,4 +174,4 @@ class ActionSelector:
             if seen.dtype.kind == "f" and np.count_nonzero(np.isfinite(seen)) < seen.size:
                 t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
                 what = f"element {index} of the observation is {seen[t, b, index]}."
-                raise EnvFault(f"{place(self._first + b, rollout.episode_step[t, b])}: {what}")
+                raise EnvFault(f"{place(self._names[b], rollout.episode_step[t, b])}: {what}")

@@ -14,7 +14,7 @@ from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Stateful
 from briskrl.core.rollout import Rollout
 
-_OUR_KEYS = {"engine", "normalizer", "generator", "waiting", "learner"}
+_OUR_KEYS = {"engine", "normalizer", "generator", "waiting", "learner", "team"}
 
 
 class Agent:

@@ -130,6 +130,7 @@ def _eval(args: Namespace) -> int:
             greedy=not args.sample,
             goal=_goal(args),
             video=video,
+            opponent=args.opponent,
         )
     notes = video.notes if video else []
     print(json.dumps(result) if args.json else "\n".join([describe(result), *notes]))
@@ -162,7 +163,7 @@ def _export(args: Namespace) -> int:
     from briskrl.commands.export import export
     from briskrl.storage.folder import RunFolder
 
-    choices = (args.checkpoint, _encoder(args), _goal(args), args.mask)
+    choices = (args.checkpoint, _encoder(args), _goal(args), args.mask, args.agent)
     print(export(RunFolder(args.run), args.out, *choices))
     return 0
 

@@ -82,6 +82,7 @@ def build() -> argparse.ArgumentParser:
     add("run", metavar="RUN", help="a run folder")
     add("--episodes", metavar="N", default="10", help="default: 10")
     add("--env", metavar="ENV", help=f"{_ENV}; default: the id that the run was trained on")
+    add("--opponent", metavar="random|RUN", help="for several agents: play each side against it")
     add("--sample", action="store_true", help="sample actions; default: greedy")
     add("--seed", metavar="N", help="default: the run's")
     add("--max-steps", metavar="N", help="cut episodes short; default: the run's eval_max_steps")
@@ -104,6 +105,7 @@ def build() -> argparse.ArgumentParser:
     add = export.add_argument
     add("run", metavar="RUN", help="a run folder")
     add("--out", metavar="FILE.onnx", required=True, help="the model")
+    add("--agent", metavar="NAME", help="whose policy, if the agents have several")
     add("--mask", action="store_true", help="take a legal-action mask, even if training saw none")
 
     for each in (evaluate, export):

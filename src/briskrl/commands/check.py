@@ -1,15 +1,18 @@
 """`briskrl check`: what an environment looks like to the trainer, and what is wrong with it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from statistics import fmean, pstdev
 from time import perf_counter
 from typing import Any
 
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Environment
 from briskrl.core.specs import PolicySpec
+from briskrl.envs.agents.trial import try_agents
+from briskrl.envs.batched.first_copy import FirstCopy
+from briskrl.envs.batched.libraries import as_vector_env, reset_mode
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.contract import Inspector
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
@@ -19,6 +22,7 @@ from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import Task
 from briskrl.run.display import pairs
+from briskrl.run.several import task_for, width_of
 from briskrl.settings.resolve import Request
 
 _SECONDS, _STEPS, _EPISODES = 3.0, 5000, 100
@@ -27,13 +31,17 @@ _SECONDS, _STEPS, _EPISODES = 3.0, 5000, 100
 def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) -> bool:
     """Prints the findings. Returns whether the environment keeps its contract."""
     with closing(EnvProbe(name, arguments, wrappers=wrappers)) as probe:
-        settings = Request([]).resolve(probe.name, probe.traits)
-        task = probe.task(settings.env, settings.atari)
+        task = task_for(probe, Request([]).resolve(probe.name, probe.traits, width_of(probe)))
         codec = Codec(task.interface)
         spec = PolicySpec(parts=codec.parts, actions=codec.actions)
         print(f"Environment: {name}")
         if probe.is_atari:
             print(f"Atari protocol: {pairs(task.protocol() or {})}")
+        if task.roster:
+            return _conclude(_try(lambda: _check_agents(probe, task)))
+        if task.batch_size:
+            mode = reset_mode(as_vector_env(probe.env, name)).value
+            print(f"A batch of {task.batch_size:,}, with the reset mode {mode}")
         print(f"Observation space: {probe.observation_space}")
         print(f"Action space: {probe.action_space}")
         seen = " and ".join(f"{part.dtype} {part.shape}" for part in codec.parts)
@@ -43,6 +51,8 @@ def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) ->
             print(f"Game variables: {', '.join(task.interface.variables or ['none'])}")
         if probe.warning:
             print(f"Warning: {probe.warning}")
+        if task.batch_size:
+            return _conclude(_try(lambda: _play(task.make(probe.env), spec)))
         breaches = [] if probe.is_game else _inspect(probe, task)
         try:
             cost = _play(task.make(probe.env), spec)
@@ -51,6 +61,40 @@ def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) ->
             if not breaches:
                 raise
             print("Random play can't be scored until the problems below are mended.")
+    return _conclude(breaches)
+
+
+def _try(play: Callable[[], object]) -> list[str]:
+    """A batch, or a game of several agents, is played up to its first breach."""
+    try:
+        play()
+    except (InputError, RunError) as error:
+        return [str(error)]
+    return []
+
+
+def _check_agents(probe: EnvProbe, task: Task) -> None:
+    env = task.make_agents(probe.env)
+    roster = env.roster
+    print(f"Agents, {'in turns' if env.is_turn_based else 'in parallel'}:")
+    for policy in range(len(roster.interfaces)):
+        names = [roster.names[agent] for agent in roster.agents_of(policy)]
+        seen, moves = probe.agents[names[0]]
+        print(
+            f"  {', '.join(names):.300}\n    Observation space: {seen}\n    Action space: {moves}"
+        )
+    trial = try_agents(env, task.name)
+    print(f"Speed: {1 / step_cost.measure_agents(env, task.name).seconds:,.0f} actions per second")
+    if trial.is_competitive:
+        print(f"It is competitive, with {len(trial.sides)} sides, so it trains by self-play.")
+    if scores := trial.scores:
+        print(
+            f"Random policy: mean score {fmean(scores):.2f}, deviation {pstdev(scores):.2f}, over "
+            f"{len(scores)} episodes. A score is the mean of the agents' returns."
+        )
+
+
+def _conclude(breaches: list[str]) -> bool:
     for breach in breaches:
         print(f"Problem: {breach}")
     print(f"{len(breaches)} problem(s) found." if breaches else "No problems found.")
@@ -90,14 +134,17 @@ def _play(env: Environment, spec: PolicySpec) -> StepCost:
     scores: list[float] = []
     steps, finished_steps, score, deadline = 0, 0, 0.0, perf_counter() + _SECONDS
     env.seed(0)
-    for move in RandomPlay(env, spec):
-        steps, score = steps + bool(move.episode_step), score + move.reward
-        if move.last:
-            scores.append(score)
-            score, finished_steps = 0.0, steps
-        if len(scores) == _EPISODES or perf_counter() > deadline:
-            break
-    print(f"Speed: {1 / cost.seconds:,.0f} steps per second, for one environment")
+    play = RandomPlay(env, spec)
+    with play.blaming("the environment"):
+        for move in play:
+            steps, score = steps + bool(move.episode_step), score + move.reward
+            if move.last:
+                scores.append(score)
+                score, finished_steps = 0.0, steps
+            if len(scores) == _EPISODES or perf_counter() > deadline:
+                break
+    whose = "the whole batch" if isinstance(env, FirstCopy) else "one environment"
+    print(f"Speed: {1 / cost.seconds:,.0f} steps per second, for {whose}")
     if scores:
         print(
             f"Random policy: mean score {fmean(scores):.2f}, deviation {pstdev(scores):.2f}, over "

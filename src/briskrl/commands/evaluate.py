@@ -1,5 +1,6 @@
 """Scoring a saved run."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
@@ -8,6 +9,7 @@ from statistics import pstdev
 from time import perf_counter
 from typing import Any
 
+from briskrl.commands import matches
 from briskrl.commands.video import Video
 from briskrl.core import process_state
 from briskrl.core.distribution import Steerable
@@ -16,16 +18,20 @@ from briskrl.core.ranges import Count, Natural
 from briskrl.core.results import Run
 from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
+from briskrl.envs.agents.environment import MultiAgentEnv
+from briskrl.envs.agents.trial import try_agents
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.wrappers import WrapperLike, is_stock, listed
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
+from briskrl.run.arenas import arena_for
 from briskrl.run.assembly import one_thread
 from briskrl.run.evaluation import Evaluator
 from briskrl.run.networks import EncoderFactory, can_compile
 from briskrl.run.prepare import for_evaluation
-from briskrl.run.saved import read_player, steered
+from briskrl.run.saved import read_policies, steered
+from briskrl.run.several import task_for, width_of
 from briskrl.run.watchdog import watchdog
 from briskrl.settings import files, resolve
 from briskrl.settings.layers import Test
@@ -33,7 +39,8 @@ from briskrl.settings.resolve import Request
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
 
-_MARKS = ("screen", "noop_max")  # the settings that only a game's run has, and only Atari's
+# The settings that only a game's run has, only Atari's, and only one of several agents.
+_MARKS = ("screen", "noop_max", "self_play")
 
 
 def overrides(seed: object, max_steps: object) -> dict[str, Any]:
@@ -57,6 +64,7 @@ def evaluate(
     greedy: bool = True,
     goal: Mapping[str, float] | None = None,
     video: Video | None = None,
+    opponent: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
     episodes = convert("--episodes", episodes, Count)
@@ -73,8 +81,8 @@ def evaluate(
     arguments = (request.env_args if keeps_arguments else {}) | dict(env_args or {})
     files.require_saved(arguments)
 
-    player, interface = read_player(*saved, encoder)
-    spec = steered(player.selector.spec, goal)
+    policies = read_policies(*saved, encoder)
+    spec = steered(policies.players[0].selector.spec, goal)
     is_steerable = isinstance(spec.distribution, Steerable)
     if crash := folder.how_it_crashed():
         warn(f"when this run was last trained, {crash}")
@@ -86,17 +94,23 @@ def evaluate(
         if probe.warning:
             warn(probe.warning)
         task = None
-        if (probe.is_game, probe.is_atari) == tuple(key in request.values for key in _MARKS):
-            settings = request.resolve(probe.name, probe.traits)
-            task = probe.task(settings.env, settings.atari)
-        if task is None or not task.interface.fits(interface):
+        family = (probe.is_game, probe.is_atari, bool(probe.agents))
+        if family == tuple(key in request.values for key in _MARKS):
+            settings = request.resolve(probe.name, probe.traits, width_of(probe))
+            task = task_for(probe, settings)
+        if task is None or not (task.roster or task.interface.fits(policies.interfaces[0])):
             raise InputError(
                 f"{probe.name} has other spaces than {trained_on}, which the run knows."
             )
+        if rival := matches.opponent_named(opponent, settings):
+            if not task.roster:
+                raise InputError(f"--opponent is for several agents, and {task.name} has one.")
+            task = task_for(probe, settings, try_agents(task.make_agents(probe.env), task.name))
+        played = for_evaluation(task, spec, probe.env)
         evaluator = Evaluator(
-            env=for_evaluation(task, spec, probe.env),
-            player=player,
-            settings=settings.env,
+            arena=matches.seated(played, policies, rival, settings, encoder)
+            if isinstance(played, MultiAgentEnv)
+            else arena_for(played, policies.players, settings),
             reward_threshold=task.reward_threshold,
             seed=settings.run.seed,
             role="test",  # not the episodes that picked the best checkpoint, which would flatter it
@@ -106,7 +120,7 @@ def evaluate(
         with (
             one_thread(engine),
             watchdog(settings.run.step_timeout),
-            video.of(probe, evaluator.env) if video else nullcontext() as watch,
+            video.of(probe, played) if video else nullcontext() as watch,
         ):
             result = evaluator.play(episodes, cap, greedy, watch=watch)
     return result.as_json() | {
@@ -117,6 +131,8 @@ def evaluate(
         "env": task.name,
         "raw_scores": not sources.normalizers(probe.env),
         "checkpoint": checkpoint,
+        "has_agents": bool(task.roster),
+        "opponent": rival,
         "protocol": task.protocol(),
         "goal": spec.distribution.goal_weights() if is_steerable else None,
     }
@@ -126,7 +142,7 @@ def _require_named(folder: RunFolder, run: Request, names_env: bool, names_wrapp
     """Refuses a run that was trained on code, unless the user has named that code again."""
     env = str(run.env)
     needed = {
-        "--env": [env] * (sources.names_code(env) or doom_scenarios.has_engine_arguments(env)),
+        "--env": [env] * (sources.runs_own_code(env) or doom_scenarios.has_engine_arguments(env)),
         "--wrapper": [] if all(map(is_stock, run.wrappers)) else [*map(str, run.wrappers)],
     }
     if (needed["--env"] and not names_env) or (needed["--wrapper"] and not names_wrappers):
@@ -160,6 +176,7 @@ def describe(result: dict[str, Any]) -> str:
         f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
         + success
     )
+    lines += matches.describe(result)
     if result["repeats"]:
         lines.append("The game has no chance in it, so every episode is the same one.")
     elif result["interval"]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from briskrl.core.errors import InputError, require_extra
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.run.networks import EncoderFactory
-from briskrl.run.saved import read_player, steered
+from briskrl.run.saved import read_policies, steered
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
 
@@ -17,11 +17,13 @@ def export(
     encoder: EncoderFactory | None,
     goal: Mapping[str, float],
     takes_mask: bool,
+    agent: str | None = None,
 ) -> str:
     """Returns what the user should be told."""
     path = files.destination(out, "--out", (".onnx",))
-    player, interface = read_player(*folder.policy(checkpoint), encoder)
-    selector, notes = player.selector, []
+    policies = read_policies(*folder.policy(checkpoint), encoder)
+    number = policies.number_of(agent)
+    selector, interface, notes = policies.players[number].selector, policies.interfaces[number], []
     spec = steered(selector.spec, goal)
     if takes_mask and not interface.actions.counts:
         raise InputError("--mask is for discrete actions, and this policy's are continuous.")

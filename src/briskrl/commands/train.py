@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from briskrl.acting.player import Player
 from briskrl.algorithms.definition import Algorithm
+from briskrl.algorithms.team import Team
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import InputError, warn
 from briskrl.core.jit import announcing_compilation
 from briskrl.core.results import Run
 from briskrl.envs import sources
+from briskrl.envs.lending import Lender
 from briskrl.run import networks
+from briskrl.run.arenas import arena_for, duels
 from briskrl.run.assembly import one_thread, ready_pool, start_pool
 from briskrl.run.clock import Clock
 from briskrl.run.display import Display
@@ -25,6 +27,7 @@ from briskrl.run.interrupts import Stop, stopping
 from briskrl.run.layout import Kept, has_cuda
 from briskrl.run.loop import Loop
 from briskrl.run.monitor import Monitor
+from briskrl.run.opponents import OpponentPool
 from briskrl.run.output import tolerant_output
 from briskrl.run.prepare import Plan, folder_for, prepare, specify
 from briskrl.run.pretraining import Pretraining
@@ -135,7 +138,7 @@ def train(job: Training, started: float) -> Run:
         loop = assemble(plan, Clock(started), stop, stack)
         saver = Saver(plan, loop)
         notes = _resume(resume, plan, loop, saver) if resume else []
-        notes += pretrain(loop.agent)
+        notes += pretrain(loop.team.first)
         del pretraining, pretrain  # demonstrations may be large
         record.layout = Kept.of(plan.layout)
 
@@ -210,16 +213,18 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     settings, task = recipe.settings, recipe.task
     pool = stack.enter_context(closing(start_pool(recipe, layout, plan.instances.first)))
     stack.enter_context(one_thread(layout.engine))
-    agent = recipe.agent(layout, plan.goals)
+    team = Team([recipe.agent(layout, plan.goals, k) for k in range(len(recipe.specs))])
 
-    player = Player(recipe.spec, recipe.network(layout.engine))
+    players = recipe.players(layout.engine)
     # If the acting kernels need compiling, it happens here once, and not in every worker.
-    player.advance()
-    player.decide()
-    evaluator = Evaluator(plan.env, player, settings.env, task.reward_threshold, settings.run.seed)
+    players[0].advance()
+    players[0].decide()
+    evaluator = Evaluator(
+        arena_for(plan.env, players, settings), task.reward_threshold, settings.run.seed
+    )
 
     def keep(parameters: Arrays, judged: State) -> None:
-        policy = policy_state(recipe.spec, task.interface, parameters)
+        policy = policy_state(recipe, parameters)
         checkpoints.write(plan.folder.best, policy | {"judge": judged})
 
     pace = layout.parallelism / settings.needs.step_cost
@@ -237,19 +242,25 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.vitals)
-    recorder = Recorder(plan.folder, agent.signals, clock, monitor, settings.run.env_list or ())
+    recorder = Recorder(
+        plan.folder, team.first.signals, clock, monitor, settings.run.env_list or ()
+    )
     stack.callback(recorder.close)
+    first, agents = plan.instances.first, settings.agents
     return Loop(
-        spec=recipe.spec,
+        specs=recipe.specs,
         pool=pool,
-        agent=agent,
+        team=team,
         recorder=recorder,
-        selection=PolicySelection(evaluator, scheduler, keep, stop),
+        selection=PolicySelection(
+            evaluator, scheduler, keep, stop, duels(plan.env, recipe, layout.engine)
+        ),
         limits=settings.limits,
         horizon_at=settings.run.horizon_at,
         clock=clock,
         stop=stop,
-        lender=plan.instances.first if plan.instances.is_shared else None,
+        lender=first if plan.instances.is_shared and isinstance(first, Lender) else None,
+        opponents=OpponentPool(agents.pool_size, settings.run.seed) if agents.self_play else None,
         group=int(settings.needs.is_asynchronous),
         depth=settings.needs.queue_depth,
     )

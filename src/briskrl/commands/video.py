@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from briskrl.core.protocols import Environment
 from briskrl.core.user_code import blaming
 from briskrl.envs.camera import Camera
 from briskrl.envs.probe import EnvProbe
+from briskrl.envs.task import AnyEnv
 from briskrl.insight import video
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
@@ -20,7 +20,7 @@ class Video:
         video.prepare(is_watched)
 
     @contextmanager
-    def of(self, probe: EnvProbe, env: Environment) -> Iterator[Callable[[], None]]:
+    def of(self, probe: EnvProbe, env: AnyEnv) -> Iterator[Callable[[], None]]:
         """Yields a function that shows how `env`, which plays `probe`, stands now."""
         camera, viewers = Camera(probe), []
         with ExitStack() as stack:

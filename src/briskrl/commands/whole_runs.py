@@ -16,12 +16,12 @@ from briskrl.commands.train import Preloaded, Training, train
 from briskrl.core.errors import FAULTS, Diverged, InputError, brief
 from briskrl.core.results import Progress
 from briskrl.envs import portable, sources
-from briskrl.envs.checks import step_cost
 from briskrl.envs.surroundings import Surroundings
 from briskrl.pools.jobs import JobPool, LocalJobs
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import share_machine, usable_cores
 from briskrl.run.fingerprint import fingerprints
+from briskrl.run.instances import cost_of
 from briskrl.run.prepare import specify
 from briskrl.run.pretraining import Pretraining
 from briskrl.settings.layers import Layer
@@ -112,7 +112,7 @@ def checked(training: Training) -> tuple[Training, Settings]:
     with ExitStack() as stack:
         recipe, probe, instance = specify(request, training.encoder, stack)
         pretraining.prepare(recipe)
-        step_cost.measure(instance, recipe.spec, probe.name, recipe.settings.env.max_episode_steps)
+        cost_of(instance, recipe)
         if why := recipe.why_unsendable():
             raise InputError(f"its runs need processes of their own, but {why}.")
         code = fingerprints(recipe, probe)

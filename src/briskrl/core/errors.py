@@ -56,7 +56,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(message)
 
 
-def place(env: int, step: int) -> str:
+def place(env: object, step: int) -> str:
     return f"environment {env}, step {step} of its episode"
 
 

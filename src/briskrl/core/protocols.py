@@ -85,7 +85,7 @@ class Buffer(Stateful, Protocol):
     def copy_in(self, first: int, stop: int, block: Arrays) -> None: ...
 
     def clear(self) -> None:
-        """Undoes `copy_in`."""
+        """Undoes `copy_in` and `restore`."""
 
     def holds(self, first: int, width: int, row: int) -> bool: ...
 

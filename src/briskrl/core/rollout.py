@@ -12,6 +12,8 @@ from briskrl.core.specs import PolicySpec
 
 _DECIDED = ("action", "log_prob", "head", "value")
 """The arrays that hold what the policy did. The rest hold what it was shown."""
+AGAINST_RANDOM = "Against random"
+"""In self-play, the key of an episode's `info` that flags the games which measure progress."""
 
 
 class Episode(NamedTuple):
@@ -185,7 +187,7 @@ class Slots:
         self._rollouts: dict[int, Rollout] = {}
 
     def __getitem__(self, arrays: Arrays) -> Rollout:
-        key = id(arrays["age"])  # which its pool keeps alive
+        key = id(arrays["age"])  # which the first policy's rollout keeps alive
         if key not in self._rollouts:
             self._rollouts[key] = Rollout(self._spec, of_policy(self._policy, arrays))
         return self._rollouts[key]

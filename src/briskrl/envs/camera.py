@@ -10,6 +10,7 @@ from briskrl.core.arrays import Bytes
 from briskrl.core.errors import InputError
 from briskrl.core.user_code import blaming
 from briskrl.envs.atari.ids import Game
+from briskrl.envs.batched.libraries import as_vector_env
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.probe import EnvProbe
 
@@ -19,7 +20,8 @@ _ATARI_FPS, _DOOM_FPS, _USUAL_FPS = 60, 35, 30
 class Camera:
     def __init__(self, probe: EnvProbe) -> None:
         self._probe = probe
-        source, env = probe.source, probe.env
+        source, self._env = probe.source, probe.env
+        env = probe.env
         self.fps: float
         if isinstance(source, Game):
             self.fps = _ATARI_FPS / source.mean_skip
@@ -27,12 +29,14 @@ class Camera:
             self.fps = _DOOM_FPS / source.frame_skip
         else:
             has_context = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "MUJOCO_GL")))
+            if probe.batch_size:
+                self._env = env = as_vector_env(env, probe.name)
             if hasattr(env.unwrapped, "mujoco_renderer") and not has_context:
                 raise InputError(
                     f"drawing {probe.name} with no display needs OSMesa or EGL. On Debian and "
                     "Ubuntu: apt install libosmesa6."
                 )
-            if env.render_mode != "rgb_array":
+            if getattr(env, "render_mode", None) != "rgb_array":
                 if "rgb_array" not in env.metadata.get("render_modes", ()):
                     raise InputError(
                         f'{probe.name} draws no pictures: it needs "rgb_array" in '
@@ -50,7 +54,7 @@ class Camera:
 
     def shoot(self) -> Bytes | None:
         """[height, width, 3]. Doom draws nothing after a real ending."""
-        source, env = self._probe.source, self._probe.env
+        source, env = self._probe.source, self._env
         picture: Any
         if isinstance(source, Game):
             picture = env.getScreenRGB().repeat(2, axis=1)  # its pixels are twice as wide as tall
@@ -61,6 +65,8 @@ class Camera:
         else:
             with blaming(f"drawing {self._probe.name}"):
                 picture = env.render()
+            if self._probe.batch_size and picture is not None:
+                picture = picture[0]
         picture = np.atleast_3d(picture)
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (1, 3, 4):
             raise InputError(

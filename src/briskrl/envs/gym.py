@@ -3,7 +3,7 @@
 import functools
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,11 +19,10 @@ from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.core.watched import watched
 from briskrl.envs.isolation import Isolated
+from briskrl.envs.results import LARGEST_REWARD, info_numbers, is_flag, reward_of
 from briskrl.envs.spaces.codecs import Codec, Interface
 
 _LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
-_MOST_INFO_NESTING = 4
-_LARGEST = float(np.finfo(np.float32).max)  # of a reward
 _OLD_API = "It may follow the old Gym API: `briskrl check` lists what to fix."
 _LONGEST_NAMED_VECTOR = 64
 # A Box2D world remembers its earlier bodies, in the order that it solves contacts. So that an
@@ -80,11 +79,11 @@ class GymEnvironment:
             raise InputError(_what_is_wrong(result)) from None
         if len(self._trail) < _LONGEST_TRAIL:
             self._trail += action
-        if not (type(reward) is float and abs(reward) < _LARGEST):
-            reward = _number(reward)
+        if not (type(reward) is float and abs(reward) < LARGEST_REWARD):
+            reward = reward_of(reward)
         if goes_on:
             return reward, False, False
-        if not (_is_flag(terminated) and _is_flag(truncated)):
+        if not (is_flag(terminated) and is_flag(truncated)):
             raise InputError(_what_is_wrong(result))
         self._is_over, self._is_terminal = True, bool(terminated)
         return reward, self._is_terminal, True
@@ -108,10 +107,10 @@ class GymEnvironment:
 
     def numbers(self) -> dict[str, float]:
         named = self._observation if isinstance(self._observation, Mapping) else {}
-        return dict(_numbers({**self._seen, **named}, "", 0, _LONGEST_NAMED_VECTOR))
+        return dict(info_numbers({**self._seen, **named}, longest=_LONGEST_NAMED_VECTOR))
 
     def report(self) -> dict[str, float]:
-        return dict(_numbers(self._seen, "", 0)) if self._seen else {}
+        return dict(info_numbers(self._seen)) if self._seen else {}
 
     @watched
     def call(self, call: Call) -> Any:
@@ -176,29 +175,6 @@ class GymEnvironment:
         return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
-def _number(reward: Any) -> float:
-    try:
-        # NumPy no longer takes an array of one element for a number.
-        number = reward.item() if type(reward) is np.ndarray else reward
-        number = None if isinstance(number, str | bytes | complex) else float(number)
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        number = None
-    if number is None:
-        raise InputError(f"the reward is {short_repr(reward)}, but should be one number.")
-    if not -_LARGEST < number < _LARGEST:
-        raise InputError(f"the reward is {number}.")
-    return float(number)
-
-
-def _is_flag(value: Any) -> bool:
-    return (
-        value is True
-        or value is False
-        or value is None
-        or (np.size(value) == 1 and value in (0, 1))
-    )
-
-
 def _what_is_wrong(result: Any) -> str:
     """With a step's result that could not be read."""
     if not (isinstance(result, tuple | list) and len(result) == 5):
@@ -206,27 +182,6 @@ def _what_is_wrong(result: Any) -> str:
         expected = "(observation, reward, terminated, truncated, info)"
         return f"`step` returned {what}, and not {expected}. {_OLD_API}"
     for name, flag in zip(("terminated", "truncated"), result[2:], strict=False):
-        if not _is_flag(flag):
+        if not is_flag(flag):
             return f"`{name}` is {short_repr(flag)}, but should be True or False."
     return f"the info is a {type(result[4]).__name__}, but should be a dict."
-
-
-def _is_vector(value: Any, longest: int) -> bool:
-    is_short = isinstance(value, np.ndarray | list | tuple) and 0 < len(value) <= longest
-    return is_short and np.isscalar(value[0])
-
-
-def _numbers(
-    info: Mapping[Any, Any], prefix: str, depth: int, longest: int = 0
-) -> Iterator[tuple[str, float]]:
-    """The entries of a vector up to `longest` long are named by their places."""
-    for key, value in info.items():
-        if isinstance(value, int | float | np.integer | np.floating | np.bool_):
-            yield f"{prefix}{key}", float(value)
-        elif isinstance(value, np.ndarray) and value.size == 1:
-            if value.dtype.kind in "biuf":
-                yield f"{prefix}{key}", float(value.item())
-        elif isinstance(value, Mapping) and depth < _MOST_INFO_NESTING:
-            yield from _numbers(value, f"{prefix}{key}/", depth + 1, longest)
-        elif _is_vector(value, longest):
-            yield from _numbers(dict(enumerate(value)), f"{prefix}{key}/", depth + 1)

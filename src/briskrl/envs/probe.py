@@ -7,14 +7,18 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from msgspec.structs import replace
 
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs import janitor, sources
+from briskrl.envs.agents.roster import Roster, Spaces, agent_spaces
 from briskrl.envs.atari.ids import AtariSettings, Game
+from briskrl.envs.batched import libraries
 from briskrl.envs.doom import buttons
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.families import family_of
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
 from briskrl.envs.spaces import actions, observations
@@ -46,6 +50,8 @@ class EnvProbe:
         self._closing = ExitStack()
         self._screen: tuple[int, int] | None = None
         self._variables: tuple[str, ...] | None = None
+        self.batch_size: int | None = None
+        self.agents: dict[str, Spaces] = {}  # if it has several; the spaces above are the first's
         self._threshold, self._kind, self._living_costs = None, "", False
         if isinstance(self.source, Game):
             self._open_atari(self.source)
@@ -88,36 +94,49 @@ class EnvProbe:
         self._actions = actions.of_buttons(presses)
 
     def _open_gym(self, factory: sources.Factory, seed: int, stack: ExitStack) -> None:
-        self.env = sources.make(factory, self.name, seed, parts=() if self.is_stock else None)
-        stack.callback(self.env.close)
+        self.env = env = sources.make(factory, self.name, seed, parts=() if self.is_stock else None)
+        stack.callback(env.close)
         if not self.is_stock:  # after a look at its attributes, Python reads them more slowly
-            self.warning = sources.normalizers(self.env)
-        self.observation_space = self.env.observation_space
-        self.action_space = self.env.action_space
-        spec = self.env.spec
-        if spec and doom_scenarios.is_registered(spec.entry_point):
-            doom_scenarios.require_start(self.env, self.name)
-        self._kind = spec.id if spec else type(self.env.unwrapped).__name__
-        holders = (spec, self.env.unwrapped)
+            self.warning = sources.normalizers(env)
+        family = "single" if self.is_stock else family_of(env)
+        if family == "agents":
+            self.agents = agent_spaces(env, self.name)
+            self.observation_space, self.action_space = next(iter(self.agents.values()))
+        elif family == "batch":
+            batch = libraries.as_vector_env(env, self.name)
+            self.batch_size = int(libraries.attribute(batch, "num_envs"))
+            self.observation_space = libraries.attribute(batch, "single_observation_space")
+            self.action_space = libraries.attribute(batch, "single_action_space")
+        else:
+            self.observation_space, self.action_space = env.observation_space, env.action_space
+        spec, inner = getattr(env, "spec", None), getattr(env, "unwrapped", env)
+        if isinstance(spec, EnvSpec) and doom_scenarios.is_registered(spec.entry_point):
+            doom_scenarios.require_start(env, self.name)
+        self._kind = spec.id if isinstance(spec, EnvSpec) else type(inner).__name__
+        holders = (spec, inner)
         thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
         self._threshold = next((value for value in thresholds if value is not None), None)
         self._actions = actions.describe(self.action_space)
 
     @functools.cached_property
     def goals(self) -> GoalTrial | None:
-        """If its observation has a goal environment's keys."""
-        return GoalTrial(self.env) if has_goals(self.observation_space) else None
+        """If it is one agent's, and its observation has a goal environment's keys."""
+        is_single = not (self.batch_size or self.agents)
+        return GoalTrial(self.env) if is_single and has_goals(self.observation_space) else None
 
     @property
     def traits(self) -> list[str]:
         """Those of `settings.traits` that show without a trial of its rewards."""
-        leaves = observations.describe(self.observation_space)
+        others = list(self.agents.values())[1:]
+        shown = map(observations.describe, [self.observation_space, *(each[0] for each in others)])
+        seen, moves = list(shown), [self._actions, *(actions.describe(each[1]) for each in others)]
         holds = {
-            "continuous": bool(self._actions.low),
-            "unbounded": not actions.is_bounded(self._actions),
-            "few_inputs": sum(leaf.size for leaf in leaves) < _FEW_INPUTS,
+            "continuous": any(each.low for each in moves),
+            "unbounded": not all(map(actions.is_bounded, moves)),
+            "few_inputs": all(sum(leaf.size for leaf in each) < _FEW_INPUTS for each in seen),
+            "agents": bool(self.agents),
             "goals": bool(self.goals and not self.goals.fault),
-            "image": any(leaf.is_picture for leaf in leaves),
+            "image": all(any(leaf.is_picture for leaf in each) for each in seen),
             "atari": self.is_atari,
             "atari_screen": self.is_atari and bool(self._screen),
             "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
@@ -130,19 +149,16 @@ class EnvProbe:
         """For the first play, which shows what state of the process the environment uses."""
         return self.env.observed() if isinstance(self.env, Isolated) else nullcontext()
 
-    def task(self, settings: EnvSettings, atari: AtariSettings) -> Task:
-        moves = self._actions
-        if moves.low and not settings.scale_actions:
-            moves = replace(moves, is_scaled=False)
-        if settings.action_outputs:
-            moves = actions.widen(moves, settings.action_outputs, self.name)
+    def task(self, settings: EnvSettings, atari: AtariSettings, shares_policy: bool = True) -> Task:
+        interface, roster = self._interface(self.observation_space, self._actions, settings), None
         if self._screen:
-            interface = Interface(moves, (), Screen(self._screen, atari.screen), self._variables)
-        else:
-            leaves = observations.describe(self.observation_space, settings.channels)
-            holders = (x if x.kind == "text" else x.find(self.observation_space) for x in leaves)
-            dtypes = tuple(str(holder.dtype) for holder in holders)
-            interface = Interface(moves, leaves, dtypes=dtypes)
+            interface = replace(interface, screen=Screen(self._screen, atari.screen))
+        if self.agents:
+            interfaces = {
+                name: self._interface(seen, actions.describe(moves), settings)
+                for name, (seen, moves) in self.agents.items()
+            }
+            roster = Roster.of(interfaces, shares_policy)
         return Task(
             name=self.name,
             source=self.source,
@@ -152,7 +168,22 @@ class EnvProbe:
             reward_threshold=self._threshold,
             kind=self._kind,
             process_parts=() if self.is_stock else None,
+            batch_size=self.batch_size,
+            roster=roster,
         )
+
+    def _interface(
+        self, seen: spaces.Space[Any], moves: actions.ActionSpace, settings: EnvSettings
+    ) -> Interface:
+        if moves.low and not settings.scale_actions:
+            moves = replace(moves, is_scaled=False)
+        if settings.action_outputs:
+            moves = actions.widen(moves, settings.action_outputs, self.name)
+        if self._screen:
+            return Interface(moves, variables=self._variables)
+        leaves = observations.describe(seen, settings.channels)
+        holders = (leaf if leaf.kind == "text" else leaf.find(seen) for leaf in leaves)
+        return Interface(moves, leaves, dtypes=tuple(str(holder.dtype) for holder in holders))
 
     def close(self) -> None:
         self._closing.close()

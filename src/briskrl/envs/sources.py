@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from briskrl.core import process_state, user_code
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.user_code import blaming, import_module, is_from_python
+from briskrl.envs.agents import ids as agents_ids
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.envs.families import family_of, layers
 from briskrl.envs.isolation import Isolated
 from briskrl.envs.wrappers import WrapperLike, put_on
 
@@ -31,7 +33,7 @@ def name_of(env: EnvLike) -> str:
         return env
     if isinstance(env, Named):
         return env.name
-    if isinstance(env, gymnasium.Env) or not callable(env):
+    if family_of(env) or not callable(env):
         raise InputError(
             f"got an object of type {type(env).__name__} for the environment. Pass its id, "
             "its class or a function that makes one: training needs several."
@@ -176,8 +178,15 @@ def _resolve(
             if isinstance(scenario, EnvSpec)
             else scenario
         )
+    if factory := agents_ids.registered(env):
+        return Maker(factory, arguments)
     known = [*gymnasium.registry, *atari_ids.all_ids(), *doom_scenarios.bundled()]
     raise unknown("environment", env, known)
+
+
+def runs_own_code(name: str) -> bool:
+    """Whether it names code that a run folder may not ask for by itself."""
+    return names_code(name) and not agents_ids.is_stock(name)
 
 
 def is_stock(name: EnvLike) -> bool:
@@ -186,7 +195,7 @@ def is_stock(name: EnvLike) -> bool:
     return spec is not None and str(spec.entry_point).startswith("gymnasium.envs.")
 
 
-def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None = None) -> GymEnv:
+def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None = None) -> Any:
     """`seed` is for the global generators. `parts` are as `Isolated` has them; by default, all."""
     with blaming(f"making {name}"), process_state.borrowed(seed):
         try:
@@ -196,25 +205,27 @@ def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None =
             advice = "".join(f" Install briskrl's `{extra}` extra." for extra in extras)
             raise InputError(f"making {name} failed: {error}.{advice}") from error
         own = process_state.take(process_state.all_parts())
-    if isinstance(env, gymnasium.vector.VectorEnv):
-        raise InputError(f"{name} is a vector environment. Give a single one, and set num_envs.")
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(f"{name} made a {type(env).__name__}, which is not a gymnasium.Env.")
+    if not (family := family_of(env)):
+        raise InputError(
+            f"{name} made a {type(env).__name__}, which is not a gymnasium.Env, a VectorEnv, an "
+            "SB3 VecEnv or a PettingZoo environment."
+        )
+    if family == "batch":
+        return env
+    if family == "agents":
+        _claim(env, name)
+        return env
     for space in ("observation_space", "action_space"):
         if not isinstance(getattr(env, space, None), gymnasium.Space):
             raise InputError(f"{name} needs a `{space}` attribute from gymnasium.spaces.")
-    if getattr(env.unwrapped, _IN_USE, None) == id(env.unwrapped):
-        raise InputError(f"{name} returns the same environment each time. It must make a new one.")
-    setattr(env.unwrapped, _IN_USE, id(env.unwrapped))
+    _claim(env, name)
     return env if parts == () else Isolated(env, own, parts or tuple(own))
 
 
-def layers(env: GymEnv) -> Iterator[GymEnv]:
-    """Each wrapper from the outside in, and then the environment itself."""
-    while isinstance(env, gymnasium.Wrapper):
-        yield env
-        env = env.env
-    yield env
+def _claim(env: Any, name: str) -> None:
+    if getattr(env.unwrapped, _IN_USE, None) == id(env.unwrapped):
+        raise InputError(f"{name} returns the same environment each time. It must make a new one.")
+    setattr(env.unwrapped, _IN_USE, id(env.unwrapped))
 
 
 def _is_running_moments(value: object) -> bool:
@@ -224,10 +235,10 @@ def _is_running_moments(value: object) -> bool:
 
 def normalizers(env: GymEnv) -> str | None:
     """A warning about wrappers that keep running statistics, if it has any."""
-    kinds = (layer for layer in layers(env) if isinstance(layer, gymnasium.Wrapper))
+    *wrappers, _ = layers(env)
     names = [
         type(layer).__name__
-        for layer in kinds
+        for layer in wrappers
         if any(map(_is_running_moments, vars(layer).values()))
     ]
     if not names:

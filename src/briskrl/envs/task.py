@@ -5,17 +5,27 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
 
+from briskrl.core.arrays import Doubles
 from briskrl.core.protocols import Environment, EnvWrapper
 from briskrl.core.ranges import Count, Positive
 from briskrl.envs import sources
+from briskrl.envs.agents.environment import MultiAgentEnv
+from briskrl.envs.agents.roster import Roster
 from briskrl.envs.atari.ids import AtariSettings, Game
+from briskrl.envs.batched.environment import BatchedEnv
+from briskrl.envs.batched.first_copy import FirstCopy
+from briskrl.envs.batched.libraries import as_vector_env
 from briskrl.envs.blanking import Blanking
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.gym import GymEnvironment
 from briskrl.envs.spaces import actions, observations
-from briskrl.envs.spaces.codecs import Interface
+from briskrl.envs.spaces.codecs import Codec, Interface
+
+AnyEnv = Environment | MultiAgentEnv
+"""A batch passes for one environment, by its `FirstCopy`."""
 
 
 class EnvSettings(Struct, frozen=True, kw_only=True):
@@ -38,6 +48,13 @@ class EnvSettings(Struct, frozen=True, kw_only=True):
             reward = 5 * math.tanh(reward / 5) * (0.3 if reward < 0 else 1.0)
         return max(-self.reward_clip, min(reward, self.reward_clip)) if self.reward_clip else reward
 
+    def shape_all(self, rewards: Doubles) -> Doubles:
+        """As `shape`, which is several times quicker on one number."""
+        rewards = rewards * self.reward_scale
+        if self.reward_squash:
+            rewards = 5 * np.tanh(rewards / 5) * np.where(rewards < 0, 0.3, 1.0)
+        return rewards.clip(-self.reward_clip, self.reward_clip) if self.reward_clip else rewards
+
 
 @dataclass(frozen=True)
 class Task:
@@ -52,6 +69,17 @@ class Task:
     kind: str = ""  # the id or class of what a factory makes
     wrapper: EnvWrapper | None = None  # the algorithm's
     process_parts: tuple[str, ...] | None = None  # that it uses, once that is known; see Isolated
+    batch_size: int | None = None  # if its source makes a batch
+    roster: Roster | None = None  # if it has several agents; `interface` is then the first policy's
+
+    @property
+    def interfaces(self) -> tuple[Interface, ...]:
+        """One for each policy."""
+        return self.roster.interfaces if self.roster else (self.interface,)
+
+    @property
+    def is_single(self) -> bool:
+        return not (self.batch_size or self.roster)
 
     @property
     def is_game(self) -> bool:
@@ -71,19 +99,31 @@ class Task:
             env = self.wrapper(env)
         return Blanking(env, self.rules.blank_frames) if self.rules.blank_frames else env
 
+    def make_batch(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> BatchedEnv:
+        env = as_vector_env(self._instance(instance, seed), self.name)
+        return BatchedEnv(env, self.interface, is_quiet)
+
+    def make_agents(self, instance: Any = None, seed: int = 0) -> MultiAgentEnv:
+        assert self.roster
+        env = self._instance(instance, seed)
+        return MultiAgentEnv(env, self.roster, self.rules.max_episode_steps)
+
+    def _instance(self, instance: Any, seed: int) -> Any:
+        assert not isinstance(self.source, Game | Scenario)
+        if instance is not None:
+            return instance
+        return sources.make(self.source, self.name, seed, self.process_parts)
+
     def _make(self, instance: Any, seed: int) -> Environment:
+        if self.batch_size:
+            return FirstCopy(self.make_batch(instance, seed), Codec(self.interface).actions)
         if isinstance(self.source, Scenario):
             from briskrl.envs.doom.engine import Engine
             from briskrl.envs.doom.environment import DoomEnvironment
 
             return DoomEnvironment(instance or Engine(self.source), self.source, self.interface)
         if not isinstance(self.source, Game):
-            return GymEnvironment(
-                instance
-                if instance is not None
-                else sources.make(self.source, self.name, seed, self.process_parts),
-                self.interface,
-            )
+            return GymEnvironment(self._instance(instance, seed), self.interface)
         from briskrl.envs.atari import environment as atari
 
         ale = instance or atari.load(self.source)

@@ -10,6 +10,7 @@ import gymnasium
 
 from briskrl.core.errors import InputError
 from briskrl.core.user_code import blaming, is_users, object_name
+from briskrl.envs.families import family_of
 
 WrapperLike = str | Callable[..., Any]
 MOST = 64
@@ -63,7 +64,7 @@ def put_on(env: Any, wrappers: Sequence[Callable[..., Any]]) -> Any:
             name = Path(name_of(wrapper)).name
             with blaming(f"applying the wrapper {name}"):
                 env = wrapper(env)
-            if not isinstance(env, gymnasium.Env):
+            if not family_of(env):
                 raise InputError(
                     f"the wrapper {name} returned a {type(env).__name__}, and not an environment."
                 )

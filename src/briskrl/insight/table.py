@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from briskrl.core.arrays import Array, Doubles
 from briskrl.core.errors import InputError
+from briskrl.core.rollout import AGAINST_RANDOM
 
 MOST_BYTES = 4 * 10**9
 MOST_COLUMNS = 1000
@@ -268,6 +269,10 @@ def _read(path: Path, is_live: bool) -> Table:
             row = (table[SCORE].rows[is_bad] if key == SCORE else np.flatnonzero(is_bad))[0]
             what = "missing or NaN" if np.isnan(value) else f"{value:g}"
             raise InputError(f"the {key} of episode {row + 1} is {what}.")
+    if len((flags := table[f"info/{AGAINST_RANDOM.lower()}"]).rows):  # the rest of self-play is 0
+        label, rows, values = table[SCORE]
+        counts = np.isin(rows, flags.rows[flags.values == 1])
+        table.columns[SCORE] = Column(label, rows[counts], values[counts])
     # Coach's Bootstrapped DQN logs the index of a head there.
     if not (np.abs(table["epsilon"].values - 0.5) <= 0.5).all():
         table.columns["epsilon, which is no probability"] = table.columns.pop("epsilon")

@@ -177,6 +177,7 @@ class Replay:
     def clear(self) -> None:
         for array in self._arrays.values():
             array.fill(0)
+        self._tree, self.written[:], self.episodes = SumTree(self.episode_step.size), 0, 0
 
     def holds(self, first: int, width: int, row: int) -> bool:
         return bool(row > self.written[first : first + width].min() - self._rows)

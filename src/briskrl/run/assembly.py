@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from briskrl.core import process_state
 from briskrl.core.errors import HUNG_STATUS, InputError, RunError
-from briskrl.core.protocols import Environment, Pool, Worker, WorkerFactory
+from briskrl.core.protocols import Pool, Worker, WorkerFactory
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.surroundings import Surroundings
 from briskrl.pools.local import LocalPool
@@ -25,7 +25,7 @@ _FOR_LIFE = ExitStack()
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def start_pool(recipe: Recipe, layout: Layout, first: Environment | None = None) -> Pool:
+def start_pool(recipe: Recipe, layout: Layout, first: object = None) -> Pool:
     """`first` is environment 0, if that is made already."""
     settings = recipe.settings
     actors = np.arange(settings.run.num_envs).reshape(settings.actors, -1)

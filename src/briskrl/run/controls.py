@@ -7,14 +7,13 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from briskrl.acting.player import Player
 from briskrl.acting.policy import Policy
 from briskrl.core.errors import MALFORMED, InputError
+from briskrl.core.policies import of_policy
 from briskrl.core.protocols import Call
-from briskrl.envs.spaces.codecs import Codec
 from briskrl.run.loop import Loop
 from briskrl.run.prepare import Plan
-from briskrl.run.saved import value_units
+from briskrl.run.saved import Policies, agents_state, value_units
 
 _LONGEST_KEPT = 10_000  # characters of a call's arguments
 
@@ -37,14 +36,12 @@ class Controls:
 
     def policy(self) -> Policy:
         recipe, loop = self._plan.recipe, self._loop
-        player = Player(recipe.spec, recipe.network(self._plan.layout.engine))
-        player.selector.adopt(loop.agent.parameters())
-        return Policy(
-            player,
-            Codec(recipe.task.interface),
-            value_units(recipe.settings.flat()),
-            trained_with_masks=loop.recorder.monitor.vitals.has_masks,
-        )
+        players, parameters = recipe.players(self._plan.layout.engine), loop.team.parameters()
+        for policy, player in enumerate(players):
+            player.selector.adopt(of_policy(policy, parameters))
+        policies = Policies(players, recipe.task.interfaces, agents_state(recipe).get("agents", {}))
+        units = value_units(recipe.settings.flat())
+        return policies.for_user(units, has_masks=loop.recorder.monitor.vitals.has_masks)
 
     def call(self, call: Call) -> list[Any]:
         results, calls = self._send(call), self._plan.record.calls

@@ -97,7 +97,7 @@ class EvalScheduler:
         return min(most, max(_SHORTEST_CAP, 2 * tally.longest, 2 * self._longest))
 
     def played(self, result: Evaluation, is_trial: bool = False) -> None:
-        self._spent += sum(result.lengths)
+        self._spent += round(result.cost)
         if is_trial:  # greedy episodes may outlast training's
             self._longest = max(self._longest, *result.lengths)
 

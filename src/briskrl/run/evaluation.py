@@ -6,12 +6,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from briskrl.acting.player import Player
-from briskrl.core.errors import FAULTS, raised
+from briskrl.acting.arenas.arena import Arena, Fixture, Match, Played
 from briskrl.core.moments import standard_error
-from briskrl.core.protocols import Environment
 from briskrl.core.seeds import draw_seed, generator
-from briskrl.envs.task import EnvSettings
 from briskrl.storage.episodes import MOST_INFO_COLUMNS
 
 
@@ -24,6 +21,8 @@ class Evaluation:
     capped: list[bool] = field(default_factory=list)  # cut short by the evaluation's own cap
     successes: list[bool | None] = field(default_factory=list)  # None: nothing defines success
     reports: list[dict[str, float]] = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list)  # if it had an opponent
+    cost: float = 0  # in steps of one environment
 
     @property
     def mean(self) -> float:
@@ -57,19 +56,26 @@ class Evaluation:
             "success_rate": self.success_rate,
             "final": self.final,
             "action_mode": "greedy" if self.greedy else "sampled",
-        }
+        } | self._record()
+
+    def _record(self) -> dict[str, Any]:
+        """Against an opponent: the wins, draws and losses, in all and from each seat."""
+
+        def counts(seat: str | None = None) -> dict[str, int]:
+            outcomes = [match.outcome for match in self.matches if seat in (None, match.seat)]
+            return dict(
+                zip(("wins", "draws", "losses"), map(outcomes.count, (1, 0, -1)), strict=True)
+            )
+
+        seats = {match.seat: None for match in self.matches}
+        return counts() | {"seats": {seat: counts(seat) for seat in seats}} if seats else {}
 
 
 @dataclass
 class Evaluator:
-    """Plays episodes one after another, so short ones are no likelier to count than long ones.
+    """Its seeds differ from training's, and between episodes."""
 
-    Its seeds differ from training's, and between episodes.
-    """
-
-    env: Environment
-    player: Player
-    settings: EnvSettings
+    arena: Arena
     reward_threshold: float | None
     seed: int
     role: str = "evaluation"  # names its random streams
@@ -89,38 +95,24 @@ class Evaluator:
         """
         result = Evaluation(greedy)
         rng = None if greedy else generator(self.seed, f"{self.role} actions")
-        env, player, limit = self.env, self.player, self.settings.max_episode_steps
-        env.seed(draw_seed(generator(self.seed, self.role, stream)))
-        for episode in range(1, episodes + 1):
-            score, shaped, length, last = 0.0, 0.0, 0, False
-            try:
-                env.reset()
-                player.reset()
-                while not last and length < cap:
-                    if watch:
-                        watch()
-                    player.advance()
-                    env.show(player.now, 0, 0)
-                    reward, _, last = env.step(player.decide(rng))
-                    score += reward
-                    shaped += self.settings.shape(reward)
-                    length += 1
-                    last = last or length == limit
-                if watch:
-                    watch()
-            except FAULTS as error:
-                raise raised(f"evaluation episode {episode}, step {length}", error) from error
-            result.scores.append(score)
-            result.shaped.append(shaped)
-            result.lengths.append(length)
-            result.capped.append(not last)
-            result.reports.append(env.report())
-            result.successes.append(self._succeeded(score, result.reports[-1]))
+        seed = draw_seed(generator(self.seed, self.role, stream))
+        for played in self.arena.play(Fixture(episodes, cap, seed, rng, watch)):
+            result.scores.append(played.score)
+            result.shaped.append(played.shaped)
+            result.lengths.append(played.length)
+            result.capped.append(played.is_capped)
+            result.reports.append(played.report)
+            result.successes.append(self._succeeded(played))
+            result.matches += [played.match] if played.match else []
+            result.cost += played.cost
             if is_enough(result):
                 break
         return result
 
-    def _succeeded(self, score: float, report: dict[str, float]) -> bool | None:
+    def _succeeded(self, played: Played) -> bool | None:
+        report, score = played.report, played.score
+        if played.match:
+            return played.match.outcome > 0
         if (flag := report.get("is_success", report.get("success"))) is not None:
             return bool(flag)
         return None if self.reward_threshold is None else score >= self.reward_threshold

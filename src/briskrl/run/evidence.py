@@ -1,6 +1,7 @@
 """How many episodes it takes to know a score."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean, pstdev
 
 from briskrl.core.moments import standard_error
@@ -37,7 +38,7 @@ def settles(result: Evaluation, target: float, training: list[float], can_go_on:
     return is_short or confirms(result, target) or (count > RECENT and not can_go_on)
 
 
-def lead(scores: list[float], others: list[float]) -> float:
+def lead(scores: Sequence[float], others: Sequence[float]) -> float:
     """How far one mean is above another, in standard errors. Equal, noiseless means lead."""
     gap = fmean(scores) - fmean(others)
     error = math.hypot(standard_error(scores), standard_error(others))

@@ -75,6 +75,8 @@ class Parent:
         folder = RunFolder(name)
         checkpoint, policy = folder.policy("best")
         describe_policy(checkpoint, policy)
+        if "spec@1" in policy:
+            raise InputError(f"can't start from {folder.path}, which has several policies.")
         if not np.isfinite(policy["weights"]).all():
             raise InputError(f"the weights in {checkpoint} are not finite.")
         settings, agent = files.read(folder.config).layer, {}

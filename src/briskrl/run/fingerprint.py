@@ -24,6 +24,7 @@ from briskrl.algorithms.definition import Algorithm
 from briskrl.core.user_code import is_users
 from briskrl.envs import sources
 from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.families import layers
 from briskrl.envs.probe import EnvProbe
 from briskrl.run.recipe import Recipe
 
@@ -41,11 +42,12 @@ def fingerprints(recipe: Recipe, probe: EnvProbe) -> dict[str, str]:
             and Path(source.path).read_text(errors="replace").split()
         )
     elif isinstance(source, sources.Maker):
-        spec = probe.env.unwrapped.spec  # which has what a function passed to `gymnasium.make`
-        kinds = [type(layer) for layer in sources.layers(probe.env)]
+        *_, inner = layers(probe.env)
+        spec = getattr(inner, "spec", None)  # which has what a function passed to `gymnasium.make`
+        kinds = [type(layer) for layer in layers(probe.env)]
         source = [
             source.factory,
-            spec and spec.kwargs,
+            getattr(spec, "kwargs", None),
             [k for k in kinds if _is_users(k)],
             source.wrappers,
         ]

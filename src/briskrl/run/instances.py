@@ -3,14 +3,18 @@
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
-from briskrl.core.errors import InputError
-from briskrl.core.protocols import Environment
+from briskrl.core.errors import InputError, brief
+from briskrl.envs import sources
+from briskrl.envs.agents.environment import MultiAgentEnv
+from briskrl.envs.batched.environment import BatchedEnv
+from briskrl.envs.batched.first_copy import FirstCopy
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.envs.isolation import Isolated
 from briskrl.envs.lending import Lender
 from briskrl.envs.probe import EnvProbe
+from briskrl.envs.task import AnyEnv
 from briskrl.pools.machine import resident_bytes
 from briskrl.run.recipe import Recipe
 
@@ -18,19 +22,31 @@ from briskrl.run.recipe import Recipe
 @dataclass(frozen=True)
 class Instances:
     cost: StepCost
-    first: Lender | None = None  # environment 0, if it is made already
+    first: Lender | BatchedEnv | None = None  # environment 0 or the batch, if it is made already
     bytes_each: int = 0
     note: str | None = None
     is_shared: bool = False  # whether `first` plays the instance that is evaluated on
 
 
+def cost_of(env: AnyEnv, recipe: Recipe) -> StepCost:
+    if isinstance(env, MultiAgentEnv):
+        return step_cost.measure_agents(env, recipe.task.name)
+    return step_cost.measure(
+        env, recipe.spec, recipe.task.name, recipe.task.rules.max_episode_steps
+    )
+
+
 def try_instances(
-    recipe: Recipe, probe: EnvProbe, env: Environment, is_local: bool, stack: ExitStack
+    recipe: Recipe, probe: EnvProbe, env: AnyEnv, is_local: bool, stack: ExitStack
 ) -> tuple[Recipe, Instances]:
     """`env` plays the probe's instance. The recipe comes back knowing its environment's habits."""
     settings, task, longest = recipe.settings, recipe.task, recipe.settings.env.max_episode_steps
     with probe.observed():
-        cost = step_cost.measure(env, recipe.spec, task.name, longest)
+        cost = cost_of(env, recipe)
+    if isinstance(env, MultiAgentEnv):
+        return recipe, Instances(cost)
+    if isinstance(env, FirstCopy):
+        return recipe, _batches(recipe, probe, env, cost, stack) if is_local else Instances(cost)
     if task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
         cost = cost._replace(busy=cost.seconds)
     if isinstance(probe.env, Isolated):
@@ -70,3 +86,24 @@ def try_instances(
         "and evaluation. Or, if each needs only a process of its own, add --set num_envs=4 --set "
         "workers=3."
     )
+
+
+def _batches(
+    recipe: Recipe, probe: EnvProbe, env: FirstCopy, cost: StepCost, stack: ExitStack
+) -> Instances:
+    """Training gets a batch of its own, unless there can be only one."""
+    task, trouble = recipe.task, "it returns the same one each time"
+    assert isinstance(task.source, sources.Maker)
+    try:
+        second = sources.make(task.source, task.name, recipe.instance_seed(0))
+    except InputError as error:
+        second, trouble = probe.env, brief(str(error))
+    if second is not probe.env:
+        batch = task.make_batch(second, is_quiet=False)
+        return Instances(cost, stack.enter_context(closing(batch)))
+    env.batch = task.make_batch(probe.env, is_quiet=False)
+    note = (
+        f"There is no second batch ({trouble}), so each evaluation borrows this one, and its "
+        "episodes then start afresh."
+    )
+    return Instances(cost, env.batch, note=note, is_shared=True)

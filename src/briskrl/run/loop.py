@@ -1,11 +1,11 @@
 """The one training loop. It names no algorithm, engine or layout."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from briskrl.algorithms.agent import Agent
+from briskrl.algorithms.team import Team
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.protocols import Pool, Stateful
 from briskrl.core.rollout import Rollout, Slots
@@ -13,6 +13,7 @@ from briskrl.core.specs import PolicySpec
 from briskrl.envs.lending import Lender
 from briskrl.run.clock import Clock
 from briskrl.run.interrupts import STOPPED, Stop
+from briskrl.run.opponents import OpponentPool
 from briskrl.run.recorder import Recorder
 from briskrl.run.selection import PolicySelection
 from briskrl.settings.schema import Limits
@@ -22,9 +23,9 @@ _ROLLOUT_GRACE = 3.0  # seconds to finish a rollout after a signal, so that resu
 
 @dataclass
 class Loop:
-    spec: PolicySpec
+    specs: Sequence[PolicySpec]  # one for each policy
     pool: Pool
-    agent: Agent
+    team: Team
     recorder: Recorder
     selection: PolicySelection
     limits: Limits
@@ -32,12 +33,14 @@ class Loop:
     clock: Clock
     stop: Stop
     lender: Lender | None = None  # if evaluation has to borrow a training environment
+    opponents: OpponentPool | None = None
     group: int = 0  # actors that report before any of them gets a new order; 0 is all
     depth: int = 1  # orders that an actor may hold
 
     def __post_init__(self) -> None:
-        self._slots = Slots(self.spec)
-        self._joined: dict[int, Rollout] = {}  # by width
+        self.horizon = self.team.first.setup.horizon
+        self._slots = [Slots(spec, policy) for policy, spec in enumerate(self.specs)]
+        self._joined: dict[tuple[int, int], Rollout] = {}  # by policy and width
         self._lent_seconds = 0.0  # within the rollout under way
         self._learning: Callable[[], Doubles] | None = None
 
@@ -45,10 +48,12 @@ class Loop:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
         tally, clock = self.recorder.tally, self.clock
         clock.charge("start-up")
-        if self.agent.setup.is_pretrained and not (tally.steps or self.selection.best):
+        if self.team.first.setup.is_pretrained and not (tally.steps or self.selection.best):
             self._evaluate_the_start()
         # A resumed run may be at its limit, and a pretrained one too.
-        if (tally.steps or self.agent.setup.is_pretrained) and (reason := self._limit_reached()):
+        if (tally.steps or self.team.first.setup.is_pretrained) and (
+            reason := self._limit_reached()
+        ):
             return reason
         if tally.steps:  # it may have been stopped before an evaluation, or in one
             self._evaluate_if_due()
@@ -58,22 +63,21 @@ class Loop:
             self._order(range(self.pool.size))
         clock.charge("start-up")
         while True:
-            self._learning = self.agent.start(tally.steps)
+            self._learning = self.team.start(tally.steps)
             clock.charge("learning")
             try:
-                actors, rollout = self._collect()
+                actors, rollouts = self._collect()
             finally:
                 self._finish_learning()
             steps = tally.steps
-            if store := self.agent.store:
-                store.add(rollout)
+            self.team.add(rollouts)
             clock.charge("learning")
-            self.recorder.collected(rollout, store)
+            self.recorder.collected(rollouts, self.team.first.store)
             clock.charge("logging")
 
             # The policy that reached the target is the one to keep.
             if not self._has_hit_target():
-                signals = self.agent.learn(rollout, steps)
+                signals = self.team.learn(rollouts, steps)
                 clock.charge("learning")
                 self.recorder.learned(signals)
             # A run that ends has a final evaluation in its place.
@@ -91,7 +95,7 @@ class Loop:
         self.clock.charge("logging")
         self._finish_learning()
         try:
-            result = self.selection.evaluate(self.recorder.tally, self.agent.parameters(), is_extra)
+            result = self.selection.evaluate(self.recorder.tally, self.team.parameters(), is_extra)
         except STOPPED:
             if not self.stop.has_aborted:
                 raise
@@ -143,51 +147,60 @@ class Loop:
         return self.recorder.tally.has_reached(self.limits.target)
 
     def _order(self, actors: Iterable[int]) -> None:
-        tally, clock, setup = self.recorder.tally, self.clock, self.agent.setup
-        setup.horizon = self.horizon_at(tally.steps, clock.seconds, clock.spent["start-up"])
-        counts = {"version": tally.updates, "steps": tally.steps, "horizon": setup.horizon}
-        order = self.agent.parameters() | {key: np.array([n]) for key, n in counts.items()}
+        tally, clock, setup = self.recorder.tally, self.clock, self.team.first.setup
+        self.horizon = self.horizon_at(tally.steps, clock.seconds, clock.spent["start-up"])
+        self.team.set_horizon(self.horizon)
+        counts = {"version": tally.updates, "steps": tally.steps, "horizon": self.horizon}
+        order = self.team.parameters()
+        if self.opponents:
+            order |= self.opponents.order(order)
+        order |= {key: np.array([n]) for key, n in counts.items()}
         if setup.needs.learns_while_acting:  # the weights move before an actor here reads them
             order = {key: array.copy() for key, array in order.items()}
         for actor in actors:
             self.pool.order(actor, order)
 
-    def _collect(self) -> tuple[list[int], Rollout]:
-        """Waits for a group of actors, and returns their rollouts as one."""
+    def _collect(self) -> tuple[list[int], list[Rollout]]:
+        """Waits for a group of actors, and returns their rollouts as one for each policy."""
         self.stop.grace = _ROLLOUT_GRACE
         try:
             done = [self.pool.next() for _ in range(self.group or self.pool.size)]
         finally:
             self.stop.grace = None
         done.sort(key=lambda result: result[0])
-        pieces = []
         for actor, arrays, report in done:
-            piece = self._slots[arrays]
+            piece = self._slots[0][arrays]
             piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
             piece.first = report.first
-            pieces.append(piece)
             stepping = report.environment_seconds - (self._lent_seconds if actor == 0 else 0)
             self.recorder.monitor.vitals.environment_seconds += stepping
             if actor == 0 and self.pool.has_inline:
                 self._lent_seconds = 0.0
                 self.clock.move(stepping, "waiting", "environment")
                 self.clock.move(report.acting_seconds, "waiting", "acting")
-        rollout = pieces[0]
-        if len(pieces) > 1:
-            width = sum(piece.width for piece in pieces)
-            if width not in self._joined:
-                self._joined[width] = Rollout.empty(self.spec, rollout.length, width)
-            rollout = self._joined[width]
-            rollout.join(pieces)
+        rollouts = [
+            self._join(policy, [slots[arrays] for _, arrays, _ in done])
+            for policy, slots in enumerate(self._slots)
+        ]
         self.clock.charge("waiting")
-        return [actor for actor, _, _ in done], rollout
+        return [actor for actor, _, _ in done], rollouts
+
+    def _join(self, policy: int, pieces: list[Rollout]) -> Rollout:
+        if len(pieces) == 1:
+            return pieces[0]
+        key = policy, sum(piece.width for piece in pieces)
+        if key not in self._joined:
+            self._joined[key] = Rollout.empty(self.specs[policy], pieces[0].length, key[1])
+        self._joined[key].join(pieces)
+        return self._joined[key]
 
     def _parts(self) -> dict[str, Stateful]:
         return {
-            "algorithm": self.agent,
+            "algorithm": self.team,
             "clock": self.clock,
             "recorder": self.recorder,
             "judge": self.selection,
+            **({"opponents": self.opponents} if self.opponents else {}),
         }
 
     def state(self, with_actors: bool = True) -> State:

@@ -48,23 +48,27 @@ class Estimate:
 def estimate(recipe: Recipe, layout: Layout, instance_bytes: int) -> Estimate:
     settings, spec, needs = recipe.settings, recipe.spec, recipe.settings.needs
     architecture, run = Architecture(spec), settings.run
-    vector = _FLOAT * architecture.size
+    vector, width = (
+        _FLOAT * sum(Architecture(s).size for s in recipe.specs),
+        settings.shape.num_envs,
+    )
     # The weights twice, the optimiser's two moments, and any target network.
-    checkpoint = (4 + needs.has_target_network) * vector
+    pool = settings.agents.self_play * settings.agents.pool_size * vector
+    checkpoint = (4 + needs.has_target_network) * vector + pool
     model = (4 + (layout.engine == "torch")) * vector  # weights, gradient and moments
     acting = (1 + needs.queue_depth + needs.gradients_per_actor * settings.actors) * vector
     acting += model * bool(needs.gradients_per_actor)
     # Writing a checkpoint copies it twice. Evaluation has a network of its own.
-    weights = model + acting + (1 + needs.has_target_network) * vector + 2 * checkpoint
+    weights = model + acting + pool + (1 + needs.has_target_network) * vector + 2 * checkpoint
 
     activations = needs.minibatch_steps * _FLOAT * _numbers_kept(architecture, recipe, layout)
-    activations += run.num_envs * _FLOAT * spec.inputs
+    activations += width * _FLOAT * spec.inputs
 
     shapes = Rollout.shapes(spec, run.rollout_length, 1).values()
     column = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
     is_joined = layout.workers and not needs.is_asynchronous
-    columns = run.num_envs * (needs.queue_depth + bool(is_joined)) + (needs.batch_width or 0)
-    rollouts = columns * column + _CELL * run.num_envs * run.rollout_length
+    columns = width * (needs.queue_depth + bool(is_joined)) + (needs.batch_width or 0)
+    rollouts = columns * column + _CELL * width * run.rollout_length
 
     dealt = 0 if needs.replay else 8 * needs.minibatch_steps  # a replay's are drawn one by one
     updates = needs.updates_per_rollout * (_UPDATE + dealt)
@@ -86,7 +90,8 @@ def estimate(recipe: Recipe, layout: Layout, instance_bytes: int) -> Estimate:
 
 
 def replay_bytes_per_step(recipe: Recipe) -> int:
-    return bytes_per_step(recipe.spec) + 2 * 8  # saving copies the priorities twice
+    # Saving copies the priorities twice.
+    return sum(bytes_per_step(spec) + 2 * 8 for spec in recipe.specs)
 
 
 def _numbers_kept(architecture: Architecture, recipe: Recipe, layout: Layout) -> float:

@@ -41,8 +41,7 @@ class Monitor:
             )
         if not vitals.has_masks:
             vitals.has_masks = int(np.count_nonzero(rollout.mask)) < rollout.mask.size
-        if rollout.episodes:
-            scores = [episode.score for episode in rollout.episodes]
+        if scores := [episode.score for episode in rollout.episodes if episode.is_progress]:
             self._curve.add(total, len(scores), sum(scores))
             vitals.first_scores += scores[: RECENT - len(vitals.first_scores)]
         if seconds >= self._due:

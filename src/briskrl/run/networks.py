@@ -1,7 +1,6 @@
 """The policy that the settings describe, and its network on either engine."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,7 +22,7 @@ from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.encoders import NATURE_SMALLEST_SIDE
 from briskrl.envs import sources
 from briskrl.envs.checks import step_cost
-from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
 
@@ -45,17 +44,18 @@ def numbers_shown(task: Task, env: Environment) -> list[str]:
 
 def describe(
     settings: Settings,
-    task: Task,
-    env: Environment,
+    interface: Interface,
+    numbers: Callable[[], list[str]],
     traits: Sequence[str],
     has_encoder: bool = False,
     is_named: bool = True,
 ) -> tuple[Settings, PolicySpec, Design]:
     """Also returns the settings with their open choices filled in.
 
-    `is_named` is whether the user, and not the preset, chose the network.
+    `numbers` is as `Problem` has it. `is_named` is whether the user, and not the preset, chose
+    the network.
     """
-    net, codec, algorithm = settings.net, Codec(task.interface), settings.definition
+    net, codec, algorithm = settings.net, Codec(interface), settings.definition
     _require_actions(settings, codec.actions)
     kind = _network_name(settings, codec, has_encoder, is_named)
     hidden = net.hidden
@@ -67,7 +67,7 @@ def describe(
     problem = Problem(
         actions=codec.actions,
         traits=traits,
-        numbers=functools.partial(numbers_shown, task, env),
+        numbers=numbers,
         shape_reward=settings.env.shape,
         network=kind,
         hidden=hidden,

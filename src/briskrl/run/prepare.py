@@ -9,19 +9,22 @@ from dataclasses import dataclass, replace
 from briskrl.core import process_state
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
-from briskrl.core.protocols import Environment, Goals
+from briskrl.core.protocols import Goals
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
+from briskrl.envs.agents.environment import MultiAgentEnv
+from briskrl.envs.agents.ids import short_name
+from briskrl.envs.agents.trial import try_agents
 from briskrl.envs.checks import influence
 from briskrl.envs.checks.rewards import RewardTrial, try_rewards
 from briskrl.envs.goals import GoalRewards
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.codecs import Codec
-from briskrl.envs.task import Task
+from briskrl.envs.task import AnyEnv, Task
 from briskrl.envs.wrappers import WrapperLike
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
-from briskrl.run import display, layout, memory_budget, networks
+from briskrl.run import display, layout, memory_budget, networks, several
 from briskrl.run.instances import Instances, try_instances
 from briskrl.run.recipe import Recipe
 from briskrl.run.resume import Record
@@ -33,6 +36,7 @@ from briskrl.storage.folder import RunFolder, default_path
 from briskrl.storage.vitals import Vitals
 
 _SLOWEST_TRIED = 5e-3  # seconds a step, beyond which a trial of its actions would hold the start up
+_WIDEST_TRIED = 256  # copies in a batch, beyond which a trial of its rewards would
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Plan:
     recipe: Recipe
     layout: layout.Layout
     folder: RunFolder
-    env: Environment  # the one that was measured, which goes on to serve evaluation
+    env: AnyEnv  # the one that was measured, which goes on to serve evaluation
     memory: str  # what the run will need, in words
     record: Record
     vitals: Vitals
@@ -69,6 +73,8 @@ class Plan:
                     f"If that is wrong, set channels={other}."
                 )
         lines += [*self.recipe.notes, *filter(None, [self.instances.note])]
+        if score := self.recipe.score_note():
+            lines.append(f"A score is {score}.")
         heatup = settings.needs.replay.heatup_steps if settings.needs.replay else 0
         if settings.limits.steps and settings.limits.steps <= heatup:
             lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
@@ -81,13 +87,13 @@ class Plan:
 
 def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) -> RunFolder:
     algo = request.definition.name + "-finetuned" * bool(request.values.get("init_from"))
-    default = default_path(name, algo, request.values.get("seed", 0))
+    default = default_path(short_name(name), algo, request.values.get("seed", 0))
     return RunFolder(default if out is None else out)
 
 
 def specify(
     request: Request, encoder: networks.EncoderFactory | None, stack: ExitStack
-) -> tuple[Recipe, EnvProbe, Environment]:
+) -> tuple[Recipe, EnvProbe, AnyEnv]:
     """What is to be learned, and the first instance of its task, as it is evaluated."""
     files.require_saved(request.env_args)
     if request.values.get("device") == "cuda" and not layout.has_cuda():
@@ -100,29 +106,51 @@ def specify(
     )
     if probe.warning:
         warn(probe.warning)
-    settings = request.resolve(probe.name, probe.traits)
+    width = several.width_of(probe)
+    settings = request.resolve(probe.name, probe.traits, width)
     stack.enter_context(watchdog(settings.run.step_timeout))
-    task = probe.task(settings.env, settings.atari)
-    traits, rewards = probe.traits, RewardTrial()
-    if not task.is_game and request.inherited is None:
+    task, traits, rewards, trial = (
+        several.task_for(probe, settings),
+        probe.traits,
+        RewardTrial(),
+        None,
+    )
+    if task.roster:
+        trial = try_agents(task.make_agents(probe.env), task.name)
+        traits += ["competitive"] * trial.is_competitive
+    elif not task.is_game and request.inherited is None and (task.batch_size or 0) <= _WIDEST_TRIED:
         rewards = _try_rewards(task, probe)
         traits += rewards.traits
-        settings = request.resolve(probe.name, traits)
-        task = probe.task(settings.env, settings.atari)
-    settings, spec, design = networks.describe(
-        settings,
-        task,
-        task.make(probe.env),
-        traits,
+    settings = request.resolve(probe.name, traits, width)
+    task = several.task_for(probe, settings, trial)
+
+    def numbers() -> list[str]:
+        return [] if task.roster else networks.numbers_shown(task, task.make(probe.env))
+
+    describe = functools.partial(
+        networks.describe,
+        numbers=numbers,
+        traits=traits,
         has_encoder=encoder is not None,
         is_named="network" in request.values,
     )
+    settings, spec, design = describe(settings, task.interface)
+    several.require_supported(settings, task, design)
     env = for_evaluation(task, spec, probe.env)
     task = replace(task, wrapper=design.wrapper)
     listed = _listed_tasks(settings, task, request.wrappers)
     _check_action_counts(request, (task, *listed))
-    has_kernels = not settings.definition.why_no_kernels()
-    recipe = Recipe(task, spec, settings, encoder, listed, design.notes, has_kernels, rewards)
+    recipe = Recipe(
+        task=task,
+        spec=spec,
+        settings=settings,
+        encoder=encoder,
+        listed=listed,
+        notes=design.notes + several.notes(settings, task),
+        has_kernels=not settings.definition.why_no_kernels(),
+        rewards=rewards,
+        other_specs=tuple(describe(settings, each)[1] for each in task.interfaces[1:]),
+    )
     return recipe, probe, env
 
 
@@ -134,8 +162,10 @@ def _try_rewards(task: Task, probe: EnvProbe) -> RewardTrial:
         return try_rewards(env, spec, task.interface.actions, longest)
 
 
-def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> Environment:
+def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> AnyEnv:
     """`instance` as a trained policy plays it: toward its one goal, if it takes any."""
+    if task.roster:
+        return task.make_agents(instance)
     if isinstance(spec.distribution, Steerable):
         numbers = functools.partial(networks.numbers_shown, task, task.make(instance))
         task = replace(task, wrapper=spec.distribution.wrapper(numbers, task.rules.shape))
@@ -145,7 +175,7 @@ def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> Environmen
 def prepare(
     recipe: Recipe,
     probe: EnvProbe,
-    env: Environment,
+    env: AnyEnv,
     folder: RunFolder,
     record: Record,
     stack: ExitStack,
@@ -156,13 +186,15 @@ def prepare(
     recipe, goals = _goals(recipe, probe)
     recipe, instances = try_instances(recipe, probe, env, cluster is None, stack)
     cost, cpus = instances.cost, None if cluster is None else stack.enter_context(joined(cluster))
-    facts = (settings, spec, cost, usable_cores(), recipe.why_unsendable(), cpus)
+    slowest = min(recipe.specs, key=networks.can_compile)  # all policies share one engine
+    facts = (settings, slowest, cost, usable_cores(), recipe.why_unsendable(), cpus)
     chosen = layout.keep(record.layout, *facts) if record.layout else layout.plan(*facts)
     memory = memory_budget.require_memory(recipe, chosen, instances.bytes_each, usable_memory())
     # A game's actions do matter, though it may show an opening in which they don't.
     is_tried = not (recipe.task.is_game or record.layout) and cost.seconds < _SLOWEST_TRIED
-    longest = settings.env.max_episode_steps
-    matter = influence.actions_matter(env, spec, longest) if is_tried else None
+    matter = None
+    if is_tried and recipe.task.is_single and not isinstance(env, MultiAgentEnv):
+        matter = influence.actions_matter(env, spec, settings.env.max_episode_steps)
     return Plan(
         recipe=recipe,
         layout=chosen,
@@ -183,6 +215,8 @@ def prepare(
 def _goals(recipe: Recipe, probe: EnvProbe) -> tuple[Recipe, Goals | None]:
     replay, task, trial = recipe.settings.needs.replay, recipe.task, probe.goals
     fault = trial.fault if trial else "its observation has no achieved_goal and desired_goal"
+    if not task.is_single:
+        fault = "it is a batch, or has several agents"
     if len(set(recipe.settings.run.env_list or ())) > 1:
         fault = "env_list has others, whose rewards may differ"
     if replay and replay.hindsight:

@@ -1,21 +1,29 @@
 """Makes the actors and the agent of a run."""
 
 import functools
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import cloudpickle
+import msgspec
 
 from briskrl.acting.actor import Actor
+from briskrl.acting.agents_actor import AgentsActor, Opponents
+from briskrl.acting.batch_actor import BatchActor
+from briskrl.acting.player import Player
 from briskrl.acting.selector import ActionSelector
+from briskrl.acting.tracks import Tracks
+from briskrl.acting.wide import WideNetwork
 from briskrl.algorithms.agent import Agent
 from briskrl.algorithms.setup import Setup
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
 from briskrl.core.model import Network
-from briskrl.core.protocols import Environment, Goals
+from briskrl.core.protocols import ActorPostprocess, Goals, Worker
 from briskrl.core.seeds import draw_seed, generator
-from briskrl.core.specs import PolicySpec
+from briskrl.core.specs import VALUE, PolicySpec
 from briskrl.envs.checks.rewards import RewardTrial
 from briskrl.envs.task import Task
 from briskrl.run import networks
@@ -35,62 +43,113 @@ class Recipe:
     notes: tuple[str, ...] = ()  # from the algorithm, for the user
     has_kernels: bool = True  # whether the algorithm's losses do
     rewards: RewardTrial = field(default_factory=RewardTrial)
+    other_specs: tuple[PolicySpec, ...] = ()  # if some agents have policies of their own
 
-    def network(self, engine: str) -> Network:
+    @property
+    def specs(self) -> tuple[PolicySpec, ...]:
+        return (self.spec, *self.other_specs)
+
+    def network(self, engine: str, policy: int = 0) -> Network:
         """Actors act on kernels even while PyTorch learns, unless an MLP was asked to run on it.
 
         Between an environment's steps PyTorch runs on cold caches, and takes several times as long.
         """
         is_asked = engine == "torch" and self.spec.network == "mlp" and self.has_kernels
-        return networks.network(self.spec, "torch" if is_asked else "compiled", self.encoder)
+        return networks.network(
+            self.specs[policy], "torch" if is_asked else "compiled", self.encoder
+        )
 
-    def actor(
-        self, engine: str, numbers: list[int], life: int = 0, first: Environment | None = None
-    ) -> Actor:
+    def players(self, engine: str) -> list[Player]:
+        """One for each policy. Their weights are still to be filled in."""
+        return [Player(spec, self.network(engine, k)) for k, spec in enumerate(self.specs)]
+
+    def actor(self, engine: str, numbers: list[int], life: int = 0, first: Any = None) -> Worker:
         """An actor that replaces a dead one has a later `life`, and so plays other episodes.
 
         `first` is environment 0, if that is made already.
         """
-        run = self.settings.run
-        exploration = Exploration()
-        if shared := self.settings.needs.exploration:
-            exploration = shared._replace(powers=shared.powers[numbers[0] : numbers[-1] + 1])
-        selector = ActionSelector(
-            self.spec,
-            self.network(engine),
-            length=run.rollout_length,
-            width=len(numbers),
-            first=numbers[0],
-            exploration=exploration._replace(longest_hold=self.settings.algorithm.longest_hold),
-        )
+        run, rules, task = self.settings.run, self.settings.env, self.task
         seed = draw_seed(generator(run.seed, "lives", life)) if life else run.seed
-        postprocess = None
-        if make := self.settings.definition.postprocess:
-            postprocess = make(self._setup(Layout(cores=1, engine=engine)), len(numbers))
+        if task.batch_size:
+            batch = first or task.make_batch(seed=self.instance_seed(0), is_quiet=False)
+            return BatchActor(batch, self._tracks(engine, numbers), rules, seed, owns=not first)
         with ExitStack() as stack:  # closes them, unless an actor comes to own them
             envs = {
                 n: first if first and not n else stack.enter_context(closing(self._make(n)))
                 for n in numbers
             }
-            actor = Actor(envs, selector, self.settings.env, run.rollout_length, seed, postprocess)
+            actor: Worker
+            if task.roster:
+                tracks = [self._tracks(engine, numbers, k) for k in range(len(self.specs))]
+                actor = AgentsActor(envs, tracks, self._opponents(engine, numbers), rules, seed)
+            else:
+                selector = self._selector(engine, numbers)
+                actor = Actor(envs, selector, rules, seed, self._postprocess(engine, len(numbers)))
             stack.pop_all()
         return actor
+
+    def _selector(self, engine: str, numbers: list[int], policy: int = 0) -> ActionSelector:
+        settings, spec = self._settings_of(policy), self.specs[policy]
+        names: Sequence[object] = numbers
+        if roster := self.task.roster:
+            names = [f"{n} ({roster.names[a]})" for n in numbers for a in roster.agents_of(policy)]
+        exploration, first = Exploration(), numbers[0] * settings.seats
+        if shared := settings.needs.exploration:
+            exploration = shared._replace(powers=shared.powers[first : first + len(names)])
+        network = self.network(engine, policy)
+        return ActionSelector(
+            spec,
+            WideNetwork(network, bool(spec.head(VALUE))) if settings.is_batch else network,
+            length=settings.run.rollout_length,
+            width=len(names),
+            names=names,
+            exploration=exploration._replace(longest_hold=settings.algorithm.longest_hold),
+        )
+
+    def _postprocess(self, engine: str, width: int) -> ActorPostprocess | None:
+        make = self.settings.definition.postprocess
+        return make(self._setup(Layout(cores=1, engine=engine)), width) if make else None
+
+    def _tracks(self, engine: str, numbers: list[int], policy: int = 0) -> Tracks:
+        selector = self._selector(engine, numbers, policy)
+        return Tracks(selector, self._postprocess(engine, selector.width))
+
+    def _opponents(self, engine: str, numbers: list[int]) -> Opponents | None:
+        agents = self.settings.agents
+        if not agents.self_play:
+            return None
+        tracks = [Tracks(self._selector(engine, numbers, k)) for k in range(len(self.specs))]
+        return Opponents(tracks, agents.pool_share, agents.random_share)
+
+    def _settings_of(self, policy: int) -> Settings:
+        roster = self.task.roster
+        return (
+            replace(self.settings, seats=len(roster.agents_of(policy))) if roster else self.settings
+        )
+
+    def score_note(self) -> str | None:
+        """How a score is made of several agents' returns."""
+        if not self.task.roster:
+            return None
+        if self.settings.agents.self_play:
+            return "the mean return of the policy's own side, against a random opponent"
+        return "the mean of the agents' returns"
 
     def instance_seed(self, number: int) -> int:
         return draw_seed(generator(self.settings.run.seed, "instance", number))
 
-    def _make(self, number: int) -> Environment:
-        tasks = self.listed or (self.task,)
+    def _make(self, number: int) -> Any:
+        task = self.listed[number % len(self.listed)] if self.listed else self.task
         try:
-            return tasks[number % len(tasks)].make(seed=self.instance_seed(number))
+            return (task.make_agents if task.roster else task.make)(seed=self.instance_seed(number))
         except InputError as error:
             raise InputError(
                 f"{error}. That was environment {number}, with others open. If only so many "
                 "can be, lower num_envs. Evaluation takes one more, but for --set num_envs=1."
             ) from error
 
-    def agent(self, layout: Layout, goals: Goals | None = None) -> Agent:
-        return Agent(self.settings.definition, self._setup(layout, goals))
+    def agent(self, layout: Layout, goals: Goals | None = None, policy: int = 0) -> Agent:
+        return Agent(self.settings.definition, self._setup(layout, goals, policy))
 
     def why_unsendable(self) -> str | None:
         for what, parts in (
@@ -105,12 +164,15 @@ class Recipe:
                 return f"the {what} can't be sent to another process ({error})"
         return None
 
-    def _setup(self, layout: Layout, goals: Goals | None = None) -> Setup:
-        settings = self.settings
+    def _setup(self, layout: Layout, goals: Goals | None = None, policy: int = 0) -> Setup:
+        settings, spec = self._settings_of(policy), self.specs[policy]
+        if policy:  # or agents with equal spaces would start alike
+            seed = draw_seed(generator(settings.run.seed, "policy", policy))
+            settings = replace(settings, run=msgspec.structs.replace(settings.run, seed=seed))
         return Setup(
             settings=settings.algorithm,
             objectives=settings.definition.objectives,
-            spec=self.spec,
+            spec=spec,
             shape=settings.shape,
             horizon=settings.run.horizon_at(steps=0, seconds=0),
             seed=settings.run.seed,
@@ -119,7 +181,7 @@ class Recipe:
             make_model=functools.partial(
                 networks.model,
                 settings,
-                self.spec,
+                spec,
                 encoder=self.encoder,
                 engine=layout.engine,
                 device=layout.device,

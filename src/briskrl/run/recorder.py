@@ -57,13 +57,19 @@ class Recorder:
         self.flush()
         self._log.sync()
 
-    def collected(self, rollout: Rollout, store: Store | None) -> None:
+    def collected(self, rollouts: Sequence[Rollout], store: Store | None) -> None:
+        """The first policy's rollout has the episodes, and places them among all the steps."""
+        rollout, *others = rollouts
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
+        count = len(cells) + sum(len(other.steps()) for other in others) if others else len(cells)
         if rollout.episodes:
             final_steps = [
                 (e.row - 1) * rollout.width + e.env - rollout.first for e in rollout.episodes
             ]
-            totals = (tally.steps + 1 + cells.searchsorted(final_steps)).tolist()
+            places = cells.searchsorted(final_steps).tolist()
+            totals = [
+                tally.steps + min((p + 1) * count // (len(cells) or 1), count) for p in places
+            ]
             rows = []
             for e, steps in zip(rollout.episodes, totals, strict=True):
                 tally.add(e)
@@ -73,9 +79,9 @@ class Recorder:
                     e.info[f"Score/{self._games[e.env % len(self._games)]}"] = e.score
                 rows.append(Row(*counts, e.shaped, e.score, seconds, e.info, stood))
             self._log.write(rows)
-            self._rows += rows
-        tally.steps += len(cells)
-        self.monitor.watch(rollout, len(cells), tally.steps, seconds)
+            self._rows += (r for r, e in zip(rows, rollout.episodes, strict=True) if e.is_progress)
+        tally.steps += count
+        self.monitor.watch(rollout, count, tally.steps, seconds)
 
     def learned(self, signals: Doubles) -> None:
         if len(signals):

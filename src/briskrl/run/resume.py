@@ -10,13 +10,14 @@ import msgspec
 from briskrl.algorithms import BUILT_IN
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError
+from briskrl.core.policies import of_policy
 from briskrl.core.results import Run
 from briskrl.envs import sources, wrappers
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.run import display
 from briskrl.run.layout import Kept
 from briskrl.run.recipe import Recipe
-from briskrl.run.saved import describe_policy
+from briskrl.run.saved import agents_state, describe_policy
 from briskrl.settings import files
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import PRESETS, LayoutSettings, Limits, Settings
@@ -78,10 +79,7 @@ class SavedRun:
             {key: old[key] for key in keys} | _arguments(self.saved.env_args),
             {key: new.get(key) for key in keys} | _arguments(files.as_saved(settings.env_args)),
         )
-        described = self.path and describe_policy(self.path, self.state.get("policy", {}))
-        if described and not (
-            described[0].acts_like(recipe.spec) and described[1].equals(task.interface)
-        ):
+        if self.path and not _is_same_policy(self.path, self.state.get("policy", {}), recipe):
             raise InputError(
                 f"the spaces of {task.name} have changed since the run in {self.folder.path} was "
                 "saved. Start afresh with --overwrite or another --out."
@@ -124,6 +122,14 @@ class SavedRun:
             f"{'' if is_past else 'then '}stay at their floors. To stretch them, add "
             f"{' '.join(f'--set {key}=N' for key in ends)}."
         )
+
+
+def _is_same_policy(path: Path, saved: State, recipe: Recipe) -> bool:
+    described = (describe_policy(path, of_policy(k, saved)) for k in range(len(recipe.specs)))
+    return saved.get("agents") == agents_state(recipe).get("agents") and all(
+        spec.acts_like(recipe.specs[k]) and interface.equals(recipe.task.interfaces[k])
+        for k, (spec, interface) in enumerate(described)
+    )
 
 
 def _refuse(folder: RunFolder, old: dict[str, Any], new: dict[str, Any]) -> None:

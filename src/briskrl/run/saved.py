@@ -1,37 +1,55 @@
 """A policy in a checkpoint: writing it, and bringing it back to life."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 
 from briskrl.acting.player import Player
 from briskrl.acting.policy import Policy, ValueUnits
 from briskrl.algorithms import DISTRIBUTIONS, format_1
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.distribution import Steerable
-from briskrl.core.errors import MALFORMED, Diverged, InputError
+from briskrl.core.errors import MALFORMED, Diverged, InputError, unknown
+from briskrl.core.policies import of_policy, together
 from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
+from briskrl.envs.agents.roster import MOST_AGENTS
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.run import networks
+from briskrl.run.recipe import Recipe
 from briskrl.settings import files
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
 
 _LARGEST_WEIGHT = 1e12  # a few layers of these overflow
+_Agents = Annotated[
+    dict[str, Annotated[int, Meta(ge=0, lt=MOST_AGENTS)]], Meta(max_length=MOST_AGENTS)
+]
 
 
-def policy_state(spec: PolicySpec, interface: Interface, parameters: Arrays) -> State:
+def policy_state(recipe: Recipe, parameters: Arrays) -> State:
     """Every checkpoint starts here, so none can hold weights that have diverged."""
-    if not np.abs(parameters["weights"]).max() < _LARGEST_WEIGHT:
-        raise Diverged("training diverged: the weights have blown up. Try a lower learning_rate.")
-    described = {"spec": msgspec.to_builtins(spec), "interface": msgspec.to_builtins(interface)}
-    return {"policy": described | parameters}
+    for policy in range(len(recipe.specs)):
+        if not np.abs(of_policy(policy, parameters)["weights"]).max() < _LARGEST_WEIGHT:
+            raise Diverged(
+                "training diverged: the weights have blown up. Try a lower learning_rate."
+            )
+    described = together(
+        {"spec": msgspec.to_builtins(spec), "interface": msgspec.to_builtins(interface)}
+        for spec, interface in zip(recipe.specs, recipe.task.interfaces, strict=True)
+    )
+    return {"policy": described | agents_state(recipe) | parameters}
+
+
+def agents_state(recipe: Recipe) -> State:
+    roster = recipe.task.roster
+    return {"agents": dict(zip(roster.names, roster.policies, strict=True))} if roster else {}
 
 
 def describe_policy(path: Path, saved: State) -> tuple[PolicySpec, Interface]:
@@ -71,7 +89,43 @@ def steered(spec: PolicySpec, goal: Mapping[str, float] | None) -> PolicySpec:
     return msgspec.structs.replace(spec, distribution=spec.distribution.toward(goal))
 
 
-def read_player(
+class Policies(NamedTuple):
+    """A run's policies, ready to act. Most runs have one."""
+
+    players: list[Player]
+    interfaces: Sequence[Interface]
+    agents: dict[str, int]  # if there are several, the policy of each
+
+    def number_of(self, agent: str | None) -> int:
+        if agent is None and len(self.players) > 1:
+            names = ", ".join(self.agents)
+            raise InputError(f"this run has several policies. Name an agent: {names:.300}.")
+        if agent is not None and not self.agents:
+            raise InputError("this run has a single agent, so none can be named.")
+        if agent is not None and agent not in self.agents:
+            raise unknown("agent", agent, self.agents)
+        return 0 if agent is None else self.agents[agent]
+
+    def for_user(self, units: ValueUnits | None, has_masks: bool) -> Policy:
+        codecs = [Codec(interface) for interface in self.interfaces]
+        agents = {
+            name: Policy(self.players[k].widened(1), codecs[k], units, has_masks)
+            for name, k in self.agents.items()
+        }
+        return Policy(self.players[0], codecs[0], units, has_masks, agents, len(codecs) == 1)
+
+
+def read_policies(path: Path, saved: State, encoder: networks.EncoderFactory | None) -> Policies:
+    try:
+        agents = msgspec.convert(saved.get("agents", {}), _Agents)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} does not describe its agents: {error}") from error
+    numbers = range(max(agents.values(), default=0) + 1)
+    read = [_read_player(path, of_policy(policy, saved), encoder) for policy in numbers]
+    return Policies([player for player, _ in read], [interface for _, interface in read], agents)
+
+
+def _read_player(
     path: Path, saved: State, encoder: networks.EncoderFactory | None
 ) -> tuple[Player, Interface]:
     """Either engine's weights load into whichever engine suits the network."""
@@ -103,11 +157,11 @@ def value_units(settings: Mapping[str, Any]) -> ValueUnits:
 def load_policy(
     folder: RunFolder, checkpoint: str, encoder: networks.EncoderFactory | None
 ) -> Policy:
-    player, interface = read_player(*folder.policy(checkpoint), encoder)
+    policies = read_policies(*folder.policy(checkpoint), encoder)
     units, vitals = None, None
     # It can act without either file.
     with suppress(InputError):
         vitals = folder.read_vitals()
     with suppress(InputError):
         units = value_units(files.read(folder.config).layer.values)
-    return Policy(player, Codec(interface), units, bool(vitals and vitals.has_masks))
+    return policies.for_user(units, bool(vitals and vitals.has_masks))

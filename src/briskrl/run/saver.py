@@ -8,6 +8,7 @@ import msgspec
 from briskrl.core import replay_budget
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError, warn
+from briskrl.core.policies import together
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.run.controls import Controls
 from briskrl.run.loop import Loop
@@ -28,38 +29,41 @@ class Saver:
         self.record = plan.record
         self._plan = plan
         self._loop = loop
-        store = loop.agent.store
-        self._archive = store and Archive(plan.folder.replay, store.replay)
+        self._archives = together(
+            {"replay": Archive(plan.folder.replay / (f"policy-{k}" if k else ""), store.replay)}
+            for k, store in enumerate(loop.team.stores)
+        )
 
     def save(self, with_actors: bool = True, earlier: State | None = None) -> None:
         """`earlier` has branches that stand in for the present ones."""
         recipe, folder, loop = self._plan.recipe, self._plan.folder, self._loop
         loop.recorder.sync()
-        policy = policy_state(recipe.spec, recipe.task.interface, loop.agent.parameters())
+        policy = policy_state(recipe, loop.team.parameters())
         state = policy | loop.state(with_actors) | {"session": msgspec.to_builtins(self.record)}
         log = state["recorder"]["log"]
         state |= earlier or {}
         state["recorder"]["log"]["first"] = log["first"]  # the file may have been begun anew since
-        if self._archive:
-            state["replay"] = self._archive.save(loop.recorder.tally.steps)
+        for key, archive in self._archives.items():
+            state[key] = archive.save(loop.recorder.tally.steps)
         if loop.selection.best is None:
             checkpoints.write(folder.best, policy)
         checkpoints.write(folder.latest, state, old=folder.previous)
         folder.has_saved.touch()
         files.sync_folder(folder.latest.parent)
-        if self._archive:
-            self._archive.tidy()
+        for archive in self._archives.values():
+            archive.tidy()
 
     def restore(self, resume: SavedRun) -> list[str]:
         """Writes nothing. Returns what could not be brought back, in words."""
         recipe, loop = self._plan.recipe, self._loop
-        store, notes = loop.agent.store, []
+        stores, notes = loop.team.stores, []
         try:
             has_replay = self._restore_replay(resume)
             state = resume.state
             loop.restore(state)
-            if store and not has_replay:
-                store.refill()
+            if stores and not has_replay:
+                for store in stores:
+                    store.refill()
                 state.pop("actors", None)  # an empty replay can't take up an episode part-way
                 notes.append(
                     "the replay, which is filled for as long as a heat-up before any update"
@@ -76,13 +80,16 @@ class Saver:
 
     def _restore_replay(self, resume: SavedRun) -> bool:
         """Moves `resume` back to the newest checkpoint whose replay is whole, if there is one."""
-        if not (self._archive and "replay" in resume.state):
+        if not (self._archives and "replay" in resume.state):
             return False
         first_fault = None
         for path, state in itertools.chain([(resume.path, resume.state)], resume.older):
             try:
-                self._archive.restore(state.get("replay", {}))
+                for key, archive in self._archives.items():
+                    archive.restore(state.get(key, {}))
             except checkpoints.Damaged as fault:
+                for archive in self._archives.values():
+                    archive.clear()
                 first_fault = first_fault or fault
                 continue
             if first_fault:
@@ -104,6 +111,8 @@ class Saver:
         why = _NOT_REPLAYED if known else "they were not saved"
         if loop.group and not known:
             why = "asynchronous actors run ahead of the learner"
+        if not self._plan.recipe.task.is_single:
+            why = "a batch or a game of several agents can't be saved. They start afresh"
         return [f"the episodes under way in {lost} of {envs} environments, since {why}"]
 
     def _adopt_best(self) -> None:
@@ -118,5 +127,5 @@ class Saver:
         with suppress(*MALFORMED):
             if best["judge"]["best"] != selection.best:
                 selection.restore_best(best["judge"])
-            names = self._loop.agent.parameters()
+            names = self._loop.team.parameters()
             selection.best_parameters = {name: best["policy"][name] for name in names}

@@ -38,8 +38,13 @@ class PolicySelection:
         scheduler: EvalScheduler,
         keep: Callable[[Arrays, State], None],
         stop: Stop,
+        duel: Callable[[Arrays], Evaluator] | None = None,
     ) -> None:
-        """`keep` is given each new best's parameters, with the state that `restore_best` takes."""
+        """`keep` is given each new best's parameters, with the state that `restore_best` takes.
+
+        For self-play, `duel` gives an evaluator whose opponent has those parameters.
+        """
+        self._duel = duel
         self.scheduler = scheduler
         self.best: State | None = None
         self.best_parameters: Arrays | None = None
@@ -100,6 +105,9 @@ class PolicySelection:
         lead = evidence.lead(result.scores, best["scores"])
         if lead >= evidence.CLEAR:
             return result, False, latest
+        if self._duel and self.best_parameters and lead > -evidence.CLEAR:
+            holder = self._duel(self.best_parameters)
+            return result, False, latest if self._beats(holder, tally, parameters) else None
         if is_final and self.best_parameters:
             return result, False, self._play_off(tally, latest, best, self.best_parameters)
         if lead < 0:
@@ -109,12 +117,23 @@ class PolicySelection:
         again = self._play(tally, parameters, _CONFIRMATION, episodes)
         return result, False, latest._replace(result=again) if again.mean >= best["mean"] else None
 
+    def _beats(self, holder: Evaluator, tally: Tally, parameters: Arrays) -> bool:
+        """Any good policy beats a random one, so the best so far is the harder fixed opponent.
+
+        Actions are sampled, or every game would be the same. More training wins a close duel.
+        """
+        holder.arena.adopt(parameters)
+        episodes, cap = self.scheduler.episodes, self.scheduler.cap(tally)
+        result = holder.play(episodes, cap, greedy=False, stream=tally.steps)
+        self.scheduler.played(result)
+        return evidence.lead([match.outcome for match in result.matches], [0]) > -1
+
     def _try_for(self, target: float, tally: Tally, parameters: Arrays) -> Evaluation:
         scheduler = self.scheduler
         spare = scheduler.trial_steps(tally)
 
         def is_enough(so_far: Evaluation) -> bool:
-            can_go_on = sum(so_far.lengths) < spare
+            can_go_on = so_far.cost < spare
             return evidence.settles(so_far, target, list(tally.scores), can_go_on)
 
         most = 1 if scheduler.is_deterministic else evidence.MOST_EPISODES
@@ -149,7 +168,7 @@ class PolicySelection:
         is_capped: bool = True,
     ) -> Evaluation:
         """`is_enough` is for a trial, which stops as soon as it can tell."""
-        self._evaluator.player.selector.adopt(parameters)
+        self._evaluator.arena.adopt(parameters)
         result = self._evaluator.play(
             episodes,
             cap=self.scheduler.cap(tally if is_capped else None),

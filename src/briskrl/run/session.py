@@ -182,7 +182,7 @@ class Session:
     def _show(self, final: bool = False) -> Progress:
         settings = self.plan.recipe.settings
         progress = self.loop.recorder.tally.progress(self.loop.clock.seconds)
-        self.display.update(progress, settings.limits, self.loop.agent.setup.horizon, final)
+        self.display.update(progress, settings.limits, self.loop.horizon, final)
         return progress
 
     def _summary(self, stopped_by: str) -> dict[str, Any]:
@@ -206,6 +206,7 @@ class Session:
             "init_from": self.saver.record.init_from,
             "network": self.plan.recipe.spec.network,
             **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
+            **({"score": score} if (score := self.plan.recipe.score_note()) else {}),
             "protocol": self.plan.recipe.task.protocol(),
             "versions": {"python": platform.python_version()} | versions,
         }

@@ -27,9 +27,11 @@ class Tally:
 
     def add(self, episode: Episode) -> None:
         self.episodes += 1
-        self.scores.append(episode.score)
         self.lengths.append(episode.length)
         self.longest = max(self.longest, episode.length)
+        if not episode.is_progress:
+            return
+        self.scores.append(episode.score)
         old = self.running_reward
         self.running_reward = episode.score if old is None else 0.99 * old + 0.01 * episode.score
 

@@ -15,11 +15,13 @@ from briskrl.envs.atari.ids import AtariSettings
 from briskrl.settings import algorithms, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
-from briskrl.settings.schema import GROUPS, PRESETS, SHAPING, Limits, Settings
+from briskrl.settings.schema import GROUPS, PRESETS, SHAPING, AgentsSettings, Limits, Settings
 from briskrl.settings.traits import TRAITS
+from briskrl.settings.width import Width, fit
 
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
+_ONE = Width()
 
 
 class _Default(NamedTuple):
@@ -109,13 +111,20 @@ class Request:
             raise InputError("name an environment, such as CartPole-v1 or PongDeterministic-v4.")
         return self.env
 
-    def resolve(self, env: str, traits: list[str]) -> Settings:
+    def resolve(self, env: str, traits: list[str], width: Width = _ONE) -> Settings:
         idle = () if "atari" in traits else AtariSettings.__struct_fields__
         idle = tuple(key for key in idle if not (key == "screen" and "doom" in traits))
         for key in idle:
             if key in self.values:
                 raise InputError(f"{key} is a setting for Atari games, and {env} is not one.")
+        if not width.agents:
+            for key in self.values.keys() & AgentsSettings.__struct_fields__:
+                raise InputError(f"{key} is a setting for several agents, and {env} has one.")
+            idle += AgentsSettings.__struct_fields__
         given = self.from_parent | self.values
+        is_competitive = given.get("self_play", "competitive" in traits)
+        traits = [trait for trait in traits if trait != "competitive"]
+        traits += ["competitive"] * is_competitive
         if given.get("memory"):
             traits = [*traits, "recurrent"]
         if given.get("init_from") or (
@@ -123,6 +132,12 @@ class Request:
         ):
             traits = [*traits, "pretrained"]
         defaults = _preset(self.preset, self.definition, traits)
+        if self.preset == PRESETS[0]:
+            fitted = fit({key: default.value for key, default in defaults.items()}, width)
+            cause = "agents" if width.agents else "batch"
+            defaults |= {key: _Default(value, cause) for key, value in fitted.items()}
+        if is_competitive:
+            defaults["self_play"] = _Default(True, "competitive")
         preset = {key: default.value for key, default in defaults.items()}
         budget = preset.pop("budget", _USUAL_BUDGET)
         origin = f"the defaults of {self.definition.name}: "
@@ -130,6 +145,13 @@ class Request:
         if self.inherited is not None:
             base = {key: base[key] for key in self.revisited & set(base)} | self.inherited
         merged = base | given
+        if size := width.batch_size:
+            if given.get("num_envs", size) != size:
+                raise InputError(
+                    f"num_envs is {given['num_envs']}, but {env} makes a batch of {size}. Leave "
+                    "num_envs out, and give the batch its size, as by --env-arg num_envs=N."
+                )
+            merged["num_envs"] = size
         if self.values.get("seconds") and not {"horizon", "horizon_seconds"} & self.values.keys():
             merged["horizon_seconds"] = merged["seconds"]
         # With a target, more time is no reason to learn more slowly.
@@ -152,12 +174,21 @@ class Request:
         )
         fixed = {"budget", *given, *(self.inherited or ())}
         chosen = {key: trait for key, (_, trait) in defaults.items() if trait and key not in fixed}
-        return Settings(self.definition, **parts, env_args=self.env_args, idle=idle, chosen=chosen)
+        return Settings(
+            self.definition,
+            **parts,
+            env_args=self.env_args,
+            idle=idle,
+            chosen=chosen,
+            is_batch=bool(width.batch_size),
+            seats=max(width.agents, 1),
+        )
 
 
 def for_evaluation(saved: Layer) -> Request:
     """A saved run's settings without its algorithm's, which a trained policy has no use for."""
     shared = {key: value for key, value in saved.values.items() if key in algorithms.SHARED}
+    shared.pop("num_envs", None)  # it may be evaluated on a batch of another size
     layer = dataclasses.replace(saved, values=shared | {"preset": PRESETS[0]})
     request = Request([layer], definition=algorithms.find(next(iter(BUILT_IN))))
     request.inherited = {}

@@ -1,6 +1,7 @@
 """All the settings of a run. Users see one flat list of names; each part gets its own group."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -10,12 +11,14 @@ from msgspec import Meta, Struct
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.settings import LearnerSettings, Needs, RunShape
 from briskrl.core.errors import InputError
-from briskrl.core.ranges import Count, Natural, Positive, Seconds, Stack, Width, Widths
+from briskrl.core.ranges import Count, Fraction, Natural, Positive, Seconds, Stack, Width, Widths
 from briskrl.core.specs import Activation, NetworkName
 from briskrl.envs.atari.ids import AtariSettings
+from briskrl.envs.batched.libraries import MOST_ENVS
 from briskrl.envs.task import EnvSettings
 
 PRESETS = ("fast", "paper", "sb3")
+_MOST_SEPARATE_ENVS = 4096
 _FAR_OFF = 10**15  # steps
 
 
@@ -27,7 +30,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     seed: Natural = 0
     horizon: Count | None = 1_000_000
     horizon_seconds: Positive | None = None
-    num_envs: Annotated[int, Meta(ge=1, le=4096)] = 1
+    num_envs: Annotated[int, Meta(ge=1, le=MOST_ENVS)] = 1
     rollout_length: Count = 2048
     env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
@@ -88,6 +91,14 @@ class NetSettings(Struct, frozen=True, kw_only=True):
     memory_size: Width = 64
 
 
+class AgentsSettings(Struct, frozen=True, kw_only=True):
+    share_policy: bool = True
+    self_play: bool = False
+    pool_size: Annotated[int, Meta(ge=2, le=1024)] = 16
+    pool_share: Fraction = 0.2
+    random_share: Fraction = 0.1
+
+
 class LayoutSettings(Struct, frozen=True, kw_only=True):
     engine: Literal["auto", "compiled", "torch"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -102,6 +113,7 @@ GROUPS: dict[str, type[Struct]] = {
     "net": NetSettings,
     "env": EnvSettings,
     "atari": AtariSettings,
+    "agents": AgentsSettings,
     "evaluation": EvalSettings,
     "layout": LayoutSettings,
 }
@@ -122,11 +134,14 @@ class Settings:
     net: NetSettings
     env: EnvSettings
     atari: AtariSettings
+    agents: AgentsSettings
     evaluation: EvalSettings
     layout: LayoutSettings
     env_args: dict[str, Any]
-    idle: tuple[str, ...]  # the settings for games that this environment has no use for
+    idle: tuple[str, ...]  # the settings for games or agents that this environment has no use for
     chosen: dict[str, str]  # the settings that a trait decided, each with its trait
+    is_batch: bool = False  # whether one object holds all the environments
+    seats: int = 1  # the agents that a policy plays in each environment
     needs: Needs = field(init=False)
 
     def __post_init__(self) -> None:
@@ -135,13 +150,17 @@ class Settings:
             raise InputError("schedules need an end: horizon and horizon_seconds are both none.")
         if self.limits.steps == 0 and not self.run.demonstrations:
             raise InputError("steps must be at least 1, unless there are demonstrations to clone.")
+        if self.run.num_envs > _MOST_SEPARATE_ENVS and not self.is_batch:
+            raise InputError(f"num_envs may be up to {_MOST_SEPARATE_ENVS}, but for a batch.")
+        if self.agents.pool_share + self.agents.random_share > 1:
+            raise InputError("pool_share and random_share may add up to 1 at most.")
         if len(self.run.env_list or ()) > self.run.num_envs:
             raise InputError(f"env_list is longer than num_envs, which is {self.run.num_envs}.")
 
     @property
     def shape(self) -> RunShape:
         return RunShape(
-            num_envs=self.run.num_envs,
+            num_envs=self.run.num_envs * self.seats,
             rollout_length=self.run.rollout_length,
             stack=self.net.stack,
             has_memory=bool(self.net.memory),
@@ -150,7 +169,8 @@ class Settings:
     @property
     def actors(self) -> int:
         """How many ways the environments can be shared out."""
-        return self.run.num_envs // self.needs.envs_per_actor
+        columns = self.needs.envs_per_actor
+        return 1 if self.is_batch else self.run.num_envs * math.gcd(columns, self.seats) // columns
 
     def flat(self) -> dict[str, Any]:
         run, limits, *others = (msgspec.structs.asdict(getattr(self, name)) for name in GROUPS)

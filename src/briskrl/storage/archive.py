@@ -93,15 +93,15 @@ class Archive:
         for path in set(self._folder.glob("*.safetensors*")) - needed:
             path.unlink()
 
+    def clear(self) -> None:
+        self._replay.clear()
+        self._entries, self._saved[:] = [], 0
+
     def restore(self, state: State) -> None:
-        """If a file is damaged, raises that and leaves the replay empty."""
+        """If a file is damaged, it raises that. Then `clear` what was read."""
         entries = _entries(state)
         for entry in entries:
-            try:
-                block = checkpoints.read(_path(self._folder, entry))
-            except checkpoints.Damaged:
-                self._replay.clear()
-                raise
+            block = checkpoints.read(_path(self._folder, entry))
             height = min(len(block["age"]), len(self._replay.episode_step))
             rows = self._replay.copy_out(entry.first, entry.width, 0, height)
             self._replay.copy_in(entry.first, entry.stop, _unpack(block, rows))

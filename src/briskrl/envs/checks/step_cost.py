@@ -4,6 +4,7 @@ import itertools
 import resource
 import time
 from collections.abc import Iterator
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 from briskrl.core.arrays import Doubles
 from briskrl.core.protocols import Environment
 from briskrl.core.specs import PolicySpec
+from briskrl.envs.agents import trial
+from briskrl.envs.agents.environment import MultiAgentEnv
+from briskrl.envs.batched.first_copy import FirstCopy
 from briskrl.envs.checks.random_play import RandomPlay
 
 _SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
@@ -45,9 +49,32 @@ def numbers(env: Environment, spec: PolicySpec, name: str, longest: int | None) 
 
 
 def measure(env: Environment, spec: PolicySpec, name: str, longest: int | None = None) -> StepCost:
+    """For a batch, it is each copy's share, as if none of it were waiting."""
+    cost = _mean(_play(env, spec, name, longest))
+    if isinstance(env, FirstCopy):
+        return StepCost(cost.seconds / env.batch.width, cost.seconds / env.batch.width)
+    return cost
+
+
+def measure_agents(env: MultiAgentEnv, name: str) -> StepCost:
+    """Of one agent's action."""
+    moves, counts = trial.random_play(env), []
+
+    def costs() -> Iterator[Doubles]:
+        while True:
+            before = _usage()
+            counts.append(next(moves))
+            yield _usage() - before
+
+    with trial.blaming(env, name):
+        seconds, busy = _mean(costs())
+    return StepCost(seconds / fmean(counts), busy / fmean(counts))
+
+
+def _mean(steps: Iterator[Doubles]) -> StepCost:
     costs: list[Doubles] = []
     spent = 0.0
-    for cost in _play(env, spec, name, longest):
+    for cost in steps:
         costs.append(cost)
         spent += cost[0] if len(costs) > _WARM_UP else 0.0
         if len(costs) >= _FEWEST_STEPS and (len(costs) >= _MOST_STEPS or spent >= _SECONDS):

@@ -1,0 +1,1 @@
+"""Environments with several agents, through PettingZoo's two APIs."""

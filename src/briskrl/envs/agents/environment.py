@@ -1,0 +1,171 @@
+"""An environment with several agents, as an actor drives it: a stream of turns."""
+
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from briskrl.core.arrays import Bools
+from briskrl.core.errors import InputError, short_repr, unknown
+from briskrl.core.protocols import Call
+from briskrl.core.rollout import Rollout
+from briskrl.core.seeds import draw_seed
+from briskrl.core.watched import watched
+from briskrl.envs.agents.apis import Parallel, Sight, TurnBased
+from briskrl.envs.agents.roster import Roster
+from briskrl.envs.checks.random_play import random_action
+from briskrl.envs.families import is_turn_based
+from briskrl.envs.results import info_numbers, is_flag, reward_of
+from briskrl.envs.spaces.codecs import Codec
+
+
+class Turn(NamedTuple):
+    """The next row of one agent's trajectory. Unless it is `last`, the agent must now act."""
+
+    agent: int
+    reward: float  # since it last acted; 0 on its first turn
+    terminal: bool
+    last: bool
+    observation: Any
+    info: Any
+
+
+class MultiAgentEnv:
+    """Use each turn before the next call, since the environment may reuse its arrays."""
+
+    def __init__(self, env: Any, roster: Roster, longest: int | None = None) -> None:
+        """An episode is cut after `longest` steps."""
+        self.roster = roster
+        self.is_turn_based = is_turn_based(env)
+        self.is_over = True
+        self.length = 0  # steps in which any agent acted
+        self.returns: dict[int, float] = {}  # of the agents that have appeared
+        self._env = env
+        self._api = TurnBased(env) if self.is_turn_based else Parallel(env)
+        self._ids = list(env.possible_agents)
+        self._numbers = {agent: number for number, agent in enumerate(self._ids)}
+        codecs = [Codec(interface) for interface in roster.interfaces]
+        self._codecs = [codecs[policy] for policy in roster.policies]
+        self._longest = longest
+        self._live: dict[int, Any] = {}  # each with its latest observation
+        self._finished: set[int] = set()
+        self._infos: dict[str, Any] = {}
+        self.seed(0)
+
+    def seed(self, seed: int) -> None:
+        self._seeds = np.random.default_rng(seed)
+
+    @watched
+    def reset(self) -> list[Turn]:
+        self.length, self.returns, self._infos = 0, {}, {}
+        self._live, self._finished = {}, set()
+        turns = self._turns(self._api.reset(draw_seed(self._seeds)))
+        if self.is_over:
+            raise InputError("`agents` is empty after `reset`.")
+        return turns
+
+    @watched
+    def step(self, actions: dict[int, list[float]]) -> list[Turn]:
+        """Takes an action for each of the latest turns that was not `last`. There may be none."""
+        own = {self._ids[a]: self._codecs[a].action(numbers) for a, numbers in actions.items()}
+        sights = self._api.step(own)
+        self.length += bool(actions)
+        if self.length != self._longest:
+            return self._turns(sights)
+        turns = self._turns(self._api.cut(sights))
+        self.is_over = True
+        return turns
+
+    def show(self, turn: Turn, rollout: Rollout, row: int, column: int) -> None:
+        try:
+            codec = self._codecs[turn.agent]
+            codec.write(turn.observation, rollout.observations, rollout.history + row, column)
+            self._write_mask(turn, rollout.mask[row, column])
+        except InputError as error:
+            raise InputError(f"for {self.roster.names[turn.agent]}, {error}") from None
+
+    def random_action(self, turn: Turn, rng: np.random.Generator) -> list[float]:
+        actions = self._codecs[turn.agent].actions
+        self._write_mask(turn, mask := np.empty(sum(actions.choices), bool))
+        return random_action(actions, mask, rng)
+
+    def score(self, agents: Any = None) -> float:
+        """The mean return of those agents, or of all, as far as they have appeared."""
+        returns = [r for agent, r in self.returns.items() if agents is None or agent in agents]
+        return fmean(returns or [0.0])
+
+    def report(self) -> dict[str, float]:
+        """Each agent's return, and the numbers in its latest `info`."""
+        names = self.roster.names
+        returns = {f"Return/{names[agent]}": self.returns[agent] for agent in sorted(self.returns)}
+        return returns | dict(info_numbers(self._infos))
+
+    @watched
+    def call(self, call: Call) -> Any:
+        name, args, kwargs = call
+        for holder in (self._env, self._env.unwrapped):
+            if hasattr(holder, name):
+                found = getattr(holder, name)
+                return found(*args, **kwargs) if callable(found) else found
+        raise unknown("method", name, (key for key in dir(self._env.unwrapped) if key[0] != "_"))
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _turns(self, sights: list[Sight]) -> list[Turn]:
+        turns = [turn for sight in sights if (turn := self._turn(sight))]
+        self.is_over = not (sights if self.is_turn_based else self._live)
+        if self.is_over and self._live:
+            raise InputError(
+                f"`agents` is empty, but {self._ids[next(iter(self._live))]} never had a last "
+                "turn. Mark it as terminated, and let `_was_dead_step` remove it."
+            )
+        return turns
+
+    def _turn(self, sight: Sight) -> Turn | None:
+        """An agent that leaves before it has acted has a return, and no trajectory."""
+        name, observation, given, terminated, truncated, info = sight
+        if (agent := self._numbers.get(name)) is None:
+            raise InputError(f"{name!r} is playing, but is not in `possible_agents`.")
+        try:
+            reward = reward_of(given)
+        except InputError as error:
+            raise InputError(f"for {name}, {error}") from None
+        if not (is_flag(terminated) and is_flag(truncated)):
+            flags = short_repr((terminated, truncated))
+            raise InputError(f"the endings of {name} are {flags}, but should be True or False.")
+        self.returns[agent] = self.returns.get(agent, 0.0) + reward
+        if info and isinstance(info, Mapping):
+            self._infos[str(name)] = info
+        was_live = agent in self._live
+        if not (terminated or truncated):
+            self._live[agent] = observation
+            self._finished.discard(agent)
+            return Turn(agent, reward if was_live else 0.0, False, False, observation, info)
+        if agent in self._finished:
+            raise InputError(
+                f"{name} has finished, and is still given turns. When `step` gets None for it, "
+                "call `_was_dead_step`."
+            )
+        self._finished.add(agent)
+        if not was_live:
+            return None
+        before = self._live.pop(agent)
+        final = before if observation is None else observation
+        return Turn(agent, reward, bool(terminated), True, final, info)
+
+    def _write_mask(self, turn: Turn, row: Bools) -> None:
+        codec, mask = self._codecs[turn.agent], None
+        if codec.has_mask:
+            mask = turn.observation["action_mask"]
+        elif isinstance(turn.info, Mapping):
+            mask = turn.info.get("action_mask")
+        row[:] = True
+        if mask is None or turn.terminal or not row.size:
+            return
+        codec.masks.write(mask, row)
+        if not row.any():
+            if not turn.last:
+                raise InputError("the action mask allows no action, but it is this agent's turn.")
+            row[:] = True  # off turn, a mask may be all zeros

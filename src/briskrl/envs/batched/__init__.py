@@ -1,0 +1,1 @@
+"""Environments that step many copies in one call."""

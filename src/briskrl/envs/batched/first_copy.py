@@ -1,0 +1,62 @@
+"""The first copy of a batch, as one environment: for trials of random play."""
+
+from typing import Any
+
+import numpy as np
+
+from briskrl.core.arrays import State
+from briskrl.core.protocols import Call
+from briskrl.core.rollout import Rollout
+from briskrl.core.seeds import draw_seed
+from briskrl.core.specs import ActionSpec
+from briskrl.envs.batched.environment import BatchedEnv
+
+
+class FirstCopy:
+    """The other copies take their first legal action. Each reset is of the whole batch."""
+
+    def __init__(self, batch: BatchedEnv, actions: ActionSpec) -> None:
+        self.batch = batch
+        self._choices = actions.choices
+        self._actions = np.zeros((batch.width, actions.size), np.float32)
+        self.seed(0)
+
+    def seed(self, seed: int) -> None:
+        self._seeds = np.random.default_rng(seed)
+
+    def reset(self) -> None:
+        self.batch.reset(draw_seed(self._seeds))
+
+    def step(self, action: list[float]) -> tuple[float, bool, bool]:
+        self.batch.restart()
+        masks = np.split(self.batch.shown[-1], np.cumsum(self._choices, dtype=int), axis=1)
+        for part, mask in enumerate(masks[:-1]):
+            self._actions[:, part] = mask.argmax(1)
+        self._actions[0] = action
+        rewards, terminal, last = self.batch.step(self._actions)
+        return float(rewards[0]), bool(terminal[0]), bool(last[0])
+
+    def show(self, rollout: Rollout, row: int, column: int) -> None:
+        *parts, mask = self.batch.shown
+        for stored, part in zip(rollout.observations, parts, strict=True):
+            stored[rollout.history + row, column] = part[0]
+        rollout.mask[row, column] = mask[0]
+
+    def numbers(self) -> dict[str, float]:
+        return self.report()
+
+    def report(self) -> dict[str, float]:
+        return self.batch.reports(np.zeros(1, np.int64))[0]
+
+    def call(self, call: Call) -> Any:
+        return self.batch.call(call)
+
+    def close(self) -> None:
+        self.batch.close()
+
+    def state(self) -> State:
+        """A batch's episodes can't be saved."""
+        return {}
+
+    def restore(self, state: State) -> None:
+        self.reset()
