@@ -3,7 +3,9 @@
 import sys
 
 from benchmarks import (
+    agents,
     atari,
+    batches,
     cluster,
     continuous,
     doom,
@@ -27,11 +29,13 @@ SHORT = (
     *(insight.diagnoses, insight.recording, insight.large_report, memory.memory),
     *(continuous.sac_throughput, continuous.td3_throughput, continuous.sac_pendulum_throughput),
     *(continuous.sac_pendulum, continuous.hindsight),
+    batches.batch_throughput,
     *(release.release, release.value_checks, release.own_algorithm),
     *(working_day.fine_tuning, working_day.cloning, working_day.act_batch),
 )
 LONG = (
     *(atari.pong, atari.pong_running_reward, atari.games, atari.race, atari.rl_games_race),
+    *(agents.tictactoe, agents.connect_four, agents.simple_spread),
     *(small.tiny_tasks, small.cartpole_kl, small.layouts),
     *(suite.suite_ppo, suite.suite_ppo_long, suite.suite_dqn),
     *(suite.suite_sb3_ppo, suite.suite_sb3_dqn),

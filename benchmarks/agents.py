@@ -53,7 +53,9 @@ def record(run: str, module: str, opponent: Opponent, games: int = _GAMES) -> Re
                     returns += [reward] * (agent == seat)
                     env.step(None)
                 else:
-                    env.step(policy.act(seen, agent=agent) if agent == seat else opponent(seen, rng))
+                    env.step(
+                        policy.act(seen, agent=agent) if agent == seat else opponent(seen, rng)
+                    )
         result[seat] = {"won": fmean(r > 0 for r in returns), "lost": fmean(r < 0 for r in returns)}
     return result
 

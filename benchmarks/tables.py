@@ -97,6 +97,45 @@ def throughput(results: Result) -> Rows:
             yield f"`{name}`", job, peer, *rates, f"**{result['ratio']:.3g}**", met
 
 
+def batches(results: Result) -> Rows:
+    yield "Beside", "Steps a second, batched", "Theirs", "Ratio", "Goal"
+    if result := results.get("batch_throughput"):
+        for name, side, key, goal in (
+            ("briskrl on 1,024 separate environments", "separate", "gain", 5),
+            (f"{_SB3} on the same batch", "peer", "ratio", 3),
+        ):
+            rates = (f"{median(result[each]):,.0f}" for each in ("ours", side))
+            yield name, *rates, f"**{result[key]:.3g}**", _verdict(result[key] >= goal, str(goal))
+
+
+def agents(results: Result) -> Rows:
+    yield "Benchmark", "Seconds", "Steps", "Measure", "Figure", "Goal"
+    for name, opponent, key, goal in (
+        ("tictactoe", "random", "lost", 0.01),
+        ("connect_four", "random", "won", 0.97),
+        ("connect_four", "wins_or_blocks", "won", 0.7),
+    ):
+        if run := results.get(name):
+            shares = [seat[key] for seat in run[opponent].values()]
+            is_met = max(shares) < goal if key == "lost" else fmean(shares) >= goal
+            who = "plays at random" if opponent == "random" else "takes a win and blocks a loss"
+            yield (
+                *(f"`{name}`", f"{run['seconds']:.0f}", f"{run['steps']:,}"),
+                f"Games {key}, going first and second, against one who {who}",
+                "; ".join(f"{share:.1%}" for share in shares),
+                _verdict(is_met, f"{'under ' * (key == 'lost')}{goal:.0%}"),
+            )
+    if run := results.get("simple_spread"):
+        yield (
+            *("`simple_spread`", f"{run['seconds']:.0f}", f"{run['steps']:,}"),
+            *(
+                "Mean return of an agent",
+                f"{run['score']:.1f}",
+                _verdict(run["score"] >= -16, "-16"),
+            ),
+        )
+
+
 def equal_time(results: Result) -> Rows:
     yield "Trainer", "Seconds", "Steps", "Mean of the last 16 episodes"
     for name, side in (("briskrl", "ours"), ("rl-games, EnvPool", "peer")):
@@ -342,6 +381,6 @@ TABLES = {
         *(hardware, pong, pong_time, games, race),
         *(throughput, equal_time, small_races, diagnoses, costs, soak, memory),
         *(locomotion, sac_small, pendulum_curves, suite_ppo, suite_dqn, working_day),
-        *(search, release),
+        *(search, release, batches, agents),
     )
 }

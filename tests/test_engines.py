@@ -25,6 +25,7 @@ from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.torch.network import TorchNetwork, new_module
 from briskrl.engines.torch.optimizer import FlatOptimizer
 from briskrl.run import networks
+from briskrl.run.layout import Layout
 from helpers import collect, column, greedy_score, python, recipe_for
 from tasks import Counter, Masked, Quiz, Recall, Shop, three_legal
 
@@ -352,3 +353,16 @@ def test_products_equal_numpys(sizes):
     expected = (above @ matrix, above.T @ below, above.sum(0), below @ matrix.T + bias)
     for ours, theirs in zip(results, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-4)
+
+
+def test_blocks_and_threads_change_no_update():
+    recipe = recipe_for(
+        "CartPole-v1", num_envs=8, rollout_length=170, minibatch_size=2000, epochs=1
+    )
+    rollout, after = collect(recipe)[0], []
+    for engine, threads in (("compiled", 1), ("compiled", 2), ("torch", 1)):
+        agent = recipe.agent(Layout(2, engine, threads=threads))
+        agent.learner.learn(rollout, 0)
+        after.append(agent.state()["engine"]["moments"])
+    assert np.array_equal(after[0], after[1])
+    np.testing.assert_allclose(after[0], after[2], rtol=2e-3, atol=1e-6)

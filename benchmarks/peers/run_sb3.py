@@ -7,11 +7,12 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
+import gymnasium
 import torch
 from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 
 def falling(start: float) -> Callable[[float], float]:
@@ -46,6 +47,30 @@ ZOO_ATARI_DQN = {
 }
 
 
+class OneBatch(VecEnv):
+    """Gymnasium's own batch, with no Python for each copy."""
+
+    def __init__(self, name: str, count: int) -> None:
+        self.batch = gymnasium.make_vec(name, count)
+        self.infos: list[dict[str, Any]] = [{} for _ in range(count)]
+        super().__init__(count, self.batch.single_observation_space, self.batch.single_action_space)
+
+    def reset(self) -> Any:
+        return self.batch.reset(seed=0)[0]
+
+    def step_async(self, actions: Any) -> None:
+        self.actions = actions
+
+    def step_wait(self) -> Any:
+        observations, rewards, terminated, truncated, _ = self.batch.step(self.actions)
+        return observations, rewards, terminated | truncated, self.infos
+
+    def get_attr(self, name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self.batch, name)] * self.num_envs
+
+    close = set_attr = env_method = env_is_wrapped = lambda *arguments: None
+
+
 class Watch(BaseCallback):
     def __init__(self, job: dict[str, Any]) -> None:
         super().__init__()
@@ -71,7 +96,10 @@ def main(job: dict[str, Any]) -> None:
     if algorithm is DQN:
         count, arguments = 1, ZOO_ATARI_DQN if job.get("zoo") else {}
     kind = SubprocVecEnv if job.get("processes") else DummyVecEnv
-    if "NoFrameskip" in name:
+    arguments = arguments | job.get("arguments", {})
+    if "batch" in job:
+        env, policy = OneBatch(name, job["batch"]), "MlpPolicy"
+    elif "NoFrameskip" in name:
         env = make_atari_env(f"ale_py:{name}", count, seed, vec_env_cls=kind)
         env, policy = VecFrameStack(env, 4), "CnnPolicy"
     else:

@@ -8,6 +8,8 @@ from briskrl.core.arrays import Ints
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 
+_MOST_IN_CACHE = 8192  # steps, beyond which a minibatch is read faster in the rollout's order
+
 
 def runs(rollout: Rollout, longest: int, columns: slice = slice(None)) -> list[Ints]:
     """Cuts the steps into unbroken runs, each within one episode and at most `longest` long."""
@@ -61,5 +63,6 @@ def deal(
             dealt += [_end_to_end(shuffled[start:end]) for start, end in cuts]
         else:
             order = rng.permutation(cells)
-            dealt += [Minibatch(order[start:end]) for start, end in cuts]
+            pieces = [order[start:end] for start, end in cuts]
+            dealt += map(Minibatch, map(np.sort, pieces) if total > _MOST_IN_CACHE else pieces)
     return dealt

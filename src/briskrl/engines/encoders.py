@@ -24,6 +24,13 @@ def small(shape: Shape) -> list[Layer]:
     return [*convs, Dense(convs[-1].outputs, 256, "relu", norm=True)]
 
 
+def board(shape: Shape) -> list[Layer]:
+    """One wide convolution, so that a pattern of pieces is learned once for the whole board."""
+    side = min(4, *shape[1:])
+    conv = Conv(shape[0], (shape[1], shape[2]), 64, (side, side))
+    return [conv, Dense(conv.outputs, 128, "relu", norm=True)]
+
+
 def nature(shape: Shape) -> list[Layer]:
     """Mnih et al. 2015."""
     channels, sides = shape[0], (shape[1], shape[2])
@@ -66,6 +73,7 @@ def dfp(shape: Shape) -> list[Layer]:
 
 _FOR_IMAGES: dict[str, Callable[[Shape], list[Layer]]] = {
     "small": small,
+    "board": board,
     "nature": nature,
     "impala": impala,
 }

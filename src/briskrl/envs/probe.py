@@ -137,6 +137,7 @@ class EnvProbe:
             "agents": bool(self.agents),
             "goals": bool(self.goals and not self.goals.fault),
             "image": all(any(leaf.is_picture for leaf in each) for each in seen),
+            "board": bool(self.agents) and all(any(x.is_board for x in each) for each in seen),
             "atari": self.is_atari,
             "atari_screen": self.is_atari and bool(self._screen),
             "no_frameskip": self.is_atari and "NoFrameskip" in self.name,

@@ -22,7 +22,7 @@ from briskrl.envs.blanking import Blanking
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.gym import GymEnvironment
 from briskrl.envs.spaces import actions, observations
-from briskrl.envs.spaces.codecs import Codec, Interface
+from briskrl.envs.spaces.codecs import Interface
 
 AnyEnv = Environment | MultiAgentEnv
 """A batch passes for one environment, by its `FirstCopy`."""
@@ -116,7 +116,7 @@ class Task:
 
     def _make(self, instance: Any, seed: int) -> Environment:
         if self.batch_size:
-            return FirstCopy(self.make_batch(instance, seed), Codec(self.interface).actions)
+            return FirstCopy(self.make_batch(instance, seed))
         if isinstance(self.source, Scenario):
             from briskrl.envs.doom.engine import Engine
             from briskrl.envs.doom.environment import DoomEnvironment

@@ -12,6 +12,7 @@ from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.specs import ModelSpec
 from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.blocked import BLOCK, LEAST_SHARE
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.run.networks import can_compile
 from briskrl.settings.schema import LayoutSettings, Settings
@@ -105,7 +106,7 @@ def plan(
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
             "engine=compiled has no memory, and runs only network=mlp or, with one image that "
-            "needs no padding, small and nature; with tanh or relu. Use engine=torch."
+            "needs no padding, small, board and nature; with tanh or relu. Use engine=torch."
         )
     if asked.engine == "compiled" and asked.device == "cuda":
         raise InputError("engine=compiled runs only on the CPU. Use engine=torch with CUDA.")
@@ -139,12 +140,14 @@ def plan(
         layout.choose("device", "cpu", "no GPU found")
 
     needs, is_compiled_mlp = settings.needs, layout.engine == "compiled" and bool(weights)
-    if is_compiled_mlp and needs.mlp_threads > 1:
-        most = needs.mlp_threads if asked.threads == "auto" else asked.threads
-        count = min(needs.mlp_threads, most, cores)
+    mlp_threads = needs.mlp_threads
+    if not (needs.replay or needs.is_asynchronous):
+        mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
+    if is_compiled_mlp and mlp_threads > 1:
+        count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)
         layout.choose("threads", count, "each takes a share of every minibatch")
     elif is_compiled_mlp:
-        layout.choose("threads", 1, "the compiled engine uses one for an MLP")
+        layout.choose("threads", 1, "the compiled engine uses one for an MLP's small minibatches")
     elif asked.threads != "auto":
         limited = f"only {cores} usable cores" if asked.threads > cores else "as asked"
         layout.choose("threads", min(asked.threads, cores), limited)

@@ -117,7 +117,7 @@ def specify(
     )
     if task.roster:
         trial = try_agents(task.make_agents(probe.env), task.name)
-        traits += ["competitive"] * trial.is_competitive
+        traits += trial.traits
     elif not task.is_game and request.inherited is None and (task.batch_size or 0) <= _WIDEST_TRIED:
         rewards = _try_rewards(task, probe)
         traits += rewards.traits

@@ -95,7 +95,7 @@ class AgentsSettings(Struct, frozen=True, kw_only=True):
     share_policy: bool = True
     self_play: bool = False
     pool_size: Annotated[int, Meta(ge=2, le=1024)] = 16
-    pool_share: Fraction = 0.2
+    pool_share: Fraction = 0.1
     random_share: Fraction = 0.1
 
 

@@ -1,6 +1,9 @@
 """What presets may know of a task. Their tables are laid in this order, so a later one wins."""
 
 TRAITS = {
+    "batch": "it is a batch, with a width of its own",
+    "agents": "it has several agents",
+    "competitive": "one side's gain is another's loss",
     "continuous": "it has continuous actions",
     "unbounded": "its actions have no bounds",
     "few_inputs": "it shows fewer than 8 numbers",
@@ -9,11 +12,10 @@ TRAITS = {
     "loose_bounds": "in a brief trial, noise as wide as its actions' bounds drowned the reward",
     "paid_at_end": "in a brief trial, an episode's ending was worth far more than its other steps",
     "goals": "it has goals",
-    "batch": "it is a batch, with a width of its own",
-    "agents": "it has several agents",
-    "competitive": "one side's gain is another's loss",
+    "brief_games": "in a brief trial, an agent acted at most 50 times in a game",
     "recurrent": "the network has a memory",
     "image": "it shows images",
+    "board": "its agents see a small board",
     "atari": "it is an Atari game",
     "atari_screen": "it shows an Atari screen",
     "no_frameskip": "it skips no frames",

@@ -12,7 +12,7 @@ from briskrl.core.seeds import draw_seed
 from briskrl.envs.batched.environment import BatchedEnv
 from briskrl.envs.task import EnvSettings
 
-_CHEAPER = 8  # a wide batch's copy steps about this many times as fast as it is trained on
+_CHEAPER = 4  # a wide batch's copy steps about this many times as fast as it is trained on
 
 
 class BatchArena:
@@ -20,7 +20,7 @@ class BatchArena:
 
     def __init__(self, batch: BatchedEnv, player: Player, settings: EnvSettings) -> None:
         self._batch, self._settings = batch, settings
-        self._player = player.widened(batch.width)
+        self._player = player
 
     def adopt(self, parameters: Arrays) -> None:
         self._player.selector.adopt(parameters)
@@ -35,21 +35,20 @@ class BatchArena:
             yield from played
 
     def _round(self, fixture: Fixture, count: int, seed: int) -> list[Played]:
-        batch, player, now = self._batch, self._player, self._player.now
+        batch, player = self._batch, self._player.widened(count)
         scores, shaped, lengths = np.zeros(count), np.zeros(count), np.zeros(count, int)
         is_playing, reports = np.ones(count, bool), dict[int, dict[str, float]]()
         batch.reset(seed)
-        player.reset()
         for _ in range(fixture.cap):
             if fixture.watch and is_playing[0]:
                 fixture.watch()
             batch.restart()
             player.advance()
-            *parts, now.mask[0] = batch.shown
-            for stored, part in zip(now.observations, parts, strict=True):
+            *parts, player.now.mask[0] = (shown[:count] for shown in batch.shown)
+            for stored, part in zip(player.now.observations, parts, strict=True):
                 stored[-1] = part
             player.decide(fixture.rng)
-            rewards, _, last = batch.step(now.action[0])
+            rewards, _, last = batch.step_some(player.now.action[0])
             scores += rewards[:count] * is_playing
             shaped += self._settings.shape_all(rewards[:count]) * is_playing
             lengths += is_playing

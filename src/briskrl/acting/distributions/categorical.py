@@ -179,8 +179,9 @@ def sample(
                     if left < 0:
                         best = i
                         break
+            log_total = top + math.log(total)
             for i in range(start, end):
-                logits[i] -= top + math.log(total)
+                logits[i] -= log_total
             action[t, b, k] = best - start
             total_log_prob += logits[best]
             start = end
@@ -226,12 +227,15 @@ def measure(
                 if not mask[cell, i]:
                     logits[i] = ILLEGAL
                 top = max(top, logits[i])
+            tilt = 0.0  # the entropy comes from these same exponentials
             for i in range(start, end):
-                total += math.exp(logits[i] - top)
-            log_total = top + math.log(total)
+                weight = math.exp(np.float32(logits[i] - top)) if logits[i] < top else 1.0
+                total += weight
+                tilt += weight * (logits[i] - top)
+            log_total = math.log(total)
+            entropy += log_total - tilt / total
             for i in range(start, end):
-                logits[i] -= log_total
-                entropy -= math.exp(logits[i]) * logits[i]
+                logits[i] -= top + log_total
                 kl += math.exp(old_head[cell, i]) * (old_head[cell, i] - logits[i])
             log_prob += logits[start + int(action[cell, k])]
             start = end

@@ -3,10 +3,12 @@
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.model import Steps
+from briskrl.core.model import CompiledHead, Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.blocked import BLOCK, LEAST_SHARE, BlockedMLPs
+from briskrl.engines.compiled.helpers import Helpers
 from briskrl.engines.compiled.threaded import ThreadedEncoder
 from briskrl.engines.compiled.towers import Tower, table
 from briskrl.engines.inputs import Inputs
@@ -17,7 +19,7 @@ class CompiledBatch:
     """`open` runs the encoder. An objective runs heads and fills their grads. Then `backward`."""
 
     def __init__(
-        self, architecture: Architecture, scaling: Scaling, gradient: Floats, threads: int
+        self, architecture: Architecture, scaling: Scaling, gradient: Floats, helpers: Helpers
     ) -> None:
         self.inputs = Inputs(architecture.spec, scaling)
         self.towers: dict[str, Tower] = {}
@@ -26,33 +28,39 @@ class CompiledBatch:
         self._architecture = architecture
         self._scaling = scaling
         self._gradient = gradient
-        self._threads = threads
+        self._helpers = helpers
         self._encoder: ThreadedEncoder | None = None
+        self._blocked: BlockedMLPs | None = None
         self._capacity = 0
 
     def open(self, weights: Floats, steps: Steps, cells: Ints, index: int = 0) -> None:
         if len(cells) > self._capacity:
-            self.reserve(len(cells))
+            self._reserve(len(cells))
         self.index, self.cells, self._weights = index, cells, weights
-        self._ran: dict[str, Tower] = {}
+        self._ran: dict[str, None] = {}  # the heads, in order
         if self._encoder:
             self._features = self._encoder.forward(weights, steps, cells)
         else:
             self._features = self.inputs(steps, cells)
+        if self._blocked:
+            self._blocked.forward(weights, self._features)
 
     @property
     def free_weights(self) -> Floats:
         return self._weights[: self._free]
 
-    def forward(self, head: str, extra: Floats | None = None) -> Tower:
-        tower = self._ran[head] = self.towers[head]
-        features = self._features
+    def forward(self, head: str, extra: Floats | None = None) -> CompiledHead:
+        self._ran[head] = None
+        if self._blocked:
+            return self._blocked.heads[head]
+        tower, features = self.towers[head], self._features
         inputs = features if extra is None else np.concatenate([features, extra], axis=1)
         tower.forward(self._weights, inputs)
         return tower
 
     def extra_grads(self, head: str) -> Floats:
-        tower = self._ran.pop(head)
+        del self._ran[head]
+        tower = self.towers[head]
         grads = np.empty_like(tower.inputs)
         tower.backward(self._weights, self._gradient[:0], grads)
         return grads[:, self._architecture.features :]
@@ -60,23 +68,29 @@ class CompiledBatch:
     def backward(self, trained: Trained) -> None:
         """Writes the gradient of the heads that ran, and of the encoder if that is `trained`."""
         weights, gradient = self._weights, self._gradient
+        if self._blocked:
+            self._blocked.backward(weights, self._ran, gradient)
+            return
+        towers = [self.towers[head] for head in self._ran]
         if not self._encoder or (trained and ENCODER not in trained):
-            for tower in self._ran.values():
+            for tower in towers:
                 tower.backward(weights, gradient)
             return
         total = np.zeros_like(self._features)
-        for tower in self._ran.values():
+        for tower in towers:
             grads = np.empty_like(tower.inputs)
             tower.backward(weights, gradient, grads)
             total += grads[:, : total.shape[1]]
         self._encoder.backward(weights, total, gradient)
 
-    def reserve(self, capacity: int) -> None:
-        if capacity <= self._capacity:
-            return
+    def _reserve(self, capacity: int) -> None:
         self._capacity, architecture = capacity, self._architecture
+        is_plain = not any(head.extra_inputs for head in architecture.spec.heads)
+        if is_plain and not architecture.parts[ENCODER] and capacity >= 2 * LEAST_SHARE * BLOCK:
+            self._blocked = BlockedMLPs(architecture, capacity, self._helpers)
+            return
         self.towers = {
             name: Tower(table(architecture, name), capacity) for name in architecture.heads
         }
         if architecture.parts[ENCODER]:
-            self._encoder = ThreadedEncoder(architecture, self._scaling, capacity, self._threads)
+            self._encoder = ThreadedEncoder(architecture, self._scaling, capacity, self._helpers)

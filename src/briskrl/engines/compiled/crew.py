@@ -21,6 +21,7 @@ from briskrl.engines.compiled.lanes import intrinsic
 
 _CLAIMED, _DONE = 0, 16  # places in a job's counters, on different cache lines
 _SPINS = 2000  # between two offers of the core to another thread
+_LONGEST_LINGER = 1_000_000  # spins
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 Work = Callable[[Ints, int], None]
@@ -75,6 +76,16 @@ def next_task(counters: Ints, phases: int, width: int) -> tuple[int, int]:
 @kernel
 def task_done(counters: Ints) -> None:
     _increment(counters, _DONE)
+
+
+@kernel
+def linger(counters: Ints, index: int, seen: int) -> None:
+    """Keeps the core awake until that counter moves on, or for about a millisecond."""
+    for spins in range(1, _LONGEST_LINGER):
+        if _read(counters, index) != seen:
+            return
+        if spins % _SPINS == 0:
+            _yield_core()
 
 
 class Crew:

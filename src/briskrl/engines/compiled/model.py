@@ -15,9 +15,10 @@ from briskrl.core.specs import ENCODER, OptimizerSpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.batch import CompiledBatch
 from briskrl.engines.compiled.fused import LearningMLP
+from briskrl.engines.compiled.helpers import Helpers
 from briskrl.engines.compiled.optimizer import CompiledOptimizer
 from briskrl.engines.compiled.shards import ShardedMLPs
-from briskrl.engines.compiled.towers import table
+from briskrl.engines.compiled.towers import Tower, table
 
 
 class CompiledModel:
@@ -31,10 +32,12 @@ class CompiledModel:
     ) -> None:
         self._weights: Floats = np.zeros(architecture.size, np.float32)
         architecture.initialize(self._weights, rng)
-        self._optimizer = CompiledOptimizer(optimizer, architecture, self._weights)
-        self._batch = CompiledBatch(architecture, scaling, self._optimizer.gradient, threads)
+        helpers = Helpers(threads)
+        self._optimizer = CompiledOptimizer(optimizer, architecture, self._weights, helpers)
+        self._batch = CompiledBatch(architecture, scaling, self._optimizer.gradient, helpers)
         self._architecture, self._threads = architecture, threads
         self._copy: Self | None = None
+        self._fused_tower: Tower | None = None
         self._paired: set[type] = set()
         is_one_mlp = len(architecture.heads) == 1 and not architecture.parts[ENCODER]
         self._can_fuse = is_one_mlp and optimizer.kind == "adam" and not optimizer.rate_multiples
@@ -161,8 +164,10 @@ class CompiledModel:
     ) -> None:
         """The objective's own kernel makes all the updates. The minibatches are of one size."""
         optimizer, cells = self._optimizer, np.concatenate([each.cells for each in minibatches])
-        self._batch.reserve(len(minibatches[0].cells))
-        (tower,) = self._batch.towers.values()
+        if not self._fused_tower or len(self._fused_tower.outputs) < len(minibatches[0].cells):
+            (head,) = self._architecture.heads
+            self._fused_tower = Tower(table(self._architecture, head), len(minibatches[0].cells))
+        tower = self._fused_tower
         network = LearningMLP(
             inputs=self._batch.inputs(steps, cells),
             layers=tower.layers,

@@ -1,5 +1,6 @@
 """The compiled engine's optimiser."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,14 +9,18 @@ from briskrl.core.arrays import Floats
 from briskrl.core.specs import OptimizerSpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import descent
+from briskrl.engines.compiled.helpers import LEAST_WEIGHTS, Helpers
 from briskrl.engines.optimizer_state import Trained, UpdateCounts, first_moments, stretches
 
 _Views = tuple[Floats, Floats, Floats, Floats, float]  # weights, gradient, means, squares, multiple
 
 
 class CompiledOptimizer:
-    def __init__(self, spec: OptimizerSpec, architecture: Architecture, weights: Floats) -> None:
+    def __init__(
+        self, spec: OptimizerSpec, architecture: Architecture, weights: Floats, helpers: Helpers
+    ) -> None:
         self.spec = spec
+        self._helpers = helpers
         self.gradient = np.zeros_like(weights)
         self.moments = first_moments(spec, len(weights))
         self.updates = UpdateCounts()
@@ -25,21 +30,35 @@ class CompiledOptimizer:
 
     def step(self, rate: float, trained: Trained = ()) -> float:
         """Returns the gradient's norm before clipping."""
-        spec, epsilon = self.spec, self.spec.epsilon
         gradients, groups = self._groups.get(trained) or self._group(trained)
         norm = math.hypot(*map(descent.norm, gradients))
-        shrink = descent.shrinkage(norm, spec.max_grad_norm)
+        shrink = descent.shrinkage(norm, self.spec.max_grad_norm)
         count = self.updates[trained] = self.updates[trained] + 1
-        for weights, gradient, means, squares, multiple in groups:
-            own = rate * multiple
-            if spec.kind == "adam":
-                descent.adam(weights, gradient, means, squares, shrink, own, epsilon, count)
-            elif spec.kind == "rmsprop_centered":
-                descent.centered_rmsprop(weights, gradient, means, squares, shrink, own, epsilon)
+        for views in groups:
+            if self._helpers.threads > 1 and len(views[0]) >= 2 * LEAST_WEIGHTS:
+                work = functools.partial(self._descend_part, views, shrink, rate, count)
+                self._helpers.share_out(work, len(views[0]), LEAST_WEIGHTS)
             else:
-                inside, outside = (epsilon, 0.0) if spec.kind == "rmsprop_tf" else (0.0, epsilon)
-                descent.rmsprop(weights, gradient, squares, shrink, own, inside, outside)
+                self._descend(views, shrink, rate, count)
         return norm
+
+    def _descend_part(
+        self, views: _Views, shrink: float, rate: float, count: int, thread: int, part: slice
+    ) -> None:
+        weights, gradient, means, squares, multiple = views
+        own = weights[part], gradient[part], means[part], squares[part], multiple
+        self._descend(own, shrink, rate, count)
+
+    def _descend(self, views: _Views, shrink: float, rate: float, count: int) -> None:
+        weights, gradient, means, squares, multiple = views
+        kind, epsilon, rate = self.spec.kind, self.spec.epsilon, rate * multiple
+        if kind == "adam":
+            descent.adam(weights, gradient, means, squares, shrink, rate, epsilon, count)
+        elif kind == "rmsprop_centered":
+            descent.centered_rmsprop(weights, gradient, means, squares, shrink, rate, epsilon)
+        else:
+            inside, outside = (epsilon, 0.0) if kind == "rmsprop_tf" else (0.0, epsilon)
+            descent.rmsprop(weights, gradient, squares, shrink, rate, inside, outside)
 
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         if self.spec.rate_multiples.get(head) != multiple:

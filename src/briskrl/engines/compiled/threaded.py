@@ -1,8 +1,5 @@
 """A convolutional encoder on several threads."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
@@ -10,6 +7,7 @@ from briskrl.core.model import Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.helpers import LEAST_WEIGHTS, Helpers
 from briskrl.engines.compiled.towers import Encoder
 from briskrl.engines.inputs import Inputs
 
@@ -20,15 +18,15 @@ class ThreadedEncoder:
     """Shares a minibatch's images out among threads, each with its own encoder and gradient."""
 
     def __init__(
-        self, architecture: Architecture, scaling: Scaling, capacity: int, threads: int
+        self, architecture: Architecture, scaling: Scaling, capacity: int, helpers: Helpers
     ) -> None:
-        count = max(1, min(threads, capacity // _SMALLEST_SHARE))
+        count = max(1, min(helpers.threads, capacity // _SMALLEST_SHARE))
         share = max(-(-capacity // count), min(capacity, 2 * _SMALLEST_SHARE))
         self._inputs = [Inputs(architecture.spec, scaling) for _ in range(count)]
         self._encoders = [Encoder(architecture, share) for _ in range(count)]
         self._own = architecture.spans[ENCODER]
         self._gradients = np.zeros((count - 1, self._own.stop), np.float32)
-        self._helpers = ThreadPoolExecutor(count)
+        self._helpers = helpers
         self._features = np.zeros((capacity, architecture.features), np.float32)
 
     def forward(self, weights: Floats, steps: Steps, cells: Ints) -> Floats:
@@ -37,7 +35,7 @@ class ThreadedEncoder:
         def work(k: int, part: slice) -> None:
             features[part] = self._encoders[k].forward(weights, self._inputs[k](steps, cells[part]))
 
-        self._share_out(work, len(cells))
+        self._helpers.share_out(work, len(cells), _SMALLEST_SHARE)
         return features
 
     def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
@@ -45,15 +43,10 @@ class ThreadedEncoder:
             mine = self._gradients[k - 1] if k else gradient
             self._encoders[k].backward(weights, grads[part], mine)
 
-        for theirs in self._gradients[: self._share_out(work, len(grads))]:
-            gradient[self._own] += theirs[self._own]
+        def add(k: int, part: slice) -> None:
+            for theirs in others:
+                gradient[self._own][part] += theirs[self._own][part]
 
-    def _share_out(self, work: Callable[[int, slice], None], total: int) -> int:
-        """Returns how many other threads took part."""
-        share = -(-total // max(1, min(len(self._encoders), total // _SMALLEST_SHARE)))
-        mine, *others = (slice(at, at + share) for at in range(0, total, share))
-        jobs = [self._helpers.submit(work, *job) for job in enumerate(others, start=1)]
-        work(0, mine)
-        for job in jobs:
-            job.result()
-        return len(jobs)
+        shares = self._helpers.share_out(work, len(grads), _SMALLEST_SHARE)
+        if len(others := self._gradients[: len(shares) - 1]):
+            self._helpers.share_out(add, self._own.stop - self._own.start, LEAST_WEIGHTS)

@@ -129,7 +129,7 @@ class MultiAgentEnv:
         if (agent := self._numbers.get(name)) is None:
             raise InputError(f"{name!r} is playing, but is not in `possible_agents`.")
         try:
-            reward = reward_of(given)
+            reward = 0.0 if type(given) is int and not given else reward_of(given)
         except InputError as error:
             raise InputError(f"for {name}, {error}") from None
         if not (is_flag(terminated) and is_flag(truncated)):
@@ -161,11 +161,11 @@ class MultiAgentEnv:
             mask = turn.observation["action_mask"]
         elif isinstance(turn.info, Mapping):
             mask = turn.info.get("action_mask")
-        row[:] = True
         if mask is None or turn.terminal or not row.size:
+            row[:] = True
             return
         codec.masks.write(mask, row)
-        if not row.any():
+        if not np.count_nonzero(row):
             if not turn.last:
                 raise InputError("the action mask allows no action, but it is this agent's turn.")
             row[:] = True  # off turn, a mask may be all zeros

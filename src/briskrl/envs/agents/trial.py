@@ -16,6 +16,7 @@ from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.spaces.codecs import Codec
 
 _GAMES, _ENOUGH_GAMES, _ACTIONS = 40, 20, 3000
+_BRIEF = 50  # actions of an agent in a game
 _CANCELLED = 0.5  # of the sides' variances: a sum that varies less shows that they compete
 
 
@@ -23,6 +24,11 @@ class AgentsTrial(NamedTuple):
     sides: tuple[tuple[int, ...], ...]
     is_competitive: bool
     scores: list[float]  # of the games that ended
+    is_brief: bool
+
+    @property
+    def traits(self) -> list[str]:
+        return ["competitive"] * self.is_competitive + ["brief_games"] * self.is_brief
 
 
 @contextmanager
@@ -62,19 +68,19 @@ def try_agents(env: MultiAgentEnv, name: str) -> AgentsTrial:
                 scores += [env.score()] * env.is_over
             if taken >= _ACTIONS or len(games) == _GAMES:
                 break
+    is_brief = taken <= _BRIEF * len(scores) * len(agents)
     returns, alike = np.array(games).T, dict[bytes, list[int]]()
     for agent in agents:
         alike.setdefault(returns[agent].round(6).tobytes(), []).append(agent)
     if len(alike) == 1:
         # Random play may never win a long game, such as chess.
         is_duel = env.is_turn_based and len(agents) == 2 and not returns.any()
-        return AgentsTrial(env.roster.sides, is_duel, scores)
+        return AgentsTrial(env.roster.sides, is_duel, scores, is_brief)
     sides = tuple(map(tuple, alike.values()))
     by_side = returns[[side[0] for side in sides]]
     is_zero_sum = np.allclose(by_side.sum(0), 0, atol=1e-6) or np.allclose(
         returns.sum(0), 0, atol=1e-6
     )
     cancels = by_side.sum(0).var() < _CANCELLED * by_side.var(1).sum()
-    return AgentsTrial(
-        sides, bool(is_zero_sum or (cancels and len(games) >= _ENOUGH_GAMES)), scores
-    )
+    is_competitive = is_zero_sum or (cancels and len(games) >= _ENOUGH_GAMES)
+    return AgentsTrial(sides, bool(is_competitive), scores, is_brief)

@@ -88,6 +88,15 @@ class BatchedEnv:
             mask[ended] |= ~mask[ended].any(1, keepdims=True)
         return Outcome(rewards, terminal, last)
 
+    def step_some(self, actions: Floats) -> Outcome:
+        """Takes actions for the first copies only. The rest take their first legal one."""
+        every, start = np.zeros((self.width, actions.shape[1]), np.float32), 0
+        for part, count in enumerate(self._codec.actions.choices):
+            if not (mask := self.shown[-1][:, start : (start := start + count)]).all():
+                every[:, part] = mask.argmax(1)
+        every[: len(actions)] = actions
+        return self.step(every)
+
     @watched
     def restart(self) -> Ints:
         """Returns the copies that now show a first observation. In next-step mode, none does."""

@@ -8,17 +8,14 @@ from briskrl.core.arrays import State
 from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
-from briskrl.core.specs import ActionSpec
 from briskrl.envs.batched.environment import BatchedEnv
 
 
 class FirstCopy:
-    """The other copies take their first legal action. Each reset is of the whole batch."""
+    """Each reset is of the whole batch."""
 
-    def __init__(self, batch: BatchedEnv, actions: ActionSpec) -> None:
+    def __init__(self, batch: BatchedEnv) -> None:
         self.batch = batch
-        self._choices = actions.choices
-        self._actions = np.zeros((batch.width, actions.size), np.float32)
         self.seed(0)
 
     def seed(self, seed: int) -> None:
@@ -29,11 +26,7 @@ class FirstCopy:
 
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
         self.batch.restart()
-        masks = np.split(self.batch.shown[-1], np.cumsum(self._choices, dtype=int), axis=1)
-        for part, mask in enumerate(masks[:-1]):
-            self._actions[:, part] = mask.argmax(1)
-        self._actions[0] = action
-        rewards, terminal, last = self.batch.step(self._actions)
+        rewards, terminal, last = self.batch.step_some(np.array([action], np.float32))
         return float(rewards[0]), bool(terminal[0]), bool(last[0])
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:

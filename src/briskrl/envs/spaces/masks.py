@@ -97,4 +97,4 @@ def _is_nested(mask: Any) -> bool:
 def _flatten(mask: Any) -> Array:
     if _is_nested(mask):
         return np.concatenate([_flatten(inner) for inner in mask])
-    return np.ravel(mask)
+    return np.asarray(mask).ravel()

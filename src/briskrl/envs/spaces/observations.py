@@ -52,6 +52,10 @@ class Leaf(Struct, frozen=True):
         return self.kind == "image" and self.size > 512 and min(self.image_shape[1:]) > 2
 
     @property
+    def is_board(self) -> bool:
+        return self.kind == "image" and all(4 <= side <= 10 for side in self.image_shape[1:])
+
+    @property
     def image_shape(self) -> tuple[int, ...]:
         if len(self.shape) == 2:
             return (1, *self.shape)
@@ -102,7 +106,8 @@ def conform(leaf: Leaf, observation: Any) -> Array:
         )
     if value.shape != leaf.shape:
         raise InputError(f"{leaf.name} has shape {value.shape}, but its space has {leaf.shape}.")
-    if (fits := _fits(leaf, value.reshape(1, -1))) is not None and not fits.all():
+    is_free = leaf.dtype != "uint8"  # any number can be stored
+    if not is_free and (fits := _fits(leaf, value.reshape(1, -1))) is not None and not fits.all():
         index = int(fits.argmin())
         place = f"element {index} of {leaf.name}" if leaf.shape else leaf.name
         holds = {"choices": "", "bits": " of 0s and 1s"}.get(
@@ -220,7 +225,8 @@ class Observations:
             return
         for leaf, part in zip(self._images, parts, strict=False):
             image = conform(leaf, observation)
-            image = np.moveaxis(image, -1, -3) if leaf.channels_last else image
+            # np.moveaxis takes twenty times as long.
+            image = image.swapaxes(-1, -2).swapaxes(-2, -3) if leaf.channels_last else image
             part[row, column].reshape(image.shape)[:] = image
         vector = parts[-1][row, column]
         for leaf, span in self._flat:
