@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchmarks import plots
+from benchmarks import plots, reference, tables
 from benchmarks.harness import ROOT, Result
-from benchmarks.tables import TABLES
 from briskrl.pools.machine import usable_cores
 
+TABLES = tables.TABLES | reference.TABLES
 RESULTS = ROOT / "benchmarks" / "results"
 _PLACE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

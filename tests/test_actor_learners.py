@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import briskrl
-from briskrl.algorithms.policy_gradient.returns import gae, v_trace
+from briskrl.algorithms.gae import gae
+from briskrl.algorithms.policy_gradient.v_trace import v_trace
 from briskrl.algorithms.q_learning.apex import ApeXSettings
 from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
 from briskrl.core.arrays import allocate
@@ -15,6 +16,7 @@ from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.value_rescaling import rescale, unscale
 from briskrl.run.layout import Layout
+from briskrl.run.outrunning import Outrunning
 from helpers import collect, column, greedy_score, recipe_for
 from tasks import Counter, Masked, Quiz, Recall
 
@@ -145,7 +147,7 @@ def test_impala_without_lag_is_a2c_and_can_sum_its_loss(memory):
     same = {"num_envs": 8, "rollout_length": 11, "gae_lambda": 1.0, "memory": memory}
     same |= {"normalize_observations": False, "normalize_values": False}
     variants = ({"algo": "a2c"}, {"algo": "impala"}, {"algo": "impala", "loss_reduction": "sum"})
-    engine, norms = "torch" if memory else "compiled", []
+    engine, norms = "compiled", []
     for variant in variants:
         rollout, algorithm = collect(recipe_for(Recall, **same | variant), engine, rounds=2)
         norms.append(algorithm.learn(rollout, 0)[0, algorithm.signals.index("Grads (unclipped)")])
@@ -253,3 +255,18 @@ def test_a_slow_learner_bounds_the_queue(train, tmp_path, queue_size, most):
     run = train(Counted, algo="impala", workers=1, steps=600, **shape | options)
     assert max(ahead) - min(ahead) <= 20 * most
     assert column(run, "Total steps").size == 0 and run.summary["updates"] >= 25
+
+
+def test_actors_that_outrun_the_learner_are_told_how_many_would_do():
+    def said(busy):
+        watch = Outrunning(workers=8)
+        return [watch.watch(t, busy * t, is_learning=t > 0) for t in range(0, 40, 5)]
+
+    assert not any(said(busy=6))
+    (message,) = filter(None, said(busy=2.4))
+    assert "wait for 70%" in message and "workers=3" in message
+
+
+def test_asynchronous_ppo_logs_its_lag(train):
+    run = train("CartPole-v1", asynchronous=True, workers=1, steps=8000)
+    assert 0 < column(run, "Policy Lag/Max").max() < 200

@@ -1,5 +1,6 @@
 import os
 import pty
+import shlex
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +28,7 @@ from helpers import COMMAND, TASKS, column, python
         ("train CartPole-v1 --set num_envs=4096 --set rollout_length=1e9", "GB of memory"),
         ("train CartPole-v1 --set noop_max=3", "for Atari games"),
         ("train CartPole-v1 --set network=nature", "needs an image"),
-        ("train CartPole-v1 --set memory=lstm --set engine=compiled", "Use engine=torch"),
+        ("train CartPole-v1 --set activation=leaky_relu --set engine=compiled", "Use engine=torch"),
         ("train CartPole-v1 --algo a2c --set clip=0.1", "a setting of ppo, not a2c"),
         ("train CartPole-v1 --steps 0", "at least 1"),
         ("train CartPole-v1 --target nan", "target must be a number"),
@@ -138,3 +139,20 @@ def test_check_names_each_breach_with_its_fix(cli, fault, findings):
     status, out, _ = cli("check", "tasks:Faulty", "--env-arg", f"fault={fault}")
     assert status == 1 and all(finding in out for finding in findings)
     assert out.count("Fix: ") == len(findings)
+
+
+def test_a_run_says_only_what_matters_and_what_comes_next(cli):
+    out = cli("train", f"{TASKS}:Quiz", "--steps", 1500, "--set", "gamma=0.9", "--out", "run")[1]
+    assert "You set: gamma 0.9\n" in out and "optimizer_epsilon" not in out
+    assert len(out.splitlines()) < 30
+    program, *words = shlex.split(out.rpartition("Next, score it: ")[2])
+    assert (program, cli(*words)[0]) == ("briskrl", 0)
+
+
+def test_settings_gives_each_value_with_its_source_and_meaning(cli):
+    out = cli("settings", "Pendulum-v1", "--set", "clip=0.1")[1]
+    assert "clip = 0.1  (set by you)\n      PPO's clip range." in out
+    assert "epochs = 10  (chosen since it has continuous actions)" in out
+    assert "optimizer = adam  (the built-in default)" in out
+    assert "n_step = 1  (the built-in default)" in cli("settings", "--algo=dqn", "--preset=sb3")[1]
+    assert not Path("runs").exists()

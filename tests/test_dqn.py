@@ -22,7 +22,7 @@ def test_bootstrap_by_hand():
     def target(chooser, judge, mask):
         result, values = np.zeros(1, "float32"), np.float32([[chooser], [judge]])
         sums = np.array([[[1]], [[0.5]]])
-        bootstrap(*values, np.array([mask], bool), np.array([0]), *sums, False, result)
+        bootstrap(*values, np.array([mask], bool), np.array([0]), *sums, False, 0.0, result)
         return result[0]
 
     assert target([9, 1, 2], [9, 1, 2], [0, 1, 1]) == 1 + 2 / 2
@@ -81,7 +81,7 @@ def filled(env, env_args, layout, **settings):
     """A DQN that has stored one rollout, and is due to make one update from it."""
     fixed = {"num_envs": 2, "rollout_length": 30, "replay_steps": 200, "heatup_steps": 0}
     recipe = recipe_for(env, env_args, algo="dqn", **fixed | {"update_every_steps": 40} | settings)
-    rollout, _ = collect(recipe, "torch" if recipe.spec.memory else "compiled")
+    rollout, _ = collect(recipe)
     algorithm = recipe.agent(layout)
     algorithm.store.add(rollout)
     state, rng = copy.deepcopy(algorithm.state()), np.random.default_rng(0)
@@ -101,6 +101,14 @@ def filled(env, env_args, layout, **settings):
         (Masked, {}, {"update_every_steps": 5, "double": False, "dueling": False}),
         (Masked, {}, {"update_every_steps": 5, "double": False}),
         (Quiz, {"observations": "image", "length": 9}, {"minibatch_size": 40}),
+        (Masked, {}, {"value_bins": 16, "value_range": 4, "prioritized": True, "munchausen": 0.9}),
+        (Masked, {}, {"value_bins": 9, "dueling": False, "rescale_values": True}),
+        (Recall, {}, {"memory": "lstm", "memory_size": 6, "munchausen": 0.9, "burn_in": 2}),
+        (
+            Quiz,
+            {"observations": "image", "length": 9},
+            {"minibatch_size": 40, "layer_norm": True, "memory": "lstm"},
+        ),
     ],
 )
 @pytest.mark.parametrize("device", ["cpu", "cpu:0", "cuda"])

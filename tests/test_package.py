@@ -12,6 +12,7 @@ from hatchling.builders.wheel import WheelBuilder
 from benchmarks import publish
 from briskrl.algorithms import BUILT_IN
 from briskrl.settings.algorithms import built_in_annotations as annotations
+from briskrl.settings.meanings import by_topic
 from helpers import python
 
 ROOT = Path(__file__).parent.parent
@@ -39,9 +40,9 @@ print(briskrl.__file__)
     assert first.count("Compiling") == 1 and "Compiling" not in second
 
 
-def test_the_manual_lists_every_setting():
-    manual = (ROOT / "docs" / "settings.md").read_text()
-    assert [key for algo in BUILT_IN for key in annotations(algo) if f"`{key}`" not in manual] == []
+def test_every_setting_has_one_meaning():
+    explained = sorted(key for meanings in by_topic().values() for key in meanings)
+    assert explained == sorted({key for algo in BUILT_IN for key in annotations(algo)})
 
 
 def test_the_manuals_tables_are_those_of_the_results():

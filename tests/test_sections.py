@@ -49,7 +49,7 @@ def write(section, **changes):
         (
             "a3c",
             {},
-            {"value_weight": 3, "entropy_weight": 0.04},
+            {"value_weight": 3, "entropy_weight": 0.04, "optimizer": "adam"},
             "queue_size batch_size seq_len burn_in",
         ),
         (
@@ -57,6 +57,7 @@ def write(section, **changes):
             {"lstm_size": 9},
             {
                 "value_weight": 1.5,
+                "optimizer_epsilon": 0.1,
                 "loss_reduction": "sum",
                 "batch_trajectories": 5,
                 "memory": "lstm",
@@ -66,7 +67,7 @@ def write(section, **changes):
         (
             "apex",
             {},
-            {"minibatch_size": 5, "replay_steps": 500_000, "heatup_steps": 20_000, "queue_size": 8},
+            {"minibatch_size": 5, "replay_steps": 500_000, "optimizer": "adam", "queue_size": 8},
             "seq_len burn_in entropy_coef baseline_loss_coef",
         ),
         (

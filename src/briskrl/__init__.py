@@ -78,7 +78,7 @@ def train(
         seed: 0 by default.
         out: The run folder; runs/<env>-<algo>-<seed> by default.
         env_args: Arguments for the environment's constructor.
-        device: "auto" (the default), "cpu" or "cuda".
+        device: "auto" (the default), "cpu", "cuda", "cuda:1" and so on, or "mps".
         encoder: A torch module from inputs to features, or a function from their shapes to one.
         callback: Called after each rollout, with a `Progress`. Returning False stops the run.
         quiet: Print nothing.

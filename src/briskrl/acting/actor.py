@@ -11,7 +11,7 @@ import numpy as np
 from briskrl.acting.orders import Report, call_each, progress_of, slot_shapes
 from briskrl.acting.selector import ActionSelector
 from briskrl.core import replay_budget
-from briskrl.core.arrays import Arrays, Shapes, State
+from briskrl.core.arrays import Arrays, Bools, Shapes, State
 from briskrl.core.errors import FAULTS, Hung, place, raised
 from briskrl.core.protocols import ActorPostprocess, Environment
 from briskrl.core.rollout import Episode, Rollout, Slots, require_sound
@@ -74,6 +74,8 @@ class Actor:
 
         stepping = self._play(rollout)
         selector.require_finite(rollout)
+        if penalty := self._settings.idle_penalty:
+            rollout.reward[1:] -= penalty * _is_idle(rollout)
         mean, deviation = selector.scaling.value.tolist()
         if (mean, deviation) != (0, 1):
             rollout.value *= deviation
@@ -167,6 +169,14 @@ class Actor:
         with ExitStack() as stack:
             for env in self._envs:
                 stack.callback(env.close)
+
+
+def _is_idle(rollout: Rollout) -> Bools:
+    """For each step, whether it left the observation just as it was."""
+    is_idle: Bools = rollout.episode_step[1:] > 0
+    for stored in rollout.observations:
+        is_idle &= (stored[rollout.history + 1 :] == stored[rollout.history : -1]).all(2)
+    return is_idle
 
 
 def locate(frame: FrameType | None) -> str:

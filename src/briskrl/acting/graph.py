@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from briskrl.acting.feedback import FEEDBACK, has_feedback
 from briskrl.core.distribution import Steerable
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
@@ -59,7 +60,13 @@ class Graph(nn.Module):
         self.network = network
         self._spec, self._interface = spec, interface
         shown = spec.distribution.columns() if isinstance(spec.distribution, Steerable) else {}
-        self._columns = [torch.tensor([shown[column.name]]) for column in spec.input_columns]
+        self._columns = [
+            torch.tensor([shown[column.name]])
+            for column in spec.input_columns
+            if column.name != FEEDBACK
+        ]
+        # The exported memory ends with the last action. It is never told a reward.
+        self._fed_back = spec.actions.outputs if has_feedback(spec) else 0
         self._scaling = [torch.tensor(rows) for rows in scaling.parts]
         self.resizable = None if interface.variables is None else _DOOM_SCREEN
         self.examples = self._examples(takes_mask)
@@ -88,7 +95,7 @@ class Graph(nn.Module):
         if spec.stack > 1:
             shapes["history"] = ((1 + (spec.stack - 1) * spec.features,), "float32")
         if spec.memory:
-            shapes["memory"] = ((2 * spec.memory,), "float32")
+            shapes["memory"] = ((2 * spec.memory + self._fed_back,), "float32")
         return {
             name: torch.zeros(2, *shape, dtype=getattr(torch, dtype))
             for name, (shape, dtype) in shapes.items()
@@ -102,12 +109,25 @@ class Graph(nn.Module):
             parts, history = self._stack(parts, given["history"])
             state.append(history)
         parts += [column.expand(parts[0].shape[0], -1) for column in self._columns]
-        features = network.encoder(torch.cat(parts, 1))
+        size = 2 * self._spec.memory
+        if self._fed_back:
+            parts += [given["memory"][:, size:], torch.zeros_like(given["memory"][:, :2])]
+        features, memory = network.encoder(torch.cat(parts, 1)), list[Tensor]()
         if network.lstm is not None:
-            recalled, cell = self._recall(network.lstm, features, given["memory"])
-            features = torch.cat([features, recalled], 1)
-            state.append(torch.cat([recalled, cell], 1))
-        return *self._act(network.heads[POLICY](features), given), *state
+            memory += self._recall(network.lstm, features, given["memory"][:, :size])
+            features = torch.cat([features, memory[0]], 1)
+        picks = self._pick(network.heads[POLICY](features), given)
+        if self._fed_back:
+            choices = self._spec.actions.choices
+            memory += [
+                (picks[:, k, None] == torch.arange(n)).float() for k, n in enumerate(choices)
+            ]
+            memory += [picks[:, len(choices) :].float().clamp(-1, 1)] * bool(
+                self._spec.actions.continuous
+            )
+        if memory:
+            state.append(torch.cat(memory, 1))
+        return *self._act(picks), *state
 
     def _parts(self, given: dict[str, Tensor]) -> list[Tensor]:
         """As a rollout would store them."""
@@ -175,13 +195,17 @@ class Graph(nn.Module):
         places = np.resize(Masks(space).flat(from_paths(tree)), sum(space.counts))
         return names, torch.tensor(places)
 
-    def _act(self, outputs: Tensor, given: dict[str, Tensor]) -> list[Tensor]:
-        space, legal = self._interface.actions, None
+    def _pick(self, outputs: Tensor, given: dict[str, Tensor]) -> Tensor:
+        legal = None
         if self._mask_inputs:
             masks = [given[name].reshape(outputs.shape[0], -1).long() for name in self._mask_inputs]
             ones = torch.ones_like(masks[0][:, :1])
             legal = torch.cat([ones, ones, *masks], 1)[:, self._mask_places] != 0
         picks: Tensor = self._spec.distribution.mode(outputs, legal)
+        return picks
+
+    def _act(self, picks: Tensor) -> list[Tensor]:
+        space = self._interface.actions
         if not space.leaves:
             return [_decoded(picks, space)]
         return [_decoded(picks[:, span], own) for own, span in leaf_spaces(space)]

@@ -1,5 +1,7 @@
 """Acting a step at a time: for evaluation, and behind `Policy`."""
 
+from typing import Any
+
 import numpy as np
 
 from briskrl.acting.selector import ActionSelector
@@ -35,10 +37,14 @@ class Player:
     def follow(self, other: "Player") -> None:
         """Takes up the other's episode, where it stands."""
         self.now.start_from(other.now)
+        self.now.action[:] = other.now.action
         self.selector.final_memory[:] = other.selector.final_memory
 
-    def advance(self) -> None:
+    def advance(self, reward: Any = None) -> None:
+        """`reward` is the last action's, or each one's, after any shaping, if that is known."""
         now = self.now
+        if (flags := self.selector.shows_reward) is not None:
+            flags[:], now.reward[0] = reward is not None, 0 if reward is None else reward
         now.episode_step += 1
         now.mask.fill(True)
         if now.memory.size:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from briskrl.core.errors import InputError, RunError, unknown, warn
 from briskrl.core.value_rescaling import unscale
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.task import EnvSettings
 
 _OFFERED_BY = {
     "probabilities": "ppo, a2c, a3c and impala have them, for discrete actions",
     "value": "every built-in algorithm but dfp has one",
-    "q_values": "dqn, apex and r2d2 have them",
+    "q_values": "dqn, pqn, apex and r2d2 have them",
 }
 
 
@@ -27,6 +28,8 @@ class ValueUnits(NamedTuple):
 
     reward_scale: float = 1.0
     rescale_values: bool = False
+    reward_clip: float | None = None
+    reward_squash: Literal["soft_asymmetric"] | None = None
 
 
 class Policy:
@@ -68,16 +71,18 @@ class Policy:
         goal: Mapping[str, float] | None = None,
         greedy: bool = True,
         agent: Any = None,
+        reward: float | None = None,
     ) -> Any:
         """Returns the likeliest legal action or, with `greedy=False`, one drawn as in training.
 
         `mask` flags the legal actions. One in `observation["action_mask"]` is found by itself.
         `goal` weighs DFP's measurements by name, in place of the run's own goal.
         `agent` says whose observation it is, where there are several.
+        `reward` is what the last action earned. A policy with memory may do better for knowing it.
         """
         if (own := self._of(agent)) is not self:
-            return own.act(observation, mask=mask, goal=goal, greedy=greedy)
-        self._show(self._player, observation, mask, goal)
+            return own.act(observation, mask=mask, goal=goal, greedy=greedy, reward=reward)
+        self._show(self._player, observation, mask, goal, reward)
         return self._codec.action(self._decide(self._player, greedy))
 
     def act_batch(
@@ -89,6 +94,7 @@ class Policy:
         greedy: bool = True,
         starts: Any = None,
         agent: Any = None,
+        rewards: Any = None,
     ) -> Any:
         """As `act`, for a sequence of observations. Returns an array with an action for each.
 
@@ -97,7 +103,9 @@ class Policy:
         call to call. `starts` flags those whose observation begins an episode.
         """
         if (own := self._of(agent)) is not self:
-            return own.act_batch(observations, masks=masks, goal=goal, greedy=greedy, starts=starts)
+            return own.act_batch(
+                observations, masks=masks, goal=goal, greedy=greedy, starts=starts, rewards=rewards
+            )
         codec, observations = self._codec, batches.of(observations)
         if not len(observations):
             return codec.decoder.decode_all(np.zeros((0, codec.actions.size), np.float32))
@@ -108,7 +116,7 @@ class Policy:
             player.reset(np.asarray(starts, bool))
         if masks is None and codec.has_mask:
             masks = batches.under(observations, "action_mask")
-        self._advance(player, masks, goal)
+        self._advance(player, masks, goal, rewards)
         codec.write_all(observations, [stored[-1] for stored in player.now.observations])
         if masks is not None and codec.actions.choices:
             codec.masks.write_all(masks, player.now.mask[0])
@@ -189,18 +197,25 @@ class Policy:
         return self._batch
 
     def _show(
-        self, player: Player, observation: Any, mask: Any, goal: Mapping[str, float] | None = None
+        self,
+        player: Player,
+        observation: Any,
+        mask: Any,
+        goal: Mapping[str, float] | None = None,
+        reward: Any = None,
     ) -> None:
         codec = self._codec
         codec.check(observation)
         if mask is None and codec.has_mask:
             mask = observation["action_mask"]
-        self._advance(player, mask, goal)
+        self._advance(player, mask, goal, reward)
         codec.write(observation, player.now.observations, player.now.history, 0)
         if mask is not None and codec.actions.choices:
             codec.masks.write(mask, player.now.mask[0, 0])
 
-    def _advance(self, player: Player, mask: Any, goal: Mapping[str, float] | None) -> None:
+    def _advance(
+        self, player: Player, mask: Any, goal: Mapping[str, float] | None, rewards: Any
+    ) -> None:
         if not (goal is None or isinstance(goal, Mapping)):
             raise InputError('a goal is names with weights, such as {"frags": 1, "ammo": 0.5}.')
         distribution = player.selector.spec.distribution
@@ -216,7 +231,23 @@ class Policy:
                 "this policy was trained with a mask of legal actions, and `act` has none, so it "
                 "may pick illegal ones. Pass it: act(observation, mask=info['action_mask'])."
             )
-        player.advance()
+        player.advance(self._shaped(rewards, player.now.width))
+
+    def _shaped(self, rewards: Any, count: int) -> Doubles | None:
+        if rewards is None or self._units is None:
+            return None
+        numbers = np.ravel(rewards)
+        if (
+            numbers.dtype.kind not in "biuf"
+            or len(numbers) != count
+            or not np.isfinite(numbers).all()
+        ):
+            raise InputError(
+                f"there must be one finite reward for each observation: got {rewards!r:.80}."
+            )
+        scale, _, clip, squash = self._units
+        rules = EnvSettings(reward_scale=scale, reward_clip=clip, reward_squash=squash)
+        return rules.shape_all(numbers.astype(np.float64))
 
     def _decide(self, player: Player, greedy: bool = True) -> list[float]:
         try:

@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from briskrl.acting.feedback import UNREWARDED_SHARE, has_feedback, write_feedback
 from briskrl.core.arrays import Arrays, Floats, Ints
 from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Exploration, Noise
 from briskrl.core.errors import Diverged, EnvFault, place
@@ -50,6 +51,8 @@ class ActionSelector:
         is_direct = distribution.outputs == distribution.stored
         self._outputs = None if is_direct else np.zeros((width, distribution.outputs), np.float32)
         self.final_memory = np.zeros((width, 2 * spec.memory), np.float32)  # after the last row
+        # For each cell, whether an episode that began a step ago is to see its rewards.
+        self.shows_reward = np.zeros((length + 1, width), bool) if has_feedback(spec) else None
         is_plain = len(spec.parts) == 1 and not spec.input_columns
         can_fuse = is_plain and isinstance(network, CompiledNetwork) and network.is_mlp
         self._fused = getattr(distribution, "sample_rows", None) if can_fuse else None
@@ -80,6 +83,8 @@ class ActionSelector:
         if holds is not None:
             draws = draws[np.arange(len(own))[:, None] // holds, np.arange(own.shape[1])]
         own[:] = draws
+        if self.shows_reward is not None and self.length:
+            self.shows_reward[:, columns] = rng.random(own.shape[:2]) >= UNREWARDED_SHARE
 
     def select(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
         """Leaves the value in the network's own units."""
@@ -96,7 +101,7 @@ class ActionSelector:
         now.mask[0], now.last[0] = rollout.by_cell.mask[cells], rollout.last.take(cells)
         outputs = now.head[0] if self._outputs is None else self._outputs[: len(rows)]
         memory = rollout.memory[rows, columns] if self.spec.memory else now.memory[0]
-        inputs = self._inputs(rollout, cells)
+        inputs = self._inputs_of(rollout, cells)
         self._network.forward(inputs, outputs, now.value[0], memory, now.memory[0])
         draws = self._noise.draws.reshape(self._cells.size, -1).take(cells, axis=0)
         noise = Noise(draws[None], self._noise.epsilon[columns])
@@ -159,13 +164,18 @@ class ActionSelector:
         )
 
     def _select(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:
-        inputs = self._inputs(r, self._cells[t])
+        inputs = self._inputs_of(r, self._cells[t])
         memory = next_memory = self.final_memory
         if self.spec.memory:
             memory, next_memory = r.memory[t], r.memory[t + 1] if t < r.length else next_memory
         outputs = r.head[t] if self._outputs is None else self._outputs
         self._network.forward(inputs, outputs, r.value[t], memory, next_memory)
         return self._distribution.sample(outputs, r, t, self._noise, greedy)
+
+    def _inputs_of(self, rollout: Rollout, cells: Ints) -> Floats:
+        if self.shows_reward is not None:
+            write_feedback(rollout, cells, self.shows_reward)
+        return self._inputs(rollout, cells)
 
     def require_finite(self, rollout: Rollout, rows: int | None = None) -> None:
         """An infinity gets past `select`, which clips it, but it would ruin the normaliser."""

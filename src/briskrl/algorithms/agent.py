@@ -11,7 +11,7 @@ from briskrl.algorithms.setup import Setup
 from briskrl.algorithms.trajectories import Trajectories
 from briskrl.core.arrays import Arrays, Doubles, State
 from briskrl.core.errors import InputError, RunError
-from briskrl.core.protocols import Stateful
+from briskrl.core.protocols import Explorer, Stateful
 from briskrl.core.rollout import Rollout
 
 _OUR_KEYS = {"engine", "normalizer", "generator", "waiting", "learner", "team"}
@@ -29,6 +29,10 @@ class Agent:
         self.signals = tuple(self.learner.signals)
         store = getattr(self.learner, "store", None)
         self.store = store if isinstance(store, Experience) else None
+        # Whichever sets epsilon: the store, or a learner that has none.
+        self.explorer = next(
+            (x for x in (self.store, self.learner) if isinstance(x, Explorer)), None
+        )
         self._waiting = None
         if width := setup.needs.batch_width:
             self._waiting = Trajectories(
@@ -76,7 +80,7 @@ class Agent:
             "weights": setup.model.weights(),
             "scaling": setup.normalizer.scaling.vector,
         }
-        return parameters | self.store.parameters() if self.store else parameters
+        return parameters | self.explorer.parameters() if self.explorer else parameters
 
     def inherit(self, parameters: Arrays, state: State) -> None:
         """Starts from a trained policy. `state` is that of the agent that trained it, or empty."""

@@ -58,6 +58,7 @@ class Problem:
 class Design:
     heads: tuple[Head, ...]
     distribution: Distribution
+    encoder_norm: bool = False  # see `ModelSpec`
     free_weights: int = 0
     first_free_weight: float = 0.0
     columns: tuple[Column, ...] = ()

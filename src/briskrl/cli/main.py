@@ -54,14 +54,16 @@ def _training(args: Namespace, **named: Any) -> "Training":
     from briskrl.settings.layers import layer_of
 
     shared = ("env", "algo", "preset", "steps", "seed", "init_from", "demonstrations")
-    named |= {name: getattr(args, name) for name in shared} | {"wrappers": args.wrapper or None}
+    named |= {name: getattr(args, name, None) for name in shared} | {
+        "wrappers": args.wrapper or None
+    }
     settings = dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {})
     return Training(
         config=read_config(args.config, args.section),
         flags=layer_of(settings, _env_args(args), **named),
-        out=args.out,
+        out=getattr(args, "out", None),
         encoder=_encoder(args),
-        cluster=args.cluster,
+        cluster=getattr(args, "cluster", None),
     )
 
 
@@ -137,6 +139,14 @@ def _eval(args: Namespace) -> int:
     return 0
 
 
+def _settings(args: Namespace) -> int:
+    from briskrl.commands.settings import describe
+
+    _end_start_up()
+    print(describe(_training(args)))
+    return 0
+
+
 def _check(args: Namespace) -> int:
     from briskrl.commands.check import check
 
@@ -171,6 +181,7 @@ def _export(args: Namespace) -> int:
 _COMMANDS = {
     "train": _train,
     "tune": _tune,
+    "settings": _settings,
     "eval": _eval,
     "check": _check,
     "diagnose": _diagnose,

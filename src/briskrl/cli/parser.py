@@ -45,7 +45,8 @@ def build() -> argparse.ArgumentParser:
     }
     train = command("train", "Train a policy until the first limit. The same command resumes it.")
     tune = command("tune", "Search for good settings. The same command resumes it.")
-    for add in (train.add_argument, tune.add_argument):
+    settings = command("settings", "List every setting, with its value, source and meaning.")
+    for add in (train.add_argument, tune.add_argument, settings.add_argument):
         add("env", nargs="?", metavar="ENV", help=_ENV)
         add("--algo", metavar="NAME", help=f"{', '.join(BUILT_IN)}, or FILE.py:NAME; default: ppo")
         add("--preset", metavar="NAME", help="fast (default), paper or sb3")
@@ -55,7 +56,7 @@ def build() -> argparse.ArgumentParser:
         add("--demonstrations", metavar="PATH", help="clone a Minari dataset or an .npz file first")
 
     add = train.add_argument
-    add("--set", **pairs, help="change a setting; a run prints them all as it starts")
+    add("--set", **pairs, help="change a setting; `briskrl settings` lists them")
     add("--steps", metavar="N", help="stop after N steps; schedules stretch to fit")
     add("--seconds", metavar="S", help="stop after S seconds")
     add("--target", metavar="SCORE", help="stop when fresh episodes confirm SCORE")
@@ -65,8 +66,10 @@ def build() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", help="default: runs/<env>-<algo>-<seed>, or ...-seeds")
     add("--overwrite", action="store_true", help="start afresh, even if the folder holds a run")
     add("--log", metavar="NAME", action="append", default=[], help="wandb or mlflow")
-    add("--device", metavar="NAME", help="auto (default), cpu or cuda")
+    add("--device", metavar="NAME", help="auto (default), cpu, cuda, cuda:N or mps")
     add("--cluster", metavar="ADDRESS", help="put the actors, or the seeds, on Ray at HOST:PORT")
+
+    settings.add_argument("--set", **pairs, help="change a setting")
 
     add = tune.add_argument
     add("--set", **pairs, help="hold a setting fixed")
@@ -112,7 +115,7 @@ def build() -> argparse.ArgumentParser:
         each.add_argument(
             "--checkpoint", metavar="NAME", default="best", help="best (default) or latest"
         )
-    for each in (train, tune, evaluate, check):
+    for each in (train, tune, settings, evaluate, check):
         each.add_argument("--env-arg", **pairs, help="pass an argument to the environment")
         each.add_argument(
             "--wrapper",
@@ -121,7 +124,7 @@ def build() -> argparse.ArgumentParser:
             metavar="MODULE:NAME",
             help="wrap the environment; the first is the innermost",
         )
-    for each in (train, tune, evaluate, export):
+    for each in (train, tune, settings, evaluate, export):
         each.add_argument("--encoder", metavar="FILE.py:NAME", help="a custom torch encoder")
         each.add_argument(
             "--goal",

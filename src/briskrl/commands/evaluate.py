@@ -1,7 +1,6 @@
 """Scoring a saved run."""
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -16,18 +15,17 @@ from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.results import Run
-from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
 from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.agents.trial import try_agents
-from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.wrappers import WrapperLike, is_stock, listed
+from briskrl.envs.wrappers import WrapperLike, listed
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
 from briskrl.run.arenas import arena_for
 from briskrl.run.assembly import one_thread
 from briskrl.run.evaluation import Evaluator
+from briskrl.run.naming import code_names, eval_command
 from briskrl.run.networks import EncoderFactory, can_compile
 from briskrl.run.prepare import for_evaluation
 from briskrl.run.saved import read_policies, steered
@@ -140,34 +138,26 @@ def evaluate(
 
 def _require_named(folder: RunFolder, run: Request, names_env: bool, names_wrappers: bool) -> None:
     """Refuses a run that was trained on code, unless the user has named that code again."""
-    env = str(run.env)
-    needed = {
-        "--env": [env] * (sources.runs_own_code(env) or doom_scenarios.has_engine_arguments(env)),
-        "--wrapper": [] if all(map(is_stock, run.wrappers)) else [*map(str, run.wrappers)],
-    }
+    needed = code_names(str(run.env), run.wrappers)
     if (needed["--env"] and not names_env) or (needed["--wrapper"] and not names_wrappers):
-        words = ["briskrl", "eval", str(folder.path)]
-        for flag, names in needed.items():
-            for name in names:
-                words += [flag, "file.py:Name" if is_from_python(name) else name]
         keywords = " and ".join(
             ["env=..."] * len(needed["--env"]) + ["wrappers=[...]"] * bool(needed["--wrapper"])
         )
         raise InputError(
             f"a run folder never makes code run by itself. Name it, by {keywords} or as in: "
-            + shlex.join(words)
+            + eval_command(folder.path, needed)
         )
 
 
 def describe(result: dict[str, Any]) -> str:
     scores = result["scores"]
     lines = [f"Atari protocol: {display.pairs(result['protocol'])}"] if result["protocol"] else []
-    for number, episode in enumerate(
-        zip(scores, result["lengths"], result["capped"], strict=True), 1
-    ):
-        score, length, capped = episode
-        note = " (capped: see --max-steps)" if capped else ""
-        lines.append(f"Episode {number}: score {score:g}, {length} steps{note}")
+    for index, score in enumerate(scores):
+        note = " (capped: see --max-steps)" if result["capped"][index] else ""
+        note = " (stalled, and cut short)" if result["stalled"][index] else note
+        lines.append(
+            f"Episode {index + 1}: score {score:g}, {result['lengths'][index]} steps{note}"
+        )
     success = (
         "" if result["success_rate"] is None else f" Success rate {result['success_rate']:.0%}."
     )
@@ -176,6 +166,11 @@ def describe(result: dict[str, Any]) -> str:
         f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
         + success
     )
+    if stalled := sum(result["stalled"]):
+        lines.append(
+            f"{stalled} of {len(scores)} episodes stalled: they met no reward and nothing new for "
+            "a long time. Their scores are not those of whole episodes."
+        )
     lines += matches.describe(result)
     if result["repeats"]:
         lines.append("The game has no chance in it, so every episode is the same one.")

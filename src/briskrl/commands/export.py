@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from briskrl.core.errors import InputError, require_extra
+from briskrl.core.errors import InputError, require_extra, require_torch
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.run.networks import EncoderFactory
 from briskrl.run.saved import read_policies, steered
@@ -31,6 +31,7 @@ def export(
         takes_mask |= vitals.has_masks
     elif interface.actions.counts and not takes_mask:
         notes.append("The run doesn't say whether it had action masks. If it did, add --mask.")
+    require_torch("export")
     require_extra("export", "export", "onnx", "onnxscript")
     from briskrl.acting.export import signature, to_onnx
     from briskrl.acting.graph import Graph

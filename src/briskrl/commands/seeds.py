@@ -2,21 +2,21 @@
 
 import os
 import queue
-import shlex
-import signal
 import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import IO
 
 from briskrl.commands.train import Training
 from briskrl.core.errors import InputError, RunError, brief, ending
+from briskrl.core.processes import ASK_TO_STOP, DETACHED, command_line, end_family
 from briskrl.envs import sources
 from briskrl.pools.machine import usable_cores
+from briskrl.run.display import OPENING
 from briskrl.run.interrupts import Stop, stopping
 from briskrl.run.output import tolerant_output
 from briskrl.storage.folder import RunFolder, default_path
@@ -34,12 +34,12 @@ class _Child:
         # In a session of its own, a Ctrl-C reaches it once, from us: two would stop it unsaved.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "briskrl.cli.seed", *words],
-            stdin=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             errors="replace",
-            start_new_session=True,
+            **DETACHED,
         )
 
         def relay(stream: IO[str], is_error: bool) -> None:
@@ -54,8 +54,7 @@ class _Child:
         """Ends it, and whatever its environments have started, which would hold its pipes open."""
         if not self._is_cleared:
             self._is_cleared = True
-            with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            end_family(self.process.pid)
             self.process.wait()
 
     @property
@@ -83,7 +82,7 @@ class _Seeds:
                 if stop.signal and not is_stopping:
                     is_stopping = True
                     for child in self._children.values():
-                        child.process.send_signal(signal.SIGTERM)
+                        child.process.send_signal(ASK_TO_STOP)
                 # The first goes alone, so that bad input is refused before anything is written.
                 room = (self._width if self._is_accepted else 1) - len(self._children)
                 for _ in range(0 if is_stopping else min(room, len(self._waiting))):
@@ -101,7 +100,7 @@ class _Seeds:
 
     def _start(self, seed: int) -> None:
         own = [f"--seed={seed}", f"--out={self._folder.run(seed)}"]
-        words = [str(self._width), "train", *own, *self._words]
+        words = [str(os.getpid()), str(self._width), "train", *own, *self._words]
         self._children[seed] = _Child(seed, words, self._lines)
 
     def _hear(self, seed: int, is_error: bool, line: str | None, is_stopping: bool) -> None:
@@ -114,15 +113,13 @@ class _Seeds:
             child.errors.append(line)
         else:
             print(f"[seed {seed}] {line}", file=sys.stderr if is_error else sys.stdout, flush=True)
-            if line == "Settings" and not is_error:  # with which a run says that it has begun
+            if line.startswith(OPENING) and not is_error:
                 self._note(seed, None)
 
     def _bury(self, seed: int, is_stopping: bool) -> None:
         child = self._children.pop(seed)
         status = child.process.wait()
         child.clear()
-        assert child.process.stdin is not None
-        child.process.stdin.close()
         if status == 2 and not self._is_accepted:
             self.refusal = child.message
         elif status and not is_stopping:
@@ -170,7 +167,8 @@ def train_seeds(training: Training, count: int, words: Sequence[str]) -> None:
         score = summary.get("recent_mean")
         scored = f"recent mean {score:.2f}" if isinstance(score, float) else "no score"
         print(f"Seed {seed}: {'failed' if seed in failed else scored}")
-    print(f"To compare them: briskrl report {shlex.quote(str(folder.path))} --out report.html")
+    report = ["briskrl", "report", str(folder.path), "--out", "report.html"]
+    print(f"To compare them: {command_line(report)}")
     if failed:
         names = ", ".join(map(str, sorted(failed)))
         raise RunError(f"{len(failed)} of {count} seeds failed: {names}.")

@@ -12,6 +12,7 @@ from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import InputError, warn
 from briskrl.core.jit import announcing_compilation
 from briskrl.core.results import Run
+from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
 from briskrl.envs.lending import Lender
 from briskrl.run import networks
@@ -24,7 +25,7 @@ from briskrl.run.evaluation import Evaluator
 from briskrl.run.fine_tuning import algorithm_of
 from briskrl.run.fingerprint import changed, fingerprints
 from briskrl.run.interrupts import Stop, stopping
-from briskrl.run.layout import Kept, has_cuda
+from briskrl.run.layout import Kept
 from briskrl.run.loop import Loop
 from briskrl.run.monitor import Monitor
 from briskrl.run.opponents import OpponentPool
@@ -100,7 +101,7 @@ def train(job: Training, started: float) -> Run:
             f"--init-from needs a new folder for its run, and not {parent}. Add --out."
         )
     if config.prefers_cuda and not config.test and "device" not in request.values:
-        request.values["device"] = "cuda" if has_cuda() else "cpu"
+        request.values["device"] = "cpu" if why_unusable("cuda") else "cuda"
         if request.values["device"] == "cpu":
             config.notes.append(
                 f"{config.layer.origin}device is cuda, but there is no GPU. Using the CPU."
@@ -147,6 +148,7 @@ def train(job: Training, started: float) -> Run:
         if holds_run and job.overwrite:
             replaced.set_aside()
             stack.callback(replaced.put_back)
+            stack.callback(loop.recorder.close)  # first, since Windows removes no open file
         saved = files.to_toml(recipe.settings.flat(), recipe.settings.env_args)
         (folder.reopen if resume else folder.create)(saved)
         if resume and resume.path == folder.previous:

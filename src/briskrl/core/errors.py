@@ -87,6 +87,22 @@ def brief(message: str) -> str:
     return " ".join([first, *others[-1:]])[:500]
 
 
+def installed(package: str) -> str | None:
+    """Its version."""
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def require_torch(what: str) -> None:
+    """The light install has none."""
+    if not importlib.util.find_spec("torch"):
+        raise InputError(f"{what} needs PyTorch, which is not installed. Run: pip install torch")
+
+
 def require_extra(what: str, extra: str, *modules: str) -> None:
     if missing := [name for name in modules if not importlib.util.find_spec(name)]:
         raise InputError(

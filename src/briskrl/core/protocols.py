@@ -90,20 +90,15 @@ class Buffer(Stateful, Protocol):
     def holds(self, first: int, width: int, row: int) -> bool: ...
 
 
-class Store(Protocol):
-    """Where the rollouts go, for an algorithm that learns from old ones."""
+@runtime_checkable
+class Explorer(Protocol):
+    """What sets the probability of a random action."""
 
-    @property
-    def replay(self) -> Buffer: ...
-
-    def add(self, rollout: Rollout) -> None:
-        """Comes first for every rollout, even one that is not then learned from."""
+    def parameters(self) -> Arrays:
+        """For the actors: "epsilon"."""
 
     def status(self, steps: int, episodes: int, env: int) -> Status:
-        """For an episode of the stored rollout, which brought the run to these counts."""
-
-    def refill(self) -> None:
-        """Is told that the replay was lost."""
+        """For an episode of the latest rollout, which brought the run to these counts."""
 
 
 class ActorPostprocess(Protocol):

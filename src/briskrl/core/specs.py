@@ -88,6 +88,7 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     network: NetworkName = "mlp"
     stack: Stack = 1
     differences: bool = False
+    encoder_norm: bool = False  # whether each plain layer of the encoder has a LayerNorm
     memory: Natural = 0  # LSTM units
     heads: Annotated[tuple[Head, ...], Meta(max_length=32)] = ()
     free_weights: Natural = 0  # learned numbers that depend on no input, such as log deviations
@@ -127,7 +128,7 @@ class PolicySpec(ModelSpec, frozen=True, kw_only=True):
         return trained(self) == trained(other)
 
 
-Optimizer = Literal["adam", "rmsprop", "rmsprop_tf", "rmsprop_centered"]
+Optimizer = Literal["adam", "radam", "rmsprop", "rmsprop_tf", "rmsprop_centered"]
 
 
 class OptimizerSpec(Struct, frozen=True):

@@ -33,6 +33,10 @@ def _head_layers(head: Head, features: int) -> list[Dense]:
     return [*hidden, Dense(widths[-1], head.outputs, None, gain=head.output_gain)]
 
 
+def _normalized(layer: Layer) -> Layer:
+    return layer._replace(norm=True) if isinstance(layer, Conv | Dense) else layer
+
+
 class Architecture:
     """Each input has a branch of its own. The heads get all their outputs, and then the LSTM's."""
 
@@ -43,10 +47,13 @@ class Architecture:
         encoded = custom.outputs
         if spec.network != "custom":
             self.branches = [encoders.branch(spec.network, shape) for shape in self.shapes]
+            if spec.encoder_norm:
+                self.branches = [[*map(_normalized, layers)] for layers in self.branches]
             encoded = sum(
                 layers[-1].outputs if layers and isinstance(layers[-1], Dense) else math.prod(shape)
                 for layers, shape in zip(self.branches, self.shapes, strict=True)
             )
+        self.encoded = encoded
         self.lstm = LSTM(encoded, spec.memory) if spec.memory else None
         self.features = encoded + spec.memory
         self.heads = {head.name: _head_layers(head, self.features) for head in spec.heads}
@@ -76,7 +83,7 @@ class Architecture:
         return slice(end - size_of(layer), end - layer.outputs), slice(end - layer.outputs, end)
 
     def initialize(self, weights: Floats, rng: np.random.Generator) -> None:
-        """An LSTM and a custom encoder keep the first weights that PyTorch gave them."""
+        """A custom encoder keeps the first weights that PyTorch gave it."""
         weights[: self.spec.free_weights] = self.spec.first_free_weight
         for offset, layer in (
             each for part in (*self.heads, ENCODER) for each in self.placed(part)
@@ -85,12 +92,15 @@ class Architecture:
             if isinstance(layer, Conv):
                 matrix = orthogonal(layer.filters, layer.inputs, HIDDEN_GAIN, rng)
                 channels_last = matrix.reshape(layer.filters, layer.channels, -1).swapaxes(1, 2)
-                own[: matrix.size], own[matrix.size :] = channels_last.ravel(), 0
+                own[: matrix.size] = channels_last.ravel()
+                own[matrix.size :] = np.repeat((0, 1, 0) if layer.norm else (0,), layer.filters)
             elif isinstance(layer, Dense):
                 matrix = orthogonal(layer.outputs, layer.inputs, layer.gain, rng)
                 own[: matrix.size] = matrix.ravel()
                 vectors = (layer.bias, 1, 0) if layer.norm else (layer.bias,)
                 own[matrix.size :] = np.repeat(vectors, layer.outputs)
+            elif isinstance(layer, LSTM):
+                own[:] = rng.uniform(-1, 1, len(own)) / math.sqrt(layer.outputs)
 
 
 def orthogonal(rows: int, columns: int, gain: float, rng: np.random.Generator) -> Floats:

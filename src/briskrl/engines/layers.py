@@ -25,7 +25,10 @@ class Dense(NamedTuple):
 
 
 class Conv(NamedTuple):
-    """Its weights are [filters, kernel height, kernel width, channels] and the biases."""
+    """Its weights are [filters, kernel height, kernel width, channels] and the biases.
+
+    Then come those of any LayerNorm, which is over the filters at each place.
+    """
 
     channels: int
     sides: Pair
@@ -34,6 +37,7 @@ class Conv(NamedTuple):
     stride: Pair = (1, 1)
     padding: Pair = (0, 0)
     activation: Activation | None = "relu"
+    norm: bool = False
 
     @property
     def output_sides(self) -> Pair:
@@ -54,7 +58,7 @@ class Conv(NamedTuple):
 
     @property
     def size(self) -> int:
-        return (self.inputs + 1) * self.filters
+        return (self.inputs + 1 + 2 * self.norm) * self.filters
 
 
 class Residual(NamedTuple):
@@ -86,6 +90,8 @@ class Activate(NamedTuple):
 
 
 class LSTM(NamedTuple):
+    """As PyTorch's: the matrix for the inputs, the one for the state, and a bias for each."""
+
     inputs: int
     outputs: int
 

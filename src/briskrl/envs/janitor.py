@@ -1,9 +1,10 @@
 """A process that ends whatever an environment has started, if the run dies without closing it.
 
-It is run as a script, so it imports nothing of ours.
+It is run as a script, and then imports nothing of ours.
 """
 
 import os
+import secrets
 import subprocess
 import sys
 import time
@@ -17,15 +18,18 @@ _NAP, _GRACE = 0.25, 1.5  # seconds
 @contextmanager
 def watching() -> Iterator[None]:
     """Watches the processes that are started within this block."""
+    from briskrl.core.processes import DETACHED
+
     nowhere, before = subprocess.DEVNULL, os.environ.get(_MARK)
+    mark = secrets.token_hex(8)
     janitor = subprocess.Popen(
-        [sys.executable, "-P", __file__, str(os.getpid())],
+        [sys.executable, "-P", __file__, str(os.getpid()), mark],
         stdin=nowhere,
         stdout=nowhere,
         stderr=nowhere,
-        start_new_session=True,  # whatever signals our group passes it by
+        **DETACHED,  # whatever signals our group passes it by
     )
-    os.environ[_MARK] = f"{os.getpid()}:{janitor.pid}"
+    os.environ[_MARK] = mark
     try:
         yield
     finally:
@@ -35,17 +39,17 @@ def watching() -> Iterator[None]:
         janitor.wait()
 
 
-def main(parent: int) -> None:
+def main(parent: int, mark: str) -> None:
     time.sleep(_NAP)  # a very short run is spared the import
     import psutil
 
     me, family = psutil.Process(), set()
-    while os.getppid() == parent:
-        with suppress(psutil.Error):
-            family |= {p for p in psutil.Process(parent).children(recursive=True) if p != me}
-        family = {process for process in family if process.is_running()}
-        time.sleep(_NAP)
-    mark = f"{parent}:{me.pid}"
+    with suppress(psutil.Error):
+        run = psutil.Process(parent)
+        while run.is_running() and run.status() != psutil.STATUS_ZOMBIE:
+            family |= set(run.children(recursive=True)) - {me, *me.parents()}
+            family = {process for process in family if process.is_running()}
+            time.sleep(_NAP)
     family |= {
         p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(_MARK) == mark
     }
@@ -62,4 +66,4 @@ def main(parent: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2])

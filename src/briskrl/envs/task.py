@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from briskrl.core.arrays import Doubles
 from briskrl.core.protocols import Environment, EnvWrapper
-from briskrl.core.ranges import Count, Positive
+from briskrl.core.ranges import Count, Positive, Weight
 from briskrl.envs import sources
 from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.agents.roster import Roster
@@ -33,6 +33,7 @@ class EnvSettings(Struct, frozen=True, kw_only=True):
     reward_scale: Positive = 1.0
     reward_clip: Positive | None = None
     reward_squash: Literal["soft_asymmetric"] | None = None
+    idle_penalty: Weight = 0.0
     channels: observations.Channels | None = None
     blank_frames: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     action_outputs: Annotated[int, Meta(ge=1, le=actions.MOST_OUTPUTS)] | None = None

@@ -1,9 +1,9 @@
 """How many cores, and how much memory, this process may really use."""
 
-import os
-import resource
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 _sharers = 1
 
@@ -16,8 +16,8 @@ def share_machine(among: int) -> None:
 
 def usable_cores(root: Path = Path("/")) -> int:
     """The smaller of the affinity mask and the container's quota, rounded down to at least 1."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    has_affinity = hasattr(psutil.Process, "cpu_affinity")  # macOS has none
+    cores = len(psutil.Process().cpu_affinity()) if has_affinity else psutil.cpu_count() or 1
     return max(1, int(min([cores, *_quotas(root)])) // _sharers)
 
 
@@ -28,23 +28,21 @@ def usable_memory(root: Path = Path("/")) -> int:
         for folder in _groups(root, "memory")
         for name in ("memory.max", "memory.limit_in_bytes")
     )
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    physical = int(psutil.virtual_memory().total)
     return min([physical, *(int(limit) for limit in limits if limit.isdigit())]) // _sharers
 
 
 def resident_bytes() -> int:
-    import psutil
-
     return int(psutil.Process().memory_info().rss)
 
 
 def address_space() -> tuple[int, int] | None:
     """The bytes in use and the limit, if there is one, as `ulimit -v` sets."""
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if limit == resource.RLIM_INFINITY:
+    if not hasattr(psutil, "RLIMIT_AS"):  # only Linux and FreeBSD enforce one
         return None
-    import psutil
-
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+    if limit == psutil.RLIM_INFINITY:
+        return None
     return psutil.Process().memory_info().vms, limit
 
 

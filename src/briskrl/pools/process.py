@@ -4,21 +4,21 @@ The child is a fresh interpreter. A fork would be unsafe after CUDA or OpenMP ha
 multiprocessing's spawn would run the user's script again.
 """
 
+import multiprocessing.connection
 import os
 import pickle
-import signal
 import subprocess
 import sys
-import threading
 import traceback
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 
 from briskrl.core.arrays import Arrays
 from briskrl.core.errors import HUNG_STATUS, InputError, RunError, WorkerLost, ending
+from briskrl.core.processes import DETACHED, die_with, end_family
 from briskrl.core.protocols import Worker
 from briskrl.pools import shared
 
@@ -84,38 +84,55 @@ class WorkerProcess:
                 [sys.executable, "-c", _START, *map(str, (*handed, os.getpid(), *sys.path))],
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
-                pass_fds=handed,
                 env=os.environ | _ONE_THREAD,
-                start_new_session=True,  # Ctrl-C reaches the parent alone, which then saves
+                **_handing_over(*handed),
+                **DETACHED,  # Ctrl-C reaches the parent alone, which then saves
             )
         self._unanswered = 0
         self.send("start", (*self._job, life))
 
-    def kill(self, number: int = signal.SIGKILL) -> None:
+    def kill(self, gently: bool = False) -> None:
         """With whatever its environments have started."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+        end_family(self._process.pid, gently)
 
     def hang_up(self) -> None:
         self.connection.close()
-        os.close(self._memory)
+        shared.release(self._memory)
 
     def reap(self) -> None:
         try:
             self._process.wait(_SECONDS_TO_CLOSE)
-            self.kill(signal.SIGTERM)  # it skipped Python's exit, which ends daemon children
+            self.kill(gently=True)  # it skipped Python's exit, which ends daemon children
         except subprocess.TimeoutExpired:
             self.kill()
             self._process.wait()
+
+
+def _handing_over(pipe: int, memory: int) -> dict[str, Any]:
+    """For `Popen`."""
+    if sys.platform != "win32":
+        return {"pass_fds": (pipe, memory)}
+    os.set_handle_inheritable(pipe, True)
+    return {"startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [pipe]})}
+
+
+def _take_over(pipe: int) -> Any:
+    """No child inherits it, since an environment's would then hide our death."""
+    if sys.platform == "win32":
+        os.set_handle_inheritable(pipe, False)
+        return multiprocessing.connection.PipeConnection(pipe)
+    os.set_inheritable(pipe, False)
+    return Connection(pipe)
 
 
 def serve() -> None:
     """Ends when the parent hangs up, or dies."""
     socket, memory, parent = map(int, sys.argv[1:4])
     del sys.argv[1:]  # the user's code may parse it
-    os.set_inheritable(socket, False)  # or an environment's child would hide our death
-    connection = Connection(socket)
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    connection = _take_over(socket)
+    die_with(
+        parent, grace=_SECONDS_TO_CLOSE
+    )  # in a long step, it would not notice the socket close
     with suppress(EOFError, ConnectionError):
         try:
             _obey(connection, memory)
@@ -126,14 +143,6 @@ def serve() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # unloading Numba and PyTorch would keep the parent waiting
-
-
-def _follow(parent: int) -> None:
-    """A worker in the middle of a long step would not notice that its socket has closed."""
-    while os.getppid() == parent:
-        sleep(1)
-    sleep(_SECONDS_TO_CLOSE)
-    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _obey(connection: Connection, memory: int) -> None:

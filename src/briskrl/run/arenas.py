@@ -23,7 +23,7 @@ def arena_for(env: AnyEnv, players: Sequence[Player], settings: Settings) -> Are
         return AgentsArena(env, lineup, settings.env, is_match=settings.agents.self_play)
     if isinstance(env, FirstCopy):
         return BatchArena(env.batch, players[0], settings.env)
-    return SingleArena(env, players[0], settings.env)
+    return SingleArena(env, players[0], settings.env, settings.evaluation.stall_steps)
 
 
 def duels(env: AnyEnv, recipe: Recipe, engine: str) -> Callable[[Arrays], Evaluator] | None:

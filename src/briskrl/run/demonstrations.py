@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from briskrl.acting.feedback import FEEDBACK, UNREWARDED_SHARE, has_feedback, write_feedback
 from briskrl.algorithms.agent import Agent
 from briskrl.algorithms.cloning import clone
 from briskrl.core.arrays import Ints
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
+from briskrl.core.seeds import generator
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.pools.machine import usable_memory
@@ -26,7 +28,7 @@ def most_bytes() -> int:
 def as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
     """One column of whole episodes. Raises InputError if they are not of this task."""
     spec, name = recipe.spec, recipe.settings.run.demonstrations
-    if spec.columns:
+    if any(column.name != FEEDBACK for column in spec.columns):
         raise InputError(f"{recipe.settings.definition.name} can't learn from demonstrations.")
     try:
         return _as_rollout(given, recipe)
@@ -65,6 +67,11 @@ def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
         if not (np.abs(given.rewards) < _LARGEST).all():
             raise InputError("a reward is not finite.")
         rollout.reward[rows + 1, 0] = [*map(recipe.settings.env.shape, given.rewards.tolist())]
+    if has_feedback(spec):
+        is_shown = generator(0, "feedback").random(rollout.last.shape) >= UNREWARDED_SHARE
+        write_feedback(
+            rollout, np.arange(rollout.last.size), is_shown & (given.rewards is not None)
+        )
     if choices := spec.actions.choices:
         taken = rollout.action[rows, 0, : len(choices)].astype(np.int64)
         taken += np.cumsum(choices) - choices

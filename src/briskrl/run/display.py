@@ -1,18 +1,19 @@
 """What a run prints."""
 
-import shutil
 import sys
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from briskrl.core.results import Progress
 from briskrl.settings.schema import Limits, Settings
-from briskrl.settings.traits import TRAITS
+from briskrl.settings.traits import TRAITS, YOU
 
 if TYPE_CHECKING:
     from rich.live import Live
 
+OPENING = "Training "  # with which a run says that it has begun
 _SECONDS_PER_FRAME, _SECONDS_PER_LINE = 0.2, 10.0
 
 
@@ -30,14 +31,23 @@ def pairs(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} {text(value)}" for key, value in values.items())
 
 
-def table(values: Mapping[str, Any]) -> str:
-    """Names and values, in as many columns as fit."""
-    pad = max(map(len, values))
-    cells = [f"  {key:<{pad}} {text(value):<11}" for key, value in values.items()]
-    width = pad + 14
-    long, short = [c for c in cells if len(c) > width], [c for c in cells if len(c) <= width]
-    height = -(-len(short) // max(1, min(shutil.get_terminal_size().columns // width, 3)))
-    return "\n".join([*long, *("".join(short[row::height]).rstrip() for row in range(height))])
+def opening(settings: Settings, folder: Path) -> list[str]:
+    """What is run, until when, and with which of the user's own settings."""
+    run, limits, values = settings.run, settings.limits, settings.flat()
+    ends = [
+        f"{limits.steps:,} steps" if limits.steps is not None else "",
+        f"{limits.seconds:g} s" if limits.seconds else "",
+        f"{limits.max_episodes:,} episodes" if limits.max_episodes else "",
+        f"a score of {limits.target:g}" if limits.target is not None else "",
+    ]
+    until = " or ".join(filter(None, ends))
+    lines = [
+        f"{OPENING}{settings.definition.name} on {run.env}, until {until}.",
+        f"Run folder: {folder}",
+    ]
+    said = {"env", "algo", *Limits.__struct_fields__}
+    own = {k: v for k, v in values.items() if settings.sources.get(k) == YOU and k not in said}
+    return lines + [f"You set: {pairs(own)}"] * bool(own)
 
 
 def choices(settings: Settings) -> list[str]:

@@ -83,7 +83,7 @@ class EvalScheduler:
         return self._episodes_for(_PLAY_OFF_SHARE * tally.steps / self._price, like)
 
     def _episodes_for(self, steps: float, like: Evaluation) -> int:
-        affordable = min(int(steps / max(fmean(like.lengths), 1)), evidence.MOST_EPISODES)
+        affordable = min(int(steps * len(like.scores) / max(like.cost, 1)), evidence.MOST_EPISODES)
         return max(self.episodes, affordable)
 
     def cap(self, tally: Tally | None = None) -> int:

@@ -18,7 +18,8 @@ class Evaluation:
     scores: list[float] = field(default_factory=list)
     shaped: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
-    capped: list[bool] = field(default_factory=list)  # cut short by the evaluation's own cap
+    capped: list[bool] = field(default_factory=list)  # cut short, by the cap or by a stall
+    stalled: list[bool] = field(default_factory=list)
     successes: list[bool | None] = field(default_factory=list)  # None: nothing defines success
     reports: list[dict[str, float]] = field(default_factory=list)
     matches: list[Match] = field(default_factory=list)  # if it had an opponent
@@ -53,6 +54,7 @@ class Evaluation:
             "scores": self.scores,
             "lengths": self.lengths,
             "capped": self.capped,
+            "stalled": self.stalled,
             "success_rate": self.success_rate,
             "final": self.final,
             "action_mode": "greedy" if self.greedy else "sampled",
@@ -88,19 +90,22 @@ class Evaluator:
         is_enough: Callable[[Evaluation], bool] = lambda so_far: False,
         watch: Callable[[], None] | None = None,
         stream: int = 0,
+        stall_charge: float = 0.0,
     ) -> Evaluation:
         """`watch` is called whenever the environment has something new to show.
 
-        Calls with the same `stream` start from the same seeds.
+        Calls with the same `stream` start from the same seeds. `stall_charge` is added to the
+        score of an episode that stalls.
         """
         result = Evaluation(greedy)
         rng = None if greedy else generator(self.seed, f"{self.role} actions")
         seed = draw_seed(generator(self.seed, self.role, stream))
         for played in self.arena.play(Fixture(episodes, cap, seed, rng, watch)):
-            result.scores.append(played.score)
+            result.scores.append(played.score + stall_charge * played.is_stalled)
             result.shaped.append(played.shaped)
             result.lengths.append(played.length)
             result.capped.append(played.is_capped)
+            result.stalled.append(played.is_stalled)
             result.reports.append(played.report)
             result.successes.append(self._succeeded(played))
             result.matches += [played.match] if played.match else []

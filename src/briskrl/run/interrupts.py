@@ -1,6 +1,5 @@
 """Stops a command promptly when it is told to, at a moment from which its work can be saved."""
 
-import os
 import signal
 import threading
 import time
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 from briskrl.core.errors import Terminated
+from briskrl.core.processes import HANG_UP, STOP_SIGNALS, TICK, after_fork, start_ticking
 from briskrl.run.output import abandon_blocked_output
 
 # In seconds.
@@ -24,7 +24,7 @@ STOPPED = (KeyboardInterrupt, Terminated)
 
 
 class Stop:
-    """A request to stop, by SIGINT, SIGTERM or SIGHUP.
+    """A request to stop, by SIGINT, SIGTERM, SIGHUP or Windows' Ctrl-Break.
 
     The work at hand is aborted by an exception `grace` seconds after the signal. If `grace` is
     None, it is left to notice `signal` for itself. A compilation is always aborted, and a second
@@ -54,20 +54,20 @@ class Stop:
         )
 
     def _listen(self) -> None:
-        is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-        for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (not is_nohup)):
+        for number in STOP_SIGNALS:
+            if number == HANG_UP and signal.getsignal(number) == signal.SIG_IGN:  # under nohup
+                continue
             before = signal.signal(number, self._on_signal)
             self._undo.callback(signal.signal, number, before or signal.SIG_DFL)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self.signal is None:
             self.signal, self._since = number, time.monotonic()
-            before = signal.signal(signal.SIGALRM, self._on_tick)
-            self._undo.callback(signal.signal, signal.SIGALRM, before or signal.SIG_DFL)
-            self._undo.callback(signal.setitimer, signal.ITIMER_REAL, 0)
-            signal.setitimer(signal.ITIMER_REAL, _TICK, _TICK)
+            before = signal.signal(TICK, self._on_tick)
+            self._undo.callback(signal.signal, TICK, before or signal.SIG_DFL)
+            self._undo.callback(start_ticking(_TICK))
         # A terminal that closes sends SIGHUP, and so does its shell.
-        elif number != signal.SIGHUP and time.monotonic() > self._since + _ECHO:
+        elif number != HANG_UP and time.monotonic() > self._since + _ECHO:
             self.has_aborted, self._not_before = False, time.monotonic() + _UNWINDING
             raise self.exception()
 
@@ -108,7 +108,7 @@ def _leave_in_child() -> None:
         _active.pop()._undo.close()
 
 
-os.register_at_fork(after_in_child=_leave_in_child)
+after_fork(_leave_in_child)
 
 
 @contextmanager

@@ -2,22 +2,22 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from importlib import metadata
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, installed, require_torch
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.specs import ModelSpec
+from briskrl.engines.accelerators import why_unusable
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.blocked import BLOCK, LEAST_SHARE
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.run.networks import can_compile
 from briskrl.settings.schema import LayoutSettings, Settings
 
-_LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads or a GPU win
+_LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads win
 _MOST_WAITING_ACTORS = 32
 # Rough costs in seconds. They only rank layouts, and near a tie either choice will do.
 _START = {"compiled": 1.5, "torch": 3.0}  # of a worker process
@@ -53,7 +53,7 @@ class Kept(Struct, frozen=True):
 
     cores: Count
     engine: Literal["compiled", "torch"]
-    device: Literal["cpu", "cuda"]
+    device: str
     workers: Natural
     threads: Count
     cluster_cpus: Natural = 0
@@ -68,22 +68,13 @@ class Kept(Struct, frozen=True):
         kept: dict[str, Any] = {}
         if {asked.engine, asked.device} == {"auto"}:
             kept["engine"] = self.engine
-            if self.device == "cpu" or has_cuda():
+            if not why_unusable(self.device):
                 kept["device"] = self.device
         if cores == self.cores:
             kept["threads"] = self.threads
             if is_local and not self.cluster_cpus:
                 kept["workers"] = self.workers
         return {name: value for name, value in kept.items() if getattr(asked, name) == "auto"}
-
-
-def has_cuda() -> bool:
-    # A CPU-only build says so in its version, which spares importing it to ask.
-    if metadata.version("torch").endswith("+cpu"):
-        return False
-    import torch
-
-    return torch.cuda.is_available()
 
 
 def plan(
@@ -96,20 +87,21 @@ def plan(
 ) -> Layout:
     """`unsendable` is why the environment can't be sent to another process, if it can't.
 
-    `cluster_cpus` is how many are free on the cluster, if there is one.
+    With no device named, it plans for the CPU. `cluster_cpus` is how many are free on any cluster.
     """
     asked, layout = settings.layout, Layout(cores)
+    has_gpu = asked.device not in ("auto", "cpu")
     weights = Architecture(spec).size if spec.network == "mlp" else None
     is_small = weights is not None and weights <= _LARGEST_COMPILED
     size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"
 
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
-            "engine=compiled has no memory, and runs only network=mlp or, with one image that "
+            "engine=compiled runs only network=mlp or, with one image that "
             "needs no padding, small, board and nature; with tanh or relu. Use engine=torch."
         )
-    if asked.engine == "compiled" and asked.device == "cuda":
-        raise InputError("engine=compiled runs only on the CPU. Use engine=torch with CUDA.")
+    if asked.engine == "compiled" and has_gpu:
+        raise InputError("engine=compiled runs only on the CPU. Use engine=torch with a GPU.")
     no_kernels = settings.definition.why_no_kernels()
     if asked.engine == "compiled" and no_kernels:
         raise InputError(f"engine=compiled can't train {settings.definition.name}: {no_kernels}.")
@@ -117,31 +109,29 @@ def plan(
         layout.choose("engine", "torch", f"{no_kernels}, so its own loss runs on PyTorch")
     elif asked.engine != "auto":
         layout.choose("engine", asked.engine, "as asked")
-    elif asked.device == "cuda":
-        layout.choose("engine", "torch", "CUDA needs it")
-    elif can_compile(spec) and is_small:
+    elif has_gpu:
+        layout.choose("engine", "torch", "a GPU needs it")
+    elif can_compile(spec) and (is_small or not installed("torch")):
         layout.choose("engine", "compiled", f"{size} is fastest without a framework")
-    elif can_compile(spec) and weights is None and (asked.device == "cpu" or not has_cuda()):
+    elif can_compile(spec) and weights is None:
         layout.choose(
             "engine", "compiled", f"on a CPU, it runs {size} fastest unless images are noisy"
         )
     else:
-        layout.choose("engine", "torch", f"for {'memory' if spec.memory else size}")
+        layout.choose("engine", "torch", f"for {size}")
 
     if asked.device != "auto":
         layout.choose("device", asked.device, "as asked")
-    elif is_small:
-        layout.choose("device", "cpu", "a GPU would only slow so small a network")
     elif asked.engine == "compiled":
         layout.choose("device", "cpu", "the compiled engine runs on no other")
-    elif has_cuda():
-        layout.choose("device", "cuda", "a GPU is there, and the network is large enough")
     else:
         layout.choose("device", "cpu", "no GPU found")
+    if layout.engine == "torch":
+        require_torch(f"engine=torch ({layout.reasons['engine']})")
 
     needs, is_compiled_mlp = settings.needs, layout.engine == "compiled" and bool(weights)
     mlp_threads = needs.mlp_threads
-    if not (needs.replay or needs.is_asynchronous):
+    if not (needs.replay or needs.is_asynchronous or spec.memory):
         mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
     if is_compiled_mlp and mlp_threads > 1:
         count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)

@@ -41,6 +41,7 @@ class Loop:
         self.horizon = self.team.first.setup.horizon
         self._slots = [Slots(spec, policy) for policy, spec in enumerate(self.specs)]
         self._joined: dict[tuple[int, int], Rollout] = {}  # by policy and width
+        self.worker_seconds = 0.0  # that the other processes have played for
         self._lent_seconds = 0.0  # within the rollout under way
         self._learning: Callable[[], Doubles] | None = None
 
@@ -72,7 +73,7 @@ class Loop:
             steps = tally.steps
             self.team.add(rollouts)
             clock.charge("learning")
-            self.recorder.collected(rollouts, self.team.first.store)
+            self.recorder.collected(rollouts, self.team.first.explorer)
             clock.charge("logging")
 
             # The policy that reached the target is the one to keep.
@@ -178,6 +179,8 @@ class Loop:
                 self._lent_seconds = 0.0
                 self.clock.move(stepping, "waiting", "environment")
                 self.clock.move(report.acting_seconds, "waiting", "acting")
+            else:
+                self.worker_seconds += stepping + report.acting_seconds
         rollouts = [
             self._join(policy, [slots[arrays] for _, arrays, _ in done])
             for policy, slots in enumerate(self._slots)

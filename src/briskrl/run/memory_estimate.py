@@ -117,5 +117,6 @@ def _numbers_kept(architecture: Architecture, recipe: Recipe, layout: Layout) ->
         inputs
         + sum((2 + 2 * layer.norm) * layer.outputs for layer in dense)
         + patches
+        + 12 * architecture.spec.memory
         + (convs[-1].outputs if convs else 0)
     )

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from briskrl.acting.feedback import column_for
 from briskrl.algorithms import BUILT_IN, DISTRIBUTIONS
 from briskrl.algorithms.definition import built_in
 from briskrl.algorithms.design import Design, Problem
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, require_torch
 from briskrl.core.model import Model, Network
 from briskrl.core.protocols import Environment
 from briskrl.core.scaling import Scaling
@@ -78,16 +79,19 @@ def describe(
     kind_of = type(design.distribution)
     if f"{kind_of.__module__}:{kind_of.__name__}" not in DISTRIBUTIONS.values():
         raise InputError(f"{kind_of.__name__} is not a distribution that a checkpoint can name.")
+    # A custom encoder is handed every input, and expects only the observation's.
+    has_feedback = bool(net.memory and net.feedback and kind != "custom")
     spec = PolicySpec(
         parts=codec.parts,
         network=kind,
         stack=net.stack,
         differences=net.differences,
         memory=net.memory_size if net.memory else 0,
+        encoder_norm=design.encoder_norm,
         heads=design.heads,
         free_weights=design.free_weights,
         first_free_weight=design.first_free_weight,
-        columns=design.columns,
+        columns=design.columns + (column_for(codec.actions),) * has_feedback,
         actions=codec.actions,
         distribution=design.distribution,
     )
@@ -150,6 +154,7 @@ def network(spec: ModelSpec, engine: str, encoder: EncoderFactory | None) -> Net
     """For acting, on PyTorch if it can't be compiled. Its weights are still to be filled in."""
     if engine == "compiled" and can_compile(spec):
         return CompiledNetwork(Architecture(spec))
+    require_torch(f"the {spec.network} network, with these settings,")
     from briskrl.engines.torch.network import TorchNetwork, new_module
 
     return TorchNetwork(new_module(spec, encoder))

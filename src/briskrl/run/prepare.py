@@ -6,12 +6,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from briskrl.core import process_state
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
 from briskrl.core.protocols import Goals
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import PolicySpec
+from briskrl.engines import accelerators
 from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.agents.ids import short_name
 from briskrl.envs.agents.trial import try_agents
@@ -24,7 +27,7 @@ from briskrl.envs.task import AnyEnv, Task
 from briskrl.envs.wrappers import WrapperLike
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
-from briskrl.run import display, layout, memory_budget, networks, several
+from briskrl.run import devices, display, layout, memory_budget, networks, several
 from briskrl.run.instances import Instances, try_instances
 from briskrl.run.recipe import Recipe
 from briskrl.run.resume import Record
@@ -53,8 +56,7 @@ class Plan:
 
     def describe(self) -> str:
         settings, task = self.recipe.settings, self.recipe.task
-        lines = ["Settings", display.table(settings.flat())]
-        lines += display.choices(settings)
+        lines = display.opening(settings, self.folder.path) + display.choices(settings)
         if settings.env_args:
             lines.append(f"Environment arguments: {display.pairs(settings.env_args):.300}")
         if protocol := task.protocol():
@@ -78,11 +80,10 @@ class Plan:
         heatup = settings.needs.replay.heatup_steps if settings.needs.replay else 0
         if settings.limits.steps and settings.limits.steps <= heatup:
             lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
-        lines.append(f"Layout, on {self.layout.cores} usable cores")
-        lines.append(f"  network: {self.recipe.spec.network}")
+        lines.append(f"Chosen for this machine, which has {self.layout.cores} usable cores")
         for name, reason in self.layout.reasons.items():
             lines.append(f"  {name}: {getattr(self.layout, name)} ({reason})")
-        return "\n".join([*lines, self.memory])
+        return "\n".join([*lines, self.memory, "`briskrl settings` lists all the other settings."])
 
 
 def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) -> RunFolder:
@@ -96,8 +97,7 @@ def specify(
 ) -> tuple[Recipe, EnvProbe, AnyEnv]:
     """What is to be learned, and the first instance of its task, as it is evaluated."""
     files.require_saved(request.env_args)
-    if request.values.get("device") == "cuda" and not layout.has_cuda():
-        raise InputError("device is cuda, but PyTorch finds no GPU here. Choose from: auto, cpu.")
+    accelerators.require_usable(request.values.get("device", "auto"))
     seed = request.values.get("seed", 0)
     # This covers an environment that turns to the global generators, or moves, only later on.
     stack.enter_context(process_state.borrowed(draw_seed(generator(seed, "main process"))))
@@ -187,8 +187,20 @@ def prepare(
     recipe, instances = try_instances(recipe, probe, env, cluster is None, stack)
     cost, cpus = instances.cost, None if cluster is None else stack.enter_context(joined(cluster))
     slowest = min(recipe.specs, key=networks.can_compile)  # all policies share one engine
-    facts = (settings, slowest, cost, usable_cores(), recipe.why_unsendable(), cpus)
-    chosen = layout.keep(record.layout, *facts) if record.layout else layout.plan(*facts)
+    facts = (slowest, cost, usable_cores(), recipe.why_unsendable(), cpus)
+    chosen = (
+        layout.keep(record.layout, settings, *facts)
+        if record.layout
+        else layout.plan(settings, *facts)
+    )
+    is_open = settings.layout.device == "auto" and settings.layout.engine != "compiled"
+    if is_open and not record.layout and accelerators.may_have_one():
+        memory_budget.require_memory(recipe, chosen, instances.bytes_each, usable_memory())
+        timer = devices.update_timer(recipe, env, chosen)
+        device, reason = devices.fastest(timer, accelerators.accelerators)
+        asked = msgspec.structs.replace(settings.layout, device=device)
+        chosen = layout.plan(replace(settings, layout=asked), *facts)
+        chosen.reasons["device"] = reason
     memory = memory_budget.require_memory(recipe, chosen, instances.bytes_each, usable_memory())
     # A game's actions do matter, though it may show an opening in which they don't.
     is_tried = not (recipe.task.is_game or record.layout) and cost.seconds < _SLOWEST_TRIED

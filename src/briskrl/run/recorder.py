@@ -6,7 +6,7 @@ from statistics import fmean
 
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import Diverged
-from briskrl.core.protocols import Store
+from briskrl.core.protocols import Explorer
 from briskrl.core.rollout import Rollout
 from briskrl.core.status import Status
 from briskrl.run.clock import Clock
@@ -57,7 +57,7 @@ class Recorder:
         self.flush()
         self._log.sync()
 
-    def collected(self, rollouts: Sequence[Rollout], store: Store | None) -> None:
+    def collected(self, rollouts: Sequence[Rollout], explorer: Explorer | None) -> None:
         """The first policy's rollout has the episodes, and places them among all the steps."""
         rollout, *others = rollouts
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
@@ -74,7 +74,7 @@ class Recorder:
             for e, steps in zip(rollout.episodes, totals, strict=True):
                 tally.add(e)
                 counts = (tally.episodes, tally.updates, tally.epoch, e.length, steps)
-                stood = store.status(steps, tally.episodes, e.env) if store else Status()
+                stood = explorer.status(steps, tally.episodes, e.env) if explorer else Status()
                 if self._games:
                     e.info[f"Score/{self._games[e.env % len(self._games)]}"] = e.score
                 rows.append(Row(*counts, e.shaped, e.score, seconds, e.info, stood))
@@ -136,8 +136,9 @@ class Recorder:
             scalars["Training Reward"] = fmean([row.score for row in rows])
             scalars["Shaped Training Reward"] = fmean([row.shaped for row in rows])
             scalars["Episode Length"] = fmean([row.length for row in rows])
-            if rows[-1].status.replay_steps:
+            if rows[-1].status.replay_steps or rows[-1].status.epsilon:
                 scalars["Epsilon"] = rows[-1].status.epsilon
+            if rows[-1].status.replay_steps:
                 scalars["ER #Transitions"] = rows[-1].status.replay_steps
             info = defaultdict(list)
             for row in rows:

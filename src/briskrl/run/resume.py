@@ -61,6 +61,7 @@ class SavedRun:
         if self.path is None:  # it starts again, and there is no record of what was chosen
             return
         chosen = {*self.record.given, *_FREE, "env_list"}  # which could name code
+        chosen -= request.implied.keys()
         request.inherited = {key: value for key, value in saved.values.items() if key not in chosen}
         request.revisited = chosen
         if "horizon" not in request.given and "horizon" in saved.values:

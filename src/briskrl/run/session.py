@@ -6,17 +6,18 @@ import platform
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from importlib import metadata
 from typing import Any
 
 from briskrl.core.arrays import State
-from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief
+from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief, installed
 from briskrl.core.moments import standard_error
 from briskrl.core.results import Progress, Run, call_back
 from briskrl.insight.levels import Level
 from briskrl.run.controls import Controls
 from briskrl.run.display import Display
 from briskrl.run.loop import Loop
+from briskrl.run.naming import code_names, eval_command
+from briskrl.run.outrunning import Outrunning
 from briskrl.run.prepare import Plan
 from briskrl.run.saver import Saver
 from briskrl.storage.replaced import Replaced
@@ -49,6 +50,7 @@ class Session:
         self._first_step = self.loop.recorder.tally.steps
         self._noted = 0  # of the pool's events
         self._has_told_of_masks = False
+        self._outrunning = Outrunning(self.plan.layout.workers)
         self._controls = Controls(self.plan, self.loop)
 
     def run(self) -> Run:
@@ -69,8 +71,18 @@ class Session:
         self.display.say(_closing_words(summary))
         if not stop.signal:
             self._explain(summary)
-        self.display.say(f"Results are in {self.plan.folder.path}")
+        self.display.say(f"Results are in {self.plan.folder.path}\n{self._next_step(summary)}")
         return Run(self.plan.folder.path, summary)
+
+    def _next_step(self, summary: dict[str, Any]) -> str:
+        if summary["stopped_by"] == "interrupt":
+            return "To go on, type the same command again."
+        recipe = self.plan.recipe
+        names = code_names(recipe.settings.run.env, recipe.settings.run.wrappers or ())
+        names["--encoder"] = [getattr(recipe.encoder, "name", "file.py:Name")] * bool(
+            recipe.encoder
+        )
+        return f"Next, score it: {eval_command(self.plan.folder.path, names)}"
 
     def _train(self) -> dict[str, Any]:
         loop, selection = self.loop, self.loop.selection
@@ -155,6 +167,11 @@ class Session:
             self._has_told_of_masks = True
             self.display.say(_USES_MASKS)
         self._note_events()
+        busy = self.loop.worker_seconds
+        if self.loop.group and (
+            said := self._outrunning.watch(progress.seconds, busy, progress.updates > 0)
+        ):
+            self.display.say(said)
         next_round_at = 2 * progress.seconds - self._round_at
         self._round_at = progress.seconds
         if next_round_at - self._saved_at >= self.plan.recipe.settings.run.save_seconds:
@@ -187,7 +204,7 @@ class Session:
 
     def _summary(self, stopped_by: str) -> dict[str, Any]:
         run, layout, clock = self.plan.recipe.settings.run, self.plan.layout, self.loop.clock
-        versions = {name: metadata.version(name) for name in _LIBRARIES}
+        versions = {name: version for name in _LIBRARIES if (version := installed(name))}
         clock.charge("logging")
         progress = self.loop.recorder.tally.progress(clock.seconds)
         return {
@@ -207,6 +224,7 @@ class Session:
             "network": self.plan.recipe.spec.network,
             **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
             **({"score": score} if (score := self.plan.recipe.score_note()) else {}),
+            **({"enough_workers": n} if (n := self._outrunning.enough) else {}),
             "protocol": self.plan.recipe.task.protocol(),
             "versions": {"python": platform.python_version()} | versions,
         }
@@ -221,6 +239,8 @@ def _closing_words(summary: dict[str, Any]) -> str:
     ]
     if best:
         capped = f", {sum(best['capped'])} cut short" if any(best["capped"]) else ""
+        if stalled := sum(best.get("stalled", ())):
+            capped += f" ({stalled} stalled; see stall_steps)"
         error = standard_error(best["scores"])
         has_flag = {"is_success", "success"} & best.get("final", {}).keys()
         success = f" Success rate: {best['success_rate']:.0%}." if has_flag else ""

@@ -33,6 +33,7 @@ def require_supported(settings: Settings, task: Task, design: Design | None = No
         "blank_frames": settings.env.blank_frames,
         "env_list": run.env_list,
     }
+    unusable["idle_penalty"] = settings.env.idle_penalty
     unusable[name] = bool(design and (design.wrapper or design.columns))
     what, advice = "it has several agents", ""
     if task.batch_size:

@@ -21,6 +21,7 @@ class Tally:
         self.steps = self.episodes = self.updates = 0
         self.epoch = 0  # rollouts learned from
         self.longest = 0
+        self.lowest = 0.0  # of the scores, if any is below this
         self.running_reward: float | None = None
         self.scores: deque[float] = deque(maxlen=RECENT)
         self.lengths: deque[int] = deque(maxlen=RECENT)
@@ -32,6 +33,7 @@ class Tally:
         if not episode.is_progress:
             return
         self.scores.append(episode.score)
+        self.lowest = min(self.lowest, episode.score)
         old = self.running_reward
         self.running_reward = episode.score if old is None else 0.99 * old + 0.01 * episode.score
 
@@ -44,7 +46,7 @@ class Tally:
         return Progress(self.steps, seconds, *counts, recent, self.running_reward)
 
     def state(self) -> State:
-        recent = {"scores": list(self.scores), "lengths": list(self.lengths)}
+        recent = {"scores": list(self.scores), "lengths": list(self.lengths), "lowest": self.lowest}
         return {name: getattr(self, name) for name in self._SCALARS} | recent
 
     def restore(self, state: State) -> None:
@@ -52,4 +54,5 @@ class Tally:
             kind: Any = float | None if name == "running_reward" else Natural
             setattr(self, name, msgspec.convert(state[name], kind))
         self.scores = deque(map(float, state["scores"]), RECENT)
+        self.lowest = float(state.get("lowest", min([0.0, *self.scores])))
         self.lengths = deque(map(int, state["lengths"]), RECENT)

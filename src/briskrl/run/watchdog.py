@@ -11,6 +11,7 @@ from types import FrameType
 
 from briskrl.acting.actor import locate
 from briskrl.core.errors import Hung
+from briskrl.core.processes import WATCHDOG, interrupt_main
 from briskrl.core.watched import WATCHED
 
 _LONGEST_NAP, _GRACE = 1.0, 10.0  # seconds
@@ -45,7 +46,7 @@ class _Watchdog:
                 os.write(2, f"briskrl: error: {locate(top)}: {self._message}\n{stack}".encode())
                 os._exit(self._status)
             if waited >= self._seconds:
-                signal.pthread_kill(self._thread, signal.SIGUSR2)
+                interrupt_main(WATCHDOG)
 
     def interrupt(self, number: int, frame: FrameType | None) -> None:
         if self._call and _call_under_way(frame) is self._call:
@@ -62,7 +63,7 @@ def watchdog(seconds: float | None, status: int = 1) -> Iterator[None]:
         yield
         return
     dog = _Watchdog(seconds, status)
-    before = signal.signal(signal.SIGUSR2, dog.interrupt)
+    before = signal.signal(WATCHDOG, dog.interrupt)
     thread = threading.Thread(target=dog.watch, daemon=True)
     thread.start()
     try:
@@ -70,4 +71,4 @@ def watchdog(seconds: float | None, status: int = 1) -> Iterator[None]:
     finally:
         dog.done.set()
         thread.join()
-        signal.signal(signal.SIGUSR2, before or signal.SIG_DFL)
+        signal.signal(WATCHDOG, before or signal.SIG_DFL)

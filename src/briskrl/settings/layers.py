@@ -16,6 +16,8 @@ class Layer:
     env_args: dict[str, Any] = field(default_factory=dict)
     # How many actions a file says that each of its environments has.
     action_counts: list[tuple[str, int]] = field(default_factory=list)
+    # What the source's authors took for granted. It is laid over the preset, as defaults are.
+    implied: dict[str, Any] = field(default_factory=dict)
     keeps_budget: bool = False  # whether the preset's budget of steps applies beside its target
 
     def __post_init__(self) -> None:

@@ -15,8 +15,16 @@ from briskrl.envs.atari.ids import AtariSettings
 from briskrl.settings import algorithms, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
-from briskrl.settings.schema import GROUPS, PRESETS, SHAPING, AgentsSettings, Limits, Settings
-from briskrl.settings.traits import TRAITS
+from briskrl.settings.schema import (
+    GROUPS,
+    PRESETS,
+    SHAPING,
+    AgentsSettings,
+    Limits,
+    NetSettings,
+    Settings,
+)
+from briskrl.settings.traits import TRAITS, YOU
 from briskrl.settings.width import Width, fit
 
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
@@ -90,6 +98,7 @@ class Request:
         self.revisited: set[str] = set()
         self.from_parent: dict[str, Any] = {}  # what shapes the policy that it starts from
         self._keeps_budget = any(layer.keeps_budget for layer in layers)
+        self.implied = {key: value for layer in layers for key, value in layer.implied.items()}
         self.action_counts = [pair for layer in layers for pair in layer.action_counts]
         for layer in layers:
             if self.env not in (None, layer.values.get("env", self.env)):
@@ -103,7 +112,10 @@ class Request:
     def take_shape_of(self, parent: Layer) -> None:
         """Adopts the settings without which the weights of that saved run would mean nothing."""
         keys = {*SHAPING, *self.definition.settings.shaping}
-        values = {key: value for key, value in parent.values.items() if key in keys}
+        # A setting that is newer than the parent had no effect on it, as its default has none.
+        own, net = self.definition.settings, NetSettings()
+        values = {key: getattr(own, key) for key in own.shaping} | {"feedback": net.feedback}
+        values |= {key: value for key, value in parent.values.items() if key in keys}
         self.from_parent = _checked(Layer(values, parent.origin), self.definition)
 
     def require_env(self) -> Any:
@@ -139,6 +151,7 @@ class Request:
         if is_competitive:
             defaults["self_play"] = _Default(True, "competitive")
         preset = {key: default.value for key, default in defaults.items()}
+        preset |= self.implied
         budget = preset.pop("budget", _USUAL_BUDGET)
         origin = f"the defaults of {self.definition.name}: "
         base = {"horizon": budget} | _checked(Layer(preset, origin), self.definition)
@@ -172,14 +185,18 @@ class Request:
         parts["algorithm"] = own(
             **{f.name: merged[f.name] for f in dataclasses.fields(own) if f.name in merged}
         )
-        fixed = {"budget", *given, *(self.inherited or ())}
+        fixed = {"budget", *given, *self.implied, *(self.inherited or ())}
         chosen = {key: trait for key, (_, trait) in defaults.items() if trait and key not in fixed}
+        sources = dict.fromkeys(base, f"the {self.preset} preset")
+        sources |= {key: f"chosen since {TRAITS[trait]}" for key, trait in chosen.items()}
+        sources |= dict.fromkeys(self.given, YOU)
         return Settings(
             self.definition,
             **parts,
             env_args=self.env_args,
             idle=idle,
             chosen=chosen,
+            sources=sources,
             is_batch=bool(width.batch_size),
             seats=max(width.agents, 1),
         )

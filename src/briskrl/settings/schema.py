@@ -19,6 +19,7 @@ from briskrl.envs.task import EnvSettings
 
 PRESETS = ("fast", "paper", "sb3")
 _MOST_SEPARATE_ENVS = 4096
+Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda|cuda:\d+|mps)$")]
 _FAR_OFF = 10**15  # steps
 
 
@@ -78,6 +79,7 @@ class EvalSettings(Struct, frozen=True, kw_only=True):
     eval_every: Count | None = None
     eval_every_episodes: Count | None = None
     eval_max_steps: Count = 10_000
+    stall_steps: Count | None = 500
 
 
 class NetSettings(Struct, frozen=True, kw_only=True):
@@ -89,6 +91,7 @@ class NetSettings(Struct, frozen=True, kw_only=True):
     differences: bool = False
     memory: Literal["lstm"] | None = None
     memory_size: Width = 64
+    feedback: bool = False
 
 
 class AgentsSettings(Struct, frozen=True, kw_only=True):
@@ -101,7 +104,7 @@ class AgentsSettings(Struct, frozen=True, kw_only=True):
 
 class LayoutSettings(Struct, frozen=True, kw_only=True):
     engine: Literal["auto", "compiled", "torch"] = "auto"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     workers: Natural | Literal["auto"] = "auto"
     threads: Count | Literal["auto"] = "auto"
     worker_timeout: Seconds = 3600.0
@@ -140,6 +143,7 @@ class Settings:
     env_args: dict[str, Any]
     idle: tuple[str, ...]  # the settings for games or agents that this environment has no use for
     chosen: dict[str, str]  # the settings that a trait decided, each with its trait
+    sources: dict[str, str]  # where each came from, in words, unless it has its built-in default
     is_batch: bool = False  # whether one object holds all the environments
     seats: int = 1  # the agents that a policy plays in each environment
     needs: Needs = field(init=False)

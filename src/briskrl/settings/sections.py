@@ -15,7 +15,16 @@ from briskrl.settings import values
 from briskrl.settings.algorithms import built_in_annotations
 from briskrl.settings.layers import Config, Layer
 
-_ALGORITHMS = ("a3c", "impala", "apex", "r2d2")
+_ADAM = {"optimizer": "adam", "optimizer_epsilon": 1e-8}  # TensorFlow's default
+_REPLAY = {"replay_steps": 500_000, "heatup_steps": 20_000}
+# Its code, and not its file, has these. A section's rate means nothing without its optimiser.
+_IMPLIED: dict[str, dict[str, Any]] = {
+    "a3c": _ADAM,
+    "impala": {"optimizer": "rmsprop_tf", "optimizer_epsilon": 0.1},
+    "apex": _ADAM | _REPLAY | {"target_every_updates": 100},
+    "r2d2": _ADAM | _REPLAY | {"target_every_updates": 2500},
+}
+_ALGORITHMS = tuple(_IMPLIED)
 _RENAMED = {
     "num_actors": "num_envs",
     "model_output": "action_outputs",
@@ -63,7 +72,7 @@ class _Section:
                 raise unknown("key", key, known)
         self._algo, self._keys = algo, keys
         self._is_q = algo in ("apex", "r2d2")
-        self._config = Config(Layer({"algo": algo, "preset": "paper"}))
+        self._config = Config(Layer({"algo": algo, "preset": "paper"}, implied=_IMPLIED[algo]))
         self._settings = self._config.layer.values
         self._idle = {
             "server_port": "local actors need no port",
@@ -145,13 +154,10 @@ class _Section:
                     f"is {length + burn_in}."
                 )
             settings |= {"burn_in": burn_in, "sequence_length": length}
-            if self._algo == "r2d2":  # the paper's, for a loss that is summed over the sequence
-                settings["optimizer_epsilon"] = 1e-3 / length
         else:
             self._idle |= dict.fromkeys(("seq_len", "burn_in"), "no sequences are replayed")
         batch = self._get("batch_size", Count)
         if self._is_q:
-            settings |= {"replay_steps": 500_000, "heatup_steps": 20_000}
             if batch or length > 1:
                 settings["minibatch_size"] = (batch or 64) * length
         elif self._algo == "a3c":

@@ -23,3 +23,6 @@ TRAITS = {
     "living_costs": "each step costs, so an ending is a success",
     "pretrained": "it starts from a trained policy",
 }
+
+YOU = "set by you"
+"""The source of a setting that the user gave."""

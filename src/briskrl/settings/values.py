@@ -47,7 +47,7 @@ def _from_text(text: str, kind: inspect.Type) -> Any:
         for option in kind.types if isinstance(kind, inspect.UnionType) else (kind,):
             match option:
                 case inspect.StrType():
-                    return text
+                    return text.strip().lower() if option.pattern else text
                 case inspect.IntType() if (count := _count(text)) is not None:
                     return count
                 case inspect.VarTupleType(item_type=inspect.StrType()):
@@ -118,6 +118,8 @@ def _describe(kind: inspect.Type) -> str:
             return f"a list of {len(items)}, each {_describe(items[0])}"
         case inspect.DictType():
             return "names with weights, such as frags=1,ammo=0.5"
+        case inspect.StrType(pattern=str(choices)):
+            return choices.strip("^($)").replace("|", " or ").replace(r"\d+", "N")
         case inspect.StrType():
             return "text"
         case inspect.BoolType():

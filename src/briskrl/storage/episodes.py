@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import warn
 from briskrl.core.status import Status
@@ -45,9 +47,8 @@ class EpisodeLog:
 
     def __init__(self, path: Path, signals: Sequence[str]) -> None:
         self._path = path
-        self._signals = sorted(signals, key=[*_FIRST_SIGNALS, *signals].index)
-        self._order = [signals.index(name) for name in self._signals]
-        self._spread = Spread(len(signals))
+        self._all_signals = signals
+        self._keep_signals(len(signals))
         self._evaluation = _NO_EVALUATION
         self._info: list[str] = []
         self._first = self._next = 1  # the numbers of the file's first episode, and of the next
@@ -55,6 +56,13 @@ class EpisodeLog:
         self._size = 0  # bytes in the file
         self._last_evaluation: str | None = None  # as the last row was written, if that is known
         self._file: BinaryIO = io.BytesIO()
+
+    def _keep_signals(self, count: int) -> None:
+        """An algorithm's new signals come last, so that an older run can keep its columns."""
+        signals = self._all_signals[:count]
+        self._signals = sorted(signals, key=[*_FIRST_SIGNALS, *signals].index)
+        self._order = [signals.index(name) for name in self._signals]
+        self._spread = Spread(len(signals))
 
     def open(self, episodes: int) -> None:
         """Keeps the rows of that many episodes, with the columns that there were at the time."""
@@ -67,7 +75,7 @@ class EpisodeLog:
             self._amend(self._last_evaluation)
 
     def add_updates(self, signals: Doubles) -> None:
-        self._spread.add(signals)
+        self._spread.add(np.ascontiguousarray(signals[:, : len(self._order)]))
 
     def add_evaluation(self, score: float, shaped: float, success: float) -> None:
         self._evaluation = f"{score!r},{shaped!r},{success!r}"
@@ -120,6 +128,7 @@ class EpisodeLog:
         return own | evaluations | {"first": self._first}
 
     def restore(self, state: State) -> None:
+        self._keep_signals(state["spread"]["rows"].shape[1])
         self._spread.restore(state["spread"])
         self._evaluation = _cells(state["evaluation"])
         if (last := state.get("last_evaluation")) is not None:
@@ -150,6 +159,7 @@ class EpisodeLog:
         return header.getvalue().encode()
 
     def _start_anew(self, first: int, why: str) -> None:
+        self._file.close()
         kept = (
             f" It is kept whole as {files.set_aside(self._path).name}."
             if self._path.exists()
@@ -187,7 +197,7 @@ class EpisodeLog:
             file.write(self._header())
             file.writelines(rows)
             self._size = file.tell()
-        self._file.close()
+            self._file.close()  # or Windows would not replace it
         self._file = self._path.open("a+b")
 
 

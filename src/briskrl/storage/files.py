@@ -1,18 +1,20 @@
 """Reading small files, and writing so that a reader or a crash never sees a part of one."""
 
-import fcntl
 import json
 import os
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
+from filelock import BaseFileLock, FileLock, Timeout
 
 from briskrl.core.errors import InputError
 
+_TRIES = 50
 Record = TypeVar("Record")
 MOST_SMALL_BYTES = 2**24
 
@@ -32,8 +34,8 @@ def replacing(path: Path, old: Path | None = None, lasting: bool = True) -> Iter
             if lasting:
                 os.fsync(file.fileno())
         if old and path.exists():
-            path.replace(old)
-        partial.replace(path)
+            _move(path, old)
+        _move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -85,22 +87,35 @@ def set_aside(path: Path) -> Path:
     return path.rename(path.with_stem(f"{path.stem}.{time.time_ns()}"))
 
 
-def lock(folder: Path, busy: str) -> BinaryIO:
-    """It holds until the file is closed or the process ends, however that comes about."""
-    file = (folder / ".lock").open("ab")
-    os.register_at_fork(after_in_child=file.close)  # an environment may fork
+def lock(folder: Path, busy: str) -> BaseFileLock:
+    """It holds until it is released or the process ends, however that comes about.
+
+    filelock keeps it from any child that an environment forks.
+    """
+    held = FileLock(folder / ".lock", blocking=False, thread_local=False)
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
+        held.acquire()
+    except Timeout:
         raise InputError(busy) from None
-    return file
+    return held
 
 
 def sync_folder(path: Path) -> None:
-    """Makes the renames in it last through a power cut."""
+    """Makes the renames in it last through a power cut. Windows has no call for that."""
+    if sys.platform == "win32":
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Windows moves no file that another program has open, as a reader or a virus scanner may."""
+    for _ in range(_TRIES if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.1)
+    source.replace(target)

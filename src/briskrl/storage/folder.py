@@ -7,9 +7,11 @@ import re
 import sys
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+
+from filelock import BaseFileLock
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError, unknown, warn
@@ -53,7 +55,7 @@ class RunFolder:
         self.previous = self.best.with_name("previous.safetensors")
         self.replay = self.best.with_name("replay")
         self.has_saved = self.best.with_name(".saved")  # tells lost checkpoints from none so far
-        self._lock: BinaryIO | None = None
+        self._lock: BaseFileLock | None = None
 
     def claim(self) -> bool:
         """Says whether there is a run here, and if so keeps other processes out until `close`."""
@@ -95,7 +97,9 @@ class RunFolder:
     @contextmanager
     def recording_crashes(self) -> Iterator[None]:
         was_enabled = faulthandler.is_enabled()
-        with self.crash.open("wb") as file:
+        with ExitStack() as stack:
+            stack.callback(self.crash.unlink, missing_ok=True)
+            file = stack.enter_context(self.crash.open("wb"))
             faulthandler.enable(file, all_threads=False)
             try:
                 yield
@@ -103,7 +107,6 @@ class RunFolder:
                 faulthandler.disable()
                 if was_enabled and sys.__stderr__:
                     faulthandler.enable(sys.__stderr__)
-                self.crash.unlink(missing_ok=True)
 
     def how_it_crashed(self) -> str | None:
         """A fatal fault's name and place, if that is how its last process ended."""
@@ -121,7 +124,7 @@ class RunFolder:
 
     def close(self) -> None:
         if self._lock:
-            self._lock.close()
+            self._lock.release()
 
     def _write_config(self, config: str) -> None:
         files.replace(self.config, _with_format(config).encode())

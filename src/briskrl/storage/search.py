@@ -1,9 +1,10 @@
 """The folder of `briskrl tune`: a run folder for each trial, and a ledger of how they went."""
 
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 import msgspec
+from filelock import BaseFileLock
 from msgspec import Struct
 
 from briskrl.core.errors import InputError
@@ -50,7 +51,7 @@ class SearchFolder:
         self.ledger = root / "search.json"
         self.best = root / "best.toml"
         self.report = root / "report.html"
-        self._lock: BinaryIO | None = None
+        self._lock: BaseFileLock | None = None
 
     def trial(self, number: int) -> Path:
         return self.ledger.parent / "trials" / f"{number:04}"
@@ -87,7 +88,7 @@ class SearchFolder:
 
     def close(self) -> None:
         if self._lock:
-            self._lock.close()
+            self._lock.release()
 
     def _take_lock(self) -> None:
         busy = f"{self.path} is in use: another process is searching in it."

@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 import msgspec
+from filelock import BaseFileLock
 
 from briskrl.core.errors import InputError
 from briskrl.storage import files
@@ -23,7 +24,7 @@ class SeedsFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.roll = path / "seeds.json"
-        self._lock: BinaryIO | None = None
+        self._lock: BaseFileLock | None = None
 
     def run(self, seed: int) -> Path:
         return self.path / f"seed-{seed}"
@@ -51,7 +52,7 @@ class SeedsFolder:
 
     def close(self) -> None:
         if self._lock:
-            self._lock.close()
+            self._lock.release()
 
     def _take_lock(self) -> None:
         busy = f"{self.path} is in use: another process is training its seeds."

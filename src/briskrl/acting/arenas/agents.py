@@ -68,12 +68,12 @@ class AgentsArena:
                 fixture.watch()
             actions = {}
             for turn in turns:
-                agent = turn.agent
-                shaped[agent] = shaped.get(agent, 0.0) + self._settings.shape(turn.reward)
+                agent, paid = turn.agent, self._settings.shape(turn.reward)
+                shaped[agent] = shaped.get(agent, 0.0) + paid
                 if agent in players and turn.last:
                     players[agent].reset()  # it may come back
                 elif agent in players:
-                    players[agent].advance()
+                    players[agent].advance(paid)
                     env.show(turn, players[agent].now, 0, 0)
                     actions[agent] = players[agent].decide(fixture.rng)
                 elif not turn.last:

@@ -33,6 +33,7 @@ class Played(NamedTuple):
     report: dict[str, float]
     cost: float  # in steps of one environment
     match: Match | None = None
+    is_stalled: bool = False  # and so was cut short
 
 
 class Arena(Protocol):

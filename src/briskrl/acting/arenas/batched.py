@@ -38,19 +38,21 @@ class BatchArena:
         batch, player = self._batch, self._player.widened(count)
         scores, shaped, lengths = np.zeros(count), np.zeros(count), np.zeros(count, int)
         is_playing, reports = np.ones(count, bool), dict[int, dict[str, float]]()
+        paid = np.zeros(count)
         batch.reset(seed)
         for _ in range(fixture.cap):
             if fixture.watch and is_playing[0]:
                 fixture.watch()
             batch.restart()
-            player.advance()
+            player.advance(paid)
             *parts, player.now.mask[0] = (shown[:count] for shown in batch.shown)
             for stored, part in zip(player.now.observations, parts, strict=True):
                 stored[-1] = part
             player.decide(fixture.rng)
             rewards, _, last = batch.step_some(player.now.action[0])
             scores += rewards[:count] * is_playing
-            shaped += self._settings.shape_all(rewards[:count]) * is_playing
+            paid = self._settings.shape_all(rewards[:count])
+            shaped += paid * is_playing
             lengths += is_playing
             if len(ended := np.flatnonzero(last[:count] & is_playing)):
                 reports |= zip(ended.tolist(), batch.reports(ended), strict=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from briskrl.acting.arenas.arena import Fixture, Played
+from briskrl.acting.arenas.stalls import StallWatch
 from briskrl.acting.player import Player
 from briskrl.core.arrays import Arrays
 from briskrl.core.errors import FAULTS, raised
@@ -16,6 +17,7 @@ class SingleArena:
     env: Environment
     player: Player
     settings: EnvSettings
+    stall_steps: int | None = None
 
     def adopt(self, parameters: Arrays) -> None:
         self.player.selector.adopt(parameters)
@@ -25,22 +27,26 @@ class SingleArena:
         episodes, cap, seed, rng, watch = fixture
         env.seed(seed)
         for episode in range(1, episodes + 1):
-            score, shaped, length, last = 0.0, 0.0, 0, False
+            score, shaped, paid, length, last = 0.0, 0.0, 0.0, 0, False
+            stalls, is_stalled = StallWatch(self.stall_steps or cap + 1), False
             try:
                 env.reset()
                 player.reset()
-                while not last and length < cap:
+                while not (last or is_stalled) and length < cap:
                     if watch:
                         watch()
-                    player.advance()
+                    player.advance(paid)
                     env.show(player.now, 0, 0)
                     reward, _, last = env.step(player.decide(rng))
                     score += reward
-                    shaped += self.settings.shape(reward)
+                    shaped += (paid := self.settings.shape(reward))
                     length += 1
                     last = last or length == limit
+                    is_stalled = not last and stalls.has_stalled(player.now, reward)
                 if watch:
                     watch()
             except FAULTS as error:
                 raise raised(f"evaluation episode {episode}, step {length}", error) from error
-            yield Played(score, shaped, length, not last, env.report(), cost=length)
+            yield Played(
+                score, shaped, length, not last, env.report(), length, is_stalled=is_stalled
+            )

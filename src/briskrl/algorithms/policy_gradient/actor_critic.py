@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from briskrl.algorithms.policy_gradient.returns import gae
+from briskrl.algorithms.gae import gae
 from briskrl.algorithms.settings import LearnerSettings
 from briskrl.algorithms.setup import Setup
 from briskrl.algorithms.signals import with_columns

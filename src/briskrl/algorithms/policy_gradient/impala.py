@@ -14,7 +14,7 @@ from briskrl.algorithms.policy_gradient.actor_critic import (
     Estimate,
     measure_and_value,
 )
-from briskrl.algorithms.policy_gradient.returns import v_trace
+from briskrl.algorithms.policy_gradient.v_trace import v_trace
 from briskrl.algorithms.settings import Needs, RunShape, queue_depth
 from briskrl.algorithms.setup import Setup
 from briskrl.algorithms.signals import with_columns

@@ -174,7 +174,9 @@ class PPOLearner:
         self._kl_weight = self._settings.kl_weight
         self._rate_share, self._boost, self._first_entropy = 1.0, 1.0, 0.0
         own = ("KL Weight", "Final KL") if self._settings.objective == "kl" else ("Clip Range",)
-        self.signals: tuple[str, ...] = (*self._actor_critic.signals, *own)
+        lag = ("Policy Lag",) * self._settings.asynchronous
+        self.signals: tuple[str, ...] = (*self._actor_critic.signals, *own, *lag)
+        self._updates = 0
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         s, actor_critic = self._settings, self._actor_critic
@@ -193,6 +195,9 @@ class PPOLearner:
             kl = self._mean_kl(rollout, one_epoch=minibatches[: len(minibatches) // s.epochs])
             self._kl_weight = adapt_kl_weight(kl_weight, kl, s)
             rows = with_columns(rows, kl_weight, kl)
+        if s.asynchronous:
+            rows = with_columns(rows, self._updates - rollout.version)
+        self._updates += len(rows)
         if s.kl_limit or s.least_entropy:
             self._steer(last_epoch=rows[-(len(rows) // s.epochs) :], steps=steps)
         return rows
@@ -214,11 +219,13 @@ class PPOLearner:
     def state(self) -> State:
         return {
             "kl_weight": self._kl_weight,
+            "updates": self._updates,
             "steering": [self._rate_share, self._boost, self._first_entropy],
         }
 
     def restore(self, state: State) -> None:
         self._kl_weight = float(state["kl_weight"])
+        self._updates = int(state.get("updates", state["engine"]["updates"]))
         if "steering" in state:  # format 1 has none
             self._rate_share, self._boost, self._first_entropy = map(float, state["steering"])
 

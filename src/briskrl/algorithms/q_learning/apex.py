@@ -12,8 +12,8 @@ from msgspec import Meta
 
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.n_step import n_step_returns
+from briskrl.algorithms.q_learning.function import OBJECTIVES, acted_values
 from briskrl.algorithms.q_learning.learner import QLearner
-from briskrl.algorithms.q_learning.objective import TDObjective, duel
 from briskrl.algorithms.q_learning.settings import QSettings, q_networks
 from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
 from briskrl.algorithms.settings import Needs, RunShape, queue_depth
@@ -76,18 +76,14 @@ class FirstErrors:
 
     def work(self, rollout: Rollout, arrays: Arrays) -> None:
         s, window, starts, r = self._settings, self._window, self._starts, rollout
-        unit, q = float(arrays["scaling"][1]), r.by_cell.head.copy()
-        if s.dueling:
-            duel(q, r.value.reshape(-1, 1) / unit)
+        q = acted_values(r, unit := float(arrays["scaling"][1]))
         cells, spans = (np.empty((len(starts), n), np.int64) for n in (sum(window), 2))
         ring.windows(starts, r.episode_step, r.last, self._heads, 0, 0, cells, spans)
         returns = n_step_returns(r, Windows(starts, cells, spans, None), window, s.gamma, unit)
         later, targets = cells.take(returns.ends.ravel()), np.empty(returns.ends.size, np.float32)
         rewards, discounts = returns.rewards.reshape(-1, 1), returns.discounts.reshape(-1, 1)
         q_later = q[later]
-        bootstrap(
-            q_later, q_later, r.by_cell.mask, later, rewards, discounts, s.rescale_values, targets
-        )
+        bootstrap(q_later, q_later, r.by_cell.mask, later, rewards, discounts, *s.backup, targets)
 
         steps = cells[:, : window.length]
         errors = q[steps, r.action.take(steps).astype(int)] - targets.reshape(steps.shape)
@@ -104,7 +100,7 @@ APEX = Algorithm(
     presets="apex",
     settings=ApeXSettings,
     learner=QLearner,
-    objectives=(TDObjective,),
+    objectives=OBJECTIVES,
     actions=("discrete",),
     design=q_networks,
     postprocess=first_errors,

@@ -6,19 +6,18 @@ import numpy as np
 
 from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.n_step import Returns, n_step_returns
-from briskrl.algorithms.q_learning.objective import q_readout
+from briskrl.algorithms.q_learning.function import QFunction
 from briskrl.algorithms.q_learning.settings import QSettings
-from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
+from briskrl.algorithms.q_learning.targets import bootstrap, log_policy, sequence_errors
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints, State
-from briskrl.core.model import GRAD_NORM, Minibatch, Model
+from briskrl.core.model import Minibatch, Model
 from briskrl.core.rollout import Rollout
-from briskrl.core.value_rescaling import unscale
 from briskrl.replay.buffer import Replay, Windows
 from briskrl.replay.hindsight import Relabelled
 
 _DRAWN_AT_ONCE = 256  # steps
-_Row = list[float]  # the objective's signals, and the gradient's norm
+_Row = list[float]  # of signals
 
 
 class QLearner:
@@ -28,7 +27,8 @@ class QLearner:
         self._setup, self._settings = setup, s
         self._steps: Replay | Relabelled = self.store.replay  # that the latest draw is of
         self._online, self._target = setup.model, setup.model.copy()
-        self._objective, self._q = setup.objectives[0], q_readout(s.dueling)
+        self._q, self._backup = QFunction(setup), s.backup
+        self._unit = 1.0  # the reward that the network counts as 1
         self._window = s.window(setup.shape.has_memory)
         self._updates = self._target_updates = 0
         # Windows in a minibatch: `minibatch_size` counts steps, with memory or without.
@@ -38,23 +38,19 @@ class QLearner:
         is_steady = not (s.prioritized or setup.shape.has_memory)
         self._most_at_once = max(1, _DRAWN_AT_ONCE // self._size) if is_steady else 1
         lag = ("Policy Lag",) if setup.needs.is_asynchronous else ()
-        # Checkpoints hold statistics by position, so the released order of these stays.
-        loss, q, *others = self._objective.signals
-        self.signals: tuple[str, ...] = (loss, GRAD_NORM, q, *others, "Learning Rate", *lag)
+        self.signals: tuple[str, ...] = (*self._q.signals, *lag)
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """Makes the updates of both networks that are due. `store` has had the rollout."""
-        s, setup, rows = self._settings, self._setup, []
+        s, setup, rows = self._settings, self._setup, list[_Row]()
         steps_since_heatup = self.store.steps_since_heatup
         if s.normalize_values:
             setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
-        unit = float(setup.normalizer.scaling.value[1])  # the reward that the network counts as 1
+        self._unit = float(setup.normalizer.scaling.value[1])
         rate, importance = s.rate(steps, setup.horizon), s.importance(steps, setup.horizon)
         lag = [self._updates - rollout.version] if setup.needs.is_asynchronous else []
         while count := self._next_updates(steps_since_heatup):
-            for loss, q, *others, norm in self._update(count, rate, importance, unit):
-                q = (unscale(q) if s.rescale_values else q) * unit
-                rows.append((loss, norm, q, *others, rate, *lag))
+            rows += (row + lag for row in self._update(count, rate, importance))
         self._update_target(steps_since_heatup)
         return np.array(rows)
 
@@ -79,11 +75,13 @@ class QLearner:
             self._online.update_copy(share=1 - (1 - s.target_tau) ** count)
             self._target_updates += count
 
-    def _update(self, count: int, rate: float, importance: float, unit: float) -> list[_Row]:
+    def _update(self, count: int, rate: float, importance: float) -> list[_Row]:
         self._steps, windows, drawn = self.store.sample(
             count * self._size, self._window, importance
         )
-        returns = n_step_returns(self._steps, windows, self._window, self._settings.gamma, unit)
+        returns = n_step_returns(
+            self._steps, windows, self._window, self._settings.gamma, self._unit
+        )
         fit = self._fit_sequences if self._setup.shape.has_memory else self._fit_steps
         rows, errors = fit(windows, returns, rate)
         if self._settings.prioritized:
@@ -96,6 +94,9 @@ class QLearner:
         """Returns a row for each update, and the errors of the last."""
         later = windows.cells.take(returns.ends[:, 0])  # the cells that the returns bootstrap from
         q_target = self._q_values(self._target, Minibatch(later))
+        if self._settings.munchausen:
+            starts = windows.starts
+            self._add_bonus(returns, self._q_values(self._target, Minibatch(starts)), starts)
         weight = self._even
         if windows.weights is not None:
             weight = (weight * windows.weights).astype(np.float32)
@@ -127,13 +128,16 @@ class QLearner:
         is_played = (burn_in <= columns) & (columns <= final)
         is_trained = is_played & (columns < np.minimum(final, burn_in + length))
         cells, lengths = windows.cells[is_played], is_played.sum(1)
-        later = (is_played.cumsum() - 1).take(returns.ends.ravel())  # as places in `cells`
+        places = (is_played.cumsum() - 1).reshape(is_played.shape)  # of each column, in `cells`
+        later = places.take(returns.ends.ravel())
         online_memory = self._burn_in(self._online, windows)
         target_memory = self._burn_in(self._target, windows)
 
-        q_select = q_target = self._q_values(
-            self._target, Minibatch(cells, lengths, target_memory)
-        )[later]
+        played = self._q_values(self._target, Minibatch(cells, lengths, target_memory))
+        q_select = q_target = played[later]
+        if s.munchausen:
+            firsts = places[:, burn_in : burn_in + length].ravel()
+            self._add_bonus(returns, played[firsts], cells[firsts])
         if s.double:
             q_select = self._q_values(self._online, Minibatch(cells, lengths, online_memory))[later]
         rewards, discounts = returns.rewards.reshape(-1, 1), returns.discounts.reshape(-1, 1)
@@ -164,29 +168,27 @@ class QLearner:
         return memory
 
     def _q_values(self, model: Model, minibatch: Minibatch) -> Floats:
-        return model.forward(self._q, self._steps, minibatch)[0]
+        return self._q.values(model, self._steps, minibatch)
+
+    def _add_bonus(self, returns: Returns, q_target: Floats, cells: Ints) -> None:
+        """Munchausen's, for the first step of each return. That step's cell has those values."""
+        s, mask = self._settings, self._steps.mask.reshape(-1, q_target.shape[1])
+        bonuses = log_policy(q_target, mask, cells, self._steps.action, s.backup)
+        returns.rewards[:] += s.munchausen * bonuses.reshape(returns.rewards.shape)
 
     def _targets(
         self, q_select: Floats, q_target: Floats, later: Ints, rewards: Doubles, discounts: Doubles
     ) -> Floats:
-        targets, is_rescaled = np.empty(len(later), np.float32), self._settings.rescale_values
+        targets = np.empty(len(later), np.float32)
         mask = self._steps.mask.reshape(-1, q_target.shape[1])
-        bootstrap(q_select, q_target, mask, later, rewards, discounts, is_rescaled, targets)
+        bootstrap(q_select, q_target, mask, later, rewards, discounts, *self._backup, targets)
         return targets
 
     def _fit(
         self, minibatches: list[Minibatch], target: Floats, weight: Floats, rate: float
     ) -> tuple[list[_Row], Doubles]:
-        objective = self._objective(
-            action=self._steps.action,
-            target=target.reshape(len(minibatches), -1),
-            weight=weight,
-            errors=np.empty(len(weight)),
-            huber=self._settings.loss == "huber",
-            dueling=self._settings.dueling,
-        )
-        rows = self._online.fit(objective, self._steps, minibatches, rate)
-        return rows.tolist(), objective.errors
+        steps = self._steps
+        return self._q.fit(steps, steps.action, minibatches, target, weight, rate, self._unit)
 
     def state(self) -> State:
         return self.store.state(self._updates, self._target_updates)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from briskrl.core.arrays import Floats, Ints
-from briskrl.core.model import CompiledHead, Steps
+from briskrl.core.arrays import Floats
+from briskrl.core.model import CompiledHead, Minibatch, Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.blocked import BLOCK, LEAST_SHARE, BlockedMLPs
 from briskrl.engines.compiled.helpers import Helpers
+from briskrl.engines.compiled.lstm import Recurrence
 from briskrl.engines.compiled.threaded import ThreadedEncoder
 from briskrl.engines.compiled.towers import Tower, table
 from briskrl.engines.inputs import Inputs
@@ -30,10 +31,12 @@ class CompiledBatch:
         self._gradient = gradient
         self._helpers = helpers
         self._encoder: ThreadedEncoder | None = None
+        self.recurrence: Recurrence | None = None
         self._blocked: BlockedMLPs | None = None
         self._capacity = 0
 
-    def open(self, weights: Floats, steps: Steps, cells: Ints, index: int = 0) -> None:
+    def open(self, weights: Floats, steps: Steps, minibatch: Minibatch, index: int = 0) -> None:
+        cells, lengths, memory = minibatch
         if len(cells) > self._capacity:
             self._reserve(len(cells))
         self.index, self.cells, self._weights = index, cells, weights
@@ -42,6 +45,13 @@ class CompiledBatch:
             self._features = self._encoder.forward(weights, steps, cells)
         else:
             self._features = self.inputs(steps, cells)
+        if self.recurrence:
+            lengths = np.ones(len(cells), np.int64) if lengths is None else lengths
+            if memory is None:
+                memory = steps.memory.reshape(-1, steps.memory.shape[2])[
+                    cells[lengths.cumsum() - lengths]
+                ]
+            self._features = self.recurrence.forward(weights, self._features, lengths, memory)
         if self._blocked:
             self._blocked.forward(weights, self._features)
 
@@ -72,7 +82,7 @@ class CompiledBatch:
             self._blocked.backward(weights, self._ran, gradient)
             return
         towers = [self.towers[head] for head in self._ran]
-        if not self._encoder or (trained and ENCODER not in trained):
+        if not (self._encoder or self.recurrence) or (trained and ENCODER not in trained):
             for tower in towers:
                 tower.backward(weights, gradient)
             return
@@ -81,7 +91,10 @@ class CompiledBatch:
             grads = np.empty_like(tower.inputs)
             tower.backward(weights, gradient, grads)
             total += grads[:, : total.shape[1]]
-        self._encoder.backward(weights, total, gradient)
+        if self.recurrence:
+            total = self.recurrence.backward(weights, total, gradient, goes_on=bool(self._encoder))
+        if self._encoder:
+            self._encoder.backward(weights, total, gradient)
 
     def _reserve(self, capacity: int) -> None:
         self._capacity, architecture = capacity, self._architecture
@@ -92,5 +105,7 @@ class CompiledBatch:
         self.towers = {
             name: Tower(table(architecture, name), capacity) for name in architecture.heads
         }
-        if architecture.parts[ENCODER]:
+        if architecture.lstm:
+            self.recurrence = Recurrence(architecture, capacity)
+        if architecture.branches[0]:
             self._encoder = ThreadedEncoder(architecture, self._scaling, capacity, self._helpers)

@@ -46,18 +46,19 @@ class CompiledModel:
         return self._weights
 
     def forward(self, readout: Readout, steps: Steps, minibatch: Minibatch) -> Sequence[Array]:
-        self._batch.open(self._weights, steps, minibatch.cells)
+        self._batch.open(self._weights, steps, minibatch)
         return readout.arrays(self._batch)
 
     def final_memory(self, steps: Steps, runs: Minibatch) -> Floats:
-        """A compiled network has no memory, so each run's is empty."""
-        return np.zeros((0 if runs.lengths is None else len(runs.lengths), 0), np.float32)
+        self._batch.open(self._weights, steps, runs)
+        assert self._batch.recurrence
+        return self._batch.recurrence.final_memory()
 
     def backward(
         self, objective: Objective, steps: Steps, minibatch: Minibatch, gradient: Floats
     ) -> Doubles:
         signals = np.empty(len(objective.signals))
-        self._batch.open(self._weights, steps, minibatch.cells)
+        self._batch.open(self._weights, steps, minibatch)
         self._with_kernel(objective).gradient(self._batch, signals)
         self._batch.backward(getattr(objective, "trains", ()))
         gradient[:] = self._optimizer.gradient
@@ -78,7 +79,7 @@ class CompiledModel:
             return rows
         for index, minibatch in enumerate(minibatches):
             row = rows[index]
-            batch.open(self._weights, steps, minibatch.cells, index)
+            batch.open(self._weights, steps, minibatch, index)
             objective.gradient(batch, row)
             batch.backward(trained)
             row[-1] = self._optimizer.step(rate, trained)

@@ -5,7 +5,7 @@ import numpy as np
 from briskrl.core.arrays import Floats
 from briskrl.core.specs import ENCODER, POLICY, VALUE
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled import mlp
+from briskrl.engines.compiled import lstm, mlp
 from briskrl.engines.compiled.towers import Encoder, Tower, table
 
 
@@ -15,6 +15,7 @@ class CompiledNetwork:
         self.policy, self.critic = table(architecture, POLICY), table(architecture, VALUE)
         self.is_mlp = not architecture.parts[ENCODER]
         self._architecture = architecture
+        self._lstm = lstm.span_of(architecture) if architecture.lstm else None
         self._capacity = 0
         self._encoder: Encoder | None = None
         self._towers: dict[str, Tower] = {}
@@ -27,7 +28,12 @@ class CompiledNetwork:
 
     def features(self, inputs: Floats, memory: Floats, next_memory: Floats) -> Floats:
         self.buffer(len(inputs))
-        return self._encoder.forward(self.weights, inputs) if self._encoder else inputs
+        encoded = self._encoder.forward(self.weights, inputs) if self._encoder else inputs
+        if not self._lstm:
+            return encoded
+        features = np.empty((len(inputs), self._architecture.features), np.float32)
+        lstm.step(self.weights[self._lstm], encoded, memory, next_memory, features)
+        return features
 
     def head(self, name: str, inputs: Floats) -> Floats:
         if name not in self._towers or len(self._towers[name].outputs) < len(inputs):
@@ -41,6 +47,6 @@ class CompiledNetwork:
             self._capacity = batch
             widths = np.concatenate([self.policy, self.critic])[:, 2]
             self._kept: Floats = np.zeros((len(widths), batch * widths.max()), np.float32)
-            if not self.is_mlp:
+            if self._architecture.branches[0]:
                 self._encoder = Encoder(self._architecture, batch, by_row=True)
         return self._kept

@@ -10,7 +10,14 @@ from briskrl.core.specs import OptimizerSpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import descent
 from briskrl.engines.compiled.helpers import LEAST_WEIGHTS, Helpers
-from briskrl.engines.optimizer_state import Trained, UpdateCounts, first_moments, stretches
+from briskrl.engines.optimizer_state import (
+    ADAMS,
+    Trained,
+    UpdateCounts,
+    as_adam,
+    first_moments,
+    stretches,
+)
 
 _Views = tuple[Floats, Floats, Floats, Floats, float]  # weights, gradient, means, squares, multiple
 
@@ -52,7 +59,8 @@ class CompiledOptimizer:
     def _descend(self, views: _Views, shrink: float, rate: float, count: int) -> None:
         weights, gradient, means, squares, multiple = views
         kind, epsilon, rate = self.spec.kind, self.spec.epsilon, rate * multiple
-        if kind == "adam":
+        if kind in ADAMS:
+            rate, epsilon = as_adam(self.spec, rate, count)
             descent.adam(weights, gradient, means, squares, shrink, rate, epsilon, count)
         elif kind == "rmsprop_centered":
             descent.centered_rmsprop(weights, gradient, means, squares, shrink, rate, epsilon)

@@ -79,7 +79,7 @@ def _multiply(
 
 
 @kernel
-def _transpose(matrix: Floats, result: Floats) -> None:
+def transpose(matrix: Floats, result: Floats) -> None:
     rows, columns = matrix.shape
     if min(rows, columns) < SIDE:
         for i in range(rows):
@@ -108,7 +108,7 @@ def apply(below: Floats, matrix: Floats, bias: Floats, above: Floats) -> None:
                 above[n, j] += bias[j]
         return
     turned = np.empty((fan_in, fan_out), np.float32)
-    _transpose(matrix, turned)
+    transpose(matrix, turned)
     _multiply(below, (fan_in, 1), turned, bias, above)
 
 
@@ -121,7 +121,7 @@ def by_weights(above: Floats, below: Floats, result: Floats) -> None:
     elif fan_in % LANES:
         turned = np.empty((fan_in, fan_out), np.float32)
         _multiply(below, (1, fan_in), above, result[0, :0], turned)
-        _transpose(turned, result)
+        transpose(turned, result)
     else:
         _multiply(above, (1, fan_out), below, result[0, :0], result)
 

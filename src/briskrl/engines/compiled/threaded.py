@@ -27,7 +27,7 @@ class ThreadedEncoder:
         self._own = architecture.spans[ENCODER]
         self._gradients = np.zeros((count - 1, self._own.stop), np.float32)
         self._helpers = helpers
-        self._features = np.zeros((capacity, architecture.features), np.float32)
+        self._features = np.zeros((capacity, architecture.encoded), np.float32)
 
     def forward(self, weights: Floats, steps: Steps, cells: Ints) -> Floats:
         features = self._features[: len(cells)]

@@ -1,5 +1,6 @@
 """The compiled engine's layers, with buffers for a batch. Weights are handed in at each call."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,19 +9,21 @@ from briskrl.core.arrays import Array, Floats, Ints, aligned
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import cnn, mlp, products
-from briskrl.engines.layers import Conv, Dense, Layer
+from briskrl.engines.layers import LSTM, Conv, Dense, Layer
 
 NO_GRADS: Floats = np.zeros((0, 0), np.float32)
 _ACTIVATIONS = {None: mlp.LINEAR, "relu": mlp.RELU, "tanh": mlp.TANH}
 
 
 def can_compile(architecture: Architecture) -> bool:
-    """Dense layers on the inputs, or on one image's square and unpadded convolutions."""
+    """Dense layers on the inputs, or on one image's square and unpadded convolutions; any LSTM."""
 
     def has_kernel(layer: Layer) -> bool:
         if isinstance(layer, Conv):
             is_square = len({*layer.kernel}) == len({*layer.stride}) == 1
             return is_square and not any(layer.padding) and layer.activation == "relu"
+        if isinstance(layer, LSTM):
+            return True
         return isinstance(layer, Dense) and layer.activation in _ACTIVATIONS
 
     layers = (layer for part in architecture.parts.values() for layer in part)
@@ -29,17 +32,18 @@ def can_compile(architecture: Architecture) -> bool:
 
 def table(architecture: Architecture, part: str) -> Ints:
     """A head or the encoder as `mlp` takes it. A convolution is a dense layer on patches."""
-    rows = []
-    for offset, layer in architecture.placed(part) if part in architecture.parts else ():
-        if isinstance(layer, Conv):
-            rows.append((offset, layer.inputs, layer.filters, _ACTIVATIONS[layer.activation]))
-        elif isinstance(layer, Dense):
-            inputs = layer.inputs
-            if layer.norm:
-                rows.append((offset, inputs, layer.outputs, mlp.LINEAR))
-                offset, inputs = offset + (inputs + 1) * layer.outputs, 0
-            rows.append((offset, inputs, layer.outputs, _ACTIVATIONS[layer.activation]))
-    return np.array(rows, np.int64).reshape(-1, 4)
+    placed = architecture.placed(part) if part in architecture.parts else ()
+    return np.concatenate([np.zeros((0, 4), np.int64), *(_rows(*each) for each in placed)])
+
+
+def _rows(offset: int, layer: Layer) -> Ints:
+    if not isinstance(layer, Conv | Dense):
+        return np.zeros((0, 4), np.int64)
+    inputs, outputs = layer.inputs, layer.filters if isinstance(layer, Conv) else layer.outputs
+    activation = _ACTIVATIONS[layer.activation]
+    rows = [(offset, inputs, outputs, mlp.LINEAR if layer.norm else activation)]
+    rows += [(offset + (inputs + 1) * outputs, 0, outputs, activation)] * layer.norm
+    return np.array(rows, np.int64)
 
 
 class Tower:
@@ -88,24 +92,25 @@ class Encoder:
         *_, top = image_branch = architecture.branches[0]
         assert isinstance(top, Dense)
         convs = [layer for layer in image_branch if isinstance(layer, Conv)]
-        layers = table(architecture, ENCODER)
+        placed = itertools.islice(architecture.placed(ENCODER), len(image_branch))
+        stages = [_rows(offset, layer) for offset, layer in placed]
         self._patches = [
             _Patches(layer, 1 if depth else layer.channels, capacity)
             for depth, layer in enumerate(convs)
         ]
-        most_rows = [*(patches.most for patches in self._patches), capacity]
         # On many short rows, as patches are, the learner's product is much the quicker.
         self._towers = [
-            Tower(layers[k : k + 1], rows, by_row and not products.is_by_row(*layers[k, 1:3]))
-            for k, rows in enumerate(most_rows[:-1])
+            Tower(stage, patches.most, by_row and not products.is_by_row(*stage[0, 1:3]))
+            for stage, patches in zip(stages, self._patches, strict=False)
         ]
-        self._towers.append(Tower(layers[len(convs) :], capacity, by_row))
+        self._towers.append(Tower(stages[-1], capacity, by_row))
         self._inputs = [
-            aligned(rows * layers[k, 1], "float32").reshape(rows, -1)
-            for k, rows in enumerate(most_rows)
-            if k
+            aligned(len(tower.outputs) * tower.layers[0, 1], "float32").reshape(
+                -1, tower.layers[0, 1]
+            )
+            for tower in self._towers[1:]
         ]
-        self._beside = architecture.features - top.outputs  # inputs that pass the layers by
+        self._beside = architecture.encoded - top.outputs  # inputs that pass the layers by
 
     def forward(self, weights: Floats, inputs: Floats) -> Floats:
         if not self._beside:

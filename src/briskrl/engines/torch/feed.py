@@ -23,7 +23,7 @@ class Feed:
         self._spec = spec
         self._scaling = scaling
         self._device = device
-        self._on_host = Inputs(spec, scaling) if device == "cpu" else None
+        self._on_host = Inputs(spec, scaling) if device in ("cpu", "mps") else None
         # By the id of the array, which is kept too so that its id stays its own.
         self._held: dict[int, tuple[Array, Tensor]] | None = None
 
@@ -41,8 +41,10 @@ class Feed:
         if self._held and id(array) in self._held:
             return self._held[id(array)][1]
         tensor = torch.from_numpy(array)
+        if self._device == "mps":  # it has no float64, and shares the host's memory
+            return (tensor.float() if tensor.is_floating_point() else tensor).to("mps")
         # PyTorch reuses a pinned block, but not before the copy from it is done.
-        tensor = tensor.pin_memory() if self._device == "cuda" else tensor
+        tensor = tensor.pin_memory() if self._device.startswith("cuda") else tensor
         tensor = tensor.to(self._device, non_blocking=True)
         if self._held is not None:
             self._held[id(array)] = array, tensor
@@ -56,7 +58,7 @@ class Feed:
     def inputs(self, steps: Steps, cells: Ints) -> Tensor:
         """What `Inputs` makes."""
         if self._on_host:
-            return torch.from_numpy(self._on_host(steps, cells))
+            return self.send(self._on_host(steps, cells))
         spec, (rows, width), pieces = self._spec, steps.episode_step.shape, []
         back = np.minimum(np.arange(spec.stack)[::-1], steps.episode_step.take(cells)[:, None])
         for stored, scaling in zip(steps.observations, self._scaling.parts, strict=True):

@@ -34,6 +34,11 @@ class _Flatten(nn.Module):
         return maps.permute(0, 2, 3, 1).flatten(1)
 
 
+class _FilterNorm(nn.LayerNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class _Residual(nn.Module):
     def __init__(self, layer: Residual) -> None:
         super().__init__()
@@ -54,6 +59,8 @@ def _modules(layer: Layer) -> Iterator[nn.Module]:
             yield nn.Conv2d(
                 layer.channels, layer.filters, layer.kernel, layer.stride, layer.padding
             )
+            if layer.norm:
+                yield _FilterNorm(layer.filters)
         case Residual():
             yield _Residual(layer)
         case Pad():

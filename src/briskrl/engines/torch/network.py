@@ -48,7 +48,7 @@ class Module(nn.Module):
             filled = np.arange(lengths.max()) < lengths[:, None]
             places = torch.from_numpy(np.array(np.nonzero(filled)))
             places = places.pin_memory() if inputs.is_cuda else places
-            run, step = places.to(inputs.device, non_blocking=True)
+            run, step = places.to(inputs.device, non_blocking=inputs.is_cuda)
             padded = features.new_zeros(*filled.T.shape, features.shape[1])
             padded = padded.index_put((step, run), features)
             if needs_memory and lengths.min() < lengths.max():

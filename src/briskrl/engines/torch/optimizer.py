@@ -11,9 +11,16 @@ from torch import Tensor
 
 from briskrl.core.specs import ADAM_BETAS, CENTERED_DECAY, RMSPROP_DECAY, OptimizerSpec
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.optimizer_state import Trained, UpdateCounts, first_moments, stretches
+from briskrl.engines.optimizer_state import (
+    ADAMS,
+    Trained,
+    UpdateCounts,
+    as_adam,
+    first_moments,
+    stretches,
+)
 
-_DECAYS = {"adam": ADAM_BETAS[1], "rmsprop_centered": CENTERED_DECAY}
+_DECAYS = dict.fromkeys(ADAMS, ADAM_BETAS[1]) | {"rmsprop_centered": CENTERED_DECAY}
 
 
 class FlatOptimizer:
@@ -35,7 +42,8 @@ class FlatOptimizer:
             gradient.mul_((spec.max_grad_norm / (norm + 1e-6)).clamp_(max=1.0))
         self.updates[trained] += 1
         epsilon, direction = spec.epsilon, gradient
-        if spec.kind == "adam":
+        if spec.kind in ADAMS:
+            rate, epsilon = as_adam(spec, rate, self.updates[trained])
             # Correcting the two scalars for bias saves a pass over the vector.
             count, direction = self.updates[trained], self.moments[0]
             unbias = math.sqrt(1 - ADAM_BETAS[1] ** count)
@@ -52,7 +60,7 @@ class FlatOptimizer:
         kind, gradient, root = self.spec.kind, self.gradient[span], self._root[span]
         (means, squares), decay = self.moments[:, span], _DECAYS.get(kind, RMSPROP_DECAY)
         squares.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
-        if kind == "adam":
+        if kind in ADAMS:
             means.lerp_(gradient, 1 - ADAM_BETAS[0])
         if kind == "rmsprop_tf":
             torch.add(squares, epsilon, out=root).sqrt_()

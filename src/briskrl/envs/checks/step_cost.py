@@ -1,13 +1,14 @@
 """A brief look at an environment under random play: does it work, and what does a step cost?"""
 
 import itertools
-import resource
+import sys
 import time
 from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from briskrl.core.arrays import Doubles
 from briskrl.core.protocols import Environment
@@ -17,7 +18,7 @@ from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.batched.first_copy import FirstCopy
 from briskrl.envs.checks.random_play import RandomPlay
 
-_SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 5, 200
+_SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 3, 200
 _NAMING_STEPS = 50
 _WARM_UP = 2  # the first reset and step often set things up
 _SLEEPS = 0.05  # a step, above which an environment counts as one that waits
@@ -72,19 +73,22 @@ def measure_agents(env: MultiAgentEnv, name: str) -> StepCost:
 
 
 def _mean(steps: Iterator[Doubles]) -> StepCost:
-    costs: list[Doubles] = []
-    spent = 0.0
-    for cost in steps:
-        costs.append(cost)
-        spent += cost[0] if len(costs) > _WARM_UP else 0.0
-        if len(costs) >= _FEWEST_STEPS and (len(costs) >= _MOST_STEPS or spent >= _SECONDS):
-            break
+    for _ in range(_WARM_UP):
+        next(steps)
+    costs, spent, process = list[Doubles](), 0.0, psutil.Process()
+    sleeps = -process.num_ctx_switches().voluntary
+    while len(costs) < _FEWEST_STEPS or (len(costs) < _MOST_STEPS and spent < _SECONDS):
+        costs.append(next(steps))
+        spent += costs[-1][0]
+    sleeps += process.num_ctx_switches().voluntary
     idle = np.median([-_usage() + _usage() for _ in range(9)], axis=0)  # the cost of measuring
-    wall, busy, sleeps = (np.mean(costs[_WARM_UP:], axis=0) - idle).clip(1e-7).tolist()
+    wall, busy = (np.mean(costs, axis=0) - idle).clip(1e-7).tolist()
     # Time lost to other programs is no reason to start more processes. Time asleep is.
-    return StepCost(max(wall, busy) if sleeps > _SLEEPS else busy, busy)
+    if sleeps > _SLEEPS * len(costs):
+        return StepCost(max(wall, busy), busy)
+    # Windows counts a process's time in ticks of 16 ms, which is too coarse for so short a trial.
+    return StepCost(wall, wall) if sys.platform == "win32" else StepCost(busy, busy)
 
 
 def _usage() -> Doubles:
-    sleeps = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
-    return np.array([time.perf_counter(), time.process_time(), sleeps])
+    return np.array([time.perf_counter(), time.process_time()])

@@ -4,12 +4,14 @@ import contextlib
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 import vizdoom
 
 from briskrl.core.errors import InputError
+from briskrl.core.processes import DETACHED
 from briskrl.envs.doom import janitor
 from briskrl.envs.doom.scenarios import Scenario, configure
 
@@ -27,10 +29,10 @@ class _Yard:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
-                start_new_session=True,  # whatever signals our group passes it by
+                **DETACHED,  # whatever signals our group passes it by
             )
             assert self._janitor.stdout is not None
-            self._folder = self._janitor.stdout.readline().rstrip("\n")
+            self._folder: str = self._janitor.stdout.readline().rstrip("\n")
         self._engines += 1
         return self._folder
 
@@ -43,6 +45,14 @@ class _Yard:
 _YARD = _Yard()
 
 
+def _block_signals() -> Callable[[], object]:
+    """The engine inherits the mask, and so lives through a Ctrl-C until the run has saved."""
+    if sys.platform == "win32":
+        return lambda: None
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    return lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 class Engine:
     def __init__(self, scenario: Scenario) -> None:
         game = self.game = configure(scenario)
@@ -51,8 +61,7 @@ class Engine:
         game.set_episode_timeout(0)
         folder, self._is_open = _YARD.enter(), True
         game.set_doom_config_path(str(Path(folder, "engine.ini")))
-        # The engine inherits the mask, and so lives through a Ctrl-C until the run has saved.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+        unblock = _block_signals()
         try:
             with contextlib.chdir(folder):  # it makes a folder wherever it is started
                 game.init()
@@ -67,7 +76,7 @@ class Engine:
             raise InputError(f"ViZDoom can't start {scenario.path}: {error}") from error
         finally:
             try:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                unblock()
             except BaseException:  # a signal had been waiting
                 self.close()
                 raise

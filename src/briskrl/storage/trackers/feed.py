@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from briskrl.core.errors import ending, require_extra, unknown, warn
+from briskrl.core.processes import DETACHED
 
 NAMES = ("wandb", "mlflow")
 _SECONDS_TO_FINISH = 60.0
@@ -37,7 +38,7 @@ class Feed:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
-            start_new_session=True,  # after a Ctrl-C, it still has the summary to send
+            **DETACHED,  # after a Ctrl-C, it still has the summary to send
         )
         self._is_open = True
         self._send(settings=settings)

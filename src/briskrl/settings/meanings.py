@@ -1,0 +1,10 @@
+"""What each setting means, for the console and the manual alike."""
+
+import functools
+import tomllib
+from importlib import resources
+
+
+@functools.cache
+def by_topic() -> dict[str, dict[str, str]]:
+    return tomllib.loads((resources.files(__package__) / "meanings.toml").read_text("utf-8"))

@@ -1,0 +1,51 @@
+"""A policy that refuses to play is noticed, and is not the best."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+import briskrl
+from briskrl.acting.arenas.stalls import StallWatch
+from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ActionSpec, Part, PolicySpec
+
+
+class Serve(gymnasium.Env):
+    """Nothing happens until action 1 serves, which loses a point. A game is 3 points."""
+
+    observation_space = spaces.Discrete(4)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.lost = 0
+        return 0, {}
+
+    def step(self, action):
+        self.lost += int(action)
+        return self.lost, -float(action), self.lost == 3, False, {}
+
+
+def test_a_stalled_episode_is_cut_reported_and_charged(train, cli):
+    run = train(f"{__file__}:Serve", algo="dqn", steps=5000, eval_episodes=2)
+    assert run.summary["best"]["mean"] == -3  # and not 0, whether it served or stalled
+    result = briskrl.evaluate(run, 2, env=Serve, checkpoint="latest")
+    assert (result.scores, result.details["stalled"]) == ([0, 0], [True, True])
+    assert max(result.lengths) < 600
+    out = cli("eval", run.path, "--env", f"{__file__}:Serve", "--checkpoint", "latest")[1]
+    assert "10 of 10 episodes stalled" in out
+
+
+def test_new_sights_or_rewards_are_no_stall():
+    now = Rollout.empty(PolicySpec(parts=(Part((1,), "float32"),), actions=ActionSpec((2,))), 0, 1)
+
+    def stalls(seen, reward):
+        watch, found = StallWatch(100), []
+        for step in range(400):
+            now.observations[0][:] = seen(step)
+            found.append(watch.has_stalled(now, reward(step)))
+        return np.any(found)
+
+    assert stalls(lambda step: step % 7, lambda step: 0)
+    assert not stalls(lambda step: step // 50, lambda step: 0)
+    assert not stalls(lambda step: 0, lambda step: step % 90 == 0)
