@@ -62,7 +62,7 @@ def test_value_rescaling_by_hand():
         assert unscale(rescale(x)) == pytest.approx(x, abs=1e-6)
     q, target = np.float32([[2.008]]), np.zeros(1, "float32")  # h(8)
     sums = np.array([[[11]], [[0.5]]])
-    bootstrap(q, q, np.ones((1, 1), bool), np.array([0]), *sums, True, target)
+    bootstrap(q, q, np.ones((1, 1), bool), np.array([0]), *sums, True, 0.0, target)
     assert target[0] == pytest.approx(3.015)  # h(11 + 8 / 2)
 
 
@@ -198,7 +198,10 @@ def test_asynchronous_ppo_makes_the_same_update_from_a_whole_batch():
     (rollout, plain), (_, other) = (
         collect(recipe_for(Masked, asynchronous=choice, **same)) for choice in (False, True)
     )
-    np.testing.assert_array_equal(plain.learn(rollout, 0), other.learn(rollout, 0), strict=True)
+    first = other.learn(rollout, 0)
+    np.testing.assert_array_equal(plain.learn(rollout, 0), first[:, :-1], strict=True)
+    lags = (first[0, -1], other.learn(rollout, 0)[0, -1])
+    assert (other.signals[-1], *lags) == ("Policy Lag", 0, len(first))
 
 
 @pytest.mark.parametrize("algo", ["a3c", "impala"])
@@ -265,8 +268,3 @@ def test_actors_that_outrun_the_learner_are_told_how_many_would_do():
     assert not any(said(busy=6))
     (message,) = filter(None, said(busy=2.4))
     assert "wait for 70%" in message and "workers=3" in message
-
-
-def test_asynchronous_ppo_logs_its_lag(train):
-    run = train("CartPole-v1", asynchronous=True, workers=1, steps=8000)
-    assert 0 < column(run, "Policy Lag/Max").max() < 200

@@ -49,7 +49,7 @@ from helpers import COMMAND, TASKS, column, python
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(cli, tmp_path, monkeypatch, words, message):
-    monkeypatch.setattr("briskrl.run.layout.has_cuda", lambda: False)
+    monkeypatch.setattr("briskrl.engines.accelerators.may_have_one", lambda: False)
     status, _, error = cli(*words.split())
     assert status == 2 and message in error and error.count("\n") == 1
     assert not list(tmp_path.iterdir())
@@ -78,7 +78,13 @@ def test_plain_output(cli):
     status, out, error = cli("train", "CartPole-v1", "--steps", 4000)
     assert (status, error) == (0, "") and "\x1b" not in out and "\r" not in out
     for words in (
-        *("gamma", "network: mlp", "engine: compiled (", "device: cpu (", "workers: 0 ("),
+        *(
+            "gamma",
+            "Training ppo on CartPole-v1, until 4,000 steps",
+            "engine: compiled (",
+            "device: cpu (",
+            "workers: 0 (",
+        ),
         *("left", "steps/s", "episodes", "recent mean", "running reward"),
         *("environment", "acting", "learning", "waiting", "Results are in runs/CartPole-v1-ppo-0"),
     ):

@@ -40,7 +40,7 @@ def lay_out_cgroups(root, files):
     ],
 )
 def test_usable_cores(tmp_path, monkeypatch, files, affinity, cores):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(affinity), raising=False)
+    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda own: range(affinity), raising=False)
     lay_out_cgroups(tmp_path, files)
     assert usable_cores(tmp_path) == cores
 
@@ -58,17 +58,15 @@ def test_workers_follow_the_cost_of_a_step():
     assert plan(5e-6, 5e-6, 4, workers=2).workers == 2
 
 
-def test_engine_and_device_follow_the_network(monkeypatch):
-    monkeypatch.setattr(layout, "has_cuda", lambda: True)
-
+def test_engine_and_device_follow_the_network():
     def chosen(**settings):
         result = plan(1e-5, 1e-5, 4, **settings)
         return result.engine, result.device, result.threads
 
     assert chosen() == ("compiled", "cpu", 1)
-    assert chosen(memory="lstm") == ("torch", "cpu", 1)
-    assert chosen(device="cuda")[:2] == ("torch", "cuda")
-    assert chosen(hidden=[1024, 1024])[:2] == ("torch", "cuda")
+    assert chosen(memory="lstm") == ("compiled", "cpu", 1)
+    assert chosen(device="cuda:1")[:2] == ("torch", "cuda:1")
+    assert chosen(hidden=[1024, 1024]) == ("torch", "cpu", 4)
     assert chosen(env="ALE/Pong-v5", device="cpu", threads=99) == ("compiled", "cpu", 4)
 
 
@@ -78,9 +76,10 @@ def test_the_probe_tells_waiting_from_working():
     assert cost.seconds - cost.busy > 1e-3  # of the 2 ms that it sleeps, on a machine of any speed
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
-def test_workers_change_no_episode(train, env):
-    inline, spread = (train(env, steps=8000, num_envs=7, workers=workers) for workers in (0, 2))
+@pytest.mark.parametrize(("env", "memory"), [("CartPole-v1", "lstm"), ("Pendulum-v1", None)])
+def test_workers_change_no_episode(train, env, memory):
+    settings = {"steps": 8000, "num_envs": 7, "memory": memory}
+    inline, spread = (train(env, workers=workers, **settings) for workers in (0, 2))
     assert rows(inline, timings=False) == rows(spread, timings=False)
     assert spread.summary["workers"] == 2
 

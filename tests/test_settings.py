@@ -132,7 +132,7 @@ def test_a_preset_network_gives_way_on_small_images(train):
 
 
 def test_joyrl_trains_and_then_tests(cli, monkeypatch):
-    monkeypatch.setattr("briskrl.commands.train.has_cuda", lambda: False)
+    monkeypatch.setattr("briskrl.engines.accelerators.may_have_one", lambda: False)
     Path("joy.yaml").write_text(JOYRL)
     status, out, _ = cli("train", "--config", "joy.yaml")
     assert status == 0 and "no GPU. Using the CPU" in out

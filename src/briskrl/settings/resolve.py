@@ -205,7 +205,8 @@ class Request:
 def for_evaluation(saved: Layer) -> Request:
     """A saved run's settings without its algorithm's, which a trained policy has no use for."""
     shared = {key: value for key, value in saved.values.items() if key in algorithms.SHARED}
-    shared.pop("num_envs", None)  # it may be evaluated on a batch of another size
+    for key in ("num_envs", "env_list"):  # it may be evaluated on a batch of another size
+        shared.pop(key, None)
     layer = dataclasses.replace(saved, values=shared | {"preset": PRESETS[0]})
     request = Request([layer], definition=algorithms.find(next(iter(BUILT_IN))))
     request.inherited = {}

@@ -11,7 +11,7 @@ from briskrl.core.arrays import Floats, Ints
 from briskrl.core.jit import kernel
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.mlp import TANH, activate, dense_by_row
+from briskrl.engines.compiled.mlp import LINEAR, TANH, activate, forward_by_row
 from briskrl.engines.compiled.products import apply, by_inputs, by_weights, column_sums, transpose
 
 f32 = np.float32
@@ -48,13 +48,14 @@ def _cell(gates: Floats, recalled: Floats, before: Floats, cell: Floats, squashe
 def step(weights: Floats, inputs: Floats, memory: Floats, after: Floats, features: Floats) -> None:
     """`after` may be `memory` itself. `features` gets the inputs, and then the new hidden state."""
     (batch, width), size = inputs.shape, memory.shape[1] // 2
-    gates, recalled = np.empty((batch, 4 * size), f32), np.empty((batch, 4 * size), f32)
-    hidden, squashed = np.ascontiguousarray(memory[:, :size]), np.empty(size, f32)
     first, second = 4 * size * width, 4 * size * (width + size)
-    dense_by_row(weights, 0, second, width, 4 * size, inputs.reshape(-1), gates.reshape(-1))
-    dense_by_row(
-        weights, first, second + 4 * size, size, 4 * size, hidden.reshape(-1), recalled.reshape(-1)
+    layers = np.array(
+        [[0, width, 4 * size, LINEAR, second], [first, size, 4 * size, LINEAR, second + 4 * size]]
     )
+    sums, squashed = np.empty((2, batch * 4 * size), f32), np.empty(size, f32)
+    forward_by_row(weights, layers[:1], inputs, sums[:1])
+    forward_by_row(weights, layers[1:], np.ascontiguousarray(memory[:, :size]), sums[1:])
+    gates, recalled = sums[0].reshape(batch, -1), sums[1].reshape(batch, -1)
     for n in range(batch):
         _cell(gates[n], recalled[n], memory[n, size:], after[n, size:], squashed)
         for j in range(width):

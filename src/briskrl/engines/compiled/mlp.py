@@ -38,42 +38,36 @@ def activate(values: Floats, kind: int) -> None:
 
 
 @kernel
-def dense_by_row(
-    weights: Floats, offset: int, bias: int, fan_in: int, fan_out: int, below: Floats, above: Floats
-) -> None:
-    """`below` and `above` are flat, and `above` is just as long as the batch needs."""
-    batch = len(above) // fan_out
-    # Four rows of the matrix serve the whole batch while they are in the nearest cache.
-    for j in range(0, fan_out, 4):
-        k, m, p = min(j + 1, fan_out - 1), min(j + 2, fan_out - 1), min(j + 3, fan_out - 1)
-        w0, w1 = u64(offset + j * fan_in), u64(offset + k * fan_in)
-        w2, w3 = u64(offset + m * fan_in), u64(offset + p * fan_in)
-        for n in range(batch):
-            start, a, b, c, d = u64(n * fan_in), f32(0), f32(0), f32(0), f32(0)
-            for i in range(u64(fan_in)):
-                x = below[start + u64(i)]
-                a += weights[w0 + u64(i)] * x
-                b += weights[w1 + u64(i)] * x
-                c += weights[w2 + u64(i)] * x
-                d += weights[w3 + u64(i)] * x
-            above[u64(n * fan_out + j)] = a + weights[u64(bias + j)]
-            above[u64(n * fan_out + k)] = b + weights[u64(bias + k)]
-            above[u64(n * fan_out + m)] = c + weights[u64(bias + m)]
-            above[u64(n * fan_out + p)] = d + weights[u64(bias + p)]
-
-
-@kernel
 def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None:
-    """For acting. Unlike with BLAS, a row's result never depends on the batch that it is in."""
+    """For acting. Unlike with BLAS, a row's result never depends on the batch that it is in.
+
+    A fifth column of `layers` gives the offset of biases that don't follow their matrix.
+    """
     batch, below = len(inputs), inputs.reshape(-1)
     for depth in range(len(layers)):
         offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
-        above = kept[depth, : batch * fan_out]
-        if fan_in:
-            dense_by_row(weights, offset, offset + fan_in * fan_out, fan_in, fan_out, below, above)
-        else:
-            normalize(weights[offset : offset + 2 * fan_out], below, above)
-        activate(above, layers[depth, 3])
+        above = kept[depth]
+        bias = layers[depth, 4] if layers.shape[1] > 4 else offset + fan_in * fan_out
+        if not fan_in:
+            normalize(weights[offset : offset + 2 * fan_out], below, above[: batch * fan_out])
+        # Four rows of the matrix serve the whole batch while they are in the nearest cache.
+        for j in range(0, fan_out if fan_in else 0, 4):
+            k, m, p = min(j + 1, fan_out - 1), min(j + 2, fan_out - 1), min(j + 3, fan_out - 1)
+            w0, w1 = u64(offset + j * fan_in), u64(offset + k * fan_in)
+            w2, w3 = u64(offset + m * fan_in), u64(offset + p * fan_in)
+            for n in range(batch):
+                start, a, b, c, d = u64(n * fan_in), f32(0), f32(0), f32(0), f32(0)
+                for i in range(u64(fan_in)):
+                    x = below[start + u64(i)]
+                    a += weights[w0 + u64(i)] * x
+                    b += weights[w1 + u64(i)] * x
+                    c += weights[w2 + u64(i)] * x
+                    d += weights[w3 + u64(i)] * x
+                above[u64(n * fan_out + j)] = a + weights[u64(bias + j)]
+                above[u64(n * fan_out + k)] = b + weights[u64(bias + k)]
+                above[u64(n * fan_out + m)] = c + weights[u64(bias + m)]
+                above[u64(n * fan_out + p)] = d + weights[u64(bias + p)]
+        activate(above[: batch * fan_out], layers[depth, 3])
         below = above
 
 
