@@ -58,7 +58,9 @@ def test_workers_follow_the_cost_of_a_step():
     assert plan(5e-6, 5e-6, 4, workers=2).workers == 2
 
 
-def test_engine_and_device_follow_the_network():
+def test_engine_and_device_follow_the_network(monkeypatch):
+    monkeypatch.setattr("briskrl.engines.accelerators.why_unusable", lambda device: None)
+
     def chosen(**settings):
         result = plan(1e-5, 1e-5, 4, **settings)
         return result.engine, result.device, result.threads
