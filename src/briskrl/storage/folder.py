@@ -194,7 +194,7 @@ class RunFolder:
 
     def _refuse_links(self) -> None:
         """A link in someone else's run could have us write anywhere."""
-        for folder in (self.root, self.best.parent, self.replay):
+        for folder in (self.root, self.best.parent, self.replay, *self.replay.glob("policy-*")):
             for path in folder.glob("*"):
                 if path.is_symlink() or not (path.is_file() or path.is_dir()):
                     raise InputError(f"{path} is not a plain file, so no run is written there.")
