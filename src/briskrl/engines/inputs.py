@@ -12,16 +12,6 @@ u64 = np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 
 
 @kernel
-def _scale(
-    by_cell: Array, cell: np.uint64, scaling: Doubles, inputs: Floats, n: int, start: np.uint64
-) -> None:
-    for i in range(by_cell.shape[1]):
-        x, limit = (by_cell[cell, i] - scaling[0, i]) * scaling[1, i], scaling[2, i]
-        x = limit if x > limit else x
-        inputs[n, start + u64(i)] = -limit if x < -limit else x
-
-
-@kernel
 def gather(
     stored: Array,
     episode_step: Ints,
@@ -41,20 +31,16 @@ def gather(
     """
     history = len(stored) - len(episode_step)
     width, size = stored.shape[1], stored.shape[2]
-    if stack == 1:  # with no division, which is most of the cost of a short row
-        by_cell = stored[history:].reshape(-1, size)
-        for n in range(len(cells)):
-            _scale(by_cell, u64(cells[n]), scaling, inputs, n, u64(offset))
-        return
-    by_cell = stored.reshape(-1, size)
     for n in range(len(cells)):
         t, b = divmod(cells[n], width)
         for k in range(stack):
             back = stack - 1 - k
             row = history + t - (min(back, episode_step[t, b]) if back else 0)  # saves a cache miss
             start, before = u64(offset + k * size), u64(offset + (k - 1) * size)
-            row += len(stored) if row < 0 else 0
-            _scale(by_cell, u64(row * width + b), scaling, inputs, n, start)
+            for i in range(size):
+                x, limit = (stored[row, b, i] - scaling[0, i]) * scaling[1, i], scaling[2, i]
+                x = limit if x > limit else x
+                inputs[n, start + u64(i)] = -limit if x < -limit else x
             if differences and k > 0:
                 for i in range(size):
                     earlier = inputs[n, before + u64(i)]
