@@ -21,8 +21,8 @@ class Team:
         self._shares = [1 / len(agents)] * len(agents)
 
     def set_horizon(self, horizon: int) -> None:
-        for agent, share in zip(self.agents, self._shares, strict=True):
-            agent.setup.horizon = max(round(horizon * share), 1)
+        for policy, agent in enumerate(self.agents):
+            agent.setup.horizon = round(horizon * self._shares[policy]) or 1
 
     def start(self, steps: int) -> Callable[[], Doubles] | None:
         """See `Agent.start`. Only the first learns during the rollout, and the others after it."""

@@ -1,5 +1,7 @@
 """Rings of rows: each column is one environment's steps, with a write head of its own."""
 
+import numpy as np
+
 from briskrl.core.arrays import Array, Bools, Bytes, Doubles, Ints
 from briskrl.core.jit import kernel
 
@@ -55,10 +57,9 @@ def admit(
 def copy_cells(source: Bytes, ring: Bytes, places: Ints, count: int) -> None:
     """Copies one array, by the `places` that `admit` listed."""
     for n in range(count):
-        if places[1, n] >= 0:
-            target, origin = ring[places[0, n]], source[places[1, n]]
-            for i in range(len(origin)):
-                target[i] = origin[i]
+        target, origin = np.uint64(places[0, n]), np.uint64(places[1, n])
+        for i in range(source.shape[1] if places[1, n] >= 0 else 0):
+            ring[target, i] = source[origin, i]
 
 
 @kernel

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from briskrl.algorithms.team import Team
-from briskrl.core.arrays import Doubles, State
+from briskrl.core.arrays import Arrays, Doubles, State
 from briskrl.core.protocols import Pool, Stateful
 from briskrl.core.rollout import Rollout, Slots
 from briskrl.core.specs import PolicySpec
@@ -181,16 +182,14 @@ class Loop:
                 self.clock.move(report.acting_seconds, "waiting", "acting")
             else:
                 self.worker_seconds += stepping + report.acting_seconds
-        rollouts = [
-            self._join(policy, [slots[arrays] for _, arrays, _ in done])
-            for policy, slots in enumerate(self._slots)
-        ]
+        rollouts = [self._join(policy, done) for policy in range(len(self.specs))]
         self.clock.charge("waiting")
         return [actor for actor, _, _ in done], rollouts
 
-    def _join(self, policy: int, pieces: list[Rollout]) -> Rollout:
-        if len(pieces) == 1:
-            return pieces[0]
+    def _join(self, policy: int, done: list[tuple[int, Arrays, Any]]) -> Rollout:
+        if len(done) == 1:
+            return self._slots[policy][done[0][1]]
+        pieces = [self._slots[policy][arrays] for _, arrays, _ in done]
         key = policy, sum(piece.width for piece in pieces)
         if key not in self._joined:
             self._joined[key] = Rollout.empty(self.specs[policy], pieces[0].length, key[1])

@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
-
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import warn
 from briskrl.core.status import Status
@@ -75,7 +73,8 @@ class EpisodeLog:
             self._amend(self._last_evaluation)
 
     def add_updates(self, signals: Doubles) -> None:
-        self._spread.add(np.ascontiguousarray(signals[:, : len(self._order)]))
+        kept = len(self._order)
+        self._spread.add(signals if signals.shape[1] == kept else signals[:, :kept].copy())
 
     def add_evaluation(self, score: float, shaped: float, success: float) -> None:
         self._evaluation = f"{score!r},{shaped!r},{success!r}"
