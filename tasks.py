@@ -1,0 +1,98 @@
+"""Sets up .venv from the pinned versions, and runs a job in it. Needs only Python itself.
+
+python tasks.py demo      trains Pong, and ends with a video and a report
+python tasks.py test      lints, type-checks and tests
+python tasks.py install   installs all that the tests and benchmarks need
+python tasks.py pin       writes the pinned versions anew, and checks each platform (needs uv)
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+EVERYTHING, DEMO = ROOT / "requirements.txt", ROOT / "requirements-demo.txt"
+PLATFORMS = (
+    "x86_64-manylinux_2_28",
+    "aarch64-manylinux_2_28",
+    "aarch64-apple-darwin",
+    "x86_64-pc-windows-msvc",
+)
+# PyTorch's build decides whether these are needed, and it pins them itself.
+_CUDA = re.compile(r"^(nvidia-|cuda-|triton==).*\n", re.MULTILINE)
+
+
+def run(*words: object) -> None:
+    command = [str(word) for word in words]
+    print(subprocess.list2cmdline(command), flush=True)
+    if status := subprocess.call(command, cwd=ROOT):
+        sys.exit(status)
+
+
+def install(pins: Path = EVERYTHING) -> None:
+    ready = VENV / f"{pins.stem}.ready"
+    wanted = pins.read_bytes() + (ROOT / "pyproject.toml").read_bytes()
+    if ready.exists() and ready.read_bytes() == wanted:
+        return
+    run(sys.executable, "-m", "venv", VENV)
+    pip = (BIN / "python", "-m", "pip", "install", "--quiet")
+    run(*pip, "--requirement", pins)
+    run(*pip, "--no-deps", "--no-build-isolation", "--editable", ".")
+    ready.write_bytes(wanted)
+
+
+def demo() -> None:
+    install(DEMO)
+    briskrl = BIN / "briskrl"
+    out = Path(os.environ.get("DEMO_OUT") or time.strftime("runs/demo-%Y%m%d-%H%M%S"))
+    run(briskrl, "train", "PongDeterministic-v4", "--target", 19.7, "--out", out)
+    run(briskrl, "eval", out, "--episodes", 1, "--video", out / "video.mp4")
+    run(briskrl, "report", out, "--out", out / "report.html")
+
+
+def test() -> None:
+    install()
+    run(BIN / "ruff", "check", ".")
+    run(BIN / "ruff", "format", "--check", ".")
+    run(BIN / "mypy")
+    run(BIN / "lint-imports")
+    run(BIN / "pytest", "-n", 2)
+
+
+def _resolve(*options: object) -> str:
+    command = ["uv", "pip", "compile", "--quiet", "--no-annotate", "--no-header"]
+    command += ["--python-version=3.11", *map(str, options)]
+    macos = {"MACOSX_DEPLOYMENT_TARGET": "15.0"}  # the oldest for which ViZDoom has a wheel
+    return subprocess.check_output(command, cwd=ROOT, env=os.environ | macos, text=True)
+
+
+def pin() -> None:
+    """Versions that are pinned already are kept. To upgrade one, delete its line first."""
+    project = ("pyproject.toml", "--universal", "--group=build")
+    _resolve(*project, "--extra=all", "--group=test", "--output-file", EVERYTHING)
+    note = "# Made by `python tasks.py pin`:"
+    pins = _CUDA.sub("", EVERYTHING.read_text())
+    EVERYTHING.write_text(f"{note} briskrl's dependencies, its extras and the test tools.\n{pins}")
+    with tempfile.TemporaryDirectory() as folder:
+        (unneeded := Path(folder, "unneeded.txt")).write_text("torch")
+        pins = _resolve(*project, "--group=demo", "-c", EVERYTHING, "--excludes", unneeded)
+    DEMO.write_text(f"{note} what the demo needs, which is no PyTorch.\n{pins}")
+    for path in (EVERYTHING, DEMO):
+        for platform in PLATFORMS:
+            _resolve(path, "--only-binary=:all:", "--python-platform", platform)
+            print(f"{path.name} resolves to wheels for {platform}")
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (demo, test, install, pin)}
+    if len(sys.argv) != 2 or sys.argv[1] not in jobs:
+        sys.exit(__doc__)
+    if sys.version_info < (3, 11):  # noqa: UP036  (this file runs before any install can refuse)
+        sys.exit("briskrl needs Python 3.11 or newer: try python3.11 tasks.py")
+    jobs[sys.argv[1]]()
