@@ -13,13 +13,13 @@ _SEEDS = range(5, 10)  # that no recipe was chosen by
 _EQUAL_SECONDS, _RACE_IN_E = 120, 2.5
 
 
-def _timer() -> Timer:
+def warm_timer() -> Timer:
     train(PONG, "--steps", 1500)  # fills Numba's cache
     return Timer()
 
 
 def pong() -> Result:
-    timer = _timer()
+    timer = warm_timer()
     runs = [timer(traced(PONG, "--target", 19.7, "--seed", seed)) for seed in _SEEDS]
     for run in runs:
         stock = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=0.0)
@@ -28,12 +28,12 @@ def pong() -> Result:
 
 
 def pong_running_reward() -> Result:
-    return _timer()(ours(env=PONG, seconds=3600, running_reward=19.7))
+    return warm_timer()(ours(env=PONG, seconds=3600, running_reward=19.7))
 
 
 def games() -> Result:
     """The default preset on other games, to a target or for as long as is allowed."""
-    timer, runs = _timer(), {}
+    timer, runs = warm_timer(), {}
     for env, target, allowed in (
         ("ALE/Pong-v5", 18, 3),
         ("BreakoutDeterministic-v4", 30, 6),
@@ -46,7 +46,7 @@ def games() -> Result:
 
 def race() -> Result:
     """Each algorithm that learns from rewards, to 18 on Pong."""
-    timer, words = _timer(), (PONG, "--target", 18, "--seconds")
+    timer, words = warm_timer(), (PONG, "--target", 18, "--seconds")
     return {
         algo: timer(traced(*words, _RACE_IN_E * timer.e, "--algo", algo))
         for algo in ("ppo", "a2c", "a3c", "impala", "dqn", "apex", "r2d2")

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -117,18 +117,23 @@ def side_by_side(
     return {"ratio": median(rates["ours"]) / median(rates["peer"]), "tried": tried} | rates
 
 
-def play(
+def episodes_of(
     run: str, env: gymnasium.Env[Any, Any], episodes: int, checkpoint: str = "best"
-) -> list[float]:
-    """Greedy scores through the public interface, on a stock Gymnasium environment."""
-    policy, scores = briskrl.load(run, checkpoint=checkpoint), []
+) -> Iterator[tuple[float, bool]]:
+    """Greedy play through the public interface: each score, and whether a time limit ended it."""
+    policy = briskrl.load(run, checkpoint=checkpoint)
     for episode in range(episodes):
         observation, info = env.reset(seed=10_000 + episode)
         policy.reset()
-        score, done = 0.0, False
-        while not done:
+        score, terminated, truncated = 0.0, False, False
+        while not (terminated or truncated):
             action = policy.act(observation, mask=info.get("action_mask"))
             observation, reward, terminated, truncated, info = env.step(action)
-            score, done = score + float(reward), terminated or truncated
-        scores.append(score)
-    return scores
+            score += float(reward)
+        yield score, not terminated
+
+
+def play(
+    run: str, env: gymnasium.Env[Any, Any], episodes: int, checkpoint: str = "best"
+) -> list[float]:
+    return [score for score, _ in episodes_of(run, env, episodes, checkpoint)]

@@ -6,7 +6,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from benchmarks.harness import Result
-from benchmarks.tables import NAMES
+from benchmarks.tables.cells import NAMES
 
 # Text stays text, and the same results give the same file.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif", "font.size": 9}

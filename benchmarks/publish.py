@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,9 @@ def _tidy(value: Any) -> Any:
 
 
 def save(name: str, result: Result) -> str:
-    text = json.dumps({"hardware": _hardware(), "result": _tidy(result)}, indent=2)
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
+    record = {"hardware": _hardware(), "commit": commit.strip(), "result": _tidy(result)}
+    text = json.dumps(record, indent=2)
     text = re.sub(r"\[\n[^][{}]*\]", lambda flat: json.dumps(json.loads(flat[0])), text)
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.json").write_text(f"{text}\n")
@@ -39,10 +42,10 @@ def save(name: str, result: Result) -> str:
 
 
 def load() -> Result:
-    """Each result by its benchmark's name and, under "hardware", what each was measured on."""
+    """Each result by its benchmark's name. "origins" has the hardware and the commit of each."""
     saved = {path.stem: json.loads(path.read_text()) for path in sorted(RESULTS.glob("*.json"))}
-    hardware = {name: each["hardware"] for name, each in saved.items()}
-    return {name: each["result"] for name, each in saved.items()} | {"hardware": hardware}
+    origins = {name: (each["hardware"], each["commit"]) for name, each in saved.items()}
+    return {name: each["result"] for name, each in saved.items()} | {"origins": origins}
 
 
 def filled(page: str, results: Result) -> str:

@@ -1,0 +1,65 @@
+"""Speed beside other trainers, and beside the first release."""
+
+from statistics import median
+
+from benchmarks.harness import Result
+from benchmarks.tables.cells import SB3, Rows, verdict
+
+
+def throughput(results: Result) -> Rows:
+    yield "Benchmark", "Job", "Peer", "briskrl's", "The peer's", "Ratio", "Goal"
+    for name, job, peer, goal in (
+        ("rl_games_throughput", "PPO, Pong", "rl-games, EnvPool", 1),
+        ("pong_throughput", "PPO, Pong", SB3, 2),
+        ("dqn_pong_throughput", "DQN, Pong", SB3, 1.5),
+        ("cartpole_throughput", "PPO, CartPole", SB3, 25),
+        ("dqn_cartpole_throughput", "DQN, CartPole", SB3, 20),
+        ("pendulum_throughput", "PPO, Pendulum", "RLtools", 1),
+        ("sac_throughput", "SAC, HalfCheetah", SB3, 2),
+        ("td3_throughput", "TD3, HalfCheetah", SB3, 2),
+        ("sac_pendulum_throughput", "SAC, Pendulum", "RLtools", 1),
+    ):
+        if result := results.get(name):
+            rates = (f"{median(result[side]):,.0f}" for side in ("ours", "peer"))
+            met = verdict(result["ratio"] >= goal, f"{goal:g}")
+            yield f"`{name}`", job, peer, *rates, f"**{result['ratio']:.3g}**", met
+
+
+def batches(results: Result) -> Rows:
+    yield "Beside", "Steps a second, batched", "Theirs", "Ratio", "Goal"
+    if result := results.get("batch_throughput"):
+        for name, side, key, goal in (
+            ("briskrl on 1,024 separate environments", "separate", "gain", 5),
+            (f"{SB3} on the same batch", "peer", "ratio", 3),
+        ):
+            rates = (f"{median(result[each]):,.0f}" for each in ("ours", side))
+            yield name, *rates, f"**{result[key]:.3g}**", verdict(result[key] >= goal, str(goal))
+
+
+def small_races(results: Result) -> Rows:
+    yield "Benchmark", "Stopped on", "briskrl, from seed 0", SB3, "Ratio of medians", "Goal"
+    for name, goal in (("cartpole_race", 6), ("lunarlander_race", 4)):
+        result = results.get(name, {})
+        for rule, runs, ratio in (
+            ("greedy episodes", "ours", "ratio"),
+            ("training episodes", "same_rule", "same_rule_ratio"),
+        ):
+            if "same_rule" in result:
+                ours = ", ".join(f"{run['seconds']:.1f} s" for run in result[runs])
+                theirs = ", ".join(
+                    f"{run['seconds']:.1f} s{'' if run['reached'] else ' (stopped short)'}"
+                    for run in result["sb3"]
+                )
+                met = verdict(result[ratio] >= goal, str(goal))
+                yield f"`{name}`", rule, ours, theirs, f"**{result[ratio]:.3g}**", met
+
+
+def release(results: Result) -> Rows:
+    yield "Benchmark", "Job", "Speed, as a share", "Goal"
+    for name, what in (("release", "against d9a49d8"), ("value_checks", "against no checks")):
+        for job, share in results.get(name, {}).items():
+            goal = 1 if job == "Start-up" else 0.97
+            yield f"`{name}`", f"{job}, {what}", f"{share:.3f}", verdict(share >= goal, str(goal))
+
+
+TABLES = (throughput, batches, small_races, release)
