@@ -5,6 +5,7 @@ import sys
 from benchmarks import (
     agents,
     atari,
+    atari5,
     batches,
     cluster,
     continuous,
@@ -19,6 +20,7 @@ from benchmarks import (
     small,
     soak,
     suite,
+    threads,
     working_day,
 )
 
@@ -29,18 +31,22 @@ SHORT = (
     *(insight.diagnoses, insight.recording, insight.large_report, memory.memory),
     *(continuous.sac_throughput, continuous.td3_throughput, continuous.sac_pendulum_throughput),
     *(continuous.sac_pendulum, continuous.hindsight),
-    batches.batch_throughput,
+    *(dqn.dqn_cartpole_batched, small.lstm_throughput, small.wide_lstm_throughput),
+    *(batches.batch_throughput, threads.threads),
     *(release.release, release.value_checks, release.own_algorithm),
     *(working_day.fine_tuning, working_day.cloning, working_day.act_batch),
 )
 LONG = (
-    *(atari.pong, atari.pong_running_reward, atari.games, atari.race, atari.rl_games_race),
+    *(atari.pong, atari.pong_running_reward, atari.sticky_pong, atari.blanked_pong),
+    *(atari5.atari5_short, atari5.atari5_long, atari5.breakout, atari.race, atari.rl_games_race),
+    *(sections.section_a3c, sections.section_impala, sections.section_apex, sections.section_r2d2),
     *(agents.tictactoe, agents.connect_four, agents.simple_spread),
-    *(small.tiny_tasks, small.cartpole_kl, small.layouts),
+    *(small.tiny_tasks, small.layouts),
     *(suite.suite_ppo, suite.suite_ppo_long, suite.suite_dqn),
     *(suite.suite_sb3_ppo, suite.suite_sb3_dqn),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
-    *(sections.sections, cluster.cluster, cluster.lost_node, soak.soak, soak.long_run),
+    *(cluster.cluster, cluster.learner_cost, cluster.ray_scaling),
+    *(cluster.lost_node, soak.soak, soak.long_run),
     *(search.tune_lander, search.tune_sb3, cluster.tune_nodes),
     *(continuous.pendulum_curves, continuous.sac_hopper, continuous.sac_walker),
     *(continuous.sac_cheetah, continuous.sac_ant, continuous.sac_bipedal),

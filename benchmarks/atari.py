@@ -6,10 +6,12 @@ from statistics import fmean, median
 import gymnasium
 
 from benchmarks.emulator import Timer
-from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, train
+from benchmarks.harness import Result, evaluate, ours, peer, play, side_by_side, traced, train
 
 PONG, UNSKIPPED = "PongDeterministic-v4", "PongNoFrameskip-v4"
-_SEEDS = range(5, 10)  # that no recipe was chosen by
+STICKY = "ALE/Pong-v5"
+_SEEDS = (0, *range(11, 17))  # the demo's, and six that no recipe was chosen by
+_RACERS, _RACE_SEEDS = ("ppo", "a2c", "a3c", "impala", "dqn", "pqn", "apex", "r2d2"), _SEEDS[1:4]
 _EQUAL_SECONDS, _RACE_IN_E = 120, 2.5
 
 
@@ -31,26 +33,34 @@ def pong_running_reward() -> Result:
     return warm_timer()(ours(env=PONG, seconds=3600, running_reward=19.7))
 
 
-def games() -> Result:
-    """The default preset on other games, to a target or for as long as is allowed."""
-    timer, runs = warm_timer(), {}
-    for env, target, allowed in (
-        ("ALE/Pong-v5", 18, 3),
-        ("BreakoutDeterministic-v4", 30, 6),
-        ("StarGunnerDeterministic-v4", None, 6),
-    ):
-        limits = ["--seconds", allowed * timer.e, *(["--target", target] if target else [])]
-        runs[env] = timer(traced(env, *limits)) | {"target": target, "allowed": allowed}
-    return runs
+def sticky_pong() -> Result:
+    timer = warm_timer()
+    run = timer(traced(STICKY, "--target", 18, "--seconds", 3 * timer.e))
+    return run | {"fresh": fmean(play(run["out"], gymnasium.make(f"ale_py:{STICKY}"), 10))}
 
 
 def race() -> Result:
-    """Each algorithm that learns from rewards, to 18 on Pong."""
-    timer, words = warm_timer(), (PONG, "--target", 18, "--seconds")
-    return {
-        algo: timer(traced(*words, _RACE_IN_E * timer.e, "--algo", algo))
-        for algo in ("ppo", "a2c", "a3c", "impala", "dqn", "apex", "r2d2")
-    }
+    """Each algorithm that learns from rewards, to 18 on Pong: the same seeds, and one try each."""
+    runs = {algo: [] for algo in _RACERS}
+    for algo in _RACERS:
+        train(PONG, "--algo", algo, "--steps", 7000)  # compiles its kernels
+    timer, words = Timer(), (PONG, "--target", 18, "--seconds")
+    for seed in _RACE_SEEDS:
+        for algo, done in runs.items():
+            done.append(timer(traced(*words, _RACE_IN_E * timer.e, "--algo", algo, "--seed", seed)))
+            print(algo, seed, done[-1]["in_E"], done[-1]["stopped_by"], flush=True)
+    return runs
+
+
+def blanked_pong() -> Result:
+    """Half of the frames are black, and neither algorithm is shown more than one at a time."""
+    timer, runs = warm_timer(), {}
+    sets = [f"--set={each}" for each in ("blank_frames=0.5", "stack=1", "differences=false")]
+    seconds = _RACE_IN_E * timer.e
+    for algo in ("r2d2", "apex"):
+        run = timer(traced(PONG, "--algo", algo, "--seconds", seconds, *sets))
+        runs[algo] = run | {"fresh": evaluate(run, episodes=10)["mean"]}
+    return runs
 
 
 def _at_zoo_settings(theirs: dict[str, partial[Result]]) -> Result:

@@ -1,5 +1,6 @@
 """IMPALA and `tune` on a Ray head and two nodes, each in a network namespace with no way out."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -10,20 +11,27 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest import mock
+
+import psutil
 
 import briskrl
 from benchmarks.atari import PONG
 from benchmarks.harness import ROOT, Result, fresh_folder
+from briskrl.engines.compiled.model import CompiledModel
 from tests.namespaces import ISOLATED, isolated
 
 _HEAD = "10.77.0.1"
 _ADDRESS = f"{_HEAD}:6379"
 _STORE_BYTES = 300_000_000
 _WARM_UP = 3.0  # seconds
+_ACTOR_BYTES = 170_000_000
 
 
 def _staged(act: str) -> Result:
@@ -36,6 +44,14 @@ def _staged(act: str) -> Result:
 
 def cluster() -> Result:
     return _staged("throughput")
+
+
+def learner_cost() -> Result:
+    return _staged("cost")
+
+
+def ray_scaling() -> Result:
+    return _staged("scaling")
 
 
 def lost_node() -> Result:
@@ -91,28 +107,50 @@ def _traffic() -> tuple[int, int]:
     return int(fields[0]), int(fields[8])
 
 
+@contextlib.contextmanager
+def _timing_gradients() -> Iterator[list[float]]:
+    """Lists the CPU seconds of each call that runs the learner's network or its optimiser."""
+    spent: list[float] = []
+
+    def timed(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **named: Any) -> Any:
+            started = time.thread_time()
+            result = method(*arguments, **named)
+            spent.append(time.thread_time() - started)
+            return result
+
+        return call
+
+    names = ("forward", "final_memory", "backward", "step", "fit")
+    with mock.patch.multiple(CompiledModel, **{n: timed(getattr(CompiledModel, n)) for n in names}):
+        yield spent
+
+
 def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
+    """Is timed once updates have begun, and a warm-up has passed."""
     marks: list[tuple[briskrl.Progress, tuple[float, ...]]] = []
     began: list[float] = []
 
     def watch(progress: briskrl.Progress) -> bool:
-        began.append(progress.seconds)
-        elapsed = progress.seconds - began[0] - _WARM_UP
-        if elapsed > (seconds if marks else 0):
-            marks.append((progress, (*_traffic(), time.process_time())))
+        began.extend([progress.seconds] * bool(progress.updates))
+        if began and progress.seconds - began[0] - _WARM_UP > (seconds if marks else 0):
+            marks.append((progress, (*_traffic(), time.process_time(), sum(gradients))))
         return len(marks) < 2
 
-    options["settings"] = options.get("settings", {}) | {"eval_episodes": 0}
-    out = tempfile.mkdtemp(dir=folder)
-    run = briskrl.train(env, algo="impala", out=out, callback=watch, quiet=True, **options)
+    options["settings"] = options.get("settings", {}) | {"eval_episodes": 0, "threads": 1}
+    options = {"algo": "impala", "out": tempfile.mkdtemp(dir=folder), "quiet": True} | options
+    with _timing_gradients() as gradients:
+        run = briskrl.train(env, callback=watch, **options)
     (first, before), (last, after) = marks
-    steps = last.steps - first.steps
+    steps, phases = last.steps - first.steps, run.summary["time"]
+    received, sent, busy, learning = ((b - a) / steps for a, b in zip(before, after, strict=True))
     result = {
         "rate": steps / (last.seconds - first.seconds),
-        "bytes_in_per_step": (after[0] - before[0]) / steps,
-        "bytes_out_per_step": (after[1] - before[1]) / steps,
-        "learner_us_per_step": 1e6 * run.summary["time"]["learning"] / run.steps,
-        "main_process_us_per_step": 1e6 * (after[2] - before[2]) / steps,
+        "bytes_in": received,
+        "bytes_out": sent,
+        "gradient_us": 1e6 * learning,
+        "other_us": 1e6 * (busy - learning),
+        "actor_us": 1e6 * (phases["environment"] + phases["acting"]) / run.steps,
         "workers": run.summary["workers"],
     }
     print(env, options, result, flush=True)
@@ -123,12 +161,28 @@ def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
 def _throughput(folder: str) -> Result:
     pairs = [[_measure(folder, PONG, 12, cluster=on) for on in (None, _ADDRESS)] for _ in range(3)]
     local, remote = (median(run["rate"] for run in side) for side in zip(*pairs, strict=True))
-    result: Result = {"share_of_local": remote / local, "pairs": pairs, "waiting": {}}
-    for actors in (1, 2, 4, 8, 16):
+    return {"local": local, "remote": remote}
+
+
+def _costs(folder: str) -> Result:
+    """What the learner spends on a step of Pong, with default settings and two Ray actors."""
+    costs = {}
+    for algo in ("a3c", "impala", "apex", "r2d2"):
+        alone = _measure(folder, PONG, 5, algo=algo, settings={"workers": 0})
+        costs[algo] = _measure(folder, PONG, 15, algo=algo, cluster=_ADDRESS)
+        costs[algo]["actor_us"] = alone["actor_us"]
+    return costs
+
+
+def _scaling(folder: str) -> Result:
+    rates = {}
+    for actors in (1, 4, 16, 32, 64):
+        if actors * _ACTOR_BYTES > psutil.virtual_memory().available:
+            break
         job = {"env_args": {"sleeps": True, "seconds": 5e-3}, "cluster": _ADDRESS}
         job["settings"] = {"num_envs": actors, "workers": actors, "rollout_length": 20}
-        result["waiting"][actors] = _measure(folder, "benchmarks.slow:Slow", 5, **job)
-    return result
+        rates[actors] = _measure(folder, "benchmarks.slow:Slow", 8, **job)["rate"]
+    return rates
 
 
 def _lose_a_node(folder: str, node: subprocess.Popen[str], link: str) -> Result:
@@ -186,7 +240,9 @@ def _scene(act: str, home: str, folder: str) -> None:
     else:
         nodes = [_add_node(number) for number in (2, 3)]
         time.sleep(3)  # for the head to count the nodes' CPUs
-        result = _lose_a_node(folder, nodes[1], "to3") if act == "loss" else _throughput(folder)
+        lose = partial(_lose_a_node, node=nodes[1], link="to3")
+        acts = {"loss": lose, "throughput": _throughput, "cost": _costs, "scaling": _scaling}
+        result = acts[act](folder)
     Path(home, "result.json").write_text(json.dumps(result))
     os._exit(0)  # this process is the first of its namespace, so the cluster ends with it
 

@@ -4,13 +4,11 @@ import json
 import multiprocessing
 import os
 import random
-import subprocess
-import sys
 import time
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.harness import Result, traced
+from benchmarks.harness import Result, evaluate, traced
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.doom.engine import Engine
 from briskrl.pools.machine import usable_cores
@@ -39,17 +37,12 @@ def _bare(name: str) -> float:
         return sum(pool.map(_bare_rate, [name] * usable_cores()))
 
 
-def _evaluate(run: Result, episodes: int, *words: str) -> Result:
-    command = [sys.executable, "-m", "briskrl", "eval", run["out"], "--json", *words]
-    return json.loads(subprocess.check_output([*command, f"--episodes={episodes}"]))
-
-
 def _train(name: str, minutes: int) -> Result:
     before = _bare(name)
     run = traced(name, "--algo", "dfp", "--seconds", 60 * minutes)
     bare = (before + _bare(name)) / 2
     rate = json.loads(Path(run["out"], "summary.json").read_text())["steps_per_second"]
-    played = _evaluate(run, 50)
+    played = evaluate(run, 50)
     return run | {
         "rate": rate,
         "bare_rate": bare,
@@ -77,5 +70,5 @@ def doom_goals() -> Result:
     """One agent, and the ammunition that it has left under each goal. It starts with 26."""
     run = traced("defend_the_center", "--algo=dfp", "--set=random_goals=positive", "--steps=200000")
     return run | {
-        name: _evaluate(run, 50, f"--goal={name}=1")["final"] for name in ("ammo", "frags")
+        name: evaluate(run, 50, f"--goal={name}=1")["final"] for name in ("ammo", "frags")
     }

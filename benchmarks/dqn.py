@@ -11,13 +11,23 @@ from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.replay.buffer import Replay, Window, bytes_per_step
 
 
+def _on_cartpole(rollout_length: int) -> Result:
+    # The peer's rollouts are 4 steps. Both sides' first 256 steps, with the heat-up, are not timed.
+    job = {"env": "CartPole-v1", "algo": "dqn", "steps": 20_000, "rollouts": 20_000}
+    sb3 = partial(peer, "sb3", **job, skip=64)
+    settings = {"rollout_length": rollout_length}
+    mine = partial(ours, **job, preset="sb3", settings=settings, skip=256 // rollout_length)
+    return side_by_side(mine, {f"threads {n}": partial(sb3, threads=n) for n in (1, 2)}, 3)
+
+
 def dqn_cartpole_throughput() -> Result:
-    # A rollout is 4 steps for the peer, and 32 for us. The first 100 steps are the heat-up.
-    job = {"env": "CartPole-v1", "algo": "dqn", "steps": 20_000}
-    sb3 = partial(peer, "sb3", **job, skip=64, rollouts=job["steps"])
-    mine = partial(ours, **job, preset="sb3", skip=8, rollouts=job["steps"])
-    result = side_by_side(mine, {f"threads {n}": partial(sb3, threads=n) for n in (1, 2)}, 3)
-    return result | {"ours_in_rollouts_of_4": mine(skip=64, settings={"rollout_length": 4})["rate"]}
+    """In the peer's own order: four steps, and then an update."""
+    return _on_cartpole(rollout_length=4)
+
+
+def dqn_cartpole_batched() -> Result:
+    """As many updates, made eight at a time."""
+    return _on_cartpole(rollout_length=32)
 
 
 def dqn_pong_throughput() -> Result:

@@ -69,6 +69,12 @@ def train(*words: object) -> Result:
     return {"out": out, "seconds": seconds, "peak_mb": peak} | {key: summary[key] for key in kept}
 
 
+def evaluate(run: Result, episodes: int, *words: str) -> Result:
+    """`briskrl eval`."""
+    command = [sys.executable, "-m", "briskrl", "eval", run["out"], "--json", *words]
+    return json.loads(subprocess.check_output([*command, f"--episodes={episodes}"]))
+
+
 def curve(run: str) -> Result:
     """The mean of the last 16 training episodes, at up to 50 moments."""
     with Path(run, "episodes.csv").open() as file:

@@ -1,10 +1,12 @@
 """The manual's learning curves."""
 
+from operator import itemgetter
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
+from benchmarks.atari5 import GAMES
 from benchmarks.harness import Result
 from benchmarks.tables.cells import NAMES
 
@@ -26,16 +28,28 @@ def _plot(path: Path, title: str, runs: dict[str, Result]) -> None:
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
+def _by_seed(runs: list[Result]) -> dict[str, Result]:
+    return {f"Seed {run['seed']}": run for run in runs}
+
+
 def draw(results: Result, folder: Path) -> None:
     if pong := results.get("pong"):
-        runs = {f"Seed {run['seed']}": run for run in pong["runs"]}
-        _plot(folder / "pong.svg", "PPO on Pong, from pixels", runs)
+        _plot(folder / "pong.svg", "PPO on Pong, from pixels", _by_seed(pong["runs"]))
     if race := results.get("race"):
-        _plot(folder / "race.svg", "Pong", {NAMES[algo]: run for algo, run in race.items()})
-        for algo, run in race.items():
-            _plot(folder / f"{algo}.svg", f"{NAMES[algo]} on Pong", {algo: run})
+        middle = {
+            NAMES[algo]: sorted(runs, key=itemgetter("seconds"))[len(runs) // 2]
+            for algo, runs in race.items()
+        }
+        _plot(folder / "race.svg", "Pong: each algorithm's median seed", middle)
+        for algo, runs in race.items():
+            _plot(folder / f"{algo}.svg", f"{NAMES[algo]} on Pong", _by_seed(runs))
+    budgets = {"2 E": results.get("atari5_short"), "6 E": results.get("atari5_long")}
+    for game in GAMES:
+        if runs := {budget: each["runs"][game] for budget, each in budgets.items() if each}:
+            _plot(folder / f"{game}.svg", f"ALE/{game}-v5", runs)
+    if breakout := results.get("breakout"):
+        _plot(folder / "Breakout.svg", breakout["env"], {"18 E": breakout})
     if cheetah := results.get("sac_cheetah"):
-        runs = {f"Seed {run['seed']}": run for run in cheetah["runs"]}
-        _plot(folder / "sac.svg", "SAC on HalfCheetah-v5", runs)
+        _plot(folder / "sac.svg", "SAC on HalfCheetah-v5", _by_seed(cheetah["runs"]))
     if doom := results.get("doom_goals"):
         _plot(folder / "dfp.svg", "DFP on Doom's defend_the_center", {"dfp": doom})

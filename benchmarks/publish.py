@@ -51,6 +51,8 @@ def load() -> Result:
 def filled(page: str, results: Result) -> str:
     def table(place: re.Match[str]) -> str:
         head, *rows = TABLES[place[2]](results)
+        if not rows:
+            return f"{place[1]}*Unmeasured.*\n{place[3]}"
         lines = (f"| {' | '.join(map(str, row))} |\n" for row in (head, ["---"] * len(head), *rows))
         return f"{place[1]}{''.join(lines)}{place[3]}"
 
@@ -59,7 +61,7 @@ def filled(page: str, results: Result) -> str:
 
 def refresh() -> None:
     results = load()
-    for path in (ROOT / "docs").rglob("*.md"):
+    for path in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
         path.write_text(filled(path.read_text(), results))
     plots.draw(results, ROOT / "docs" / "media")
 

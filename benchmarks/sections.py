@@ -1,35 +1,40 @@
-"""Each section of a config.json, unchanged, for ten minutes. SECTIONS names the file."""
+"""Each section of a config.json, on Pong, for 45 minutes. SECTIONS names the file."""
 
-import csv
 import json
 import os
-from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 
-from benchmarks.harness import Result, train
+from benchmarks.atari import PONG
+from benchmarks.harness import Result, evaluate, fresh_folder, traced
 
-_SECONDS, _SECONDS_PER_POINT = 600, 120
-_FRAME_BYTES = 84 * 84  # the least that a replay holds for a step, so the rest errs high
-
-
-def _section(config: str, name: str) -> Result:
-    run = train("--config", config, "--section", name, "--seconds", _SECONDS)
-    summary = json.loads(Path(run["out"], "summary.json").read_text())
-    scores, held = defaultdict(list), 0
-    with Path(run["out"], "episodes.csv").open() as file:
-        for row in csv.DictReader(file):
-            point = min(float(row["Wall-Clock Time"]), _SECONDS - 1) // _SECONDS_PER_POINT
-            scores[point].append(float(row["Training Reward"]))
-            held = int(row["ER #Transitions"])
-    return run | {
-        **{key: summary[key] for key in ("env", "updates", "steps_per_second")},
-        "peak_mb_beside_replay": run["peak_mb"] - held * _FRAME_BYTES / 1e6,
-        "curve": [fmean(part) for part in scores.values()],
-    }
+_SECONDS, _PONG_ACTIONS = 45 * 60, 6
 
 
-def sections() -> Result:
+def _section(name: str, *sets: str) -> Result:
+    """Its actors stay as many as they were, since they share the processes that there are."""
     if not (config := os.environ.get("SECTIONS")):
         return {"skipped": "SECTIONS names no config.json"}
-    return {name: _section(config, name) for name in json.loads(Path(config).read_text())}
+    section = json.loads(Path(config).read_text())[name]
+    actors = section["num_actors"]
+    section |= {"env": [PONG] * actors, "available_action": [_PONG_ACTIONS] * actors}
+    section["model_output"] = max(section["model_output"], _PONG_ACTIONS)
+    (on_pong := Path(fresh_folder(), "config.json")).write_text(json.dumps({name: section}))
+    words = ("--config", on_pong, "--section", name, "--seconds", _SECONDS)
+    run = traced(*words, *(f"--set={each}" for each in sets))
+    return run | {"set": sets, "fresh": evaluate(run, episodes=1)["mean"]}
+
+
+def section_a3c() -> Result:
+    return _section("a3c")
+
+
+def section_impala() -> Result:
+    return _section("impala")
+
+
+def section_apex() -> Result:
+    return _section("apex")
+
+
+def section_r2d2() -> Result:
+    return _section("r2d2")

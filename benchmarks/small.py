@@ -1,10 +1,8 @@
 """Small networks, on stock Gymnasium environments."""
 
-import csv
 import os
 import tempfile
 from functools import partial
-from pathlib import Path
 from statistics import fmean, median
 from unittest import mock
 
@@ -32,6 +30,26 @@ def pendulum_throughput() -> Result:
     # FAST_TANH is its quickest tanh.
     theirs = {"rltools": partial(peer, "rltools", **job, activation="FAST_TANH")}
     return side_by_side(partial(ours, **job, preset="sb3"), theirs, 5)
+
+
+def _with_lstm(units: int) -> Result:
+    """One LSTM for both heads, at RecurrentPPO's other defaults."""
+    job = {"env": "CartPole-v1"}
+    network = {"lstm_hidden_size": units, "shared_lstm": True, "enable_critic_lstm": False}
+    sb3 = partial(peer, "sb3", **job, algo="lstm", arguments={"policy_kwargs": network}, rollouts=8)
+    settings = {"memory": "lstm", "memory_size": units}
+    settings |= dict.fromkeys(("rollout_length", "minibatch_size", "sequence_length"), 128)
+    mine = partial(ours, **job, preset="sb3", settings=settings, rollouts=60)
+    mine(rollouts=1)  # compiles the kernels
+    return side_by_side(mine, {f"threads {n}": partial(sb3, threads=n) for n in (1, 2)}, 3)
+
+
+def lstm_throughput() -> Result:
+    return _with_lstm(units=64)
+
+
+def wide_lstm_throughput() -> Result:
+    return _with_lstm(units=256)
 
 
 def _race(env: str, peer_seeds: int) -> Result:
@@ -63,28 +81,19 @@ def lunarlander_race() -> Result:
 
 def tiny_tasks() -> Result:
     """Greedy means of the latest checkpoint, on tasks with no preset whose best score is 1."""
-    jobs = [(tasks.Corridor, {}), (tasks.Masked, {})]
-    jobs.append((tasks.Quiz, {"observations": "nested", "length": 25}))
-    others = [(tasks.Quiz, {"actions": name}) for name in ("multi-discrete", "open box")]
-    plan = [("ppo", 100_000, jobs + others), ("dqn", 60_000, jobs)]
-    plan += [(algo, 150_000, jobs[:2]) for algo in ("a3c", "impala", "apex", "r2d2")]
+    jobs = {"Corridor": (tasks.Corridor, {}), "Masked": (tasks.Masked, {})}
+    nested = {"nested observations": (tasks.Quiz, {"observations": "nested", "length": 25})}
+    others = {f"{a} actions": (tasks.Quiz, {"actions": a}) for a in ("multi-discrete", "open box")}
+    plan = [("ppo", 100_000, jobs | nested | others), ("dqn", 60_000, jobs | nested)]
+    plan += [(algo, 150_000, jobs) for algo in ("a3c", "impala", "pqn", "apex", "r2d2")]
     results = {}
     for algo, steps, chosen in plan:
-        for env, arguments in chosen:
+        results[algo] = {"steps": steps, "scores": {}}
+        for name, (env, arguments) in chosen.items():
             words = [f"--env-arg={key}={value}" for key, value in arguments.items()]
             run = train(f"tests.tasks:{env.__name__}", "--algo", algo, "--steps", steps, *words)
-            scores = play(run["out"], env(**arguments), 100, "latest")
-            results[f"{algo} {env.__name__} {arguments}"] = fmean(scores)
+            results[algo]["scores"][name] = fmean(play(run["out"], env(**arguments), 100, "latest"))
     return results
-
-
-def cartpole_kl() -> Result:
-    run = train("CartPole-v1", "--set", "objective=kl", "--target", 475)
-    with Path(run["out"], "episodes.csv").open() as file:
-        weights = {
-            float(row["KL Weight/Max"]) for row in csv.DictReader(file) if row["KL Weight/Max"]
-        }
-    return run | {"kl_weights": sorted(weights)}
 
 
 def first_compilation() -> Result:
@@ -105,10 +114,10 @@ def layouts() -> Result:
     _warm_up()
     slow = ("benchmarks.slow:Slow", "--env-arg")
     cases = {
-        "cheap": (("CartPole-v1", "--steps", 50_000), (0, 1), 3),
-        "cheap, long": (("CartPole-v1", "--steps", 300_000), (0, 1), 1),
-        "1 ms busy": ((*slow, "sleeps=false", "--steps", 15_000), (0, 1, 3), 1),
-        "1 ms asleep": ((*slow, "sleeps=true", "--steps", 30_000), (1, 3, 7, 15), 1),
+        "CartPole, 50,000 steps": (("CartPole-v1", "--steps", 50_000), (0, 1), 3),
+        "CartPole, 300,000 steps": (("CartPole-v1", "--steps", 300_000), (0, 1), 1),
+        "1 ms of computing a step": ((*slow, "sleeps=false", "--steps", 15_000), (0, 1, 3), 1),
+        "1 ms of waiting a step": ((*slow, "sleeps=true", "--steps", 30_000), (1, 3, 7, 15), 1),
     }
     results = {}
     for name, (words, counts, repeats) in cases.items():

@@ -9,10 +9,13 @@ from typing import Any
 
 import gymnasium
 import torch
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
+
+ALGORITHMS = {"ppo": PPO, "lstm": RecurrentPPO, "dqn": DQN, "sac": SAC, "td3": TD3}
 
 
 def falling(start: float) -> Callable[[float], float]:
@@ -92,7 +95,7 @@ def main(job: dict[str, Any]) -> None:
     torch.set_num_threads(job["threads"])
     name, seed = job["env"], job.get("seed", 0)
     count, budget, arguments = ZOO[name] if job.get("zoo") else (1, 1_000_000, {})
-    algorithm = {"ppo": PPO, "dqn": DQN, "sac": SAC, "td3": TD3}[job.get("algo", "ppo")]
+    algorithm = ALGORITHMS[job.get("algo", "ppo")]
     if algorithm is DQN:
         count, arguments = 1, ZOO_ATARI_DQN if job.get("zoo") else {}
     kind = SubprocVecEnv if job.get("processes") else DummyVecEnv
@@ -104,6 +107,8 @@ def main(job: dict[str, Any]) -> None:
         env, policy = VecFrameStack(env, 4), "CnnPolicy"
     else:
         env, policy = make_vec_env(name, count, seed, vec_env_cls=kind), "MlpPolicy"
+    if algorithm is RecurrentPPO:
+        policy = "MlpLstmPolicy"
     watch = Watch(job)
     model = algorithm(policy, env, seed=seed, device="cpu", **arguments).learn(
         job.get("steps", budget), watch

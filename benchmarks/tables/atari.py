@@ -1,7 +1,9 @@
 """Scores and times on Atari."""
 
+import math
 from statistics import median
 
+from benchmarks.atari5 import GAMES, estimate
 from benchmarks.harness import Result
 from benchmarks.tables.cells import NAMES, Rows, verdict
 from briskrl.run.clock import PHASES
@@ -27,32 +29,86 @@ def pong_time(results: Result) -> Rows:
         yield [f"{seconds / sum(spent):.0%}" for seconds in spent]
 
 
-def games(results: Result) -> Rows:
-    yield "Game", "At first", "At the end", "Seconds", "E", "In E", "Steps", "Goal"
-    for env, run in results.get("games", {}).items():
-        goal = f"none; run for {run['allowed']} E"
-        if run["target"]:
-            is_met = run["stopped_by"] == "target" and run["in_E"] <= run["allowed"]
-            goal = verdict(is_met, f"{run['target']} in {run['allowed']} E")
-        scores = (run["curve"]["score"][0], run["recent_mean"])
-        yield f"`{env}`", *(f"{score:,.1f}" for score in scores), *_times(run), goal
+def atari_goals(results: Result) -> Rows:
+    yield "Benchmark", "What", "Figure", "Goal"
+    for name, budget, goal in (("atari5_short", 2, 45), ("atari5_long", 6, 59)):
+        if result := results.get(name):
+            score, what = result["atari5"], f"Atari-5, at {budget} E a game"
+            yield f"`{name}`", what, f"**{score:.1f}**", verdict(score >= goal, str(goal))
+    if run := results.get("breakout"):
+        what, score = f"`{run['env']}` after 18 E, or {run['steps']:,} steps", run["fresh"]
+        yield "`breakout`", what, f"**{score:.0f}**", verdict(score >= 300, "300")
+    if runs := results.get("pong", {}).get("runs"):
+        for what, of, goal in (("the median", median, 0.5), ("the slowest", max, 0.9)):
+            e = of(run["in_E"] for run in runs)
+            what = f"`{runs[0]['env']}` to 19.7: {what} of {len(runs)} seeds"
+            yield "`pong`", what, f"**{e:.2f} E**", verdict(e <= goal, f"{goal} E")
+    if run := results.get("sticky_pong"):
+        is_met = run["stopped_by"] == "target" and run["in_E"] <= 1.5
+        figure = f"**{run['in_E']:.2f} E**. Fresh games: {run['fresh']:.1f}"
+        yield "`sticky_pong`", f"`{run['env']}` to 18", figure, verdict(is_met, "1.5 E")
+    if result := results.get("threads"):
+        gain, apart = result["gain"], result["gain_apart"]
+        figure = f"**{gain:.2f}**. Two separate learners: {apart:.2f}"
+        yield (
+            "`threads`",
+            "Learning on two threads, against one",
+            figure,
+            verdict(gain >= 1.8, "1.8"),
+        )
 
 
-def _place(entry: tuple[str, Result]) -> tuple[bool, float]:
-    """By time and, for those that stopped short, by score."""
-    run = entry[1]
-    return (False, run["in_E"]) if run["stopped_by"] == "target" else (True, -run["recent_mean"])
+def atari5(results: Result) -> Rows:
+    taken = {
+        e: results[name] for e, name in ((2, "atari5_short"), (6, "atari5_long")) if name in results
+    }
+    yield "Game", "Random", "Human", "CleanRL's PPO", *(f"briskrl, {e} E" for e in taken)
+    for name, game in GAMES.items():
+        runs = (result["runs"][name] for result in taken.values())
+        ours = (f"{_score(run['fresh'])} in {run['steps'] / 1e6:.2f}M steps" for run in runs)
+        yield name, *map(_score, (game.random, game.human, game.cleanrl)), *ours
+    columns = ("random", "human", "cleanrl")
+    others = (estimate({name: getattr(game, c) for name, game in GAMES.items()}) for c in columns)
+    totals = (*others, *(result["atari5"] for result in taken.values()))
+    yield "**Atari-5**", *(f"**{total:.0f}**" for total in totals)
+
+
+def _score(score: float) -> str:
+    return format(score, ",.0f" if abs(score) >= 100 else ".1f")
+
+
+def _in_e(run: Result) -> float:
+    return run["in_E"] if run["stopped_by"] == "target" else math.inf
 
 
 def race(results: Result) -> Rows:
-    yield "Algorithm", "Seconds", "E", "In E", "Steps", "Training episodes then"
-    for algo, run in sorted(results.get("race", {}).items(), key=_place):
-        short = "" if run["stopped_by"] == "target" else ": **stopped short**"
-        yield (
-            f"[{NAMES[algo]}](algorithms/{algo}.md)",
-            *_times(run),
-            f"{run['recent_mean']:.1f}{short}",
+    yield "Algorithm", "Median, in E", "Each seed", "Steps (median)"
+    places = {algo: median(map(_in_e, runs)) for algo, runs in results.get("race", {}).items()}
+    for algo in sorted(places, key=places.__getitem__):
+        runs = results["race"][algo]
+        each = (
+            f"{run['in_E']:.2f}"
+            if _in_e(run) < math.inf
+            else f"stopped at {run['recent_mean']:.1f}"
+            for run in runs
         )
+        middle = f"**{places[algo]:.2f}**" if places[algo] < math.inf else "over 2.5"
+        steps = f"{median(run['steps'] for run in runs):,.0f}"
+        yield f"[{NAMES[algo]}](algorithms/{algo}.md)", middle, "; ".join(each), steps
+
+
+def blanked_pong(results: Result) -> Rows:
+    yield "Algorithm", "In E", "Steps", "Saved policy, on 10 fresh games"
+    for algo, run in results.get("blanked_pong", {}).items():
+        yield NAMES[algo], f"{run['in_E']:.2f}", f"{run['steps']:,}", f"{run['fresh']:.1f}"
+
+
+def sections(results: Result) -> Rows:
+    yield "Section", "`--set`", "Steps", "Last 16 training games", "Saved policy"
+    for name in ("a3c", "impala", "apex", "r2d2"):
+        if run := results.get(f"section_{name}"):
+            scores = (f"{run[key]:.1f}" for key in ("recent_mean", "fresh"))
+            yield f"`{name}`", " ".join(run["set"]) or "none", f"{run['steps']:,}", *scores
 
 
 def equal_time(results: Result) -> Rows:
@@ -63,4 +119,4 @@ def equal_time(results: Result) -> Rows:
             yield name, f"{run['seconds']:.0f}", f"{run['steps']:,}", score
 
 
-TABLES = (pong, pong_time, games, race, equal_time)
+TABLES = (atari_goals, atari5, pong, pong_time, race, blanked_pong, sections, equal_time)

@@ -86,4 +86,28 @@ def memory(results: Result) -> Rows:
         yield f"`{name}`", *sizes, f"{error:+.0%}{'' if abs(error) <= 0.3 else ': **missed**'}"
 
 
-TABLES = (origins, diagnoses, costs, soak, memory)
+def tiny_tasks(results: Result) -> Rows:
+    yield "Algorithm", "Steps", "Each task's score, where the best is 1"
+    for algo, result in results.get("tiny_tasks", {}).items():
+        scores = (f"{task}: {score:.2f}" for task, score in result["scores"].items())
+        yield NAMES[algo], f"{result['steps']:,}", "; ".join(scores)
+
+
+def layouts(results: Result) -> Rows:
+    yield "Environment", "Chosen workers: seconds", "By hand", "Ratio", "Goal"
+    for name, result in results.get("layouts", {}).items():
+        by_hand = dict(result["seconds"])
+        chosen = f"{result['chosen']}: {by_hand.pop('auto'):.1f}"
+        others = "; ".join(f"{workers}: {seconds:.1f}" for workers, seconds in by_hand.items())
+        yield name, chosen, others, f"{result['ratio']:.2f}", verdict(result["ratio"] <= 1.1, "1.1")
+
+
+def long_run(results: Result) -> Rows:
+    yield "Steps", "Memory, from the third minute", "Run folder", "Saving and logging", "Goal"
+    if run := results.get("long_run"):
+        memory = f"{min(run['memory_mb'][2:]):,} to {max(run['memory_mb'][2:]):,} MB"
+        disk, share = f"at most {max(run['disk_mb']):,} MB", f"{run['saving']:.1%} of the time"
+        yield f"{run['steps']:,}", memory, disk, share, verdict(run["saving"] <= 0.03, "3%")
+
+
+TABLES = (origins, diagnoses, costs, soak, memory, tiny_tasks, layouts, long_run)

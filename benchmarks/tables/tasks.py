@@ -166,4 +166,31 @@ def search(results: Result) -> Rows:
         yield "`tune_nodes`", "Trials that fail when a node is killed", f"{failed} of {lost}", met
 
 
-TABLES = (suite_ppo, suite_dqn, locomotion, sac_small, pendulum_curves, agents, working_day, search)
+def doom(results: Result) -> Rows:
+    yield "Benchmark", "Minutes", "Result", "Goal", "Steps a second", "Of the bare engine's"
+    for name, least in (("doom_health", 0.8), ("doom_health_supreme", None), ("doom_battle", 4)):
+        if run := results.get(name):
+            if name == "doom_battle":
+                frags = run["final"]["frags"]
+                figure, goal = (
+                    f"**{frags:.1f} frags** an episode",
+                    verdict(frags >= least, str(least)),
+                )
+            else:
+                figure = f"survives **{run['survived']:.0%}** of episodes"
+                goal = verdict(run["survived"] >= least, f"{least:.0%}") if least else "none"
+            rates = (f"{run['rate']:,.0f}", f"{run['share_of_bare']:.0%}")
+            yield f"`{name}`", f"{run['seconds'] / 60:.0f}", figure, goal, *rates
+
+
+def doom_goals(results: Result) -> Rows:
+    yield "Goal", "Bullets left, of 26", "Frags"
+    for goal in ("frags", "ammo"):
+        if final := results.get("doom_goals", {}).get(goal):
+            yield f"`{goal}=1`", f"{final['ammo']:.1f}", f"{final['frags']:.1f}"
+
+
+TABLES = (
+    *(suite_ppo, suite_dqn, locomotion, sac_small, pendulum_curves),
+    *(agents, working_day, search, doom, doom_goals),
+)

@@ -1,0 +1,48 @@
+"""Ray, and where a learner stops keeping up."""
+
+from benchmarks.harness import Result
+from benchmarks.tables.cells import NAMES, Rows, verdict
+
+_LINK_BYTES = 1e9 / 8  # a second
+
+
+def ray(results: Result) -> Rows:
+    yield "Benchmark", "What", "Figure", "Goal"
+    if result := results.get("cluster"):
+        local, remote = result["local"], result["remote"]
+        figure = f"{remote:,.0f} steps a second against {local:,.0f}: **{remote / local:.0%}**"
+        met = verdict(remote >= 0.7 * local, "70%")
+        yield "`cluster`", "IMPALA on Pong, against local workers", figure, met
+    if result := results.get("lost_node"):
+        pause = f"{result['longest_pause']:.1f} s"
+        yield "`lost_node`", "The learner's longest pause when a node is lost", pause, "it goes on"
+
+
+def ray_scaling(results: Result) -> Rows:
+    yield "Ray actors", "Steps a second", "Times one actor"
+    rates = results.get("ray_scaling", {})
+    for actors, rate in rates.items():
+        yield actors, f"{rate:,.0f}", f"{rate / rates['1']:.1f}"
+
+
+def learner_cost(results: Result) -> Rows:
+    yield "Algorithm", "Gradients", "All else", "Goal for all else", "Received", "Sent"
+    for algo, cost in results.get("learner_cost", {}).items():
+        times = (f"{cost[key]:.1f} us" for key in ("gradient_us", "other_us"))
+        sizes = (f"{cost[key] / 1000:.1f} kB" for key in ("bytes_in", "bytes_out"))
+        yield NAMES[algo], *times, verdict(cost["other_us"] <= 15, "15 us"), *sizes
+
+
+def saturation(results: Result) -> Rows:
+    yield "Algorithm", "One learning thread", "If gradients took no time", "A link of 1 Gb/s"
+    for algo, cost in results.get("learner_cost", {}).items():
+        most = (
+            1e6 / (cost["gradient_us"] + cost["other_us"]),
+            1e6 / cost["other_us"],
+            _LINK_BYTES / max(cost["bytes_in"], cost["bytes_out"]),
+        )
+        cells = (f"{rate:,.0f} steps/s: {rate * cost['actor_us'] / 1e6:.0f} cores" for rate in most)
+        yield NAMES[algo], *cells
+
+
+TABLES = (ray, ray_scaling, learner_cost, saturation)

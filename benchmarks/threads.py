@@ -1,0 +1,26 @@
+"""How much a second thread speeds up learning on Pong."""
+
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+from benchmarks.atari import PONG
+from benchmarks.harness import Result, train
+
+_STEPS, _ROUNDS = 20_000, 3
+
+
+def _learning_seconds(threads: int) -> float:
+    sets = (f"threads={threads}", "workers=0", "eval_episodes=0")
+    return train(PONG, "--steps", _STEPS, *(f"--set={each}" for each in sets))["time"]["learning"]
+
+
+def threads() -> Result:
+    """Two runs at once, of one thread each, show what this machine's second core can give."""
+    _learning_seconds(threads=2)  # compiles the kernels
+    rounds = []
+    for _ in range(_ROUNDS):
+        with ThreadPoolExecutor() as pool:
+            apart = median(pool.map(_learning_seconds, (1, 1)))
+        rounds.append((_learning_seconds(threads=1), _learning_seconds(threads=2), apart))
+    one, two, apart = map(median, zip(*rounds, strict=True))
+    return {"gain": one / two, "gain_apart": 2 * one / apart, "us_per_step": 1e6 * two / _STEPS}
