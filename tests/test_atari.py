@@ -189,3 +189,32 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
         policy.act(np.zeros((84, 84)))
     result = json.loads(cli("eval", run, "--episodes", 1, "--env", "ALE/Pong-v5", "--json")[1])
     assert result["protocol"]["repeat_action_probability"] == 0.25
+
+
+@pytest.mark.parametrize(
+    ("id", "given", "chosen"),
+    [
+        ("ALE/Pong-v5", {}, {"horizon": 2_000_000, "network": "small", "idle_penalty": 0}),
+        ("ALE/Pong-v5", {"target": 0}, {"horizon": 600_000}),
+        ("PongDeterministic-v4", {"target": 0}, {"horizon": 200_000}),
+        ("PongDeterministic-v4", {"target": 0, "noop_max": 30}, {"horizon": 600_000}),
+        ("ALE/Pong-v5", {"seconds": 3600}, {"network": "medium", "mute_slow_pixels": False}),
+        ("ALE/Pong-v5", {"seconds": 3600, "steps": 1000}, {"network": "small"}),
+        ("ALE/DoubleDunk-v5", {}, {"idle_penalty": 0.02}),
+    ],
+)
+def test_the_recipe_follows_the_budget_and_the_games_traits(id, given, chosen):
+    settings = recipe_for(id, **given).settings.flat()
+    assert {key: settings[key] for key in chosen} == chosen
+
+
+def test_only_a_step_that_changes_nothing_is_penalised():
+    def rewards(penalty):
+        recipe = recipe_for("ALE/Breakout-v5", num_envs=2, rollout_length=60, idle_penalty=penalty)
+        return collect(recipe)[0]
+
+    plain, penalised = rewards(0), rewards(0.5)
+    frames = plain.observations[0][plain.history :]
+    is_idle = (frames[1:] == frames[:-1]).all(2)
+    assert 0 < is_idle.mean() < 1
+    assert ((plain.reward - penalised.reward)[1:] == 0.5 * is_idle).all()

@@ -3,7 +3,11 @@ import json
 import numpy as np
 import pytest
 
+from briskrl.core.rollout import Episode
 from briskrl.run import evidence
+from briskrl.run.eval_scheduler import EvalScheduler
+from briskrl.run.tally import RECENT, Tally
+from briskrl.settings.schema import EvalSettings
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from helpers import TASKS, column, rows
@@ -139,3 +143,15 @@ def test_the_final_score_is_not_the_luckiest(train):
 def test_a_lead_is_counted_in_standard_errors():
     assert evidence.lead([4, 10], [-4, 4]) == pytest.approx(7 / 5)
     assert evidence.lead([0.1] * 3, [0.1] * 3) == np.inf == -evidence.lead([1], [2])
+
+
+@pytest.mark.parametrize(
+    ("is_deterministic", "score", "is_due"),
+    [(True, -10, False), (True, -7, True), (False, 10, False), (False, 15, True)],
+)
+def test_a_game_is_tried_for_its_target_once_training_is_promising(is_deterministic, score, is_due):
+    scheduler, tally = EvalScheduler(EvalSettings(), 2, is_deterministic, target=20), Tally()
+    for each in (-20, *[score] * RECENT):
+        tally.add(Episode(0, 0, 2000, each, each, {}))
+    tally.steps = 50_000
+    assert scheduler.is_due(tally, is_near_target=False) == scheduler.is_trial(tally) == is_due

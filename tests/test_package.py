@@ -16,7 +16,7 @@ from briskrl.settings.meanings import by_topic
 from helpers import python
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_wheel_trains_and_caches_its_kernels_where_it_cannot_write(tmp_path):
@@ -52,7 +52,7 @@ def test_the_manuals_tables_are_those_of_the_results():
 
 
 def test_the_manuals_links_lead_somewhere():
-    for page in (ROOT / "README.md", *PAGES):
+    for page in PAGES:
         for path, part in re.findall(
             r'(?:\]\(|src=")([\w./-]*)(?:#([\w-]+))?[)"]', page.read_text()
         ):
@@ -64,7 +64,7 @@ def test_the_manuals_links_lead_somewhere():
 
 
 def test_the_manuals_python_examples_run():
-    for page in (ROOT / "README.md", *PAGES):
+    for page in PAGES:
         if examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
             Path(page.stem).mkdir()
             assert "Results are in" in python("\n".join(examples), cwd=page.stem), page

@@ -78,6 +78,18 @@ def test_learned_value_of_a_constant_task(train, algo, ends, value):
     assert column(run, "Values/Mean")[-10:].mean() == pytest.approx(value, rel=0.05)
 
 
+@pytest.mark.parametrize(("value_lambda", "expected"), [(None, [1, 1, 1]), (1, [1.75, 1.5, 1])])
+def test_the_critics_targets_may_have_a_lambda_of_their_own(monkeypatch, value_lambda, expected):
+    given = {"gamma": 0.5, "gae_lambda": 0, "value_lambda": value_lambda, "rollout_length": 3}
+    rollout, agent = collect(recipe_for(Counter, {"length": 9}, num_envs=1, **given))
+    rollout.value[:], rollout.reward[:], seen = 0, 1, []
+    fit = ppo.ActorCritic.fit
+    monkeypatch.setattr(ppo.ActorCritic, "fit", lambda *a, **k: seen.append(a[2]) or fit(*a, **k))
+    agent.learner.learn(rollout, steps=0)
+    assert seen[0].advantage[:3, 0].tolist() == [1, 1, 1]
+    assert seen[0].returns[:3, 0].tolist() == expected
+
+
 def test_max_episode_steps_is_a_time_limit():
     recipe = recipe_for(Counter, {"length": 99}, max_episode_steps=2, num_envs=1, rollout_length=5)
     rollout, _ = collect(recipe)

@@ -138,7 +138,7 @@ class Policy:
         return own._in_rewards(own._estimate("value", observation, mask))
 
     def q_values(self, observation: Any, *, mask: Any = None, agent: Any = None) -> Doubles:
-        """The same after each discrete action. An illegal one has minus infinity."""
+        """The discounted return after each discrete action. An illegal one has minus infinity."""
         own = self._of(agent)
         each = own._estimate("q_values", observation, mask).tolist()
         values = np.full(own._codec.wrap or len(each), -np.inf)

@@ -49,7 +49,7 @@ class Problem:
             activation=self.activation,
             # On the small network's normalised features, the usual gain gives first values so
             # noisy that they drown sparse rewards.
-            output_gain=SMALL_GAIN if self.network in ("small", "board") else 1.0,
+            output_gain=SMALL_GAIN if self.network in ("small", "medium", "board") else 1.0,
             hidden_bias=hidden_bias,
         )
 

@@ -1,5 +1,6 @@
 """The built-in encoders, each as a list of layers for one input of a given shape."""
 
+import functools
 import math
 from collections.abc import Callable
 from itertools import pairwise
@@ -12,14 +13,17 @@ NATURE_SMALLEST_SIDE = 36
 _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # filters, kernel and stride
 
 
-def small(shape: Shape) -> list[Layer]:
+def small(shape: Shape, later_filters: int = 16) -> list[Layer]:
     """At least two convolutions, which halve the image until it is small."""
     channels, sides = shape[0], (shape[1], shape[2])
     convs: list[Conv] = []
     while len(convs) < 2 or math.prod(sides) > 100:
         # A short side is left as it is.
         (k0, s0, p0), (k1, s1, p1) = ((4, 2, 0) if side > 10 else (3, 1, 1) for side in sides)
-        convs.append(Conv(channels, sides, 16, kernel=(k0, k1), stride=(s0, s1), padding=(p0, p1)))
+        filters = later_filters if convs else 16
+        convs.append(
+            Conv(channels, sides, filters, kernel=(k0, k1), stride=(s0, s1), padding=(p0, p1))
+        )
         channels, sides = convs[-1].filters, convs[-1].output_sides
     return [*convs, Dense(convs[-1].outputs, 256, "relu", norm=True)]
 
@@ -73,6 +77,7 @@ def dfp(shape: Shape) -> list[Layer]:
 
 _FOR_IMAGES: dict[str, Callable[[Shape], list[Layer]]] = {
     "small": small,
+    "medium": functools.partial(small, later_filters=32),
     "board": board,
     "nature": nature,
     "impala": impala,

@@ -52,7 +52,8 @@ class EnvProbe:
         self._variables: tuple[str, ...] | None = None
         self.batch_size: int | None = None
         self.agents: dict[str, Spaces] = {}  # if it has several; the spaces above are the first's
-        self._threshold, self._kind, self._living_costs = None, "", False
+        self._threshold, self._kind = None, ""
+        self._living_costs = self._waits = False
         if isinstance(self.source, Game):
             self._open_atari(self.source)
         elif isinstance(self.source, Scenario):
@@ -72,6 +73,7 @@ class EnvProbe:
         self.env = atari.load(game)
         if game.obs_type != "ram":
             self._screen = self.env.getScreenDims()
+            self._waits = atari.waits_for_player(self.env)
         shape = (*self._screen, 3) if self._screen else (128,)
         self.observation_space = spaces.Box(0, 255, shape, dtype=np.uint8)
         self.action_space = spaces.Discrete(len(atari.action_set(self.env, game)))
@@ -140,6 +142,8 @@ class EnvProbe:
             "board": bool(self.agents) and all(any(x.is_board for x in each) for each in seen),
             "atari": self.is_atari,
             "atari_screen": self.is_atari and bool(self._screen),
+            "deterministic": isinstance(self.source, Game) and self.source.is_deterministic,
+            "waits": self._waits,
             "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
             "doom": isinstance(self.source, Scenario),
             "living_costs": self._living_costs,

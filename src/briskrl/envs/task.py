@@ -133,11 +133,8 @@ class Task:
     @property
     def is_deterministic(self) -> bool:
         """Whether a greedy policy is known to play the same episode every time."""
-        game = self.source
-        if not isinstance(game, Game) or isinstance(game.frameskip, tuple):
-            return False
-        chances = (game.repeat_action_probability, self.atari.noop_max, self.rules.blank_frames)
-        return not any(chances)
+        adds_chance = self.atari.noop_max or self.rules.blank_frames
+        return isinstance(self.source, Game) and self.source.is_deterministic and not adds_chance
 
     def protocol(self) -> dict[str, Any] | None:
         """How an Atari game is played."""

@@ -14,7 +14,10 @@ _STEPS_PER_EVALUATION_STEP = 30
 _SHORTEST_CAP = 1000
 # A target that is met should soon be noticed, so its evaluations may cost more.
 _LONGEST_GAP, _LOWEST_PRICE = 1.25, 4
-_SHORTEST_GAP = 1.05
+_SHORTEST_GAP, _PROMISING_GAP = 1.05, 1.08
+# Training is promising once it has come this share of the way from its lowest score to the target.
+# A deterministic game is tried sooner, since one episode settles a trial.
+_PROMISING, _PROMISING_IF_DETERMINISTIC = 0.85, 0.3
 _FREE_TRIAL_STEPS = 20_000  # once the target is near, so that a short run can end
 _PLAY_OFF_SHARE = 0.4  # of the evaluations' budget, that each of the two last contenders may add
 
@@ -55,6 +58,8 @@ class EvalScheduler:
             return tally.steps // s.eval_every > latest["steps"] // s.eval_every
         if every := s.eval_every_episodes:
             return tally.episodes // every > latest["episodes"] // every
+        if self._is_promising(tally) and tally.steps >= _PROMISING_GAP * latest["steps"]:
+            return spare >= 0
         length = fmean(tally.lengths) if tally.lengths else _SHORTEST_CAP
         if self._tries_early and tally.steps >= _LONGEST_GAP * latest["steps"]:
             return spare >= length
@@ -69,7 +74,16 @@ class EvalScheduler:
 
     def is_trial(self, tally: Tally) -> bool:
         """Whether an evaluation now would try for the target."""
-        return self._tries_early or tally.has_reached(self.target)
+        return self._tries_early or tally.has_reached(self.target) or self._is_promising(tally)
+
+    def _is_promising(self, tally: Tally) -> bool:
+        """Greedy play is often flawless long before sampled play is."""
+        if self.target is None or not tally.scores:
+            return False
+        if self._tries_early and not self.is_deterministic:  # it is tried throughout
+            return False
+        share = _PROMISING_IF_DETERMINISTIC if self.is_deterministic else _PROMISING
+        return fmean(tally.scores) - tally.lowest >= share * (self.target - tally.lowest)
 
     def trial_steps(self, tally: Tally, is_near: bool = True) -> float:
         """Those that are left for trying for the target."""

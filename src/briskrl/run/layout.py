@@ -97,8 +97,8 @@ def plan(
 
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
-            "engine=compiled runs only network=mlp or, with one image that "
-            "needs no padding, small, board and nature; with tanh or relu. Use engine=torch."
+            "engine=compiled runs only network=mlp or, with one image that needs no "
+            "padding, small, medium, board and nature; with tanh or relu. Use engine=torch."
         )
     if asked.engine == "compiled" and has_gpu:
         raise InputError("engine=compiled runs only on the CPU. Use engine=torch with a GPU.")

@@ -29,6 +29,7 @@ from briskrl.settings.width import Width, fit
 
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
+_HOURS = {"steps": 5_000_000, "seconds": 1800}  # the least budgets of a long run
 _ONE = Width()
 
 
@@ -136,13 +137,7 @@ class Request:
         given = self.from_parent | self.values
         is_competitive = given.get("self_play", "competitive" in traits)
         traits = [trait for trait in traits if trait != "competitive"]
-        traits += ["competitive"] * is_competitive
-        if given.get("memory"):
-            traits = [*traits, "recurrent"]
-        if given.get("init_from") or (
-            given.get("demonstrations") and given.get("cloning_updates", 1)
-        ):
-            traits = [*traits, "pretrained"]
+        traits += ["competitive"] * is_competitive + _traits_of(given, traits)
         defaults = _preset(self.preset, self.definition, traits)
         if self.preset == PRESETS[0]:
             fitted = fit({key: default.value for key, default in defaults.items()}, width)
@@ -200,6 +195,25 @@ class Request:
             is_batch=bool(width.batch_size),
             seats=max(width.agents, 1),
         )
+
+
+def _traits_of(given: Mapping[str, Any], of_task: list[str]) -> list[str]:
+    """Those that follow from the user's own settings."""
+    is_atari = "atari_screen" in of_task
+    has_target = is_atari and given.get("target") is not None
+    repeats = "deterministic" in of_task and not (
+        given.get("noop_max") or given.get("blank_frames")
+    )
+    budgets = [given[key] >= least for key, least in _HOURS.items() if given.get(key)]
+    clones = given.get("demonstrations") and given.get("cloning_updates", 1)
+    holds = {
+        "recurrent": given.get("memory"),
+        "pretrained": given.get("init_from") or clones,
+        "atari_target": has_target,
+        "one_game_target": has_target and repeats,
+        "atari_hours": is_atari and budgets and all(budgets) and not (has_target and repeats),
+    }
+    return [trait for trait, does in holds.items() if does]
 
 
 def for_evaluation(saved: Layer) -> Request:

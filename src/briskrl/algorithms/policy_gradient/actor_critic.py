@@ -93,10 +93,11 @@ class ActorCritic:
             "Advantages",
         )
 
-    def gae(self, rollout: Rollout, steps: int) -> Estimate:
+    def gae(self, rollout: Rollout, steps: int, gae_lambda: float | None = None) -> Estimate:
         s, r, advantage = self._settings, rollout, np.empty_like(rollout.value)
         gamma = s.discount(steps, self._setup.horizon)
-        gae(r.reward, r.value, r.last, r.terminal, gamma, s.gae_lambda, advantage)
+        gae_lambda = s.gae_lambda if gae_lambda is None else gae_lambda
+        gae(r.reward, r.value, r.last, r.terminal, gamma, gae_lambda, advantage)
         return Estimate(advantage, returns=r.value + advantage)
 
     def update_value_scale(self, rollout: Rollout, estimate: Estimate) -> None:

@@ -29,7 +29,7 @@ from briskrl.core.arrays import Doubles, Floats, Ints, State
 from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD
 from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, CompiledBatch, Minibatch
-from briskrl.core.ranges import Count, Floor, Positive
+from briskrl.core.ranges import Count, Floor, Fraction, Positive
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
 from briskrl.core.specs import POLICY, VALUE
@@ -54,10 +54,12 @@ class PPOSettings(ActorCriticSettings):
     kl_limit: Positive | None = None
     least_entropy: Floor | None = None
     asynchronous: bool = False
+    value_lambda: Fraction | None = None
 
     clears = ActorCriticSettings.clears | {
         "learning_rate": "kl_limit",
         "entropy_weight": "least_entropy",
+        "gae_lambda": "value_lambda",
     }
 
     def adaptations(self) -> list[str]:
@@ -181,6 +183,10 @@ class PPOLearner:
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         s, actor_critic = self._settings, self._actor_critic
         estimate = actor_critic.gae(rollout, steps)
+        # A policy suffers more from noise, and a critic from bias (Aitchison and Sweetser 2022).
+        if s.value_lambda is not None:
+            returns = actor_critic.gae(rollout, steps, gae_lambda=s.value_lambda).returns
+            estimate = estimate._replace(returns=returns)
         per_epoch = math.ceil(rollout.ends().sum() / s.minibatch_size)
         minibatches = deal(rollout, per_epoch, s.epochs, self._setup.rng, s.sequence_length)
 

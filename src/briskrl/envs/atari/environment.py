@@ -1,5 +1,6 @@
 """An Atari game on the bare emulator: faster than its Gymnasium wrapper, and it has snapshots."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from briskrl.core.rollout import Rollout
 from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.atari.screen import ScreenReader
 from briskrl.envs.spaces.codecs import Screen
+
+_SETTLING_FRAMES, _WATCHED_FRAMES = 600, 300
 
 
 def load(game: Game) -> ALEInterface:
@@ -37,6 +40,22 @@ def load(game: Game) -> ALEInterface:
 
 def action_set(ale: ALEInterface, game: Game) -> list[Action]:
     return ale.getLegalActionSet() if game.full_action_space else ale.getMinimalActionSet()
+
+
+def waits_for_player(ale: ALEInterface) -> bool:
+    """Whether the screen comes to a standstill if nothing is pressed, as before a serve."""
+    start, lives = ale.cloneState(include_rng=True), ale.lives()
+    screens, reward = [], 0
+    for frame in range(-_SETTLING_FRAMES, _WATCHED_FRAMES):
+        reward += abs(ale.act(Action.NOOP)) * (frame >= 0)
+        if reward or ale.lives() < lives:
+            break
+        if frame >= 0 and not frame % 4:
+            screens.append(ale.getScreen().tobytes())
+    is_alive = ale.lives() >= lives and not ale.game_over()
+    ale.restoreState(start)
+    repeats = sum(before == after for before, after in pairwise(screens))
+    return is_alive and not reward and repeats > len(screens) / 2
 
 
 class AtariEnvironment:

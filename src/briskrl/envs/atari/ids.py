@@ -30,6 +30,10 @@ class Game(Struct, frozen=True, forbid_unknown_fields=True):
     difficulty: Natural | None = None
 
     @property
+    def is_deterministic(self) -> bool:
+        return isinstance(self.frameskip, int) and not self.repeat_action_probability
+
+    @property
     def mean_skip(self) -> float:
         return self.frameskip if isinstance(self.frameskip, int) else (sum(self.frameskip) - 1) / 2
 
