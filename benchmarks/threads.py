@@ -9,8 +9,8 @@ from benchmarks.harness import Result, train
 _STEPS, _ROUNDS = 20_000, 3
 
 
-def _learning_seconds(threads: int) -> float:
-    sets = (f"threads={threads}", "workers=0", "eval_episodes=0")
+def _learning_seconds(threads: int, workers: int = 1) -> float:
+    sets = (f"threads={threads}", f"workers={workers}", "eval_episodes=0")
     return train(PONG, "--steps", _STEPS, *(f"--set={each}" for each in sets))["time"]["learning"]
 
 
@@ -20,7 +20,7 @@ def threads() -> Result:
     rounds = []
     for _ in range(_ROUNDS):
         with ThreadPoolExecutor() as pool:
-            apart = median(pool.map(_learning_seconds, (1, 1)))
+            apart = median(pool.map(_learning_seconds, (1, 1), (0, 0)))
         rounds.append((_learning_seconds(threads=1), _learning_seconds(threads=2), apart))
     one, two, apart = map(median, zip(*rounds, strict=True))
     return {"gain": one / two, "gain_apart": 2 * one / apart, "us_per_step": 1e6 * two / _STEPS}

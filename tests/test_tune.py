@@ -33,7 +33,7 @@ def test_a_bad_start_is_beaten_and_its_config_trains(cli, monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     assert {trial["status"] for trial in found.trials} == {"complete", "pruned", "diverged"}
     assert len(found.trials) == 20 and found.winner and found.interval[0] > 0.4
-    assert found.importances.keys() == {"learning_rate", "num_envs", "epochs"}
+    assert found.importances.keys() == {"learning_rate", "epochs"}  # num_envs is held fixed
     assert "learning_rate" in Path("s/report.html").read_text()
 
     best = tomllib.loads(found.config.read_text())
