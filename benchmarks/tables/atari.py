@@ -45,7 +45,8 @@ def atari_goals(results: Result) -> Rows:
             yield "`pong`", what, f"**{e:.2f} E**", verdict(e <= goal, f"{goal} E")
     if run := results.get("sticky_pong"):
         is_met = run["stopped_by"] == "target" and run["in_E"] <= 1.5
-        figure = f"**{run['in_E']:.2f} E**. Fresh games: {run['fresh']:.1f}"
+        short = "" if run["stopped_by"] == "target" else "Stopped short, at "
+        figure = f"{short}**{run['in_E']:.2f} E**. Fresh games: {run['fresh']:.1f}"
         yield "`sticky_pong`", f"`{run['env']}` to 18", figure, verdict(is_met, "1.5 E")
     if result := results.get("threads"):
         gain, apart = result["gain"], result["gain_apart"]
