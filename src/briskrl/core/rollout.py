@@ -124,7 +124,7 @@ class Rollout:
 
     def ends(self) -> Ints:
         """Each column's final row. Only padding has two `last` rows running."""
-        if 1 not in self.last[-2].tobytes():  # as is usual, and this is the quickest test
+        if 1 not in self.last[-2].tobytes():  # no column is padded; bytes are quicker than `any`
             return self._level_ends
         padding = np.logical_and.accumulate(self.last[::-1]).sum(0)
         ends: Ints = self.length + 1 - np.maximum(padding, 1)

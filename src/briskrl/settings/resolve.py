@@ -201,17 +201,16 @@ def _traits_of(given: Mapping[str, Any], of_task: list[str]) -> list[str]:
     """Those that follow from the user's own settings."""
     is_atari = "atari_screen" in of_task
     has_target = is_atari and given.get("target") is not None
-    repeats = "deterministic" in of_task and not (
-        given.get("noop_max") or given.get("blank_frames")
-    )
-    budgets = [given[key] >= least for key, least in _HOURS.items() if given.get(key)]
+    adds_chance = given.get("noop_max") or given.get("blank_frames")
+    needs_one_game = has_target and "deterministic" in of_task and not adds_chance
+    are_long = [given[key] >= least for key, least in _HOURS.items() if given.get(key)]
     clones = given.get("demonstrations") and given.get("cloning_updates", 1)
     holds = {
         "recurrent": given.get("memory"),
         "pretrained": given.get("init_from") or clones,
         "atari_target": has_target,
-        "one_game_target": has_target and repeats,
-        "atari_hours": is_atari and budgets and all(budgets) and not (has_target and repeats),
+        "one_game_target": needs_one_game,
+        "atari_hours": is_atari and are_long and all(are_long) and not needs_one_game,
     }
     return [trait for trait, does in holds.items() if does]
 

@@ -44,18 +44,18 @@ def action_set(ale: ALEInterface, game: Game) -> list[Action]:
 
 def waits_for_player(ale: ALEInterface) -> bool:
     """Whether the screen comes to a standstill if nothing is pressed, as before a serve."""
-    start, lives = ale.cloneState(include_rng=True), ale.lives()
-    screens, reward = [], 0
-    for frame in range(-_SETTLING_FRAMES, _WATCHED_FRAMES):
-        reward += abs(ale.act(Action.NOOP)) * (frame >= 0)
-        if reward or ale.lives() < lives:
-            break
-        if frame >= 0 and not frame % 4:
-            screens.append(ale.getScreen().tobytes())
-    is_alive = ale.lives() >= lives and not ale.game_over()
-    ale.restoreState(start)
-    repeats = sum(before == after for before, after in pairwise(screens))
-    return is_alive and not reward and repeats > len(screens) / 2
+    start, lives, screens = ale.cloneState(include_rng=True), ale.lives(), []
+    try:
+        for frame in range(_SETTLING_FRAMES + _WATCHED_FRAMES):
+            reward, is_watched = ale.act(Action.NOOP), frame >= _SETTLING_FRAMES
+            if ale.lives() < lives or (is_watched and reward):
+                return False
+            if is_watched and frame % 4 == 0:  # once a step
+                screens.append(ale.getScreen().tobytes())
+        repeats = sum(before == after for before, after in pairwise(screens))
+        return not ale.game_over() and repeats > len(screens) / 2
+    finally:
+        ale.restoreState(start)
 
 
 class AtariEnvironment:
