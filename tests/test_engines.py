@@ -18,7 +18,7 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import Head, ModelSpec, OptimizerSpec, Part
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled import products
+from briskrl.engines.compiled import grouped, products
 from briskrl.engines.compiled.cnn import distinct_patches
 from briskrl.engines.compiled.mlp import TANH, activate
 from briskrl.engines.compiled.network import CompiledNetwork
@@ -215,6 +215,7 @@ def test_distinct_patches_are_those_that_numpy_finds(changed, size, stride):
     ("task", "settings", "threads"),
     [
         ("pong", {"network": "small"}, 1),
+        ("pong", {"network": "medium"}, 4),
         ("pong", {"network": "nature"}, 3),
         ("continuous image", {"hidden": [7]}, 2),
     ],
@@ -366,3 +367,17 @@ def test_blocks_and_threads_change_no_update():
         after.append(agent.state()["engine"]["moments"])
     assert np.array_equal(after[0], after[1])
     np.testing.assert_allclose(after[0], after[2], rtol=2e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_no_thread_waits_for_one_that_has_failed(monkeypatch, failing):
+    forward = grouped.forward
+
+    def fail(*arguments):
+        if arguments[5] == failing:
+            raise MemoryError
+        forward(*arguments)
+
+    monkeypatch.setattr(grouped, "forward", fail)
+    with pytest.raises(MemoryError):
+        fit_on_both("pong", "clip", 1, threads=2)

@@ -20,8 +20,10 @@ from briskrl.core.jit import kernel
 from briskrl.engines.compiled.lanes import intrinsic
 
 _CLAIMED, _DONE = 0, 16  # places in a job's counters, on different cache lines
+DISMISSED = 2**62  # a count at which nobody waits
 _SPINS = 2000  # between two offers of the core to another thread
 _LONGEST_LINGER = 1_000_000  # spins
+_HEAD_START = 30_000  # spins, in which the main thread goes from Python into its own kernel
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 Work = Callable[[Ints, int], None]
@@ -79,6 +81,17 @@ def task_done(counters: Ints) -> None:
 
 
 @kernel
+def meet(meetings: Ints, arrivals: int) -> None:
+    """Waits until the count of arrivals, this one included, has reached that many."""
+    _increment(meetings, 0)
+    spins = 0
+    while _read(meetings, 0) < arrivals:
+        spins += 1
+        if spins % _SPINS == 0:
+            _yield_core()
+
+
+@kernel
 def linger(counters: Ints, index: int, seen: int) -> None:
     """Keeps the core awake until that counter moves on, or for about a millisecond."""
     for spins in range(1, _LONGEST_LINGER):
@@ -86,6 +99,15 @@ def linger(counters: Ints, index: int, seen: int) -> None:
             return
         if spins % _SPINS == 0:
             _yield_core()
+
+
+@kernel
+def report(counters: Ints, thread: int, given: int) -> None:
+    """Counts a thread's job as done, and lingers until counter 0 says that another is given."""
+    _increment(counters, thread)
+    linger(counters, 0, given)
+    for _ in range(_HEAD_START):
+        _read(counters, 0)
 
 
 class Crew:
@@ -97,7 +119,7 @@ class Crew:
     def start(self, work: Work, is_shared: bool) -> Callable[[], None]:
         """Sets the helpers to work. The function that it returns joins in, until all is done."""
         if not self._is_compiled:  # here, since only the main thread hears signals
-            work(np.full(_DONE + 1, 2**62), 0)
+            work(np.full(_DONE + 1, DISMISSED), 0)
             self._is_compiled = True
         counters = np.zeros(2 * _DONE, np.int64)
 

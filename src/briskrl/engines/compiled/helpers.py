@@ -2,50 +2,71 @@
 threads that keep trading Python's global lock wait on each other.
 """
 
+import queue
+import threading
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 
-from briskrl.engines.compiled.crew import linger
+from briskrl.core.arrays import Ints
+from briskrl.engines.compiled.crew import linger, report
 
-Result = TypeVar("Result")
 LEAST_WEIGHTS = 100_000  # for a thread, in a pass over the weights
+_Jobs = queue.SimpleQueue[Callable[[], None] | None]
 
 
 class Helpers:
-    """A core that has slept takes a tenth of a millisecond to wake, so they linger between jobs."""
+    """A core that has slept takes a tenth of a millisecond to wake, so they linger between jobs.
+
+    For the same reason, they keep out of Python while the main thread is in it.
+    """
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._pools = [ThreadPoolExecutor(1) for _ in range(1, threads)]
         self._counters = np.zeros(threads, np.int64)  # jobs given, and then each helper's jobs done
-        if self._pools:
-            linger(self._counters, 0, -1)  # compiles it here, where signals are heard
+        self._given = [0] * threads
+        self._queues: list[_Jobs] = []
+        self._errors: list[Exception] = []
 
-    def share_out(
-        self, work: Callable[[int, slice], Result], total: int, least: int
-    ) -> list[Result]:
+    def count(self, total: int, least: int) -> int:
+        """How many threads `share_out` gives a part."""
+        return max(1, min(self.threads, total // least))
+
+    def share_out(self, work: Callable[[int, slice], None], total: int, least: int) -> None:
         """Calls `work` with each thread's number, and its part of `total`: `least` or more."""
-        count, counters = min(self.threads, total // least), self._counters
-        if count < 2:
-            return [work(0, slice(0, total))]
-        parts = [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
-        done, given = counters.tolist(), int(counters[0]) + 1
+        count, counters = self.count(total, least), self._counters
+        if count == 1:
+            work(0, slice(0, total))
+            return
+        while len(self._queues) < count - 1:
+            self._hire()
+        for k in range(1, count):
+            part = slice(total * k // count, total * (k + 1) // count)
+            self._queues[k - 1].put(partial(work, k, part))
+            self._given[k] += 1
+        counters[0] += 1
+        work(0, slice(0, total // count))
+        for k in range(1, count):
+            while (done := counters[k]) < self._given[k]:
+                linger(counters, k, done)
+        if self._errors:
+            raise self._errors.pop()
 
-        def assist(thread: int) -> Result:
-            try:
-                return work(thread, parts[thread])
-            finally:
-                counters[thread] += 1
+    def _hire(self) -> None:
+        report(np.zeros(1, np.int64), 0, -1)  # compiles it here, where signals are heard
+        self._queues.append(jobs := _Jobs())
+        weakref.finalize(self, jobs.put, None)
+        arguments = (jobs, self._counters, len(self._queues), self._errors)
+        threading.Thread(target=_serve, args=arguments, daemon=True).start()
 
-        jobs = [self._pools[thread - 1].submit(assist, thread) for thread in range(1, count)]
-        for pool in self._pools[: count - 1]:
-            pool.submit(linger, counters, 0, given)
-        counters[0] = given
-        results = [work(0, parts[0])]
-        for thread, job in enumerate(jobs, start=1):
-            linger(counters, thread, done[thread])
-            results.append(job.result())
-        return results
+
+def _serve(jobs: _Jobs, counters: Ints, thread: int, errors: list[Exception]) -> None:
+    while job := jobs.get():
+        try:
+            job()
+        except Exception as error:
+            errors.append(error)
+        del job  # or it would keep the helpers' owner alive
+        report(counters, thread, counters[0])

@@ -6,7 +6,7 @@ from briskrl.core.arrays import Floats
 from briskrl.core.specs import ENCODER, POLICY, VALUE
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import lstm, mlp
-from briskrl.engines.compiled.towers import Encoder, Tower, table
+from briskrl.engines.compiled.towers import ActingEncoder, Tower, table
 
 
 class CompiledNetwork:
@@ -17,7 +17,7 @@ class CompiledNetwork:
         self._architecture = architecture
         self._lstm = lstm.span_of(architecture) if architecture.lstm else None
         self._capacity = 0
-        self._encoder: Encoder | None = None
+        self._encoder: ActingEncoder | None = None
         self._towers: dict[str, Tower] = {}
 
     def forward(
@@ -48,5 +48,5 @@ class CompiledNetwork:
             widths = np.concatenate([self.policy, self.critic])[:, 2]
             self._kept: Floats = np.zeros((len(widths), batch * widths.max()), np.float32)
             if self._architecture.branches[0]:
-                self._encoder = Encoder(self._architecture, batch, by_row=True)
+                self._encoder = ActingEncoder(self._architecture, batch)
         return self._kept

@@ -99,12 +99,12 @@ def is_by_row(fan_in: int, fan_out: int) -> bool:
 
 @kernel
 def apply(below: Floats, matrix: Floats, bias: Floats, above: Floats) -> None:
-    """above = below @ matrix.T + bias."""
+    """above = below @ matrix.T + bias. `bias` may be empty."""
     fan_out, fan_in = matrix.shape
     if fan_out % LANES or matrix.size > _MOST_WEIGHTS:
         np.dot(below, matrix.T, above)
         for n in range(len(above)):
-            for j in range(fan_out):
+            for j in range(min(fan_out, len(bias))):
                 above[n, j] += bias[j]
         return
     turned = np.empty((fan_in, fan_out), np.float32)

@@ -1,4 +1,6 @@
-"""A convolutional encoder on several threads."""
+"""A convolutional encoder under training, on several threads."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -7,46 +9,83 @@ from briskrl.core.model import Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.helpers import LEAST_WEIGHTS, Helpers
-from briskrl.engines.compiled.towers import Encoder
+from briskrl.engines.compiled import grouped
+from briskrl.engines.compiled.crew import DISMISSED
+from briskrl.engines.compiled.helpers import Helpers
+from briskrl.engines.compiled.towers import Convolutions
 from briskrl.engines.inputs import Inputs
+from briskrl.engines.layers import size_of
 
 _SMALLEST_SHARE = 16  # images, below which a thread costs more than it saves
 
 
 class ThreadedEncoder:
-    """Shares a minibatch's images out among threads, each with its own encoder and gradient."""
+    """Each thread convolves a shard of a minibatch's images, and they share the dense layer."""
 
     def __init__(
         self, architecture: Architecture, scaling: Scaling, capacity: int, helpers: Helpers
     ) -> None:
-        count = max(1, min(helpers.threads, capacity // _SMALLEST_SHARE))
+        count = helpers.count(capacity, _SMALLEST_SHARE)
         share = max(-(-capacity // count), min(capacity, 2 * _SMALLEST_SHARE))
         self._inputs = [Inputs(architecture.spec, scaling) for _ in range(count)]
-        self._encoders = [Encoder(architecture, share) for _ in range(count)]
-        self._own = architecture.spans[ENCODER]
-        self._gradients = np.zeros((count - 1, self._own.stop), np.float32)
+        self._convolutions = [Convolutions(architecture, share) for _ in range(count)]
+        first = self._convolutions[0]
+        self._dense = grouped.allocate(first.dense_layers, first.cells, capacity, shards=count)
         self._helpers = helpers
         self._features = np.zeros((capacity, architecture.encoded), np.float32)
+        offset, fan_in, self._units, _ = first.dense_layers[0].tolist()
+        own = architecture.spans[ENCODER]
+        end = offset + size_of(architecture.branches[0][-1])
+        # Each shard has a gradient of its own for these: all but the dense layer's matrix.
+        self._summed = slice(own.start, offset), slice(offset + fan_in * self._units, end)
+        self._gradients = np.zeros((count - 1, end), np.float32)
 
     def forward(self, weights: Floats, steps: Steps, cells: Ints) -> Floats:
-        features = self._features[: len(cells)]
+        count, units = self._helpers.count(len(cells), _SMALLEST_SHARE), self._units
+        self._bounds = bounds = len(cells) * np.arange(count + 1) // count
+        has_more = self._features.shape[1] > units
 
-        def work(k: int, part: slice) -> None:
-            features[part] = self._encoders[k].forward(weights, self._inputs[k](steps, cells[part]))
+        def work(shard: int, part: slice, meetings: Ints) -> None:
+            inputs, convolutions = (
+                self._inputs[shard](steps, cells[part]),
+                self._convolutions[shard],
+            )
+            index, table = convolutions.forward(weights, inputs)
+            grouped.forward(self._dense, weights, index, table, bounds, shard, meetings)
+            if has_more:
+                self._features[part, :units] = self._dense.outputs[part]
+                self._features[part, units:] = inputs[:, convolutions.pixels :]
 
-        self._helpers.share_out(work, len(cells), _SMALLEST_SHARE)
-        return features
+        self._together(work, len(cells))
+        return (self._features if has_more else self._dense.outputs)[: len(cells)]
 
     def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
-        def work(k: int, part: slice) -> None:
-            mine = self._gradients[k - 1] if k else gradient
-            self._encoders[k].backward(weights, grads[part], mine)
+        dense, bounds, grads = self._dense, self._bounds, np.ascontiguousarray(grads)
 
-        def add(k: int, part: slice) -> None:
-            for theirs in others:
-                gradient[self._own][part] += theirs[self._own][part]
+        def work(shard: int, part: slice, meetings: Ints) -> None:
+            own = self._gradients[shard - 1] if shard else gradient
+            table_grads = self._convolutions[shard].table_grads
+            grouped.backward(
+                dense, weights, grads[part], gradient, own, table_grads, bounds, shard, meetings
+            )
+            self._convolutions[shard].backward(weights, own)
 
-        shares = self._helpers.share_out(work, len(grads), _SMALLEST_SHARE)
-        if len(others := self._gradients[: len(shares) - 1]):
-            self._helpers.share_out(add, self._own.stop - self._own.start, LEAST_WEIGHTS)
+        self._together(work, len(grads))
+        for theirs in self._gradients[: len(bounds) - 2]:
+            for span in self._summed:
+                gradient[span] += theirs[span]
+
+    def _together(self, work: Callable[[int, slice, Ints], None], images: int) -> None:
+        """No thread is left waiting for one that has failed, or that a signal has stopped."""
+        meetings = np.zeros(1, np.int64)
+
+        def take(shard: int, part: slice) -> None:
+            try:
+                work(shard, part, meetings)
+            finally:
+                meetings[0] = DISMISSED
+
+        try:
+            self._helpers.share_out(take, images, _SMALLEST_SHARE)
+        finally:
+            meetings[0] = DISMISSED

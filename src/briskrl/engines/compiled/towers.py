@@ -85,15 +85,16 @@ class _Patches:
         return self._patches[:count], self._index[: len(images)]
 
 
-class Encoder:
-    """A convolutional network, as a dense layer on each stage's distinct patches."""
+class Convolutions:
+    """An image's convolutions, each as a dense layer on the distinct patches of its input."""
 
     def __init__(self, architecture: Architecture, capacity: int, by_row: bool = False) -> None:
-        *_, top = image_branch = architecture.branches[0]
-        assert isinstance(top, Dense)
+        image_branch = architecture.branches[0]
         convs = [layer for layer in image_branch if isinstance(layer, Conv)]
         placed = itertools.islice(architecture.placed(ENCODER), len(image_branch))
-        stages = [_rows(offset, layer) for offset, layer in placed]
+        *stages, self.dense_layers = (_rows(offset, layer) for offset, layer in placed)
+        self.pixels = convs[0].channels * math.prod(convs[0].sides)
+        self.cells = math.prod(convs[-1].output_sides)
         self._patches = [
             _Patches(layer, 1 if depth else layer.channels, capacity)
             for depth, layer in enumerate(convs)
@@ -101,41 +102,54 @@ class Encoder:
         # On many short rows, as patches are, the learner's product is much the quicker.
         self._towers = [
             Tower(stage, patches.most, by_row and not products.is_by_row(*stage[0, 1:3]))
-            for stage, patches in zip(stages, self._patches, strict=False)
+            for stage, patches in zip(stages, self._patches, strict=True)
         ]
-        self._towers.append(Tower(stages[-1], capacity, by_row))
-        self._inputs = [
-            aligned(len(tower.outputs) * tower.layers[0, 1], "float32").reshape(
-                -1, tower.layers[0, 1]
-            )
-            for tower in self._towers[1:]
-        ]
-        self._beside = architecture.encoded - top.outputs  # inputs that pass the layers by
+        self._inputs = [_input_buffer(tower) for tower in self._towers[1:]]
 
-    def forward(self, weights: Floats, inputs: Floats) -> Floats:
-        if not self._beside:
-            return self._encode(weights, inputs)
-        units = self._encode(weights, np.ascontiguousarray(inputs[:, : -self._beside]))
-        return np.concatenate([units, inputs[:, -self._beside :]], axis=1)
-
-    def _encode(self, weights: Floats, images: Floats) -> Floats:
-        towers = self._towers
+    def forward(self, weights: Floats, inputs: Floats) -> tuple[Array, Floats]:
+        """Each row of `inputs` starts with an image. Returns the output's index and its table."""
+        towers, images = self._towers, np.ascontiguousarray(inputs[:, : self.pixels])
         patches, index = self._patches[0](images.view(np.uint32))
         towers[0].forward(weights, patches.view(np.float32))
         self._links = []  # for each stage after the first: its rows, and how many there are below
         for depth in range(1, len(towers)):
             below = len(patches)
-            patches, index = self._patches[depth](index) if towers[depth + 1 :] else (index, index)
-            inputs = self._inputs[depth - 1][: len(patches)]
-            cnn.look_up(patches, towers[depth - 1].outputs, inputs)
-            towers[depth].forward(weights, inputs)
-            self._links.append((depth, patches, inputs, below))
-        return towers[-1].outputs[: len(images)]
+            patches, index = self._patches[depth](index)
+            rows = self._inputs[depth - 1][: len(patches)]
+            cnn.look_up(patches, towers[depth - 1].outputs, rows)
+            towers[depth].forward(weights, rows)
+            self._links.append((depth, patches, rows, below))
+        self.table_grads = towers[-1].grads[: len(patches)]
+        return index, towers[-1].outputs[: len(patches)]
 
-    def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
+    def backward(self, weights: Floats, gradient: Floats) -> None:
+        """The caller has filled `table_grads`."""
         towers = self._towers
-        towers[-1].grads[: len(grads)] = grads[:, : -self._beside or None]
-        for depth, patches, inputs, below in reversed(self._links):
-            towers[depth].backward(weights, gradient, inputs)
-            cnn.look_up_backward(patches, towers[depth - 1].grads[:below], inputs)
+        for depth, patches, rows, below in reversed(self._links):
+            towers[depth].backward(weights, gradient, rows)
+            cnn.look_up_backward(patches, towers[depth - 1].grads[:below], rows)
         towers[0].backward(weights, gradient)
+
+
+def _input_buffer(tower: Tower) -> Floats:
+    rows, width = len(tower.outputs), tower.layers[0, 1]
+    return aligned(rows * width, "float32").reshape(rows, width)
+
+
+class ActingEncoder:
+    """A convolutional network in which an image's result never depends on its batch."""
+
+    def __init__(self, architecture: Architecture, capacity: int) -> None:
+        self._convolutions = Convolutions(architecture, capacity, by_row=True)
+        self._dense = Tower(self._convolutions.dense_layers, capacity, by_row=True)
+        self._inputs = _input_buffer(self._dense)
+
+    def forward(self, weights: Floats, inputs: Floats) -> Floats:
+        """Inputs that follow the image pass the layers by."""
+        rows, pixels = self._inputs[: len(inputs)], self._convolutions.pixels
+        cnn.look_up(*self._convolutions.forward(weights, inputs), rows)
+        self._dense.forward(weights, rows)
+        units = self._dense.outputs[: len(inputs)]
+        if inputs.shape[1] == pixels:
+            return units
+        return np.concatenate([units, inputs[:, pixels:]], axis=1)
