@@ -24,6 +24,7 @@ import psutil
 import briskrl
 from benchmarks.atari import PONG
 from benchmarks.harness import ROOT, Result, fresh_folder
+from briskrl.acting.actor import Actor
 from briskrl.engines.compiled.model import CompiledModel
 from tests.namespaces import ISOLATED, isolated
 
@@ -108,8 +109,8 @@ def _traffic() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def _timing_gradients() -> Iterator[list[float]]:
-    """Lists the CPU seconds of each call that runs the learner's network or its optimiser."""
+def _timing(kind: type, *names: str) -> Iterator[list[float]]:
+    """Lists the CPU seconds of each call to those methods, within this process."""
     spent: list[float] = []
 
     def timed(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -121,8 +122,7 @@ def _timing_gradients() -> Iterator[list[float]]:
 
         return call
 
-    names = ("forward", "final_memory", "backward", "step", "fit")
-    with mock.patch.multiple(CompiledModel, **{n: timed(getattr(CompiledModel, n)) for n in names}):
+    with mock.patch.multiple(kind, **{name: timed(getattr(kind, name)) for name in names}):
         yield spent
 
 
@@ -132,17 +132,24 @@ def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
     began: list[float] = []
 
     def watch(progress: briskrl.Progress) -> bool:
-        began.extend([progress.seconds] * bool(progress.updates))
+        if progress.updates and not began:
+            began.append(progress.seconds)
         if began and progress.seconds - began[0] - _WARM_UP > (seconds if marks else 0):
-            marks.append((progress, (*_traffic(), time.process_time(), sum(gradients))))
+            # In A3C the actors run the network, so only the optimiser is the learner's.
+            learning = sum(optimizer) + (0 if options["algo"] == "a3c" else sum(passes))
+            marks.append((progress, (*_traffic(), time.process_time() - sum(acting), learning)))
         return len(marks) < 2
 
     options["settings"] = options.get("settings", {}) | {"eval_episodes": 0, "threads": 1}
     options = {"algo": "impala", "out": tempfile.mkdtemp(dir=folder), "quiet": True} | options
-    with _timing_gradients() as gradients:
+    with (
+        _timing(CompiledModel, "forward", "final_memory", "backward", "fit") as passes,
+        _timing(CompiledModel, "step") as optimizer,
+        _timing(Actor, "work") as acting,
+    ):
         run = briskrl.train(env, callback=watch, **options)
     (first, before), (last, after) = marks
-    steps, phases = last.steps - first.steps, run.summary["time"]
+    steps = last.steps - first.steps
     received, sent, busy, learning = ((b - a) / steps for a, b in zip(before, after, strict=True))
     result = {
         "rate": steps / (last.seconds - first.seconds),
@@ -150,11 +157,12 @@ def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
         "bytes_out": sent,
         "gradient_us": 1e6 * learning,
         "other_us": 1e6 * (busy - learning),
-        "actor_us": 1e6 * (phases["environment"] + phases["acting"]) / run.steps,
+        "actor_us": 1e6 * sum(acting) / run.steps,
         "workers": run.summary["workers"],
     }
     print(env, options, result, flush=True)
-    time.sleep(3)  # for Ray to count the actors' CPUs as free again
+    if options.get("cluster"):
+        time.sleep(3)  # for Ray to count the actors' CPUs as free again
     return result
 
 
@@ -165,12 +173,14 @@ def _throughput(folder: str) -> Result:
 
 
 def _costs(folder: str) -> Result:
-    """What the learner spends on a step of Pong, with default settings and two Ray actors."""
+    """What the learner spends on a step of Pong, with default settings."""
     costs = {}
     for algo in ("a3c", "impala", "apex", "r2d2"):
-        alone = _measure(folder, PONG, 5, algo=algo, settings={"workers": 0})
-        costs[algo] = _measure(folder, PONG, 15, algo=algo, cluster=_ADDRESS)
-        costs[algo]["actor_us"] = alone["actor_us"]
+        measure = partial(_measure, folder, PONG, algo=algo)
+        alone, local = measure(3, settings={"workers": 0}), measure(10, settings={"workers": 1})
+        costs[algo] = {"actor_us": alone["actor_us"], "local": local}
+    for algo, cost in costs.items():  # last, since Ray's threads then stay in this process
+        cost["ray"] = _measure(folder, PONG, 10, algo=algo, cluster=_ADDRESS)
     return costs
 
 

@@ -4,6 +4,7 @@ from benchmarks.harness import Result
 from benchmarks.tables.cells import NAMES, Rows, verdict
 
 _LINK_BYTES = 1e9 / 8  # a second
+_DIRECTIONS = ("bytes_in", "bytes_out")
 
 
 def ray(results: Result) -> Rows:
@@ -26,22 +27,25 @@ def ray_scaling(results: Result) -> Rows:
 
 
 def learner_cost(results: Result) -> Rows:
-    yield "Algorithm", "Gradients", "All else", "Goal for all else", "Received", "Sent"
-    for algo, cost in results.get("learner_cost", {}).items():
-        times = (f"{cost[key]:.1f} us" for key in ("gradient_us", "other_us"))
-        sizes = (f"{cost[key] / 1000:.1f} kB" for key in ("bytes_in", "bytes_out"))
-        yield NAMES[algo], *times, verdict(cost["other_us"] <= 15, "15 us"), *sizes
+    yield "Algorithm", "Workers", "Gradients", "All else", "Goal for all else", "Received", "Sent"
+    for algo, costs in results.get("learner_cost", {}).items():
+        for pool, name in (("local", "local"), ("ray", "Ray")):
+            cost = costs[pool]
+            times = (f"{cost[key]:.1f} us" for key in ("gradient_us", "other_us"))
+            sizes = (f"{cost[key] / 1000:.1f} kB" * (pool == "ray") for key in _DIRECTIONS)
+            yield NAMES[algo], name, *times, verdict(cost["other_us"] <= 15, "15 us"), *sizes
 
 
 def saturation(results: Result) -> Rows:
     yield "Algorithm", "One learning thread", "If gradients took no time", "A link of 1 Gb/s"
-    for algo, cost in results.get("learner_cost", {}).items():
+    for algo, costs in results.get("learner_cost", {}).items():
+        cost, actor_seconds = costs["ray"], costs["actor_us"] / 1e6
         most = (
             1e6 / (cost["gradient_us"] + cost["other_us"]),
             1e6 / cost["other_us"],
-            _LINK_BYTES / max(cost["bytes_in"], cost["bytes_out"]),
+            _LINK_BYTES / max(cost[key] for key in _DIRECTIONS),
         )
-        cells = (f"{rate:,.0f} steps/s: {rate * cost['actor_us'] / 1e6:.0f} cores" for rate in most)
+        cells = (f"{rate:,.0f} steps/s: {rate * actor_seconds:.0f} cores" for rate in most)
         yield NAMES[algo], *cells
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-import numpy as np
 import ray
 
 from briskrl.core.arrays import Array, Arrays, Shapes, State, allocate
@@ -68,10 +67,25 @@ class _Host:
 
 
 @dataclass
+class _Inputs:
+    """As they stood when they were first sent."""
+
+    published: dict[str, Any]  # references
+    arrays: Arrays  # those small enough to go with the order, for the result to carry
+    pickled: bytes  # the same
+    sent_to: set[int]
+
+    @classmethod
+    def of(cls, inputs: Arrays) -> "_Inputs":
+        small = {name: a.copy() for name, a in inputs.items() if a.nbytes < _DIRECT_BYTES}
+        published = {name: ray.put(a) for name, a in inputs.items() if name not in small}
+        return cls(published, small, pickle.dumps(small), sent_to=set())
+
+
+@dataclass
 class _Order:
     worker: int
-    published: dict[str, Any]  # references
-    arrays: Arrays  # the inputs small enough to go with the order, for the result to carry
+    inputs: _Inputs
     pieces: list[Any]  # of the result
 
     @property
@@ -85,9 +99,19 @@ class ClusterPool:
     has_inline = False
 
     def __init__(
-        self, pickled_factories: Sequence[bytes], jobs: Sequence[str], cpus: float, timeout: float
+        self,
+        pickled_factories: Sequence[bytes],
+        jobs: Sequence[str],
+        cpus: float,
+        timeout: float,
+        shares_inputs: bool,
     ) -> None:
-        """Each worker asks Ray for `cpus`. One that is silent for `timeout` counts as dead."""
+        """Each worker asks Ray for `cpus`. One that is silent for `timeout` counts as dead.
+
+        If it `shares_inputs`, it sends the same ones until some worker would get them twice. Then
+        weights cross to a node once for each round of the workers, and not for each order.
+        """
+        self._shares_inputs = shares_inputs
         self.size = len(pickled_factories)
         self._factories = pickled_factories
         self._timeout = timeout
@@ -95,7 +119,8 @@ class ClusterPool:
         self.events = self._deaths.events
         self._kind: Any = ray.remote(_Host)
         self._orders: deque[_Order] = deque()
-        self._published: dict[str, tuple[Array, Any]] = {}
+        self._inputs: _Inputs | None = None
+        self._work: dict[int, tuple[int, Any]] = {}  # how many pieces, and the remote method
         self._slots: list[Arrays] = []
         self._standing: dict[str, Any] = {}
         self._hosts: dict[int, Any] = {}
@@ -109,11 +134,12 @@ class ClusterPool:
 
     def order(self, worker: int, inputs: Arrays) -> None:
         self.wait_until_ready()
-        small = {name: a.copy() for name, a in inputs.items() if a.nbytes < _DIRECT_BYTES}
-        sent = {name: self._publish(name, a) for name, a in inputs.items() if name not in small}
+        if not (self._shares_inputs and self._inputs) or worker in self._inputs.sent_to:
+            self._inputs = _Inputs.of(inputs)
+        self._inputs.sent_to.add(worker)
         if not any(order.worker == worker for order in self._orders):
             self._heard[worker] = monotonic()
-        self._orders.append(_Order(worker, sent, small, []))
+        self._orders.append(_Order(worker, self._inputs, []))
         self._send(self._orders[-1])
 
     def next(self) -> tuple[int, Arrays, Any]:
@@ -126,7 +152,7 @@ class ClusterPool:
                 continue
             self._orders = deque(other for other in self._orders if other is not order)
             slot = self._slots[order.worker]
-            for name, array in (arrays | order.arrays).items():
+            for name, array in (arrays | order.inputs.arrays).items():
                 slot[name][:] = array
             return order.worker, slot, report
 
@@ -157,22 +183,20 @@ class ClusterPool:
     def _start(self, number: int, life: int, cpus: float) -> Any:
         options = {"num_cpus": cpus, "scheduling_strategy": "SPREAD"}
         self._hosts[number] = self._kind.options(**options).remote()
+        self._work.pop(number, None)
         self._heard[number] = monotonic()
         return self._hosts[number].start.remote(self._factories[number], life)
 
     def _send(self, order: _Order) -> None:
-        slot, inputs = self._slots[order.worker], order.published | order.arrays
-        count = 1 + sum(a.nbytes for name, a in slot.items() if name not in inputs) // _DIRECT_BYTES
-        count = count if count <= _MOST_PIECES else 1
-        work = self._hosts[order.worker].work.options(num_returns=count)
-        pieces = work.remote(count, pickle.dumps(order.arrays), **order.published)
+        worker, inputs = order.worker, order.inputs
+        if worker not in self._work:
+            sent, slot = inputs.published | inputs.arrays, self._slots[worker]
+            count = 1 + sum(slot[name].nbytes for name in slot.keys() - sent) // _DIRECT_BYTES
+            count = count if count <= _MOST_PIECES else 1
+            self._work[worker] = count, self._hosts[worker].work.options(num_returns=count)
+        count, work = self._work[worker]
+        pieces = work.remote(count, inputs.pickled, **inputs.published)
         order.pieces = [pieces] if count == 1 else pieces
-
-    def _publish(self, name: str, array: Array) -> Any:
-        if name not in self._published or not np.array_equal(self._published[name][0], array):
-            copy = array.copy()
-            self._published[name] = (copy, ray.put(copy))
-        return self._published[name][1]
 
     def _first_done(self) -> _Order:
         """The oldest order that has a result. A worker's own orders come back in turn."""
@@ -187,7 +211,8 @@ class ClusterPool:
                 self._replace(quietest, WorkerLost(self._silence(quietest, self._timeout)))
             elif ready := ray.wait(results, timeout=max(left, 0))[0]:
                 # Of several that are ready, Ray names any one.
-                ready += ray.wait(results, num_returns=len(results), timeout=0)[0]
+                if ready != results[:1]:
+                    ready += ray.wait(results, num_returns=len(results), timeout=0)[0]
                 return next(order for order in firsts.values() if order.result in ready)
 
     def _get(self, number: int, reference: Any, timeout: float) -> Any:

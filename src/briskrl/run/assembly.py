@@ -43,7 +43,9 @@ def start_pool(recipe: Recipe, layout: Layout, first: object = None) -> Pool:
     remote = _remote_factories(recipe, layout, shares)
     # A whole number of actors must fit each CPU, since none can straddle two nodes.
     cpus = 1000 // -(-count // layout.cluster_cpus) / 1000
-    return ClusterPool([portable.dumps(job) for job in remote], jobs, cpus, timeout)
+    # A gradient from old weights has no correction, so its actor always gets the newest.
+    shares_inputs = not settings.needs.gradients_per_actor
+    return ClusterPool([portable.dumps(job) for job in remote], jobs, cpus, timeout, shares_inputs)
 
 
 def ready_pool(pool: Pool, recipe: Recipe, layout: Layout, stack: ExitStack) -> Pool:

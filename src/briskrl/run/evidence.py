@@ -11,6 +11,7 @@ from briskrl.run.tally import RECENT
 MOST_EPISODES = 2048  # in one evaluation
 CLEAR = 3.0  # standard errors
 _FEWEST_EPISODES = 4  # before a target is given up on
+_COSTLY = 3000  # steps, after which two episodes will do
 # A run may try for its target a hundred times, and a spread is ill known from few episodes.
 _ERRORS_AT_FIRST, _ERRORS_LATER = 5.0, 2.0
 
@@ -25,7 +26,7 @@ def confirms(result: Evaluation, target: float) -> bool:
 def settles(result: Evaluation, target: float, training: list[float], can_go_on: bool) -> bool:
     """Whether to stop playing for a target. `training` is the recent training scores."""
     count = len(result.scores)
-    if count < _FEWEST_EPISODES:
+    if count < (2 if result.cost >= _COSTLY else _FEWEST_EPISODES):
         return False
     if count < RECENT:
         # A few scores may be equal by chance, so training's spread stands in as the least.
