@@ -10,6 +10,13 @@ settings.register_profile("quick", derandomize=True, max_examples=40, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_runtest_setup(item):
+    """Box2D has no wheel for ARM Linux."""
+    given = getattr(getattr(item, "callspec", None), "params", {})
+    if given.get("env") in ("LunarLander-v3", "BipedalWalker-v3"):
+        pytest.importorskip("Box2D")
+
+
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
