@@ -42,7 +42,7 @@ LONG = (
     *(sections.section_a3c, sections.section_impala, sections.section_apex, sections.section_r2d2),
     *(agents.tictactoe, agents.connect_four, agents.simple_spread),
     *(small.tiny_tasks, small.layouts),
-    *(suite.suite_ppo, suite.suite_ppo_long, suite.suite_dqn),
+    *(suite.suite_ppo, suite.suite_ppo_long, suite.suite_dqn, suite.suite_actor_learners),
     *(suite.suite_sb3_ppo, suite.suite_sb3_dqn),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(cluster.cluster, cluster.learner_cost, cluster.ray_scaling),

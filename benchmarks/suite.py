@@ -73,6 +73,13 @@ def suite_dqn() -> Result:
     return _suite(_ours, "dqn", _FOR_DQN, _SEEDS)
 
 
+def suite_actor_learners() -> Result:
+    """One seed each, on DQN's tasks and, for the actor-critics, two with continuous actions."""
+    plan = dict.fromkeys(("a3c", "impala"), [*_FOR_DQN, "Pendulum-v1", "InvertedPendulum-v5"])
+    plan |= dict.fromkeys(("apex", "r2d2"), _FOR_DQN)
+    return {algo: _suite(_ours, algo, names, _SEEDS[:1]) for algo, names in plan.items()}
+
+
 def suite_sb3_ppo() -> Result:
     return _suite(_theirs, "ppo", [*_LONG, *_BRIEF], _SEEDS[:1])
 

@@ -40,6 +40,15 @@ def suite_dqn(results: Result) -> Rows:
     return _suite(results, ("suite_dqn",), "suite_sb3_dqn", names)
 
 
+def suite_actor_learners(results: Result) -> Rows:
+    runs = {algo: each["runs"] for algo, each in results.get("suite_actor_learners", {}).items()}
+    yield "Task", "Mark", *(NAMES[algo] for algo in runs)
+    for name, task in TASKS.items():
+        if any(name in own for own in runs.values()):
+            scores = (_marked(own[name], task.mark) if name in own else "" for own in runs.values())
+            yield name + " (held out)" * task.is_held_out, f"{task.mark:,}", *scores
+
+
 def locomotion(results: Result) -> Rows:
     yield (
         "Benchmark",
@@ -191,6 +200,6 @@ def doom_goals(results: Result) -> Rows:
 
 
 TABLES = (
-    *(suite_ppo, suite_dqn, locomotion, sac_small, pendulum_curves),
+    *(suite_ppo, suite_dqn, suite_actor_learners, locomotion, sac_small, pendulum_curves),
     *(agents, working_day, search, doom, doom_goals),
 )
