@@ -3,7 +3,7 @@
 import itertools
 import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.queues import Queue
 from statistics import fmean
 
@@ -36,7 +36,7 @@ def _take_a_core(cores: Queue) -> None:
 
 
 def _suite(
-    run: Callable[..., Result], algo: str, names: list[str], seeds: tuple[int, ...]
+    run: Callable[..., Result], algo: str, names: Sequence[str], seeds: tuple[int, ...]
 ) -> Result:
     if run is _ours:  # so that no run pays for compiling
         for env in {TASKS[name].env for name in names}:
@@ -75,7 +75,7 @@ def suite_dqn() -> Result:
 
 def suite_actor_learners() -> Result:
     """One seed each, on DQN's tasks and, for the actor-critics, two with continuous actions."""
-    plan = dict.fromkeys(("a3c", "impala"), [*_FOR_DQN, "Pendulum-v1", "InvertedPendulum-v5"])
+    plan = dict.fromkeys(("a3c", "impala"), (*_FOR_DQN, "Pendulum-v1", "InvertedPendulum-v5"))
     plan |= dict.fromkeys(("apex", "r2d2"), _FOR_DQN)
     return {algo: _suite(_ours, algo, names, _SEEDS[:1]) for algo, names in plan.items()}
 

@@ -6,12 +6,17 @@ from statistics import median
 from benchmarks.atari import PONG
 from benchmarks.harness import Result, train
 
-_STEPS, _ROUNDS = 20_000, 3
+_BRIEF, _STEPS, _ROUNDS = 3072, 24_576, 3
 
 
 def _learning_seconds(threads: int, workers: int = 1) -> float:
-    sets = (f"threads={threads}", f"workers={workers}", "eval_episodes=0")
-    return train(PONG, "--steps", _STEPS, *(f"--set={each}" for each in sets))["time"]["learning"]
+    """For `_STEPS`. A brief run's are taken off, since its first update loads the kernels."""
+    words = [f"--set={each}" for each in (f"threads={threads}", f"workers={workers}")]
+    brief, long = (
+        train(PONG, "--steps", steps, "--set=eval_episodes=0", *words)["time"]["learning"]
+        for steps in (_BRIEF, _BRIEF + _STEPS)
+    )
+    return long - brief
 
 
 def threads() -> Result:

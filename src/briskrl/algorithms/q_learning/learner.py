@@ -16,7 +16,7 @@ from briskrl.core.rollout import Rollout
 from briskrl.replay.buffer import Replay, Windows
 from briskrl.replay.hindsight import Relabelled
 
-_DRAWN_AT_ONCE = 256  # steps
+_DRAWN_AT_ONCE, _PREFETCHED = 256, 512  # steps
 _Row = list[float]  # of signals
 
 
@@ -35,8 +35,11 @@ class QLearner:
         self._size = -(-s.minibatch_size // self._window.length)
         self._even = np.full(self._size, 1 / self._size, np.float32)
         # While the target network and the priorities stand still, one draw serves many updates.
-        is_steady = not (s.prioritized or setup.shape.has_memory)
-        self._most_at_once = max(1, _DRAWN_AT_ONCE // self._size) if is_steady else 1
+        # Ape-X prefetches, as in its paper, though its priorities move meanwhile.
+        drawn = _DRAWN_AT_ONCE
+        if s.prioritized:
+            drawn = _PREFETCHED if setup.needs.is_asynchronous and s.double else 0
+        self._most_at_once = 1 if setup.shape.has_memory else max(1, drawn // self._size)
         lag = ("Policy Lag",) if setup.needs.is_asynchronous else ()
         self.signals: tuple[str, ...] = (*self._q.signals, *lag)
 
@@ -91,22 +94,23 @@ class QLearner:
     def _fit_steps(
         self, windows: Windows, returns: Returns, rate: float
     ) -> tuple[list[_Row], Doubles]:
-        """Returns a row for each update, and the errors of the last."""
+        """Returns a row for each update and, with priorities, the error of each window."""
         later = windows.cells.take(returns.ends[:, 0])  # the cells that the returns bootstrap from
         q_target = self._q_values(self._target, Minibatch(later))
         if self._settings.munchausen:
             starts = windows.starts
             self._add_bonus(returns, self._q_values(self._target, Minibatch(starts)), starts)
-        weight = self._even
+        weights = [self._even] * (len(later) // self._size)
         if windows.weights is not None:
-            weight = (weight * windows.weights).astype(np.float32)
+            shares = windows.weights.reshape(-1, self._size)
+            weights = list((self._even * shares / shares.max(1, keepdims=True)).astype(np.float32))
         parts = [slice(at, at + self._size) for at in range(0, len(later), self._size)]
         minibatches = [Minibatch(windows.starts[part]) for part in parts]
         if not self._settings.double:  # no update changes a target, so all are known at once
             target = self._targets(q_target, q_target, later, returns.rewards, returns.discounts)
-            return self._fit(minibatches, target, weight, rate)
-        rows = []
-        for part, minibatch in zip(parts, minibatches, strict=True):
+            return self._fit(minibatches, target, weights[0], rate)
+        rows, errors = [], np.empty(len(later))
+        for part, minibatch, weight in zip(parts, minibatches, weights, strict=True):
             q_select = self._q_values(self._online, Minibatch(later[part]))
             target = self._targets(
                 q_select,
@@ -115,7 +119,7 @@ class QLearner:
                 returns.rewards[part],
                 returns.discounts[part],
             )
-            (row,), errors = self._fit([minibatch], target, weight, rate)
+            (row,), errors[part] = self._fit([minibatch], target, weight, rate)
             rows.append(row)
         return rows, errors
 
