@@ -126,7 +126,9 @@ def _timing(kind: type, *names: str) -> Iterator[list[float]]:
         yield spent
 
 
-def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
+def _measure(
+    folder: str, env: str, seconds: float, warm_up: float = _WARM_UP, **options: Any
+) -> Result:
     """Is timed once updates have begun, and a warm-up has passed."""
     marks: list[tuple[briskrl.Progress, tuple[float, ...]]] = []
     began: list[float] = []
@@ -134,7 +136,7 @@ def _measure(folder: str, env: str, seconds: float, **options: Any) -> Result:
     def watch(progress: briskrl.Progress) -> bool:
         if progress.updates and not began:
             began.append(progress.seconds)
-        if began and progress.seconds - began[0] - _WARM_UP > (seconds if marks else 0):
+        if began and progress.seconds - began[0] - warm_up > (seconds if marks else 0):
             # In A3C the actors run the network, so only the optimiser is the learner's.
             learning = sum(optimizer) + (0 if options["algo"] == "a3c" else sum(passes))
             marks.append((progress, (*_traffic(), time.process_time() - sum(acting), learning)))
@@ -185,13 +187,17 @@ def _costs(folder: str) -> Result:
 
 
 def _scaling(folder: str) -> Result:
-    rates = {}
-    for actors in (1, 4, 16, 32, 64):
-        if actors * _ACTOR_BYTES > psutil.virtual_memory().available:
-            break
-        job = {"env_args": {"sleeps": True, "seconds": 5e-3}, "cluster": _ADDRESS}
-        job["settings"] = {"num_envs": actors, "workers": actors, "rollout_length": 20}
-        rates[actors] = _measure(folder, "benchmarks.slow:Slow", 8, **job)["rate"]
+    """By the milliseconds that a step waits, and then by the number of actors."""
+    rates: Result = {}
+    for milliseconds, counts in ((5, (1, 16, 64)), (25, (1, 64))):
+        for actors in counts:
+            if actors * _ACTOR_BYTES > psutil.virtual_memory().available:
+                break
+            job = {"env_args": {"sleeps": True, "seconds": milliseconds / 1000}}
+            job["settings"] = {"num_envs": actors, "workers": actors, "rollout_length": 20}
+            warm_up = _WARM_UP + actors / 2  # each loads its kernels for its first rollout
+            run = _measure(folder, "benchmarks.slow:Slow", 10, warm_up, cluster=_ADDRESS, **job)
+            rates.setdefault(milliseconds, {})[actors] = run["rate"]
     return rates
 
 

@@ -20,10 +20,12 @@ def ray(results: Result) -> Rows:
 
 
 def ray_scaling(results: Result) -> Rows:
-    yield "Ray actors", "Steps a second", "Times one actor"
-    rates = results.get("ray_scaling", {})
-    for actors, rate in rates.items():
-        yield actors, f"{rate:,.0f}", f"{rate / rates['1']:.1f}"
+    yield "A step waits", "Ray actors", "Steps a second", "Times one actor", "Goal"
+    for milliseconds, rates in results.get("ray_scaling", {}).items():
+        for actors, rate in rates.items():
+            gain = rate / rates["1"]
+            goal = verdict(gain >= 50, "50") if actors == "64" else ""
+            yield f"{milliseconds} ms", actors, f"{rate:,.0f}", f"{gain:.1f}", goal
 
 
 def learner_cost(results: Result) -> Rows:
