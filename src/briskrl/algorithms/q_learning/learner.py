@@ -35,7 +35,8 @@ class QLearner:
         self._size = -(-s.minibatch_size // self._window.length)
         self._even = np.full(self._size, 1 / self._size, np.float32)
         # While the target network and the priorities stand still, one draw serves many updates.
-        # Ape-X prefetches, as in its paper, though its priorities move meanwhile.
+        # Ape-X prefetches, as in its paper, though its priorities move meanwhile. Only the double
+        # Q path of `_fit_steps` keeps the errors of every update, which priorities need.
         drawn = _DRAWN_AT_ONCE
         if s.prioritized:
             drawn = _PREFETCHED if setup.needs.is_asynchronous and s.double else 0

@@ -26,28 +26,29 @@ class Helpers:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._counters = np.zeros(threads, np.int64)  # jobs given, and then each helper's jobs done
-        self._given = [0] * threads
+        self._given = [0] * threads  # to each helper
         self._queues: list[_Jobs] = []
         self._errors: list[Exception] = []
 
-    def count(self, total: int, least: int) -> int:
-        """How many threads `share_out` gives a part."""
-        return max(1, min(self.threads, total // least))
+    def bounds(self, total: int, least: int) -> list[int]:
+        """Where each thread's part starts in `share_out`, and then `total`."""
+        count = max(1, min(self.threads, total // least))
+        return [total * k // count for k in range(count + 1)]
 
     def share_out(self, work: Callable[[int, slice], None], total: int, least: int) -> None:
         """Calls `work` with each thread's number, and its part of `total`: `least` or more."""
-        count, counters = self.count(total, least), self._counters
+        bounds, counters = self.bounds(total, least), self._counters
+        count = len(bounds) - 1
         if count == 1:
             work(0, slice(0, total))
             return
         while len(self._queues) < count - 1:
             self._hire()
         for k in range(1, count):
-            part = slice(total * k // count, total * (k + 1) // count)
-            self._queues[k - 1].put(partial(work, k, part))
+            self._queues[k - 1].put(partial(work, k, slice(bounds[k], bounds[k + 1])))
             self._given[k] += 1
         counters[0] += 1
-        work(0, slice(0, total // count))
+        work(0, slice(0, bounds[1]))
         for k in range(1, count):
             while (done := counters[k]) < self._given[k]:
                 linger(counters, k, done)

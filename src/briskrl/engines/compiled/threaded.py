@@ -25,7 +25,7 @@ class ThreadedEncoder:
     def __init__(
         self, architecture: Architecture, scaling: Scaling, capacity: int, helpers: Helpers
     ) -> None:
-        count = helpers.count(capacity, _SMALLEST_SHARE)
+        count = len(helpers.bounds(capacity, _SMALLEST_SHARE)) - 1
         share = max(-(-capacity // count), min(capacity, 2 * _SMALLEST_SHARE))
         self._inputs = [Inputs(architecture.spec, scaling) for _ in range(count)]
         self._convolutions = [Convolutions(architecture, share) for _ in range(count)]
@@ -41,23 +41,21 @@ class ThreadedEncoder:
         self._gradients = np.zeros((count - 1, end), np.float32)
 
     def forward(self, weights: Floats, steps: Steps, cells: Ints) -> Floats:
-        count, units = self._helpers.count(len(cells), _SMALLEST_SHARE), self._units
-        self._bounds = bounds = len(cells) * np.arange(count + 1) // count
-        has_more = self._features.shape[1] > units
+        self._bounds = bounds = np.array(self._helpers.bounds(len(cells), _SMALLEST_SHARE))
+        units = self._units
+        has_other_inputs = self._features.shape[1] > units  # which follow the image's units
 
         def work(shard: int, part: slice, meetings: Ints) -> None:
-            inputs, convolutions = (
-                self._inputs[shard](steps, cells[part]),
-                self._convolutions[shard],
-            )
+            inputs = self._inputs[shard](steps, cells[part])
+            convolutions = self._convolutions[shard]
             index, table = convolutions.forward(weights, inputs)
             grouped.forward(self._dense, weights, index, table, bounds, shard, meetings)
-            if has_more:
+            if has_other_inputs:
                 self._features[part, :units] = self._dense.outputs[part]
                 self._features[part, units:] = inputs[:, convolutions.pixels :]
 
         self._together(work, len(cells))
-        return (self._features if has_more else self._dense.outputs)[: len(cells)]
+        return (self._features if has_other_inputs else self._dense.outputs)[: len(cells)]
 
     def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
         dense, bounds, grads = self._dense, self._bounds, np.ascontiguousarray(grads)
