@@ -98,6 +98,7 @@ def filled(env, env_args, layout, **settings):
         (Masked, {}, {"double": False, "dueling": False, "n_step": 1, "loss": "squared"}),
         (Masked, {}, {"prioritized": True, "stack": 2, "update_every_steps": 15}),
         (Masked, {}, {"update_every_steps": 5}),
+        (Masked, {}, {"munchausen": 0.9, "rescale_values": True, "layer_norm": True}),
         (Masked, {}, {"update_every_steps": 5, "double": False, "dueling": False}),
         (Masked, {}, {"update_every_steps": 5, "double": False}),
         (Quiz, {"observations": "image", "length": 9}, {"minibatch_size": 40}),

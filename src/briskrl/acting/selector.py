@@ -1,5 +1,6 @@
 """Selects the actions of a rollout, one row at a time."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
@@ -56,7 +57,8 @@ class ActionSelector:
         is_plain = len(spec.parts) == 1 and not spec.input_columns
         can_fuse = is_plain and isinstance(network, CompiledNetwork) and network.is_mlp
         self._fused = getattr(distribution, "sample_rows", None) if can_fuse else None
-        self._mlps: dict[Rollout, ActingMLP] = {}  # an actor fills the same few, again and again
+        # An actor fills the same few rollouts, again and again.
+        self._generators: dict[Rollout, Iterator[tuple[int, int]]] = {}
         self._scratch: dict[int, Rollout] = {}  # of one row, by width
 
     def adopt(self, parameters: Arrays) -> None:
@@ -127,14 +129,14 @@ class ActionSelector:
     def rows(self, rollout: Rollout) -> Iterator[tuple[int, int]]:
         """Selects one more row each time. A status other than 0 is for `fail`, with its column.
 
-        For a small MLP, the distribution may have one generator kernel that does all of this.
+        For a small MLP, the distribution may have one generator kernel that does all of this. It
+        goes round the rollout for ever, so take all of the rows each time.
         """
         if self._fused is None:
             return (self._select(rollout, t, False) for t in range(rollout.length + 1))
-        if rollout not in self._mlps:
-            self._mlps[rollout] = self._acting_mlp(rollout)
-        rows: Iterator[tuple[int, int]] = self._fused(self._mlps[rollout], rollout, self._noise)
-        return rows
+        if rollout not in self._generators:
+            self._generators[rollout] = self._fused(self._acting_mlp(rollout), rollout, self._noise)
+        return itertools.islice(self._generators[rollout], rollout.length + 1)
 
     def _acting_mlp(self, rollout: Rollout) -> ActingMLP:
         network = self._network

@@ -29,7 +29,7 @@ from briskrl.core.model import Batch, CompiledBatch, CompiledHead
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
-from briskrl.engines.compiled.fused import ActingMLP, all_values, policy_row
+from briskrl.engines.compiled.fused import ActingMLP, policy_row
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -201,10 +201,10 @@ def sample_rows(
     log_prob: Floats,
     value: Floats,
 ) -> Iterator[tuple[int, int]]:
-    for t in range(len(head)):
-        policy_row(mlp, t, head, value)
-        yield sample(t, choices, mask, last, uniform, False, head, action, log_prob)
-    all_values(mlp, value)
+    while True:
+        for t in range(len(head)):
+            policy_row(mlp, t, head, value)
+            yield sample(t, choices, mask, last, uniform, False, head, action, log_prob)
 
 
 @kernel

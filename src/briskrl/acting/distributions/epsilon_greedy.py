@@ -23,7 +23,7 @@ from briskrl.core.jit import kernel
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import VALUE, ActionSpec
-from briskrl.engines.compiled.fused import ActingMLP, all_values, policy_row
+from briskrl.engines.compiled.fused import ActingMLP, policy_row
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -112,7 +112,7 @@ def sample_rows(
     action: Floats,
     value: Floats,
 ) -> Iterator[tuple[int, int]]:
-    for t in range(len(head)):
-        policy_row(mlp, t, head, value)
-        yield sample(t, mask, last, uniform, epsilons, False, head, action)
-    all_values(mlp, value)
+    while True:
+        for t in range(len(head)):
+            policy_row(mlp, t, head, value)
+            yield sample(t, mask, last, uniform, epsilons, False, head, action)

@@ -55,8 +55,12 @@ class QFunction:
         """The minibatches are of one size. Returns their `signals`, and the last one's errors."""
         errors, target = np.empty(len(weight)), target.reshape(len(minibatches), -1)
         objective = self._objective(action=action, target=target, weight=weight, errors=errors)
-        rows = self._model.fit(objective, steps, minibatches, rate).tolist()
+        rows = self._model.fit(objective, steps, minibatches, rate)
+        return self.as_signals(rows, rate, unit), errors
+
+    def as_signals(self, rows: Doubles, rate: float, unit: float) -> list[list[float]]:
+        """From the rows that `Model.fit` returns."""
         return [
             [loss, norm, (unscale(q) if self._is_rescaled else q) * unit, *others, rate]
-            for loss, q, *others, norm in rows
-        ], errors
+            for loss, q, *others, norm in rows.tolist()
+        ]

@@ -7,6 +7,7 @@ import numpy as np
 from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.n_step import Returns, n_step_returns
 from briskrl.algorithms.q_learning.function import QFunction
+from briskrl.algorithms.q_learning.fused import FusedUpdates
 from briskrl.algorithms.q_learning.settings import QSettings
 from briskrl.algorithms.q_learning.targets import bootstrap, log_policy, sequence_errors
 from briskrl.algorithms.setup import Setup
@@ -33,7 +34,7 @@ class QLearner:
         self._updates = self._target_updates = 0
         # Windows in a minibatch: `minibatch_size` counts steps, with memory or without.
         self._size = -(-s.minibatch_size // self._window.length)
-        self._even = np.full(self._size, 1 / self._size, np.float32)
+        self._fused = FusedUpdates.of(setup, self._size)
         # While the target network and the priorities stand still, one draw serves many updates.
         # Ape-X prefetches, as in its paper, though its priorities move meanwhile. Only the double
         # Q path of `_fit_steps` keeps the errors of every update, which priorities need.
@@ -41,6 +42,7 @@ class QLearner:
         if s.prioritized:
             drawn = _PREFETCHED if setup.needs.is_asynchronous and s.double else 0
         self._most_at_once = 1 if setup.shape.has_memory else max(1, drawn // self._size)
+        self._even = np.full((self._most_at_once, self._size), 1 / self._size, np.float32)
         lag = ("Policy Lag",) if setup.needs.is_asynchronous else ()
         self.signals: tuple[str, ...] = (*self._q.signals, *lag)
 
@@ -97,16 +99,18 @@ class QLearner:
     ) -> tuple[list[_Row], Doubles]:
         """Returns a row for each update and, with priorities, the error of each window."""
         later = windows.cells.take(returns.ends[:, 0])  # the cells that the returns bootstrap from
-        q_target = self._q_values(self._target, Minibatch(later))
+        starts, weights = windows.starts, self._even[: len(later) // self._size]
         if self._settings.munchausen:
-            starts = windows.starts
             self._add_bonus(returns, self._q_values(self._target, Minibatch(starts)), starts)
-        weights = [self._even] * (len(later) // self._size)
         if windows.weights is not None:
-            shares = windows.weights.reshape(-1, self._size)
-            weights = list((self._even * shares / shares.max(1, keepdims=True)).astype(np.float32))
+            shares = windows.weights.reshape(weights.shape)
+            weights = (weights * shares / shares.max(1, keepdims=True)).astype(np.float32)
+        if self._fused:
+            table, errors = self._fused.fit(self._steps, starts, later, returns, weights, rate)
+            return self._q.as_signals(table, rate, self._unit), errors
+        q_target = self._q_values(self._target, Minibatch(later))
         parts = [slice(at, at + self._size) for at in range(0, len(later), self._size)]
-        minibatches = [Minibatch(windows.starts[part]) for part in parts]
+        minibatches = [Minibatch(starts[part]) for part in parts]
         if not self._settings.double:  # no update changes a target, so all are known at once
             target = self._targets(q_target, q_target, later, returns.rewards, returns.discounts)
             return self._fit(minibatches, target, weights[0], rate)

@@ -11,8 +11,6 @@ from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, CompiledBatch, Readout
 from briskrl.core.specs import POLICY, VALUE
-from briskrl.engines.compiled.fused import LearningMLP, descend
-from briskrl.engines.compiled.mlp import forward
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -76,19 +74,6 @@ class TDObjective:
             self.errors,
         )
 
-    def fused_updates(self, mlp: LearningMLP, cells: Ints, rows: Doubles) -> None:
-        """What `fit` does with `gradient`, in one call. Calls from Python add a third."""
-        fused_updates(
-            mlp,
-            cells,
-            self.action,
-            self.target,
-            self.weight,
-            self.huber,
-            self.errors,
-            rows,
-        )
-
 
 @kernel
 def duel(outputs: Floats, values: Floats) -> None:
@@ -129,24 +114,3 @@ def td_gradient(
         if len(value_grads):
             value_grads[n, 0] = grad
     return loss, taken / len(cells)
-
-
-@kernel
-def fused_updates(
-    mlp: LearningMLP,
-    cells: Ints,
-    action: Floats,
-    target: Floats,
-    weight: Floats,
-    huber: bool,
-    errors: Doubles,
-    rows: Doubles,
-) -> None:
-    size = len(weight)
-    for k in range(len(rows)):
-        own, inputs = cells[k * size : (k + 1) * size], mlp.inputs[k * size : (k + 1) * size]
-        forward(mlp.weights, mlp.layers, inputs, mlp.kept)
-        rows[k, 0], rows[k, 1] = td_gradient(
-            mlp.outputs, own, action, target[k], weight, huber, mlp.grads, mlp.grads[:0], errors
-        )
-        rows[k, 2] = descend(mlp, inputs, k)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER, OptimizerSpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.batch import CompiledBatch
-from briskrl.engines.compiled.fused import LearningMLP
 from briskrl.engines.compiled.helpers import Helpers
 from briskrl.engines.compiled.optimizer import CompiledOptimizer
 from briskrl.engines.compiled.shards import ShardedMLPs
-from briskrl.engines.compiled.towers import Tower, table
+from briskrl.engines.compiled.towers import table
 
 
 class CompiledModel:
@@ -37,10 +36,7 @@ class CompiledModel:
         self._batch = CompiledBatch(architecture, scaling, self._optimizer.gradient, helpers)
         self._architecture, self._threads = architecture, threads
         self._copy: Self | None = None
-        self._fused_tower: Tower | None = None
         self._paired: set[type] = set()
-        is_one_mlp = len(architecture.heads) == 1 and not architecture.parts[ENCODER]
-        self._can_fuse = is_one_mlp and optimizer.kind == "adam" and not optimizer.rate_multiples
 
     def weights(self) -> Floats:
         return self._weights
@@ -73,10 +69,6 @@ class CompiledModel:
     ) -> Doubles:
         objective, trained = self._with_kernel(objective), getattr(objective, "trains", ())
         rows, batch = np.empty((len(minibatches), len(objective.signals) + 1)), self._batch
-        # A subclass may have another gradient, so it doesn't inherit the fused path.
-        if self._can_fuse and not trained and "fused_updates" in vars(type(objective)):
-            self._fit_fused(objective, steps, minibatches, rate, rows)
-            return rows
         for index, minibatch in enumerate(minibatches):
             row = rows[index]
             batch.open(self._weights, steps, minibatch, index)
@@ -86,7 +78,6 @@ class CompiledModel:
         return rows
 
     def set_rate_multiple(self, head: str, multiple: float) -> None:
-        self._can_fuse = False
         self._optimizer.set_rate_multiple(head, multiple)
 
     def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
@@ -133,8 +124,10 @@ class CompiledModel:
             epsilon=float(spec.epsilon),
         )
 
-    def count_updates(self, trained: tuple[str, ...], count: int) -> None:
-        self._optimizer.updates[trained] += count
+    def count_updates(self, trained: tuple[str, ...], count: int) -> int:
+        before = self._optimizer.updates[trained]
+        self._optimizer.updates[trained] = before + count
+        return before
 
     def state(self) -> State:
         state = {"weights": self._weights, "moments": self._optimizer.moments}
@@ -154,36 +147,3 @@ class CompiledModel:
                 raise InputError(f"{why}. List it in the algorithm's `objectives`.")
             self._paired.add(type(objective))
         return cast(CompiledObjective, objective)
-
-    def _fit_fused(
-        self,
-        objective: Any,
-        steps: Steps,
-        minibatches: Sequence[Minibatch],
-        rate: float,
-        rows: Doubles,
-    ) -> None:
-        """The objective's own kernel makes all the updates. The minibatches are of one size."""
-        optimizer, cells = self._optimizer, np.concatenate([each.cells for each in minibatches])
-        if not self._fused_tower or len(self._fused_tower.outputs) < len(minibatches[0].cells):
-            (head,) = self._architecture.heads
-            self._fused_tower = Tower(table(self._architecture, head), len(minibatches[0].cells))
-        tower = self._fused_tower
-        network = LearningMLP(
-            inputs=self._batch.inputs(steps, cells),
-            layers=tower.layers,
-            kept=tower.kept,
-            kept_grads=tower.kept_grads,
-            outputs=tower.outputs,
-            grads=tower.grads,
-            weights=self._weights,
-            gradient=optimizer.gradient,
-            means=optimizer.moments[0],
-            squares=optimizer.moments[1],
-            max_grad_norm=optimizer.spec.max_grad_norm,
-            rate=rate,
-            epsilon=optimizer.spec.epsilon,
-            updates=optimizer.updates[()],
-        )
-        objective.fused_updates(network, cells, rows)
-        optimizer.updates[()] += len(minibatches)

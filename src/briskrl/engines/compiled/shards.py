@@ -38,8 +38,8 @@ class Shardable(Protocol):
     def sharded(self, shards: int, rows: int) -> ShardedMLPs | None:
         """For shards of up to that many rows. None, unless it is only MLPs, under Adam."""
 
-    def count_updates(self, trained: tuple[str, ...], count: int) -> None:
-        """Books the updates that a kernel makes of those heads."""
+    def count_updates(self, trained: tuple[str, ...], count: int) -> int:
+        """Books the updates that a kernel makes of those heads. Returns how many came before."""
 
 
 @kernel
