@@ -36,6 +36,27 @@ def test_a_stalled_episode_is_cut_reported_and_charged(train, cli):
     assert "10 of 10 episodes stalled" in out
 
 
+class Thermostat(gymnasium.Env):
+    """A step costs 1 unless action 1 keeps it on. Only time ends an episode."""
+
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return int(action), int(action) - 1.0, False, self.steps == 700, {}
+
+
+def test_resting_at_the_goal_is_not_charged(train):
+    best = train(Thermostat, algo="dqn", steps=5000, eval_episodes=2).summary["best"]
+    assert (best["mean"], best["stalled"]) == (0, [True, True])
+
+
 def test_new_sights_or_rewards_are_no_stall():
     now = Rollout.empty(PolicySpec(parts=(Part((1,), "float32"),), actions=ActionSpec((2,))), 0, 1)
 

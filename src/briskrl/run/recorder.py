@@ -63,6 +63,7 @@ class Recorder:
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
         count = len(cells) + sum(len(other.steps()) for other in others) if others else len(cells)
         if rollout.episodes:
+            tally.has_endings = tally.has_endings or bool(rollout.terminal.any())
             final_steps = [
                 (e.row - 1) * rollout.width + e.env - rollout.first for e in rollout.episodes
             ]

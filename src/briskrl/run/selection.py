@@ -174,8 +174,7 @@ class PolicySelection:
             cap=self.scheduler.cap(tally if is_capped else None),
             is_enough=is_enough or (lambda so_far: False),
             stream=len(_PURPOSES) * tally.steps + purpose,
-            # Where play loses points, a policy that refuses to play would otherwise look best.
-            stall_charge=min(tally.lowest, 0.0),
+            stall_charge=tally.stall_charge,
         )
         self.scheduler.played(result, is_trial=is_enough is not None)
         return result
