@@ -12,9 +12,9 @@ from briskrl.algorithms.team import Team
 from briskrl.core.arrays import allocate
 from briskrl.core.policies import of_policy
 from briskrl.core.rollout import Rollout
-from briskrl.run.assembly import start_pool
 from briskrl.run.layout import Layout
 from briskrl.run.prepare import specify
+from briskrl.run.workers import start_pool
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 

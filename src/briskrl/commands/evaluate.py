@@ -23,7 +23,6 @@ from briskrl.envs.wrappers import WrapperLike, listed
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
 from briskrl.run.arenas import arena_for
-from briskrl.run.assembly import one_thread
 from briskrl.run.evaluation import Evaluator
 from briskrl.run.naming import code_names, eval_command
 from briskrl.run.networks import EncoderFactory, can_compile
@@ -31,6 +30,7 @@ from briskrl.run.prepare import for_evaluation
 from briskrl.run.saved import read_policies, steered
 from briskrl.run.several import task_for, width_of
 from briskrl.run.watchdog import watchdog
+from briskrl.run.workers import one_thread
 from briskrl.settings import files, resolve
 from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request

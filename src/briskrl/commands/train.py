@@ -7,43 +7,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 from briskrl.algorithms.definition import Algorithm
-from briskrl.algorithms.team import Team
-from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import InputError, warn
 from briskrl.core.jit import announcing_compilation
 from briskrl.core.results import Run
 from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
-from briskrl.envs.lending import Lender
 from briskrl.run import networks
-from briskrl.run.arenas import arena_for, duels
-from briskrl.run.assembly import one_thread, ready_pool, start_pool
+from briskrl.run.assembly import assemble
 from briskrl.run.clock import Clock
 from briskrl.run.display import Display
-from briskrl.run.eval_scheduler import EvalScheduler
-from briskrl.run.evaluation import Evaluator
 from briskrl.run.fine_tuning import algorithm_of
 from briskrl.run.fingerprint import changed, fingerprints
-from briskrl.run.interrupts import Stop, stopping
+from briskrl.run.interrupts import stopping
 from briskrl.run.layout import Kept
 from briskrl.run.loop import Loop
-from briskrl.run.monitor import Monitor
-from briskrl.run.opponents import OpponentPool
 from briskrl.run.output import tolerant_output
 from briskrl.run.prepare import Plan, folder_for, prepare, specify
 from briskrl.run.pretraining import Pretraining
 from briskrl.run.recipe import Recipe
-from briskrl.run.recorder import Recorder
 from briskrl.run.resume import Record, SavedRun, find_saved_run
-from briskrl.run.saved import policy_state
 from briskrl.run.saver import Saver
-from briskrl.run.selection import PolicySelection
 from briskrl.run.session import Callback, Session
 from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import Request
 from briskrl.settings.values import convert
-from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.replaced import Replaced
 from briskrl.storage.trackers.feed import Feed
@@ -207,62 +195,3 @@ def _resume(resume: SavedRun, plan: Plan, loop: Loop, saver: Saver) -> list[str]
         )
     schedules = resume.schedule_note(plan.recipe.settings, steps, loop.clock.seconds)
     return [*notes, *filter(None, [schedules])]
-
-
-def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
-    """Builds every part. None of them writes anything yet."""
-    recipe, layout = plan.recipe, plan.layout
-    settings, task = recipe.settings, recipe.task
-    pool = stack.enter_context(closing(start_pool(recipe, layout, plan.instances.first)))
-    stack.enter_context(one_thread(layout.engine))
-    team = Team([recipe.agent(layout, plan.goals, k) for k in range(len(recipe.specs))])
-
-    players = recipe.players(layout.engine)
-    # If the acting kernels need compiling, it happens here once, and not in every worker.
-    players[0].advance()
-    players[0].decide()
-    evaluator = Evaluator(
-        arena_for(plan.env, players, settings), task.reward_threshold, settings.run.seed
-    )
-
-    def keep(parameters: Arrays, judged: State) -> None:
-        policy = policy_state(recipe, parameters)
-        checkpoints.write(plan.folder.best, policy | {"judge": judged})
-
-    pace = layout.parallelism / settings.needs.step_cost
-    # Exploration keeps training scores below the policy's own. But a game's episodes are long, so
-    # it is tried early only if its training scores would never get there.
-    tries_early = recipe.spec.distribution.has_epsilon or bool(
-        settings.evaluation.eval_episodes and not task.is_game
-    )
-    scheduler = EvalScheduler(
-        settings=settings.evaluation,
-        pace=pace,
-        is_deterministic=task.is_deterministic,
-        target=settings.limits.target,
-        tries_early=tries_early,
-    )
-    pool = ready_pool(pool, recipe, layout, stack)
-    monitor = Monitor(plan.folder, clock, plan.vitals)
-    recorder = Recorder(
-        plan.folder, team.first.signals, clock, monitor, settings.run.env_list or ()
-    )
-    stack.callback(recorder.close)
-    first, agents = plan.instances.first, settings.agents
-    return Loop(
-        specs=recipe.specs,
-        pool=pool,
-        team=team,
-        recorder=recorder,
-        selection=PolicySelection(
-            evaluator, scheduler, keep, stop, duels(plan.env, recipe, layout.engine)
-        ),
-        limits=settings.limits,
-        horizon_at=settings.run.horizon_at,
-        clock=clock,
-        stop=stop,
-        lender=first if plan.instances.is_shared and isinstance(first, Lender) else None,
-        opponents=OpponentPool(agents.pool_size, settings.run.seed) if agents.self_play else None,
-        group=int(settings.needs.is_asynchronous),
-        depth=settings.needs.queue_depth,
-    )
