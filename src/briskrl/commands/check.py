@@ -19,7 +19,7 @@ from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.random_play import RandomPlay
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.spaces.codecs import spec_without_network
 from briskrl.envs.task import Task
 from briskrl.run.display import pairs
 from briskrl.run.several import task_for, width_of
@@ -32,8 +32,7 @@ def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) ->
     """Prints the findings. Returns whether the environment keeps its contract."""
     with closing(EnvProbe(name, arguments, wrappers=wrappers)) as probe:
         task = task_for(probe, Request([]).resolve(probe.name, probe.traits, width_of(probe)))
-        codec = Codec(task.interface)
-        spec = PolicySpec(parts=codec.parts, actions=codec.actions)
+        spec = spec_without_network(task.interface)
         print(f"Environment: {name}")
         if probe.is_atari:
             print(f"Atari protocol: {pairs(task.protocol() or {})}")
@@ -44,7 +43,7 @@ def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) ->
             print(f"A batch of {task.batch_size:,}, with the reset mode {mode}")
         print(f"Observation space: {probe.observation_space}")
         print(f"Action space: {probe.action_space}")
-        seen = " and ".join(f"{part.dtype} {part.shape}" for part in codec.parts)
+        seen = " and ".join(f"{part.dtype} {part.shape}" for part in spec.parts)
         print(f"The network sees: {seen}", flush=True)
 
         if task.is_doom:

@@ -63,7 +63,7 @@ class Runner:
         self.surroundings.adopt()
         logging.getLogger("briskrl").setLevel(logging.ERROR)  # they were given once, beforehand
         threadpool_limits(1)
-        share_machine(1)
+        share_machine(1)  # undoes an earlier job's share, so that every core is counted
         share_machine(usable_cores())
         if not self.is_remote:
             return self._run(job)

@@ -1,19 +1,11 @@
-"""A mean's standard error, and running statistics by Welford's method."""
+"""Running statistics by Welford's method."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Ints
 from briskrl.core.jit import kernel
-
-
-def standard_error(scores: Sequence[float]) -> float:
-    """Exactly 0 for equal scores."""
-    if len(scores) < 2:
-        return 0.0
-    return float(np.std(np.subtract(scores, scores[0]), ddof=1)) / math.sqrt(len(scores))
 
 
 @kernel

@@ -60,17 +60,16 @@ def put(snapshot: Snapshot) -> None:
         _PARTS[name].put(state)
 
 
-def seed(parts: Iterable[str], value: int) -> None:
+def reseed(parts: Iterable[str], seed: int) -> None:
     for name in parts:
-        _PARTS[name].seed(value % 2**32)
+        _PARTS[name].seed(seed % 2**32)
 
 
 @contextmanager
 def borrowed(seed: int) -> Iterator[None]:
     """Seeds the generators. Afterwards, all is as it was."""
     before = take(all_parts())
-    for name in before:
-        _PARTS[name].seed(seed % 2**32)
+    reseed(before, seed)
     try:
         yield
     finally:

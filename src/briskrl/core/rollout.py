@@ -57,9 +57,7 @@ class Rollout:
         self.observations: list[Array] = [arrays[f"part{i}"] for i in range(len(spec.parts))]
         self.mask: Bools = arrays["mask"]
         self.reward: Floats = arrays["reward"]  # received on the way into this row
-        self.episode_step: Ints = arrays[
-            "age"
-        ]  # steps since the episode began: 0 marks its first row
+        self.episode_step: Ints = arrays["age"]  # 0 marks an episode's first row
         self.last: Bools = arrays["last"]
         self.terminal: Bools = arrays["terminal"]
         self.memory: Floats = arrays["memory"]  # the recurrent state before this row is seen

@@ -95,7 +95,4 @@ class GoalRewards:
             raise RunError(f"{brief(str(error))} To do without it, set hindsight=false.") from error
         if not np.isfinite(rewards).all():
             raise RunError("`compute_reward` gave a reward that is not finite, for a new goal.")
-        if self._rules.is_shaping:
-            values, places = np.unique(rewards, return_inverse=True)
-            return np.array([self._rules.shape(value) for value in values.tolist()])[places]
-        return rewards
+        return self._rules.shape_all(rewards)

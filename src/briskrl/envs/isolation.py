@@ -26,7 +26,7 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(self, **options: Any) -> Any:
         def seeded() -> Any:
             if (seed := options.get("seed")) is not None:
-                process_state.seed(self.parts, seed)
+                process_state.reseed(self.parts, seed)
             return self.env.reset(**options)
 
         return self.isolate(seeded)

@@ -1,11 +1,19 @@
-"""The level of some scores, and whether it is clearly above another."""
+"""The level of some scores, how sure it is, and whether it is clearly above another."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import Array
+
+
+def standard_error(scores: Sequence[float]) -> float:
+    """Exactly 0 for equal scores."""
+    if len(scores) < 2:
+        return 0.0
+    return float(np.std(np.subtract(scores, scores[0]), ddof=1)) / math.sqrt(len(scores))
 
 
 class Level(NamedTuple):

@@ -1,6 +1,5 @@
 """How sure a mean is, and whether one group of seeds beats another (Agarwal et al. 2021)."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from briskrl.core.arrays import Doubles
+from briskrl.insight.levels import standard_error
 
 FEWEST_SEEDS = 3  # in each group, for a comparison
 _RESAMPLES = 4000
@@ -25,15 +25,16 @@ def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
     """Student's 95% interval."""
     if (count := len(scores)) < 2:
         return None
-    error = float(np.std(scores, ddof=1)) / math.sqrt(count)
+    error = standard_error(scores)
     mean, reach = float(np.mean(scores)), error * float(special.stdtrit(count - 1, 1 - _DOUBT / 2))
     return mean - reach, mean + reach
 
 
 def interquartile_mean(values: Doubles) -> Doubles:
     """Along the last axis. A quarter, rounded down, is dropped from each end."""
-    cut, count = values.shape[-1] // 4, values.shape[-1]
-    mean: Doubles = np.sort(values)[..., cut : count - cut].mean(-1)
+    from scipy import stats
+
+    mean: Doubles = stats.trim_mean(values, proportiontocut=0.25, axis=-1)
     return mean
 
 

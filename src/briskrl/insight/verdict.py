@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scipy import stats
 
-from briskrl.core.moments import standard_error
+from briskrl.insight.levels import standard_error
 from briskrl.insight.statistics import mean_interval
 from briskrl.storage.search import START, Ledger
 

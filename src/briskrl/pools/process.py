@@ -130,9 +130,8 @@ def serve() -> None:
     socket, memory, parent = map(int, sys.argv[1:4])
     del sys.argv[1:]  # the user's code may parse it
     connection = _take_over(socket)
-    die_with(
-        parent, grace=_SECONDS_TO_CLOSE
-    )  # in a long step, it would not notice the socket close
+    # In a long step, it would not notice the socket close.
+    die_with(parent, grace=_SECONDS_TO_CLOSE)
     with suppress(EOFError, ConnectionError):
         try:
             _obey(connection, memory)

@@ -12,13 +12,12 @@ from briskrl.core.arrays import Ints
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import generator
+from briskrl.envs.results import LARGEST_REWARD
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.pools.machine import usable_memory
 from briskrl.run.recipe import Recipe
 from briskrl.storage.demonstrations import Demonstrations
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def most_bytes() -> int:
@@ -64,7 +63,7 @@ def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
         for stored in rollout.observations:
             stored[rollout.history + finals] = stored[rollout.history + finals - 1]
     if given.rewards is not None:
-        if not (np.abs(given.rewards) < _LARGEST).all():
+        if not (np.abs(given.rewards) < LARGEST_REWARD).all():
             raise InputError("a reward is not finite.")
         rollout.reward[rows + 1, 0] = [*map(recipe.settings.env.shape, given.rewards.tolist())]
     if has_feedback(spec):

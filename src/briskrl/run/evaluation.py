@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from briskrl.acting.arenas.arena import Arena, Fixture, Match, Played
-from briskrl.core.moments import standard_error
 from briskrl.core.seeds import draw_seed, generator
+from briskrl.insight.levels import standard_error
 from briskrl.storage.episodes import MOST_INFO_COLUMNS
 
 

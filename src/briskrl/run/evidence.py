@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, pstdev
 
-from briskrl.core.moments import standard_error
+from briskrl.insight.levels import standard_error
 from briskrl.run.evaluation import Evaluation
 from briskrl.run.tally import RECENT
 

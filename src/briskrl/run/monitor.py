@@ -5,6 +5,7 @@ import numpy as np
 
 from briskrl.core.arrays import Array, State
 from briskrl.core.rollout import Rollout
+from briskrl.envs.results import LARGEST_REWARD
 from briskrl.run.clock import Clock
 from briskrl.run.tally import RECENT
 from briskrl.storage import files
@@ -12,7 +13,6 @@ from briskrl.storage.curve import Curve
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.vitals import Vitals
 
-_LARGEST = float(np.finfo(np.float32).max)
 _SHORTEST_GAP, _LONGEST_GAP = 2.0, 10.0  # seconds between two writes
 
 
@@ -32,7 +32,7 @@ class Monitor:
         vitals.steps += steps
         sizes = np.abs(rollout.reward.ravel())
         if (largest := sizes[sizes.argmax()]) > vitals.largest_reward:  # quicker than `max`
-            vitals.largest_reward = min(float(largest), _LARGEST)
+            vitals.largest_reward = min(float(largest), LARGEST_REWARD)
         if not vitals.observation_varies:
             seen = [stored[rollout.history :] for stored in rollout.observations]
             self._first = self._first or [part[0, 0].copy() for part in seen]

@@ -23,7 +23,7 @@ from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.encoders import NATURE_SMALLEST_SIDE
 from briskrl.envs import sources
 from briskrl.envs.checks import step_cost
-from briskrl.envs.spaces.codecs import Codec, Interface
+from briskrl.envs.spaces.codecs import Codec, Interface, spec_without_network
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
 
@@ -38,8 +38,7 @@ _ACTIONS = {
 
 
 def numbers_shown(task: Task, env: Environment) -> list[str]:
-    codec = Codec(task.interface)
-    spec = PolicySpec(parts=codec.parts, actions=codec.actions)
+    spec = spec_without_network(task.interface)
     return step_cost.numbers(env, spec, task.name, task.rules.max_episode_steps)
 
 

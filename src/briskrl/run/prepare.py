@@ -22,7 +22,7 @@ from briskrl.envs.checks import influence
 from briskrl.envs.checks.rewards import RewardTrial, try_rewards
 from briskrl.envs.goals import GoalRewards
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.spaces.codecs import Codec, spec_without_network
 from briskrl.envs.task import AnyEnv, Task
 from briskrl.envs.wrappers import WrapperLike
 from briskrl.pools.joining import joined
@@ -155,8 +155,7 @@ def specify(
 
 
 def _try_rewards(task: Task, probe: EnvProbe) -> RewardTrial:
-    codec = Codec(task.interface)
-    spec = PolicySpec(parts=codec.parts, actions=codec.actions)
+    spec = spec_without_network(task.interface)
     env, longest = task.make(probe.env), task.rules.max_episode_steps
     with probe.observed():
         return try_rewards(env, spec, task.interface.actions, longest)

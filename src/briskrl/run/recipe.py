@@ -158,9 +158,7 @@ class Recipe:
         ):
             try:
                 cloudpickle.dumps(parts)
-            except (
-                Exception
-            ) as error:  # pickling runs the user's own code, which may raise anything
+            except Exception as error:  # pickling runs the user's code, which may raise anything
                 return f"the {what} can't be sent to another process ({error})"
         return None
 

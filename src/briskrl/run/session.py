@@ -10,9 +10,8 @@ from typing import Any
 
 from briskrl.core.arrays import State
 from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief, installed
-from briskrl.core.moments import standard_error
 from briskrl.core.results import Progress, Run, call_back
-from briskrl.insight.levels import Level
+from briskrl.insight.levels import Level, standard_error
 from briskrl.run.controls import Controls
 from briskrl.run.display import Display
 from briskrl.run.loop import Loop

@@ -60,9 +60,8 @@ def notes(settings: Settings, task: Task) -> tuple[str, ...]:
         return ()
     groups = (roster.agents_of(policy) for policy in range(len(roster.interfaces)))
     policies = "; ".join(", ".join(roster.names[agent] for agent in group) for group in groups)
-    said = [
-        f"{len(roster.interfaces)} policy(s), for: {policies:.300}. A step is one agent's action."
-    ]
+    count = "1 policy" if len(roster.interfaces) == 1 else f"{len(roster.interfaces)} policies"
+    said = [f"{count}, for: {policies:.300}. A step is one agent's action."]
     if settings.agents.self_play:
         said.append(
             "It learns by self-play, against itself and earlier policies. If the agents don't "

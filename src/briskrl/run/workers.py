@@ -76,7 +76,7 @@ def _remote_actor(
     """For a process that does nothing else."""
     surroundings.adopt()
     seed = draw_seed(generator(recipe.settings.run.seed, "process", numbers[0]))
-    process_state.seed(process_state.all_parts(), seed)
+    process_state.reseed(process_state.all_parts(), seed)
     _FOR_LIFE.enter_context(tolerant_output())
     threadpool_limits(1)  # Ray's process has loaded its libraries already
     _FOR_LIFE.enter_context(watchdog(recipe.settings.run.step_timeout, HUNG_STATUS))

@@ -46,9 +46,7 @@ class RunFolder:
         self.summary = self.root / "summary.json"
         self.vitals = self.root / "vitals.json"
         self.curve = self.root / "curve.svg"
-        self.crash = (
-            self.root / ".crash"
-        )  # is there while it trains, and gets a fatal fault's stack
+        self.crash = self.root / ".crash"  # is there while it trains, for a fatal fault's stack
         self.replaced = self.root / "replaced"
         self.best = self.root / "checkpoints" / "best.safetensors"
         self.latest = self.best.with_name("latest.safetensors")

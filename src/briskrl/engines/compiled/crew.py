@@ -64,14 +64,20 @@ def _yield_core(typing: Any) -> Any:
 
 
 @kernel
-def next_task(counters: Ints, phases: int, width: int) -> tuple[int, int]:
-    """Waits for a task, and returns its phase and its place in it. When all are done, `phases`."""
-    phase, place = divmod(_increment(counters, _CLAIMED), width)
-    phase, spins = min(phase, phases), 0
-    while _read(counters, _DONE) < phase * width:
+def _wait_until(counters: Ints, index: int, count: int) -> None:
+    spins = 0
+    while _read(counters, index) < count:
         spins += 1
         if spins % _SPINS == 0:  # the thread that we wait for may need this core
             _yield_core()
+
+
+@kernel
+def next_task(counters: Ints, phases: int, width: int) -> tuple[int, int]:
+    """Waits for a task, and returns its phase and its place in it. When all are done, `phases`."""
+    phase, place = divmod(_increment(counters, _CLAIMED), width)
+    phase = min(phase, phases)
+    _wait_until(counters, _DONE, phase * width)
     return phase, place
 
 
@@ -84,11 +90,7 @@ def task_done(counters: Ints) -> None:
 def meet(meetings: Ints, arrivals: int) -> None:
     """Waits until the count of arrivals, this one included, has reached that many."""
     _increment(meetings, 0)
-    spins = 0
-    while _read(meetings, 0) < arrivals:
-        spins += 1
-        if spins % _SPINS == 0:
-            _yield_core()
+    _wait_until(meetings, 0, arrivals)
 
 
 @kernel

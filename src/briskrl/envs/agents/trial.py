@@ -11,9 +11,8 @@ import numpy as np
 
 from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import PolicySpec
 from briskrl.envs.agents.environment import MultiAgentEnv
-from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.spaces.codecs import spec_without_network
 
 _GAMES, _ENOUGH_GAMES, _ACTIONS = 40, 20, 3000
 _BRIEF = 50  # actions of an agent in a game
@@ -45,7 +44,7 @@ def blaming(env: MultiAgentEnv, name: str) -> Iterator[None]:
 def random_play(env: MultiAgentEnv) -> Iterator[int]:
     """Yields after each reset or step, with the number of agents that are to act."""
     rng, roster = np.random.default_rng(0), env.roster
-    specs = (PolicySpec(parts=c.parts, actions=c.actions) for c in map(Codec, roster.interfaces))
+    specs = map(spec_without_network, roster.interfaces)
     rows = [Rollout.empty(spec, length=0, width=1) for spec in specs]
     env.seed(0)
     turns = env.reset()

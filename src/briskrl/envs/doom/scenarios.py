@@ -58,7 +58,7 @@ def parse(name: str, arguments: dict[str, Any]) -> Scenario | EnvSpec | None:
     """
     ours, word = bundled(), name.lower().removesuffix(".cfg")
     if not ours:
-        if is_file(name) or word in (*_BEST_KNOWN, *ours) or word.startswith("vizdoom"):
+        if is_file(name) or word in _BEST_KNOWN or word.startswith("vizdoom"):
             raise InputError(f"{name} {_NO_EXTRA}")
         return None
     for key in arguments.keys() & {"doom_map", "doom_skill"}:  # the engine hangs on a missing map

@@ -38,9 +38,8 @@ class ActionSpace(Struct, frozen=True):
 
     shape: tuple[int, ...]
     dtype: str
-    counts: tuple[
-        Annotated[int, Meta(ge=1, le=MOST_OUTPUTS)], ...
-    ] = ()  # Discrete, MultiDiscrete and MultiBinary
+    # Discrete, MultiDiscrete and MultiBinary
+    counts: tuple[Annotated[int, Meta(ge=1, le=MOST_OUTPUTS)], ...] = ()
     starts: tuple[int, ...] = ()
     low: tuple[float, ...] = ()  # Box
     high: tuple[float, ...] = ()

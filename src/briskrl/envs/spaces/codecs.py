@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from briskrl.core.arrays import Array, Bools, Bytes
 from briskrl.core.errors import InputError
-from briskrl.core.specs import Part
+from briskrl.core.specs import Part, PolicySpec
 from briskrl.envs.spaces import frames
 from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
 from briskrl.envs.spaces.masks import Masks
@@ -39,6 +39,12 @@ class Interface(Struct, frozen=True):
     def fits(self, other: "Interface") -> bool:
         """Whether a policy for one can play the other. Games may share a policy's outputs."""
         return replace(self, actions=replace(self.actions, wrap=other.actions.wrap)).equals(other)
+
+
+def spec_without_network(interface: Interface) -> PolicySpec:
+    """Enough to lay out a rollout, as random play needs."""
+    codec = Codec(interface)
+    return PolicySpec(parts=codec.parts, actions=codec.actions)
 
 
 class Screens:
