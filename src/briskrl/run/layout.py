@@ -90,61 +90,11 @@ def plan(
     With no device named, it plans for the CPU. `cluster_cpus` is how many are free on any cluster.
     """
     asked, layout = settings.layout, Layout(cores)
-    has_gpu = asked.device not in ("auto", "cpu")
     weights = Architecture(spec).size if spec.network == "mlp" else None
     is_small = weights is not None and weights <= _LARGEST_COMPILED
-    size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"
-
-    if asked.engine == "compiled" and not can_compile(spec):
-        raise InputError(
-            "engine=compiled runs only network=mlp or, with one image that needs no "
-            "padding, small, medium, board and nature; with tanh or relu. Use engine=torch."
-        )
-    if asked.engine == "compiled" and has_gpu:
-        raise InputError("engine=compiled runs only on the CPU. Use engine=torch with a GPU.")
-    no_kernels = settings.definition.why_no_kernels()
-    if asked.engine == "compiled" and no_kernels:
-        raise InputError(f"engine=compiled can't train {settings.definition.name}: {no_kernels}.")
-    if no_kernels:
-        layout.choose("engine", "torch", f"{no_kernels}, so its own loss runs on PyTorch")
-    elif asked.engine != "auto":
-        layout.choose("engine", asked.engine, "as asked")
-    elif has_gpu:
-        layout.choose("engine", "torch", "a GPU needs it")
-    elif can_compile(spec) and (is_small or not installed("torch")):
-        layout.choose("engine", "compiled", f"{size} is fastest without a framework")
-    elif can_compile(spec) and weights is None:
-        layout.choose(
-            "engine", "compiled", f"on a CPU, it runs {size} fastest unless images are noisy"
-        )
-    else:
-        layout.choose("engine", "torch", f"for {size}")
-
-    if asked.device != "auto":
-        layout.choose("device", asked.device, "as asked")
-    elif asked.engine == "compiled":
-        layout.choose("device", "cpu", "the compiled engine runs on no other")
-    else:
-        layout.choose("device", "cpu", "no GPU found")
-    if layout.engine == "torch":
-        require_torch(f"engine=torch ({layout.reasons['engine']})")
-
+    _plan_engine(layout, settings, spec, weights, is_small)
     needs, is_compiled_mlp = settings.needs, layout.engine == "compiled" and bool(weights)
-    mlp_threads = needs.mlp_threads
-    if not (needs.replay or needs.is_asynchronous or spec.memory):
-        mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
-    if is_compiled_mlp and mlp_threads > 1:
-        count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)
-        layout.choose("threads", count, "each takes a share of every minibatch")
-    elif is_compiled_mlp:
-        layout.choose("threads", 1, "the compiled engine uses one for an MLP's small minibatches")
-    elif asked.threads != "auto":
-        limited = f"only {cores} usable cores" if asked.threads > cores else "as asked"
-        layout.choose("threads", min(asked.threads, cores), limited)
-    elif is_small:
-        layout.choose("threads", 1, "more would only slow so small a network")
-    else:
-        layout.choose("threads", cores, "all usable cores learn, while the actors rest")
+    _plan_threads(layout, settings, is_compiled_mlp, is_small)
 
     decision = _DECISION + weights * _WEIGHT if weights else _CONVOLUTIONAL_DECISION
     step = StepCost(cost.seconds + decision, cost.busy + decision)
@@ -191,6 +141,70 @@ def keep(
     layout.reasons |= dict.fromkeys(choices, "as when it was saved")
     layout.parallelism = kept.parallelism or layout.parallelism
     return layout
+
+
+def _plan_engine(
+    layout: Layout, settings: Settings, spec: ModelSpec, weights: int | None, is_small: bool
+) -> None:
+    """And the device. `weights` is an MLP's count of them, or None for another network."""
+    asked = settings.layout
+    has_gpu = asked.device not in ("auto", "cpu")
+    size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"
+
+    if asked.engine == "compiled" and not can_compile(spec):
+        raise InputError(
+            "engine=compiled runs only network=mlp or, with one image that needs no "
+            "padding, small, medium, board and nature; with tanh or relu. Use engine=torch."
+        )
+    if asked.engine == "compiled" and has_gpu:
+        raise InputError("engine=compiled runs only on the CPU. Use engine=torch with a GPU.")
+    no_kernels = settings.definition.why_no_kernels()
+    if asked.engine == "compiled" and no_kernels:
+        raise InputError(f"engine=compiled can't train {settings.definition.name}: {no_kernels}.")
+    if no_kernels:
+        layout.choose("engine", "torch", f"{no_kernels}, so its own loss runs on PyTorch")
+    elif asked.engine != "auto":
+        layout.choose("engine", asked.engine, "as asked")
+    elif has_gpu:
+        layout.choose("engine", "torch", "a GPU needs it")
+    elif can_compile(spec) and (is_small or not installed("torch")):
+        layout.choose("engine", "compiled", f"{size} is fastest without a framework")
+    elif can_compile(spec) and weights is None:
+        layout.choose(
+            "engine", "compiled", f"on a CPU, it runs {size} fastest unless images are noisy"
+        )
+    else:
+        layout.choose("engine", "torch", f"for {size}")
+
+    if asked.device != "auto":
+        layout.choose("device", asked.device, "as asked")
+    elif asked.engine == "compiled":
+        layout.choose("device", "cpu", "the compiled engine runs on no other")
+    else:
+        layout.choose("device", "cpu", "no GPU found")
+    if layout.engine == "torch":
+        require_torch(f"engine=torch ({layout.reasons['engine']})")
+
+
+def _plan_threads(
+    layout: Layout, settings: Settings, is_compiled_mlp: bool, is_small: bool
+) -> None:
+    asked, needs, cores = settings.layout, settings.needs, layout.cores
+    mlp_threads = needs.mlp_threads
+    if not (needs.replay or needs.is_asynchronous or settings.net.memory):
+        mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
+    if is_compiled_mlp and mlp_threads > 1:
+        count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)
+        layout.choose("threads", count, "each takes a share of every minibatch")
+    elif is_compiled_mlp:
+        layout.choose("threads", 1, "the compiled engine uses one for an MLP's small minibatches")
+    elif asked.threads != "auto":
+        limited = f"only {cores} usable cores" if asked.threads > cores else "as asked"
+        layout.choose("threads", min(asked.threads, cores), limited)
+    elif is_small:
+        layout.choose("threads", 1, "more would only slow so small a network")
+    else:
+        layout.choose("threads", cores, "all usable cores learn, while the actors rest")
 
 
 def _plan_cluster(
