@@ -212,11 +212,9 @@ def test_a_run_goes_on_once_its_environment_is_mended(monkeypatch):
 
 
 def test_diverged_weights_never_replace_a_checkpoint(monkeypatch):
-    from briskrl.engines.compiled.optimizer import CompiledOptimizer
-
     go("CartPole-v1", "run", 3, **DQN)
-    before, step = snapshot("run/checkpoints"), CompiledOptimizer.step
-    monkeypatch.setattr(CompiledOptimizer, "step", lambda self, rate, trained: step(self, 1e13))
+    before = snapshot("run/checkpoints")
+    monkeypatch.setattr("briskrl.extend.LearnerSettings.rate", lambda self, steps, horizon: 1e13)
     with pytest.raises(briskrl.RunError, match="diverged"):
         go("CartPole-v1", "run", **DQN)
     assert snapshot("run/checkpoints") == before
