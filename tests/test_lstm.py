@@ -62,14 +62,14 @@ def test_feedback_by_hand():
     feedback, goes_on = r.columns["feedback"], r.episode_step[1:] > 0
     assert not feedback[r.episode_step == 0].any()
     assert (feedback[1:, :, 1] == r.action[:-1, :, 0])[goes_on].all()
-    is_known = feedback[:, :, 3] == 1
+    is_known = feedback[:, :, 3] > 0
     assert feedback[:, :, 2] == pytest.approx(math.log(2) * r.reward * is_known)
     assert (is_known[1:] == is_known[:-1])[r.episode_step[1:] > 1].all()
     assert 0.5 < is_known[r.episode_step > 0].mean() < 0.95
 
 
 def test_rewards_teach_within_an_episode_and_act_works_without_them(train):
-    run = train(Bandit, memory="lstm", steps=25_000)
+    run = train(Bandit, memory="lstm", steps=70_000)
     assert briskrl.evaluate(run, 100, env=Bandit).mean > 4.2  # a blind policy has 2.5
     policy, env = briskrl.load(run), Bandit()
     for seed in range(4):

@@ -16,6 +16,8 @@ from briskrl.core.specs import ActionSpec, Column, ModelSpec
 
 FEEDBACK = "feedback"
 UNREWARDED_SHARE = 0.25  # of training episodes
+# The flag is faint, so that what is learned with rewards also holds without them.
+_KNOWN = 0.125
 
 
 def column_for(actions: ActionSpec) -> Column:
@@ -71,4 +73,5 @@ def fill(
             for k in range(len(choices), action.shape[1]):
                 own[start + k - len(choices)] = min(max(action[before, k], -1), 1)
             if is_known:
-                own[-2], own[-1] = math.copysign(math.log1p(abs(reward[cell])), reward[cell]), 1
+                own[-2] = math.copysign(math.log1p(abs(reward[cell])), reward[cell])
+                own[-1] = _KNOWN
