@@ -133,7 +133,8 @@ def test_the_pool_spreads_over_the_whole_run():
 )
 def test_pettingzoos_own_games_need_no_flags(cli, tmp_path, env, is_competitive, policies):
     status, out, _ = cli("train", env, "--steps", 1500, "--set=num_envs=2", "--set=eval_episodes=2")
-    assert (status, "self-play" in out, f"{policies} polic" in out) == (0, is_competitive, True)
+    said = "1 policy, for: " if policies == 1 else f"{policies} policies, for: "
+    assert (status, "self-play" in out, said in out) == (0, is_competitive, True)
     (run,) = (tmp_path / "runs").iterdir()
     assert not run.name.startswith("env")
     status, out, _ = cli("eval", run, "--episodes", 2)

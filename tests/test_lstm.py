@@ -8,6 +8,7 @@ import pytest
 from gymnasium import spaces
 
 import briskrl
+from briskrl.acting.feedback import REWARD_KNOWN
 from briskrl.algorithms.minibatches import all_steps
 from briskrl.run import networks
 from briskrl.run.layout import Layout
@@ -62,7 +63,7 @@ def test_feedback_by_hand():
     feedback, goes_on = r.columns["feedback"], r.episode_step[1:] > 0
     assert not feedback[r.episode_step == 0].any()
     assert (feedback[1:, :, 1] == r.action[:-1, :, 0])[goes_on].all()
-    is_known = feedback[:, :, 3] > 0
+    is_known = feedback[:, :, 3] == REWARD_KNOWN
     assert feedback[:, :, 2] == pytest.approx(math.log(2) * r.reward * is_known)
     assert (is_known[1:] == is_known[:-1])[r.episode_step[1:] > 1].all()
     assert 0.5 < is_known[r.episode_step > 0].mean() < 0.95

@@ -16,8 +16,8 @@ from briskrl.core.specs import ActionSpec, Column, ModelSpec
 
 FEEDBACK = "feedback"
 UNREWARDED_SHARE = 0.25  # of training episodes
-# The flag is faint, so that what is learned with rewards also holds without them.
-_KNOWN = 0.125
+# The flag's value. At 1, a network sometimes learned its task only where the flag was set.
+REWARD_KNOWN = 0.125
 
 
 def column_for(actions: ActionSpec) -> Column:
@@ -74,4 +74,4 @@ def fill(
                 own[start + k - len(choices)] = min(max(action[before, k], -1), 1)
             if is_known:
                 own[-2] = math.copysign(math.log1p(abs(reward[cell])), reward[cell])
-                own[-1] = _KNOWN
+                own[-1] = REWARD_KNOWN

@@ -65,7 +65,7 @@ def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
     if given.rewards is not None:
         if not (np.abs(given.rewards) < LARGEST_REWARD).all():
             raise InputError("a reward is not finite.")
-        rollout.reward[rows + 1, 0] = [*map(recipe.settings.env.shape, given.rewards.tolist())]
+        rollout.reward[rows + 1, 0] = recipe.settings.env.shape_all(given.rewards.astype(float))
     if has_feedback(spec):
         is_shown = generator(0, "feedback").random(rollout.last.shape) >= UNREWARDED_SHARE
         write_feedback(

@@ -146,7 +146,7 @@ def keep(
 def _plan_engine(
     layout: Layout, settings: Settings, spec: ModelSpec, weights: int | None, is_small: bool
 ) -> None:
-    """And the device. `weights` is an MLP's count of them, or None for another network."""
+    """Chooses the engine and the device. `weights` counts an MLP's, and is otherwise None."""
     asked = settings.layout
     has_gpu = asked.device not in ("auto", "cpu")
     size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"

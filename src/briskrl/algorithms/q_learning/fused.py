@@ -11,7 +11,7 @@ import numpy as np
 from briskrl.algorithms.n_step import Returns
 from briskrl.algorithms.q_learning.objective import TDObjective, duel, td_gradient
 from briskrl.algorithms.q_learning.settings import QSettings
-from briskrl.algorithms.q_learning.targets import bootstrap
+from briskrl.algorithms.q_learning.targets import Backup, bootstrap
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.jit import kernel
@@ -33,15 +33,14 @@ _ADVANTAGES, _VALUE = 0, 1  # among the heads; only a dueling network has the se
 class Rules(NamedTuple):
     double: bool
     huber: bool
-    is_rescaled: bool
-    temperature: float
+    backup: Backup
 
 
 class FusedUpdates:
     def __init__(self, setup: Setup, model: Shardable, mlps: ShardedMLPs) -> None:
         s: QSettings = setup.settings
         self._model, self._mlps = model, mlps
-        self._rules = Rules(s.double, s.loss == "huber", *s.backup)
+        self._rules = Rules(double=s.double, huber=s.loss == "huber", backup=s.backup)
         self._inputs, self._later_inputs = (
             Inputs(setup.spec, setup.normalizer.scaling) for _ in range(2)
         )
@@ -127,8 +126,8 @@ def fit(
             later[own],
             rewards[own],
             discounts[own],
-            rules.is_rescaled,
-            rules.temperature,
+            rules.backup.is_rescaled,
+            rules.backup.temperature,
             targets,
         )
         q = _action_values(m, m.weights, inputs[own])

@@ -36,8 +36,8 @@ class QLearner:
         self._size = -(-s.minibatch_size // self._window.length)
         self._fused = FusedUpdates.of(setup, self._size)
         # While the target network and the priorities stand still, one draw serves many updates.
-        # Ape-X prefetches, as in its paper, though its priorities move meanwhile. Only the double
-        # Q path of `_fit_steps` keeps the errors of every update, which priorities need.
+        # Ape-X prefetches, as in its paper, though its priorities move meanwhile. Priorities need
+        # the errors of every update, and without double Q, `Model.fit` keeps only the last one's.
         drawn = _DRAWN_AT_ONCE
         if s.prioritized:
             drawn = _PREFETCHED if setup.needs.is_asynchronous and s.double else 0
