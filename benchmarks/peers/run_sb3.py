@@ -109,8 +109,8 @@ def main(job: dict[str, Any]) -> None:
         env, policy = make_vec_env(name, count, seed, vec_env_cls=kind), "MlpPolicy"
     if algorithm is RecurrentPPO:
         policy = "MlpLstmPolicy"
-    watch = Watch(job)
-    model = algorithm(policy, env, seed=seed, device="cpu", **arguments).learn(
+    watch, device = Watch(job), job.get("device", "cpu")
+    model = algorithm(policy, env, seed=seed, device=device, **arguments).learn(
         job.get("steps", budget), watch
     )
     (first, started), (last, ended) = watch.marks[job.get("skip", 1)], watch.marks[-1]
