@@ -49,6 +49,8 @@ def main():
         briskrl.train("CartPole-v1", steps=steps, **pole)
     short = {"heatup_steps": 300, "workers": 1}
     briskrl.train("Pendulum-v1", algo="sac", steps=600, cluster=ADDRESS, out="sac", settings=short)
+    relay = {"cluster": ADDRESS, "out": "relay", "settings": {"num_envs": 4, "workers": 1}}
+    briskrl.train("agent_tasks.py:Relay", steps=1000, **relay)
     command = [sys.executable, "-m", "briskrl", "train", "CartPole-v1", "--cluster", ADDRESS]
     stranger = subprocess.run(
         command, env=os.environ | {"RAY_AUTH_TOKEN": "wrong"}, capture_output=True, text=True

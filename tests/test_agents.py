@@ -115,6 +115,17 @@ def test_self_play_solves_nim(train, cli, algo):
     assert len(scores) == column(run, "Info/Against random").sum() < len(rows(run)) / 4
 
 
+def test_self_play_resumes_with_its_opponents():
+    def go(out, steps):
+        settings = {"num_envs": 8, "hidden": [32], "horizon": 6000, "workers": 0}
+        run = briskrl.train(f"{GAMES}:Nim", steps=steps, out=out, settings=settings, quiet=True)
+        return checkpoints.read(run.path / "checkpoints/latest.safetensors")["opponents"]["members"]
+
+    before, after = go("run", 3000), go("run", 6000)
+    assert len(after) > len(before) > 1
+    np.testing.assert_equal(after[: len(before)], before)
+
+
 def test_the_pool_spreads_over_the_whole_run():
     pool = OpponentPool(size=4, seed=0)
     for step in range(30):

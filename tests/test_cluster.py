@@ -7,8 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from briskrl.pools.cluster import ClusterPool
 from helpers import TASKS, greedy_score
 from namespaces import can_isolate, isolated
 from tasks import Masked
@@ -29,6 +31,7 @@ def test_impala_survives_a_killed_actor_on_a_cluster_with_a_token(tmp_path):
     Path("pids").mkdir()
     Path("mine.py").write_text(MINE.format(folder=str(tmp_path / "pids")))
     shutil.copy(TASKS, "neighbour.py")
+    shutil.copy(Path(TASKS).with_name("agent_tasks.py"), ".")
     scene = [sys.executable, Path(__file__).with_name("cluster_scene.py")]
     # A short path, since Ray's sockets go under it.
     with tempfile.TemporaryDirectory() as home:
@@ -38,12 +41,25 @@ def test_impala_survives_a_killed_actor_on_a_cluster_with_a_token(tmp_path):
     assert summary["workers"] == 2 and "was lost" in summary["events"][0]["event"]
     assert greedy_score("run", Masked(), checkpoint="latest") > 0.9
     assert "Resuming the run in pole" in result.stdout and "Not restored" not in result.stdout
-    assert json.loads(Path("sac/summary.json").read_text())["updates"] > 0
+    for folder in ("sac", "relay"):
+        assert json.loads(Path(folder, "summary.json").read_text())["updates"] > 0
     for folder in ("seeds/seed-1", "search/trials/0002", "search/reruns/0000-1"):
         assert json.loads(Path(folder, "summary.json").read_text())["stopped_by"] == "steps"
     assert json.loads(Path("seeds/seed-1/summary.json").read_text())["resumed_at"]
     status, error = json.loads(Path("stranger.json").read_text())
     assert status == 2 and "token" in error
+
+
+@pytest.mark.parametrize(("shares", "versions"), [(True, [0, 0, 2, 2]), (False, [0, 1, 2, 3])])
+def test_shared_weights_are_renewed_before_a_worker_gets_them_twice(monkeypatch, shares, versions):
+    sent = []
+    monkeypatch.setattr(ClusterPool, "_start", lambda *_: None)
+    monkeypatch.setattr(ClusterPool, "wait_until_ready", lambda _: None)
+    monkeypatch.setattr(ClusterPool, "_send", lambda _, order: sent.append(order.inputs.arrays))
+    pool = ClusterPool([b"", b""], ["first", "second"], cpus=1, timeout=1, shares_inputs=shares)
+    for version, worker in enumerate((0, 1, 1, 0)):
+        pool.order(worker, {"weights": np.array([version])})
+    assert [arrays["weights"][0] for arrays in sent] == versions
 
 
 def test_a_cluster_that_is_not_there_is_a_clear_error(cli):

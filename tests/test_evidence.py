@@ -1,0 +1,29 @@
+"""When a trial for a target is given up, and when it is confirmed."""
+
+import pytest
+
+from briskrl.run import evidence
+from briskrl.run.evaluation import Evaluation
+
+
+@pytest.mark.parametrize(
+    ("scores", "cost", "training", "is_given_up"),
+    [
+        ([0], 10_000, [], False),
+        ([0, 2], 3000, [], True),  # 1 + 3 * 1 / sqrt(2) = 3.1
+        ([0, 2], 2999, [], False),
+        ([0, 2], 3000, [0, 10], False),  # 1 + 3 * 5 / sqrt(2) = 11.6
+        ([0, 2, 0, 2], 10, [0, 10], True),  # 1 + 3 * 5 / sqrt(4) = 8.5
+    ],
+)
+def test_costly_episodes_are_given_up_sooner(scores, cost, training, is_given_up):
+    result = Evaluation(greedy=True, scores=scores, cost=cost)
+    assert evidence.settles(result, target=10, training=training, can_go_on=True) == is_given_up
+
+
+@pytest.mark.parametrize(("count", "is_confirmed"), [(16, False), (32, True)])
+def test_a_first_look_needs_the_larger_lead(count, is_confirmed):
+    # The mean leads by 1, with standard errors of 0.26 and 0.18.
+    result = Evaluation(greedy=True, scores=[10, 12] * (count // 2))
+    assert evidence.confirms(result, target=10) == is_confirmed
+    assert evidence.settles(result, target=10, training=[], can_go_on=True) == is_confirmed
