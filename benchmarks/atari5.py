@@ -1,6 +1,7 @@
 """Atari-5 (Aitchison et al. 2022), which estimates the median over 57 games from five."""
 
 import math
+import os
 from statistics import fmean
 from typing import NamedTuple
 
@@ -44,21 +45,28 @@ def _score(run: Result, name: str, random: float) -> Result:
     return run | {"fresh": fmean(scores), "scores": scores, "cut": sum(cut for _, cut in played)}
 
 
-def _atari5(in_e: float) -> Result:
-    timer, runs = warm_timer(), {}
-    for name, game in GAMES.items():
+def _atari5(benchmark: str, in_e: float) -> Result:
+    """With GAMES=Name,Name it plays those again, and keeps the results of the others.
+
+    That is for a run whose budget came from a reading of E that proved to be far off.
+    """
+    from benchmarks import publish  # whose tables import this module
+
+    again = os.environ.get("GAMES")
+    timer, runs = warm_timer(), publish.load()[benchmark]["runs"] if again else {}
+    for name in again.split(",") if again else GAMES:
         run = timer(traced(f"ALE/{name}-v5", "--seconds", in_e * timer.e))
-        runs[name] = _score(run, name, game.random)
-        print(name, runs[name]["scores"], flush=True)
+        runs[name] = _score(run, name, GAMES[name].random)
+        print(name, f"{run['in_E']:.2f} E", runs[name]["scores"], flush=True)
     return {"atari5": estimate({name: run["fresh"] for name, run in runs.items()}), "runs": runs}
 
 
 def atari5_short() -> Result:
-    return _atari5(in_e=2)
+    return _atari5("atari5_short", in_e=2)
 
 
 def atari5_long() -> Result:
-    return _atari5(in_e=6)
+    return _atari5("atari5_long", in_e=6)
 
 
 def breakout() -> Result:

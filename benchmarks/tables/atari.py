@@ -66,7 +66,10 @@ def atari5(results: Result) -> Rows:
     yield "Game", "Random", "Human", "CleanRL's PPO", *(f"briskrl, {e} E" for e in taken)
     for name, game in GAMES.items():
         runs = (result["runs"][name] for result in taken.values())
-        ours = (f"{_score(run['fresh'])} in {run['steps'] / 1e6:.2f}M steps" for run in runs)
+        ours = (
+            f"{_score(run['fresh'])} in {run['steps'] / 1e6:.2f}M steps, {run['in_E']:.1f} E"
+            for run in runs
+        )
         yield name, *map(_score, (game.random, game.human, game.cleanrl)), *ours
     columns = ("random", "human", "cleanrl")
     others = (estimate({name: getattr(game, c) for name, game in GAMES.items()}) for c in columns)
