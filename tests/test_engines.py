@@ -356,6 +356,19 @@ def test_products_equal_numpys(sizes):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "sizes", [(1, 256, 1024), (5, 1024, 256), (17, 256, 512), (3, 300, 1200), (2, 804, 128)]
+)
+def test_a_large_matrix_read_in_place_gives_numpys_product(sizes):
+    (rows, depth, width), rng = sizes, np.random.default_rng(0)
+    above = rng.normal(size=(rows, depth)).astype("float32")
+    matrix = products.aligned_floats(depth * width).reshape(depth, width)
+    matrix[:], result = rng.normal(size=matrix.shape), np.full((rows, width), np.nan, "float32")
+    products.by_inputs_again(above, matrix, result)
+    assert matrix.ctypes.data % 64 == 0
+    np.testing.assert_allclose(result, above.astype(float) @ matrix, rtol=1e-5, atol=3e-4)
+
+
 def test_blocks_and_threads_change_no_update():
     recipe = recipe_for(
         "CartPole-v1", num_envs=8, rollout_length=170, minibatch_size=2000, epochs=1

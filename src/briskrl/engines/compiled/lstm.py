@@ -12,7 +12,15 @@ from briskrl.core.jit import kernel
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.mlp import LINEAR, TANH, activate, forward_by_row
-from briskrl.engines.compiled.products import apply, by_inputs, by_weights, column_sums, transpose
+from briskrl.engines.compiled.products import (
+    aligned_floats,
+    apply,
+    by_inputs,
+    by_inputs_again,
+    by_weights,
+    column_sums,
+    transpose,
+)
 
 f32 = np.float32
 
@@ -96,11 +104,12 @@ def forward(
     size = hidden.shape[1]
     by_input, by_hidden, input_bias, hidden_bias = _parts(weights, inputs.shape[1], size)
     apply(inputs, by_input, input_bias + hidden_bias, gates)
-    turned, recalled = np.empty((size, 4 * size), f32), np.empty((len(hidden), 4 * size), f32)
+    turned = aligned_floats(by_hidden.size).reshape(size, 4 * size)
+    recalled = aligned_floats(4 * hidden.size).reshape(len(hidden), 4 * size)
     transpose(by_hidden, turned)
     for t in range(len(starts) - 1):
         count = starts[t + 1] - starts[t]
-        by_inputs(hidden[:count], turned, recalled[:count])
+        by_inputs_again(hidden[:count], turned, recalled[:count])
         for n in range(count):
             place = starts[t] + n
             for j in range(size):
@@ -124,6 +133,8 @@ def backward(
     """`grads` are by each hidden state. `gates` is used up. An empty `input_grads` is left out."""
     size, one = grads.shape[1], f32(1)
     by_input, by_hidden, _, _ = _parts(weights, inputs.shape[1], size)
+    matrix = aligned_floats(by_hidden.size).reshape(by_hidden.shape)
+    matrix[:] = by_hidden
     # By the state that each run passes to its next step. A run's last step passes none on.
     hidden_grads, cell_grads = np.zeros((starts[1], size), f32), np.zeros((starts[1], size), f32)
     for t in range(len(starts) - 2, -1, -1):
@@ -144,7 +155,7 @@ def backward(
                 )
                 passed[j] = by_cell * f
         if t:
-            by_inputs(gates[starts[t] : starts[t + 1]], by_hidden, hidden_grads[:count])
+            by_inputs_again(gates[starts[t] : starts[t + 1]], matrix, hidden_grads[:count])
     for_input, for_hidden, for_input_bias, for_hidden_bias = _parts(gradient, inputs.shape[1], size)
     by_weights(gates, inputs, for_input)
     by_weights(gates, kept[0, : len(gates)], for_hidden)

@@ -22,6 +22,8 @@ from briskrl.engines.compiled.lanes import (
 
 _DEPTH = 64  # terms summed at a time, so that their rows of `right` stay in the nearest cache
 _MOST_WEIGHTS = 50_000 if WIDE_LANES == LANES else 70_000  # past which BLAS is quicker
+_FEW_ROWS = 16  # for which BLAS takes longer to repack a large matrix than to use it
+_STREAMS = 8  # rows of a large matrix that are read side by side
 
 
 @kernel
@@ -61,6 +63,13 @@ def _multiply_columns(
 
 
 @kernel
+def aligned_floats(count: int) -> Floats:
+    """They start on a cache line, since a load that straddles two costs double."""
+    room = np.empty(count + LANES, np.float32)
+    return room[LANES - np.int64(room.ctypes.data) // room.itemsize % LANES :][:count]
+
+
+@kernel
 def _multiply(
     left: Floats, strides: tuple[int, int], right: Floats, bias: Floats, result: Floats
 ) -> None:
@@ -68,10 +77,7 @@ def _multiply(
 
     `bias` may be empty. The width is a multiple of LANES.
     """
-    room = np.empty(_DEPTH * WIDE_LANES + LANES, np.float32)
-    # A load that straddles two cache lines costs double, so `right` is read from an aligned copy.
-    panel = room[LANES - np.int64(room.ctypes.data) // room.itemsize % LANES :]
-    width = result.shape[1]
+    panel, width = aligned_floats(_DEPTH * WIDE_LANES), result.shape[1]
     for j in range(0, width - WIDE_LANES + 1, WIDE_LANES):
         _multiply_columns(left, strides, right, bias, result, j, wide_zeros(), panel)
     for j in range(width - width % WIDE_LANES, width, LANES):
@@ -133,6 +139,27 @@ def by_inputs(above: Floats, matrix: Floats, result: Floats) -> None:
         np.dot(above, matrix, result)
     else:
         _multiply(above, (above.shape[1], 1), matrix, result[0, :0], result)
+
+
+@kernel
+def by_inputs_again(above: Floats, matrix: Floats, result: Floats) -> None:
+    """As `by_inputs`, for an aligned matrix that is used again and again: it is read in place."""
+    (rows, depth), width = above.shape, matrix.shape[1]
+    if matrix.size <= _MOST_WEIGHTS or rows > _FEW_ROWS or width % WIDE_LANES or depth % _STREAMS:
+        by_inputs(above, matrix, result)
+        return
+    result[:], zero = 0, wide_zeros()
+    for start in range(0, depth, _STREAMS):
+        for j in range(0, width, WIDE_LANES):
+            for i0 in range(0, rows, 2):
+                i1 = min(i0 + 1, rows - 1)
+                a, b = load(result, i0 * width + j, zero), load(result, i1 * width + j, zero)
+                for k in range(start, start + _STREAMS):
+                    lanes = load(matrix, k * width + j, zero)
+                    a = add_product(above, i0 * depth + k, lanes, a)
+                    b = add_product(above, i1 * depth + k, lanes, b)
+                store(result, i0 * width + j, a)
+                store(result, i1 * width + j, b)
 
 
 @kernel
