@@ -359,12 +359,13 @@ def test_products_equal_numpys(sizes):
 @pytest.mark.parametrize(
     "sizes", [(1, 256, 1024), (5, 1024, 256), (17, 256, 512), (3, 300, 1200), (2, 804, 128)]
 )
-def test_a_large_matrix_read_in_place_gives_numpys_product(sizes):
+@pytest.mark.parametrize("turn", [0, 1])
+def test_a_large_matrix_read_in_place_gives_numpys_product(sizes, turn):
     (rows, depth, width), rng = sizes, np.random.default_rng(0)
     above = rng.normal(size=(rows, depth)).astype("float32")
     matrix = products.aligned_floats(depth * width).reshape(depth, width)
     matrix[:], result = rng.normal(size=matrix.shape), np.full((rows, width), np.nan, "float32")
-    products.by_inputs_again(above, matrix, result)
+    products.by_inputs_again(above, matrix, result, turn)
     assert matrix.ctypes.data % 64 == 0
     np.testing.assert_allclose(result, above.astype(float) @ matrix, rtol=1e-5, atol=3e-4)
 

@@ -34,7 +34,7 @@ class Bandit(gymnasium.Env):
 
 @pytest.mark.parametrize(
     ("env", "arguments", "size"),
-    [(Recall, {}, 5), (Shop, {}, 160), (Quiz, {"observations": "image", "length": 7}, 16)],
+    [(Recall, {}, 5), (Shop, {}, 192), (Quiz, {"observations": "image", "length": 7}, 16)],
 )
 def test_it_equals_autograd(env, arguments, size):
     settings = {"memory": "lstm", "memory_size": size, "num_envs": 3, "rollout_length": 17}

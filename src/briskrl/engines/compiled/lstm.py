@@ -109,7 +109,7 @@ def forward(
     transpose(by_hidden, turned)
     for t in range(len(starts) - 1):
         count = starts[t + 1] - starts[t]
-        by_inputs_again(hidden[:count], turned, recalled[:count])
+        by_inputs_again(hidden[:count], turned, recalled[:count], t)
         for n in range(count):
             place = starts[t] + n
             for j in range(size):
@@ -155,7 +155,7 @@ def backward(
                 )
                 passed[j] = by_cell * f
         if t:
-            by_inputs_again(gates[starts[t] : starts[t + 1]], matrix, hidden_grads[:count])
+            by_inputs_again(gates[starts[t] : starts[t + 1]], matrix, hidden_grads[:count], t)
     for_input, for_hidden, for_input_bias, for_hidden_bias = _parts(gradient, inputs.shape[1], size)
     by_weights(gates, inputs, for_input)
     by_weights(gates, kept[0, : len(gates)], for_hidden)

@@ -29,7 +29,7 @@ class CompiledModel:
         threads: int,
         rng: np.random.Generator,
     ) -> None:
-        self._weights: Floats = np.zeros(architecture.size, np.float32)
+        self._weights: Floats = aligned(architecture.size, "float32")
         architecture.initialize(self._weights, rng)
         helpers = Helpers(threads)
         self._optimizer = CompiledOptimizer(optimizer, architecture, self._weights, helpers)

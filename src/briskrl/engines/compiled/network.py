@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from briskrl.core.arrays import Floats
+from briskrl.core.arrays import Floats, aligned
 from briskrl.core.specs import ENCODER, POLICY, VALUE
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import lstm, mlp
@@ -11,7 +11,7 @@ from briskrl.engines.compiled.towers import ActingEncoder, Tower, table
 
 class CompiledNetwork:
     def __init__(self, architecture: Architecture) -> None:
-        self.weights: Floats = np.zeros(architecture.size, np.float32)
+        self.weights: Floats = aligned(architecture.size, "float32")
         self.policy, self.critic = table(architecture, POLICY), table(architecture, VALUE)
         self.is_mlp = not architecture.parts[ENCODER]
         self._architecture = architecture

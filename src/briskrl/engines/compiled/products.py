@@ -142,14 +142,18 @@ def by_inputs(above: Floats, matrix: Floats, result: Floats) -> None:
 
 
 @kernel
-def by_inputs_again(above: Floats, matrix: Floats, result: Floats) -> None:
-    """As `by_inputs`, for an aligned matrix that is used again and again: it is read in place."""
+def by_inputs_again(above: Floats, matrix: Floats, result: Floats, turn: int) -> None:
+    """As `by_inputs`, for an aligned matrix that is used again and again: it is read in place.
+
+    Every other `turn` reads it from the end, which the turn before has left in the cache.
+    """
     (rows, depth), width = above.shape, matrix.shape[1]
     if matrix.size <= _MOST_WEIGHTS or rows > _FEW_ROWS or width % WIDE_LANES or depth % _STREAMS:
         by_inputs(above, matrix, result)
         return
     result[:], zero = 0, wide_zeros()
-    for start in range(0, depth, _STREAMS):
+    for done in range(0, depth, _STREAMS):
+        start = depth - _STREAMS - done if turn % 2 else done
         for j in range(0, width, WIDE_LANES):
             for i0 in range(0, rows, 2):
                 i1 = min(i0 + 1, rows - 1)
