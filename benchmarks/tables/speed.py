@@ -11,6 +11,7 @@ def throughput(results: Result) -> Rows:
     for name, job, peer, goal in (
         ("rl_games_throughput", "PPO, Pong", "rl-games, EnvPool", 1),
         ("pong_throughput", "PPO, Pong", SB3, 2.8),
+        ("gpu_throughput", "PPO, Pong, both on a GPU", SB3, 1),
         ("dqn_pong_throughput", "DQN, Pong", SB3, 1.5),
         ("cartpole_throughput", "PPO, CartPole", SB3, 25),
         ("dqn_cartpole_throughput", "DQN, CartPole", SB3, 12),
