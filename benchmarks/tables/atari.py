@@ -36,8 +36,9 @@ def atari_goals(results: Result) -> Rows:
             score, what = result["atari5"], f"Atari-5, at {budget} E a game"
             yield f"`{name}`", what, f"**{score:.1f}**", verdict(score >= goal, str(goal))
     if run := results.get("breakout"):
-        what, score = f"`{run['env']}` after 18 E, or {run['steps']:,} steps", run["fresh"]
-        yield "`breakout`", what, f"**{score:.0f}**", verdict(score >= 300, "300")
+        what = f"`{run['env']}` after {run['in_E']:.1f} E, or {run['steps']:,} steps"
+        figure = f"**{run['fresh']:.0f}**. Games at the frame limit: {run['cut']}"
+        yield "`breakout`", what, figure, verdict(run["fresh"] >= 300, "300 in 18 E")
     if runs := results.get("pong", {}).get("runs"):
         for what, of, goal in (("the median", median, 0.5), ("the slowest", max, 0.9)):
             e = of(run["in_E"] for run in runs)
