@@ -37,7 +37,7 @@ def draw(results: Result, folder: Path) -> None:
         _plot(folder / "pong.svg", "PPO on Pong, from pixels", _by_seed(pong["runs"]))
     if race := results.get("race"):
         middle = {
-            NAMES[algo]: sorted(runs, key=itemgetter("seconds"))[len(runs) // 2]
+            NAMES[algo]: sorted(runs, key=itemgetter("in_E"))[len(runs) // 2]
             for algo, runs in race.items()
         }
         _plot(folder / "race.svg", "Pong: each algorithm's median seed", middle)
