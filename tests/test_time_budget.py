@@ -1,11 +1,16 @@
 """`--seconds` plans the schedules."""
 
+import time
 import tomllib
+from contextlib import nullcontext
+from functools import partial
 
+import numba
 import numpy as np
 import pytest
 
 import briskrl
+from briskrl.core.jit import timing_compilation
 from briskrl.run.clock import Clock
 from briskrl.settings.schema import RunSettings
 from helpers import column
@@ -28,7 +33,7 @@ def tick(monkeypatch):
     monkeypatch.setattr(
         "briskrl.run.clock.perf_counter", lambda: now.append(0) or now[0] + len(now) * 1e-9
     )
-    monkeypatch.setattr("briskrl.commands.train.Clock", lambda started: Clock(now[0]))
+    monkeypatch.setattr("briskrl.commands.train.Clock", lambda started, compiling: Clock(now[0]))
     return lambda progress: now.__setitem__(0, now[0] + 1)
 
 
@@ -75,3 +80,29 @@ def test_other_limits_keep_a_horizon_in_steps(train, limits, has_steps, seconds)
     run = train(Counter, seconds=0.1, **limits, **JOB)
     saved = tomllib.loads((run.path / "config.toml").read_text())
     assert (saved["horizon"] != "none", saved["horizon_seconds"]) == (has_steps, seconds)
+
+
+def test_compiling_counts_as_start_up(tick):
+    compiled = []
+    clock = Clock(0.0, lambda: sum(compiled))
+    tick(None)
+    compiled.append(0.75)
+    clock.charge("learning")
+    tick(None)
+    clock.charge("learning")
+    assert clock.spent["start-up"] == pytest.approx(0.75)
+    assert clock.spent["learning"] == pytest.approx(1.25)
+
+
+def test_compiling_is_timed():
+    with timing_compilation() as compiling:
+        assert compiling() == 0
+        numba.njit(lambda x: x + 1)(1)
+        assert compiling() > 0
+
+
+def test_a_budget_that_went_on_compiling_says_so(cli, monkeypatch):
+    always = partial(nullcontext, time.perf_counter)
+    monkeypatch.setattr("briskrl.commands.train.timing_compilation", always)
+    out = cli("train", "tasks:Counter", "--seconds=0.001", "--set=workers=0")[1]
+    assert "of the budget. Later runs reuse them" in out and "too-short" not in out

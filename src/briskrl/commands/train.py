@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from briskrl.algorithms.definition import Algorithm
 from briskrl.core.errors import InputError, warn
-from briskrl.core.jit import announcing_compilation
+from briskrl.core.jit import announcing_compilation, timing_compilation
 from briskrl.core.results import Run
 from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
@@ -98,6 +98,7 @@ def train(job: Training, started: float) -> Run:
     with stopping() as stop, ExitStack() as stack:
         display = stack.enter_context(closing(Display(job.quiet)))
         stack.enter_context(announcing_compilation(display.say))
+        compiling = stack.enter_context(timing_compilation())
         for note in config.notes:
             display.say(note)
         if config.test:
@@ -124,7 +125,7 @@ def train(job: Training, started: float) -> Run:
         record.init_from = pretraining.parent.origin if pretraining.parent else record.init_from
         pretrain = pretraining.prepare(recipe)
         plan = prepare(recipe, probe, env, folder, record, stack, job.cluster)
-        loop = assemble(plan, Clock(started), stop, stack)
+        loop = assemble(plan, Clock(started, compiling), stop, stack)
         saver = Saver(plan, loop)
         notes = _resume(resume, plan, loop, saver) if resume else []
         notes += pretrain(loop.team.first)

@@ -70,6 +70,14 @@ def announcing_compilation(say: Callable[[str], None]) -> Iterator[None]:
 
 
 @contextmanager
+def timing_compilation() -> Iterator[Callable[[], float]]:
+    """Gives a function that returns the seconds spent on compiling so far."""
+    timer = event.TimingListener()
+    with event.install_listener("numba:compile", timer):
+        yield lambda: timer.duration if timer.done else 0.0
+
+
+@contextmanager
 def between_passes(call: Callable[[], None]) -> Iterator[None]:
     """Calls it before each pass of the compiler."""
     with event.install_listener("numba:run_pass", _AtStart(call)):

@@ -1,5 +1,6 @@
 """Where the main process's time goes."""
 
+from collections.abc import Callable
 from time import perf_counter
 
 from briskrl.core.arrays import State
@@ -8,9 +9,14 @@ PHASES = ("start-up", "environment", "acting", "learning", "waiting", "evaluatio
 
 
 class Clock:
-    """Every second since `started` is charged to exactly one phase."""
+    """Every second since `started` is charged to exactly one phase.
 
-    def __init__(self, started: float) -> None:
+    A kernel is compiled at its first use, but that counts as start-up, which schedules leave out.
+    """
+
+    def __init__(self, started: float, compiling: Callable[[], float] = float) -> None:
+        """`compiling` returns the seconds that have been spent on that."""
+        self.compiled, self._compiling = 0.0, compiling
         self.spent = dict.fromkeys(PHASES, 0.0)
         self._started = self._lap = started
 
@@ -22,6 +28,9 @@ class Clock:
         """Charges the time since the last call."""
         now = perf_counter()
         self.spent[phase] += now - self._lap
+        if compiled := min(self._compiling() - self.compiled, now - self._lap):
+            self.compiled += compiled
+            self.move(compiled, phase, "start-up")
         self._lap = now
 
     def move(self, seconds: float, source: str, target: str) -> None:

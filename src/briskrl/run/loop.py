@@ -170,6 +170,9 @@ class Loop:
         finally:
             self.stop.grace = None
         done.sort(key=lambda result: result[0])
+        before = self.clock.compiled
+        self.clock.charge("waiting")
+        compiled = self.clock.compiled - before  # which the actor here took for acting
         for actor, arrays, report in done:
             piece = self._slots[0][arrays]
             piece.episodes, piece.version = report.episodes, int(arrays["version"][0])
@@ -179,7 +182,7 @@ class Loop:
             if actor == 0 and self.pool.has_inline:
                 self._lent_seconds = 0.0
                 self.clock.move(stepping, "waiting", "environment")
-                self.clock.move(report.acting_seconds, "waiting", "acting")
+                self.clock.move(max(report.acting_seconds - compiled, 0.0), "waiting", "acting")
             else:
                 self.worker_seconds += stepping + report.acting_seconds
         rollouts = [self._join(policy, done) for policy in range(len(self.specs))]

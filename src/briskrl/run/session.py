@@ -25,6 +25,7 @@ Callback = Callable[[Progress], bool | None]
 
 _LIBRARIES = ("briskrl", "numpy", "numba", "scipy", "torch", "gymnasium", "ale-py", "safetensors")
 _PLAINLY = 8  # standard errors
+_MUCH = 0.25  # of a budget of seconds
 _USES_MASKS = (
     "It uses the environment's mask of legal actions. Unless that is in the observation, give it "
     "to the saved policy too: policy.act(observation, mask=...)."
@@ -68,7 +69,13 @@ class Session:
                 self.saver.save(with_actors=False)
             summary = self._conclude("interrupt")
         self.display.say(_closing_words(summary))
-        if not stop.signal:
+        compiled = self.loop.clock.compiled
+        if summary["stopped_by"] == "seconds" and compiled > _MUCH * summary["seconds"]:
+            self.display.say(
+                f"Compiling kernels took {compiled:.0f} s of the budget. Later runs reuse them, so "
+                "the same command with --overwrite will get further."
+            )
+        elif not stop.signal:
             self._explain(summary)
         self.display.say(f"Results are in {self.plan.folder.path}\n{self._next_step(summary)}")
         return Run(self.plan.folder.path, summary)
@@ -245,7 +252,7 @@ def _closing_words(summary: dict[str, Any]) -> str:
         success = f" Success rate: {best['success_rate']:.0%}." if has_flag else ""
         lines.append(
             f"Best checkpoint: step {best['steps']:,}, with a greedy mean of {best['mean']:.2f} "
-            f"{f'(standard error {error:.2g}) ' if error else ''}"
+            f"{f'(standard error {error:.2f}) ' if error else ''}"
             f"over {len(best['scores'])} evaluation episode(s){capped}.{success}"
         )
     return "\n".join(lines)
