@@ -39,7 +39,8 @@ def _default(key: str) -> str:
     if sum(map(len, owners.values())) < len(BUILT_IN) or len(owners[usual]) < 3:
         usual = ""
     named = [f"`{value}` ({', '.join(algos)})" for value, algos in owners.items() if value != usual]
-    return "; ".join([f"`{usual}`"] * bool(usual) + named)
+    bare = [f"`{usual}`"] * bool(usual)
+    return "; ".join(bare + named if "ppo" in owners.get(usual, ()) else named + bare)
 
 
 def _table(topic: str) -> Callable[[object], Iterator[Sequence[object]]]:

@@ -22,6 +22,9 @@ from helpers import COMMAND, TASKS, column, python
         ("train CartPole-v1 --step 5", "Did you mean '--steps'?"),
         ("train CartPole-v1 --set learnig_rate=1", "Did you mean 'learning_rate'?"),
         ("train CartPole-v1 --set gamma=1.5", "gamma must be a number from 0 to 1"),
+        ("train CartPole-v1 --learning-rate 0.1", "as --set learning_rate=VALUE"),
+        ("train CartPole-v1 --set gamma=0.9 clip=0.2", "as --set clip=VALUE"),
+        ("check Shop-v0", "Name your own as file.py:Name"),
         ("train CartPole-v1 --set gamma", "KEY=VALUE"),
         ("train CartPole-v1 --set learning_rate=inf", "a number, above 0"),
         ("train CartPole-v1 --set activation=elu", "relu or tanh"),
@@ -126,6 +129,8 @@ def test_check_passes_a_sound_environment(cli, monkeypatch, env):
     monkeypatch.setattr("briskrl.commands.check._SECONDS", 0.3)
     status, out, _ = cli("check", env)
     assert status == 0 and "No problems" in out
+    assert ("Action mask: found" in out) == (env == "tasks:Masked")
+    assert ("Action mask: none" in out) == (env in ("CartPole-v1", "tasks:Counter"))
     assert "Action space: Discrete" in out and "steps per second" in out and "Random policy" in out
 
 
@@ -162,3 +167,29 @@ def test_settings_gives_each_value_with_its_source_and_meaning(cli):
     assert "optimizer = adam  (the built-in default)" in out
     assert "n_step = 1  (the built-in default)" in cli("settings", "--algo=dqn", "--preset=sb3")[1]
     assert not Path("runs").exists()
+
+
+def test_settings_explains_one_by_its_name(cli):
+    out = cli("settings", "clip")[1]
+    assert "PPO's clip range" in out and "gamma" not in out
+    assert "not used by dqn" in cli("settings", "clip", "--algo=dqn")[1]
+
+
+def test_a_rollout_that_covers_the_budget_is_told_and_a_run_folder_is_no_environment(cli):
+    out = cli("train", "tasks:Quiz", "--steps=100", "--set=workers=0", "--out=run")[1]
+    assert "Little or nothing will be learned" in out
+    status, _, error = cli("train", "run")
+    assert status == 2 and f"--config {Path('run', 'config.toml')}" in error
+    out = cli("train", "--config=run/config.toml", "--out=run", "--steps=3000")[1]
+    assert "Resuming" in out and "Little or nothing" not in out
+
+
+def test_check_notes_a_reset_without_options(cli):
+    Path("bare.py").write_text(
+        "from tasks import Counter\n"
+        "class Bare(Counter):\n"
+        "    def reset(self, seed=None):\n"
+        "        return super().reset(seed=seed)\n"
+    )
+    status, out, _ = cli("check", "bare.py:Bare")
+    assert status == 0 and "reset takes no `options`" in out

@@ -101,6 +101,10 @@ def test_a_joyrl_file_with_no_limit_or_a_retired_id_still_ends():
         ("--config=ppo.yml", "RL Baselines3 Zoo's hyperparameters"),
         ("--config=noisy.yaml", "algo_name is NoisyDQN"),
         ("--set=ent_coef=0", "set by entropy_weight"),
+        ("--set=target_kl=0.01", "set by kl_limit. It lowers the learning rate"),
+        ("--set=n_steps=3", "set by rollout_length"),
+        ("--set=n_steps=3 --algo=dqn", "set by n_step."),
+        ("--set=gradient_steps=2 --algo=dqn", "divided by gradient_steps"),
         ("--set=env_wrapper=a.B", "name a function that makes it"),
         ("--set=sde_sample_freq=4", "unknown setting 'sde_sample_freq'.\n"),
     ],
@@ -108,7 +112,7 @@ def test_a_joyrl_file_with_no_limit_or_a_retired_id_still_ends():
 def test_another_tools_file_or_name_is_recognised(cli, word, message):
     Path("ppo.yml").write_text("atari: &base\n  n_timesteps: !!float 1e7\nPong:\n  <<: *base\n")
     Path("noisy.yaml").write_text(NEWER.format(algo="NoisyDQN", keys=""))
-    status, _, error = cli("train", "CartPole-v1", word)
+    status, _, error = cli("train", "CartPole-v1", *word.split())
     assert status == 2 and message in error
 
 

@@ -229,7 +229,8 @@ class Policy:
             self._misses_mask = False
             warn(
                 "this policy was trained with a mask of legal actions, and `act` has none, so it "
-                "may pick illegal ones. Pass it: act(observation, mask=info['action_mask'])."
+                "may pick illegal ones. Pass it: act(observation, mask=...), from "
+                "info['action_mask'] or env.action_masks()."
             )
         player.advance(self._shaped(rewards, player.now.width))
 

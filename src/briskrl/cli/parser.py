@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from briskrl.algorithms import BUILT_IN
 from briskrl.core.errors import InputError, unknown
+from briskrl.settings.meanings import meanings
 
 _ENV = "a Gymnasium id, file.py:Name, module:name, or a Doom scenario or its .cfg"
 _LOG = "a run folder, a folder of seeds or runs, or a CSV from Intel Coach or Stable-Baselines3"
@@ -17,8 +18,11 @@ class _Parser(argparse.ArgumentParser):
     def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
         parsed, extra = super().parse_known_args(*args, **kwargs)
         for word in extra:
+            name, flags = word.partition("=")[0], self._option_string_actions
+            if "--set" in flags and (key := name.lstrip("-").replace("-", "_")) in meanings():
+                raise InputError(f"{key} is a setting. Give each one as --set {key}=VALUE.")
             if word.startswith("--"):
-                raise unknown("flag", word.partition("=")[0], self._option_string_actions)
+                raise unknown("flag", name, flags)
         return parsed, extra
 
 
@@ -45,7 +49,7 @@ def build() -> argparse.ArgumentParser:
     }
     train = command("train", "Train a policy until the first limit. The same command resumes it.")
     tune = command("tune", "Search for good settings. The same command resumes it.")
-    settings = command("settings", "List every setting, with its value, source and meaning.")
+    settings = command("settings", "List the settings for ENV, or explain the one that you name.")
     for add in (train.add_argument, tune.add_argument, settings.add_argument):
         add("env", nargs="?", metavar="ENV", help=_ENV)
         add("--algo", metavar="NAME", help=f"{', '.join(BUILT_IN)}, or FILE.py:NAME; default: ppo")

@@ -19,13 +19,14 @@ from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.random_play import RandomPlay
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.spaces.codecs import spec_without_network
+from briskrl.envs.spaces.codecs import Codec, spec_without_network
 from briskrl.envs.task import Task
 from briskrl.run.display import pairs
 from briskrl.run.several import task_for, width_of
 from briskrl.settings.resolve import Request
 
 _SECONDS, _STEPS, _EPISODES = 3.0, 5000, 100
+_MASK_PLACES = "observation['action_mask'], env.action_masks() or info['action_mask']"
 
 
 def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) -> bool:
@@ -109,6 +110,10 @@ def _inspect(probe: EnvProbe, task: Task) -> list[str]:
         if not probe.warning:  # running statistics would make two plays of one seed differ
             inspector.check_seeding()
     inspector.ask_gymnasium()
+    if inspector.has_seen_mask:
+        print("Action mask: found")
+    elif Codec(task.interface).actions.choices:
+        print(f"Action mask: none in {_MASK_PLACES}, so every action counts as legal")
     for note in inspector.notes:
         print(f"Note: {note}")
     return list(inspector.breaches.values())

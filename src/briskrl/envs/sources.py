@@ -180,8 +180,13 @@ def _resolve(
         )
     if factory := agents_ids.registered(env):
         return Maker(factory, arguments)
+    if os.path.isfile(config := Path(env, "config.toml")):  # noqa: PTH113 (Path raises on a long name)
+        raise InputError(
+            f"{env} is a run folder, and not an environment. For its settings, give "
+            f"--config {config}. To go on training it, add --out {env}."
+        )
     known = [*gymnasium.registry, *atari_ids.all_ids(), *doom_scenarios.bundled()]
-    raise unknown("environment", env, known)
+    raise InputError(f"{unknown('environment', env, known)} Name your own as file.py:Name.")
 
 
 def runs_own_code(name: str) -> bool:

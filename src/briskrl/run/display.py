@@ -61,6 +61,22 @@ def choices(settings: Settings) -> list[str]:
     return ["Chosen for this task", *lines] if lines else []
 
 
+def short_budget(settings: Settings) -> list[str]:
+    """Says so, if the steps will run out before learning has begun."""
+    steps, needs, run = settings.limits.steps, settings.needs, settings.run
+    if not steps:
+        return []
+    if needs.replay:
+        heatup = needs.replay.heatup_steps
+        said = f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}."
+        return [said] * (steps <= heatup)
+    said = (
+        f"Little or nothing will be learned: one rollout is num_envs {run.num_envs:,} times "
+        f"rollout_length {run.rollout_length:,} steps, which covers the whole budget."
+    )
+    return [said] * (steps <= run.num_envs * run.rollout_length)
+
+
 class Display:
     """A live bar on a terminal, and plain lines anywhere else."""
 

@@ -77,10 +77,8 @@ class Plan:
         lines += [*self.recipe.notes, *filter(None, [self.instances.note])]
         if score := self.recipe.score_note():
             lines.append(f"A score is {score}.")
-        heatup = settings.needs.replay.heatup_steps if settings.needs.replay else 0
-        if settings.limits.steps and settings.limits.steps <= heatup:
-            lines.append(f"Nothing will be learned: the run ends within heatup_steps, {heatup:,}.")
-        lines.append(f"Chosen for this machine, which has {self.layout.cores} usable cores")
+        lines += display.short_budget(settings)
+        lines.append(f"Chosen for this machine, which has {self.layout.cores} usable core(s)")
         for name, reason in self.layout.reasons.items():
             lines.append(f"  {name}: {getattr(self.layout, name)} ({reason})")
         return "\n".join([*lines, self.memory, "`briskrl settings` lists all the other settings."])

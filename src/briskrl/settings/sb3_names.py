@@ -9,11 +9,10 @@ _OURS = {
     "n_steps": "rollout_length",
     "n_epochs": "epochs",
     "batch_size": "minibatch_size",
-    "lr": "learning_rate",
     "ent_coef": "entropy_weight",
     "vf_coef": "value_weight",
     "clip_range": "clip",
-    "target_kl": "kl_target",
+    "target_kl": "kl_limit",
     "normalize_advantage": "normalize_advantages",
     "normalize": "normalize_observations",
     "rms_prop_eps": "optimizer_epsilon",
@@ -22,6 +21,7 @@ _OURS = {
     "policy_kwargs": "hidden",
     "net_arch": "hidden",
     "activation_fn": "activation",
+    "log_std_init": "first_noise",
     "frame_stack": "stack",
     "buffer_size": "replay_steps",
     "learning_starts": "heatup_steps",
@@ -41,16 +41,31 @@ _OURS = {
     "eval_freq": "eval_every",
     "n_eval_episodes": "eval_episodes",
 }
-_OURS_IN_SAC = {"ent_coef": "temperature"}
+# In the algorithms that have these settings, the name means them.
+_OURS_FIRST = {"ent_coef": "temperature", "n_steps": "n_step"}
+_DIFFERENCES = {
+    "rollout_length": "As there, each of num_envs environments plays that many; set that too.",
+    "kl_limit": "It lowers the learning rate, and does not end the epochs early.",
+    "first_noise": "It is the deviation itself, and not its log.",
+    "hidden": "It is a list of widths. The value network's are value_hidden.",
+    "update_every_steps": "It is train_freq times n_envs, divided by gradient_steps.",
+    "temperature": "That is its first value. To fix it there, set target_entropy=none.",
+}
 _ADVICE = {
+    "lr": "Did you mean 'learning_rate'?",
     "env_wrapper": "To wrap an environment, name a function that makes it, as file.py:name.",
     "env_kwargs": "Give each argument as --env-arg KEY=VALUE.",
     "tensorboard_log": "Every run writes TensorBoard's curves to its folder.",
+    "clip_range_vf": "briskrl does not clip values.",
+    "use_sde": "briskrl has no state-dependent exploration.",
 }
 
 
 def advice(key: str, known: Container[str]) -> str | None:
-    for names in (_OURS, _OURS_IN_SAC):
-        if key in names and names[key] in known:
-            return f"It is Stable-Baselines3's name. Here that is set by {names[key]}."
+    for names in (_OURS_FIRST, _OURS):
+        if (ours := names.get(key, "")) in known:
+            difference = _DIFFERENCES.get(ours, "")
+            return (
+                f"It is Stable-Baselines3's name. Here that is set by {ours}. {difference}".strip()
+            )
     return _ADVICE.get(key)

@@ -28,6 +28,7 @@ class Inspector:
     def __init__(self, env: GymEnv, interface: Interface) -> None:
         self.breaches: dict[str, str] = {}  # the first of each kind
         self.notes: list[str] = []
+        self.has_seen_mask = False
         self._is_mask_lost = False
         self._env = env
         self._leaves = interface.leaves
@@ -35,7 +36,15 @@ class Inspector:
         self._find_mask = mask_finder(env, self._codec)
         self._mask = np.ones(sum(self._codec.actions.choices), bool)
         parameters = inspect.signature(env.unwrapped.reset).parameters.values()
-        self._takes_seed = any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)
+        takes = {"seed", "options"}
+        if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+            takes &= {p.name for p in parameters}
+        self._takes_seed = "seed" in takes
+        if takes == {"seed"}:
+            self.notes.append(
+                "reset takes no `options`. It trains as it is, but wrappers will fail: define "
+                "reset(self, *, seed=None, options=None)."
+            )
 
     def play(self, seed: int) -> Iterator[Any]:
         """Yields each observation, with its reward. An exception is a breach that ends the play."""
@@ -140,6 +149,7 @@ class Inspector:
     ) -> None:
         self._mask[:] = True
         if not is_last and (mask := self._find_mask(observation, info)) is not None:
+            self.has_seen_mask = True
             try:
                 self._codec.masks.write(mask, self._mask)
             except InputError as error:
