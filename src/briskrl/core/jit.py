@@ -72,7 +72,7 @@ def announcing_compilation(say: Callable[[str], None]) -> Iterator[None]:
 @contextmanager
 def timing_compilation() -> Iterator[Callable[[], float]]:
     """Gives a function that returns the seconds spent on compiling so far."""
-    timer = event.TimingListener()
+    timer = event.TimingListener()  # type: ignore[no-untyped-call]
     with event.install_listener("numba:compile", timer):
         yield lambda: timer.duration if timer.done else 0.0
 

@@ -64,8 +64,6 @@ _ADVICE = {
 def advice(key: str, known: Container[str]) -> str | None:
     for names in (_OURS_FIRST, _OURS):
         if (ours := names.get(key, "")) in known:
-            difference = _DIFFERENCES.get(ours, "")
-            return (
-                f"It is Stable-Baselines3's name. Here that is set by {ours}. {difference}".strip()
-            )
+            said = f"It is Stable-Baselines3's name. Here that is set by {ours}."
+            return f"{said} {_DIFFERENCES[ours]}" if ours in _DIFFERENCES else said
     return _ADVICE.get(key)
