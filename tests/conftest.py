@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import pytest
 from hypothesis import settings
@@ -11,7 +12,9 @@ settings.load_profile("quick")
 
 
 def pytest_runtest_setup(item):
-    """Box2D has no wheel for ARM Linux."""
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("needs POSIX signals or terminals")
+    # Box2D has no wheel for ARM Linux.
     given = getattr(getattr(item, "callspec", None), "params", {})
     if given.get("env") in ("LunarLander-v3", "BipedalWalker-v3"):
         pytest.importorskip("Box2D")

@@ -15,6 +15,8 @@ import psutil
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 
+# On Windows, SIGTERM is what can't be caught.
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 _DEATH_NOTE = "briskrl: warning: When this run was last trained, its process ended without .*\n"
 JOBS = {
     "ppo": ["CartPole-v1"],
@@ -40,7 +42,7 @@ def survivors(family, seconds=10):
     return left
 
 
-def kill_once(words, seconds, number=signal.SIGKILL, after=b"Memory", closes_pipe=False, env=None):
+def kill_once(words, seconds, number=KILL, after=b"Memory", closes_pipe=False, env=None):
     """Signals a run `seconds` after the line that starts with `after`, or after its start.
 
     Returns the seconds that it took to stop, or None if it had ended by itself.
@@ -61,7 +63,8 @@ def kill_once(words, seconds, number=signal.SIGKILL, after=b"Memory", closes_pip
         waited = time.monotonic() - signalled
         assert not survivors(family), "a process outlived its run"
         errors = re.sub(_DEATH_NOTE, "", run.stderr.read().decode())
-    assert run.returncode in (0, -number, 128 + number) and not errors, (run.returncode, errors)
+    statuses = (0, 1) if sys.platform == "win32" else (0, -number, 128 + number)
+    assert run.returncode in statuses and not errors, (run.returncode, errors)
     return waited if run.returncode else None
 
 

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import os
 import runpy
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 
 import briskrl
 from helpers import column
+from killing import KILL
 from tasks import Counter
 
 SMALL = {"num_envs": 4, "rollout_length": 8}
@@ -67,7 +67,7 @@ def test_a_call_outlasts_a_lost_worker_and_a_resume():
     def steer(progress):
         if progress.steps < 40:
             progress.call("set_level", 7)
-            os.kill(progress.call("set_level", np.int64(5))[-1], signal.SIGKILL)
+            os.kill(progress.call("set_level", np.int64(5))[-1], KILL)
 
     job = {"out": "run", "quiet": True, "settings": SMALL | {"workers": 1}}
     assert briskrl.train(Levels, steps=300, callback=steer, **job).summary["events"]

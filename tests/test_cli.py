@@ -1,5 +1,4 @@
 import os
-import pty
 import shlex
 import subprocess
 from contextlib import suppress
@@ -100,8 +99,9 @@ def test_an_atari_run_leaves_standard_error_empty():
     assert (result.returncode, result.stderr) == (0, b"")
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_bar():
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command, output = [*COMMAND, "train", "CartPole-v1", "--steps", "9000"], b""
     with subprocess.Popen(command, stdout=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)

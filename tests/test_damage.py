@@ -187,6 +187,7 @@ def test_an_environment_that_hangs_or_exits_is_named(how, workers, cause):
     assert killing.saved_steps("run") == 1152
 
 
+@pytest.mark.posix
 def test_a_hang_in_compiled_code_ends_the_run():
     """A blocked signal stands in for code that never returns to Python."""
     Path("deaf.py").write_text(
@@ -222,10 +223,10 @@ def test_diverged_weights_never_replace_a_checkpoint(monkeypatch):
 
 def test_a_worker_in_a_long_step_ends_with_its_parent():
     Path("slow.py").write_text(
-        f"import os, sys, time\nsys.path.append({str(Path(TASKS).parent)!r})\nimport tasks\n"
+        f"import sys, time\nsys.path.append({str(Path(TASKS).parent)!r})\nimport tasks\n"
         "class Slow(tasks.Counter):\n"
         "    def step(self, action):\n"
-        "        if os.getsid(0) == os.getpid():\n"
+        "        if 'serve' in ' '.join(sys.orig_argv):\n"
         "            print('stuck', flush=True), time.sleep(1000)\n"
         "        return super().step(action)\n"
     )

@@ -118,7 +118,7 @@ def test_a_damaged_folder_is_named(train, cli):
         copy = shutil.copytree(run, Path(f"cut-{name}"))
         (copy / name).write_bytes((run / name).read_bytes()[:-30] + b'"')
         status, _, errors = cli("diagnose", copy)
-        assert status == 2 and f"/{name}" in errors
+        assert status == 2 and str(copy / name) in errors
 
 
 def test_every_run_leaves_its_curve(train):

@@ -2,22 +2,22 @@
 
 import json
 import os
-import signal
 import time
-from pathlib import Path
 
+import psutil
 import pytest
 
 import briskrl
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from helpers import column, greedy_score
+from killing import KILL
 from tasks import Counter, Faulty, Masked
 
 
 def workers():
-    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
-    return [int(pid) for pid in children if "serve" in Path(f"/proc/{pid}/cmdline").read_text()]
+    alive = (each for each in psutil.Process().children() if each.status() != psutil.STATUS_ZOMBIE)
+    return [each.pid for each in alive if "serve" in " ".join(each.cmdline())]
 
 
 @pytest.mark.parametrize(("algo", "steps"), [("ppo", 12_000), ("impala", 20_000), ("apex", 8000)])
@@ -27,7 +27,7 @@ def test_a_killed_worker_is_replaced(train, algo, steps):
     def kill(progress):
         if progress.steps > 3000 and not killed:
             killed.extend(workers())
-            os.kill(killed[0], signal.SIGKILL)
+            os.kill(killed[0], KILL)
 
     run = train(Masked, algo=algo, workers=1, steps=steps, callback=kill, save_seconds=0.5)
     (event,) = run.summary["events"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 
 import briskrl
@@ -17,6 +18,7 @@ from briskrl.envs.checks.step_cost import StepCost
 from briskrl.pools.machine import usable_cores, usable_memory
 from briskrl.run import layout
 from helpers import COMMAND, collect, column, python, recipe_for, rows
+from killing import KILL, survivors
 from tasks import Counter, Faulty, Sleepy, Threads
 
 
@@ -171,13 +173,6 @@ def test_environments_are_closed(train):
     assert train(Tracked, steps=1).steps and not opened
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    except OSError:
-        return False
-
-
 def wait_for(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -185,9 +180,9 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
-@pytest.mark.skipif(not Path("/proc").exists(), reason="reads /proc")
+@pytest.mark.posix
 @pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (KILL, -9)]
 )
 def test_a_signal_saves_and_leaves_no_worker(tmp_path, number, status):
     words = ["train", "CartPole-v1", "--seconds", "200", "--set", "workers=1", "--out", "run"]
@@ -195,12 +190,12 @@ def test_a_signal_saves_and_leaves_no_worker(tmp_path, number, status):
         [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as parent:
         wait_for(lambda: Path("run/episodes.csv").exists() and rows("run"))
-        (child,) = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+        (child,) = psutil.Process(parent.pid).children()
         parent.send_signal(number)
         assert parent.communicate(timeout=120)[1] == b""
     assert parent.returncode == status
-    wait_for(lambda: not is_running(child))
-    if number != signal.SIGKILL:
+    assert not survivors([child], seconds=120)
+    if number != KILL:
         assert '"stopped_by": "interrupt"' in Path("run/summary.json").read_text()
         assert briskrl.load("run", checkpoint="latest").act(np.zeros(4)) in (0, 1)
 

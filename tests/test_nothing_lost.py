@@ -27,8 +27,10 @@ from test_resume import go, snapshot
 CHATTY = [*COMMAND, "train", f"{simulators.__file__}:Chatty", "--seconds=99", "--out=run"]
 
 
-@pytest.mark.parametrize(("number", "reader"), [(signal.SIGHUP, "gone"), (signal.SIGTERM, "stuck")])
-def test_a_run_saves_whatever_has_become_of_its_output(number, reader, request):
+@pytest.mark.parametrize(("name", "reader"), [("SIGHUP", "gone"), ("SIGTERM", "stuck")])
+@pytest.mark.posix
+def test_a_run_saves_whatever_has_become_of_its_output(name, reader, request):
+    number = signal.Signals[name]
     # If the tests are run under nohup, the run would inherit that, and rightly ignore a hang-up.
     inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
@@ -46,6 +48,7 @@ def test_a_run_saves_whatever_has_become_of_its_output(number, reader, request):
     assert killing.saved_steps("run") == summary["steps"]
 
 
+@pytest.mark.posix
 def test_ctrl_c_during_compilation_exits_without_a_traceback(tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     words = [*COMMAND, "train", "CartPole-v1"]
@@ -57,6 +60,7 @@ def test_ctrl_c_during_compilation_exits_without_a_traceback(tmp_path):
 
 
 @pytest.mark.parametrize("phase", ["evaluation", "rollout"])
+@pytest.mark.posix
 def test_a_signal_cuts_an_evaluation_or_a_slow_rollout_short(monkeypatch, phase):
     monkeypatch.setattr("briskrl.run.loop._ROLLOUT_GRACE", 0.1)
     is_armed = []
@@ -217,7 +221,7 @@ def test_one_damaged_run_is_flagged_and_the_report_is_made(cli):
     shutil.copytree("runs/a", "runs/b")
     Path("runs/b/summary.json").write_text("")
     assert cli("report", "runs", "--out=page.html")[0] == 0
-    assert "summary.json is cut off or malformed" in Path("page.html").read_text()
+    assert "summary.json is cut off or malformed" in Path("page.html").read_text("utf-8")
 
 
 def test_a_busy_folder_of_seeds_is_refused(cli):

@@ -141,5 +141,5 @@ def test_the_index_of_a_head_is_not_taken_for_epsilon(cli):
 
 def test_logs_of_unknown_environments_are_not_ranked(cli):
     assert cli("report", coach("pong.csv"), coach("doom.csv", 50), "--out=page.html")[0] == 0
-    page = Path("page.html").read_text()
+    page = Path("page.html").read_text("utf-8")
     assert "Not ranked" in page and "No winner between" not in page

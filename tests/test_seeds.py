@@ -4,6 +4,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from helpers import COMMAND, TASKS, rows
 
 
@@ -14,7 +16,7 @@ def test_seeds_fail_alone_resume_together_and_are_compared(cli):
     assert status == 1 and "1 of 2 seeds failed: 1" in errors and "Seed 1: failed" in output
     shutil.copytree("a", "b")
     assert cli("report", "a", "b", "--out=page.html")[0] == 0
-    page = Path("page.html").read_text()
+    page = Path("page.html").read_text("utf-8")
     assert "the pump ran dry" in page and "No winner between a and b: their settings" in page
     assert "holds several seeds" in cli("eval", "a")[2]
 
@@ -30,6 +32,7 @@ def test_bad_input_for_seeds_is_refused_once_and_leaves_nothing(cli):
     assert status == 2 and errors.count("\n") == 1 and not list(Path().iterdir())
 
 
+@pytest.mark.posix
 def test_an_interrupt_saves_every_seed():
     command = [*COMMAND, "train", "CartPole-v1", "--seeds=2", "--seconds=100", "--out=all"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:

@@ -34,7 +34,7 @@ def test_a_bad_start_is_beaten_and_its_config_trains(cli, monkeypatch, capsys):
     assert {trial["status"] for trial in found.trials} == {"complete", "pruned", "diverged"}
     assert len(found.trials) == 20 and found.winner and found.interval[0] > 0.4
     assert found.importances.keys() == {"learning_rate", "epochs"}  # num_envs is held fixed
-    assert "learning_rate" in Path("s/report.html").read_text()
+    assert "learning_rate" in Path("s/report.html").read_text("utf-8")
 
     best = tomllib.loads(found.config.read_text())
     assert best.items() >= (found.settings | FIXED | {"hidden": [16]}).items()
