@@ -127,9 +127,11 @@ def test_writing_keeps_no_array_alive():
 
 def test_an_oversized_or_newer_checkpoint_is_refused(monkeypatch):
     folder = RunFolder(go("CartPole-v1", "run", 3, **DQN))
-    os.truncate(folder.best, 10**11)
-    with pytest.raises(briskrl.InputError, match="larger than the limit"):
-        briskrl.load("run")
+    # Windows would really write a file that is extended past the true limit.
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "MOST_BYTES", folder.best.stat().st_size - 1)
+        with pytest.raises(briskrl.InputError, match="larger than the limit"):
+            briskrl.load("run")
     state = latest("run")
     with monkeypatch.context() as patch:
         patch.setattr(formats, "FORMAT", 99)
