@@ -38,7 +38,9 @@ from helpers import COMMAND, TASKS, column, python
         ("train CartPole-v1 --device cuda", "finds no GPU"),
         ("train CartPole-v1 --env-arg colour=red", "colour"),
         ("train CartPole-v1 --config gone.toml", "can't read gone.toml"),
-        ("train CartPole-v1 --out /dev/null/run", "/dev/null/run"),
+        pytest.param(
+            "train CartPole-v1 --out /dev/null/run", "/dev/null/run", marks=pytest.mark.posix
+        ),
         ("train ALE/Pong-v5 --env-arg frame_skip=2", "Did you mean 'frameskip'?"),
         ("train ALE/Pong-v5 --env-arg frameskip=0", "at least 1"),
         ("train ALE/Pong-v5 --env-arg mode=9", "no mode 9"),
@@ -88,7 +90,8 @@ def test_plain_output(cli):
             "workers: 0 (",
         ),
         *("left", "steps/s", "episodes", "recent mean", "running reward"),
-        *("environment", "acting", "learning", "waiting", "Results are in runs/CartPole-v1-ppo-0"),
+        *("environment", "acting", "learning", "waiting"),
+        f"Results are in {Path('runs', 'CartPole-v1-ppo-0')}",
     ):
         assert words in out
 
@@ -156,7 +159,7 @@ def test_a_run_says_only_what_matters_and_what_comes_next(cli):
     out = cli("train", f"{TASKS}:Quiz", "--steps", 1500, "--set", "gamma=0.9", "--out", "run")[1]
     assert "You set: gamma 0.9\n" in out and "optimizer_epsilon" not in out
     assert len(out.splitlines()) < 30
-    program, *words = shlex.split(out.rpartition("Next, score it: ")[2])
+    program, *words = shlex.split(out.rpartition("Next, score it: ")[2], posix=os.name == "posix")
     assert (program, cli(*words)[0]) == ("briskrl", 0)
 
 

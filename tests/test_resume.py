@@ -261,6 +261,7 @@ def test_a_run_from_before_replays_were_saved_resumes(cli, algo):
     assert column("run", "Training Iter")[-1] > float(before[-1]["Training Iter"])
 
 
+@pytest.mark.posix
 def test_a_link_in_someone_elses_run_is_not_written_through(cli):
     go("CartPole-v1", "run", steps=100)
     Path("precious").write_text("mine")

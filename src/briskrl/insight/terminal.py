@@ -1,8 +1,8 @@
 """A diagnosis as lines for the terminal."""
 
-import shlex
 import textwrap
 
+from briskrl.core.processes import command_line
 from briskrl.insight import history
 from briskrl.insight.diagnosis import Diagnosis
 from briskrl.insight.finding import Finding
@@ -34,9 +34,6 @@ def top_finding(folder: RunFolder) -> list[str]:
     diagnosis = Diagnosis(history.read(history.Source(folder.root)))
     if not (diagnosis.is_stuck and (findings := diagnosis.findings())):
         return []
-    more = (
-        [f"  For the rest: briskrl diagnose {shlex.quote(str(folder.path))}"]
-        if findings[1:]
-        else []
-    )
+    command = command_line(["briskrl", "diagnose", str(folder.path)])
+    more = [f"  For the rest: {command}"] * bool(findings[1:])
     return ["It is not clearly better than random play.", *finding_lines(findings[0], "  "), *more]

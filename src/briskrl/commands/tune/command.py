@@ -1,6 +1,5 @@
 """From what the user asked for to best.toml."""
 
-import shlex
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -14,6 +13,7 @@ from briskrl.commands.train import Training
 from briskrl.commands.whole_runs import checked, job_pool
 from briskrl.core import results, user_code
 from briskrl.core.errors import InputError, require_extra
+from briskrl.core.processes import command_line
 from briskrl.core.ranges import Positive
 from briskrl.envs import sources, wrappers
 from briskrl.insight import search_report
@@ -70,7 +70,8 @@ def tune(
         if best:
             say(f"Its settings: {display.pairs(best)}.")
         say(f"The report is in {folder.path / folder.report.name}")
-        say(f"To train: briskrl train --config {shlex.quote(str(folder.path / folder.best.name))}")
+        best = str(folder.path / folder.best.name)
+        say(f"To train: {command_line(['briskrl', 'train', '--config', best])}")
     return results.Search(
         path=folder.path,
         config=folder.best,
