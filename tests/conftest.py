@@ -13,7 +13,7 @@ settings.load_profile("quick")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("posix") and os.name != "posix":
-        pytest.skip("needs POSIX signals, links or terminals")
+        pytest.skip("needs POSIX signals, files or terminals")
     # Box2D has no wheel for ARM Linux.
     given = getattr(getattr(item, "callspec", None), "params", {})
     if given.get("env") in ("LunarLander-v3", "BipedalWalker-v3"):

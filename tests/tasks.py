@@ -11,6 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 
+def is_worker():
+    return "import serve" in " ".join(sys.orig_argv)
+
+
 class Counter(gymnasium.Env):
     """Shows its step count, in one array that it reuses, and likewise its info."""
 
@@ -253,7 +257,7 @@ class Faulty(Counter):
                 case "raise":
                     raise ZeroDivisionError("the pump ran dry")
                 case "exit":
-                    if os.getsid(0) == os.getpid():  # only in a worker
+                    if is_worker():
                         os._exit(7)
                 case "nan":
                     observation = np.float32([np.nan])

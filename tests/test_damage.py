@@ -19,7 +19,7 @@ import killing
 from briskrl.storage import checkpoints, formats
 from briskrl.storage.folder import RunFolder
 from helpers import COMMAND, TASKS, rows
-from tasks import Counter, Faulty
+from tasks import Counter, Faulty, is_worker
 from test_resume import REPLAY, go, latest, snapshot
 
 DQN = {"algo": "dqn", "steps": 1500, "save_seconds": 1e-9, "eval_episodes": 0, **REPLAY}
@@ -163,7 +163,7 @@ class Stuck(Counter):
         self.how, self.in_worker = how, in_worker
 
     def step(self, action):
-        if self.count == 599 and self.in_worker == (os.getsid(0) == os.getpid()):
+        if self.count == 599 and self.in_worker == is_worker():
             if self.how == "exit":
                 raise SystemExit(0)
             while True:
@@ -228,13 +228,13 @@ def test_a_worker_in_a_long_step_ends_with_its_parent():
         f"import sys, time\nsys.path.append({str(Path(TASKS).parent)!r})\nimport tasks\n"
         "class Slow(tasks.Counter):\n"
         "    def step(self, action):\n"
-        "        if 'serve' in ' '.join(sys.orig_argv):\n"
+        "        if tasks.is_worker():\n"
         "            print('stuck', flush=True), time.sleep(1000)\n"
         "        return super().step(action)\n"
     )
     words = [*COMMAND, "train", "slow.py:Slow", "--set=workers=1"]
     with subprocess.Popen(words, stdout=subprocess.PIPE) as run:
-        next(line for line in run.stdout if line == b"stuck\n")
+        next(line for line in run.stdout if line.strip() == b"stuck")
         family = psutil.Process(run.pid).children()
         run.kill()
     assert family and not killing.survivors(family)

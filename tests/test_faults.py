@@ -12,7 +12,7 @@ from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from helpers import column, greedy_score
 from killing import KILL
-from tasks import Counter, Faulty, Masked
+from tasks import Counter, Faulty, Masked, is_worker
 
 
 def workers():
@@ -31,7 +31,8 @@ def test_a_killed_worker_is_replaced(train, algo, steps):
 
     run = train(Masked, algo=algo, workers=1, steps=steps, callback=kill, save_seconds=0.5)
     (event,) = run.summary["events"]
-    assert "worker 1 was killed by signal 9" in event["event"] and event["steps"] > 3000
+    how = "was killed by signal 9" if os.name == "posix" else "exited with status 15"
+    assert f"worker 1 {how}" in event["event"] and event["steps"] > 3000
     assert set(column(run, "Episode Length")) == {4}
     assert greedy_score(run, Masked(), checkpoint="latest") > 0.9
     assert not workers()
@@ -42,7 +43,7 @@ def test_a_worker_that_hangs_is_replaced(train, tmp_path):
 
     class Stuck(Counter):
         def step(self, action):
-            if os.getsid(0) == os.getpid() and not marker.exists():  # only in a worker
+            if is_worker() and not marker.exists():
                 marker.touch()
                 time.sleep(1000)
             return super().step(action)

@@ -110,7 +110,10 @@ for env in (lambda: Mine(), "Mine-v0"):
     run = briskrl.train(env, steps=500, settings={"workers": 1}, quiet=True)
     print(run.path, run.summary["workers"])
 """
-    assert python(code).splitlines() == ["runs/lambda-ppo-0 1", "runs/Mine-v0-ppo-0 1"]
+    assert python(code).replace(os.sep, "/").splitlines() == [
+        "runs/lambda-ppo-0 1",
+        "runs/Mine-v0-ppo-0 1",
+    ]
 
 
 def test_an_environment_that_cannot_travel_stays_inline(train):

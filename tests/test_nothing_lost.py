@@ -133,7 +133,7 @@ def test_a_log_that_was_saved_again_is_kept_or_set_aside_whole(caplog, name):
     assert not is_kept or numbers(rows(run)[: len(before) - 1]) == numbers(before[:-1])
 
 
-@pytest.mark.parametrize("is_renamed", [True, False])
+@pytest.mark.parametrize("is_renamed", [pytest.param(True, marks=pytest.mark.posix), False])
 def test_a_log_that_is_saved_while_the_run_goes_on_is_not_mixed_with_ours(caplog, is_renamed):
     def save(progress):
         if progress.steps < 1100:

@@ -22,7 +22,8 @@ def test_seeds_fail_alone_resume_together_and_are_compared(cli):
 
     Path("curse").unlink()
     status, output, _ = cli(*words)
-    assert status == 0 and "[seed 0] The run in a/seed-0 has already finished" in output
+    finished = f"[seed 0] The run in {Path('a', 'seed-0')} has already finished"
+    assert status == 0 and finished in output
     assert rows("a/seed-0", timings=False) != rows("a/seed-1", timings=False)
     assert "failed" not in cli("diagnose", "a")[1]
 
