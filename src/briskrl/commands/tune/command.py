@@ -70,8 +70,8 @@ def tune(
         if best:
             say(f"Its settings: {display.pairs(best)}.")
         say(f"The report is in {folder.path / folder.report.name}")
-        best = str(folder.path / folder.best.name)
-        say(f"To train: {command_line(['briskrl', 'train', '--config', best])}")
+        config = str(folder.path / folder.best.name)
+        say(f"To train: {command_line(['briskrl', 'train', '--config', config])}")
     return results.Search(
         path=folder.path,
         config=folder.best,
