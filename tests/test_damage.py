@@ -177,7 +177,13 @@ class Stuck(Counter):
 @pytest.mark.parametrize(
     ("how", "workers", "cause"),
     [
-        ("sleep", 0, "(?s)environment 0, step 600.*no answer in 1 s.*time.sleep"),
+        # On Windows nothing wakes a sleep, so there the watchdog ends the process.
+        pytest.param(
+            "sleep",
+            0,
+            "(?s)environment 0, step 600.*no answer in 1 s.*time.sleep",
+            marks=pytest.mark.posix,
+        ),
         ("spin", 1, "environment 1, step 600.*no answer in 1 s"),
         ("exit", 0, "(?s)environment 0, step 600.*SystemExit"),
     ],
