@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 from briskrl.algorithms import BUILT_IN
 from briskrl.core.errors import InputError, unknown
-from briskrl.settings.meanings import meanings
 
 _ENV = "a Gymnasium id, file.py:Name, module:name, or a Doom scenario or its .cfg"
 _LOG = "a run folder, a folder of seeds or runs, or a CSV from Intel Coach or Stable-Baselines3"
@@ -18,6 +17,8 @@ class _Parser(argparse.ArgumentParser):
     def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
         parsed, extra = super().parse_known_args(*args, **kwargs)
         for word in extra:
+            from briskrl.settings.meanings import meanings
+
             name, flags = word.partition("=")[0], self._option_string_actions
             if "--set" in flags and (key := name.lstrip("-").replace("-", "_")) in meanings():
                 raise InputError(f"{key} is a setting. Give each one as --set {key}=VALUE.")

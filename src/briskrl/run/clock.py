@@ -14,8 +14,8 @@ class Clock:
     A kernel is compiled at its first use, but that counts as start-up, which schedules leave out.
     """
 
-    def __init__(self, started: float, compiling: Callable[[], float] = float) -> None:
-        """`compiling` returns the seconds that have been spent on that."""
+    def __init__(self, started: float, compiling: Callable[[], float] = lambda: 0.0) -> None:
+        """`compiling` returns the seconds spent on compiling kernels so far."""
         self.compiled, self._compiling = 0.0, compiling
         self.spent = dict.fromkeys(PHASES, 0.0)
         self._started = self._lap = started
@@ -24,14 +24,15 @@ class Clock:
     def seconds(self) -> float:
         return perf_counter() - self._started
 
-    def charge(self, phase: str) -> None:
-        """Charges the time since the last call."""
+    def charge(self, phase: str) -> float:
+        """Charges the time since the last call. Returns the part that went on compiling."""
         now = perf_counter()
         self.spent[phase] += now - self._lap
         if compiled := min(self._compiling() - self.compiled, now - self._lap):
             self.compiled += compiled
             self.move(compiled, phase, "start-up")
         self._lap = now
+        return compiled
 
     def move(self, seconds: float, source: str, target: str) -> None:
         self.spent[source] -= seconds

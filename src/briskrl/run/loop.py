@@ -170,9 +170,7 @@ class Loop:
         finally:
             self.stop.grace = None
         done.sort(key=lambda result: result[0])
-        before = self.clock.compiled
-        self.clock.charge("waiting")
-        compiled = self.clock.compiled - before  # which the actor here took for acting
+        compiled = self.clock.charge("waiting")  # an inline actor reports this as acting time
         for actor, arrays, report in done:
             piece = self._slots[0][arrays]
             piece.episodes, piece.version = report.episodes, int(arrays["version"][0])

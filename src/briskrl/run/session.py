@@ -25,7 +25,7 @@ Callback = Callable[[Progress], bool | None]
 
 _LIBRARIES = ("briskrl", "numpy", "numba", "scipy", "torch", "gymnasium", "ale-py", "safetensors")
 _PLAINLY = 8  # standard errors
-_MUCH = 0.25  # of a budget of seconds
+_COMPILING_SHARE = 0.25  # of a budget of seconds, above which the user is told
 _USES_MASKS = (
     "It uses the environment's mask of legal actions. Unless that is in the observation, give it "
     "to the saved policy too: policy.act(observation, mask=...)."
@@ -70,7 +70,7 @@ class Session:
             summary = self._conclude("interrupt")
         self.display.say(_closing_words(summary))
         compiled = self.loop.clock.compiled
-        if summary["stopped_by"] == "seconds" and compiled > _MUCH * summary["seconds"]:
+        if summary["stopped_by"] == "seconds" and compiled > _COMPILING_SHARE * summary["seconds"]:
             self.display.say(
                 f"Compiling kernels took {compiled:.0f} s of the budget. Later runs reuse them, so "
                 "the same command with --overwrite will get further."

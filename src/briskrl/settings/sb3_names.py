@@ -41,8 +41,8 @@ _OURS = {
     "eval_freq": "eval_every",
     "n_eval_episodes": "eval_episodes",
 }
-# In the algorithms that have these settings, the name means them.
-_OURS_FIRST = {"ent_coef": "temperature", "n_steps": "n_step"}
+# SB3 gives these names another meaning in its algorithms with a replay.
+_OURS_WITH_A_REPLAY = {"ent_coef": "temperature", "n_steps": "n_step"}
 _DIFFERENCES = {
     "rollout_length": "As there, each of num_envs environments plays that many; set that too.",
     "kl_limit": "It lowers the learning rate, and does not end the epochs early.",
@@ -62,7 +62,7 @@ _ADVICE = {
 
 
 def advice(key: str, known: Container[str]) -> str | None:
-    for names in (_OURS_FIRST, _OURS):
+    for names in (_OURS_WITH_A_REPLAY, _OURS):
         if (ours := names.get(key, "")) in known:
             said = f"It is Stable-Baselines3's name. Here that is set by {ours}."
             return f"{said} {_DIFFERENCES[ours]}" if ours in _DIFFERENCES else said
