@@ -19,7 +19,8 @@ def _hardware() -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     name = re.search(r"model name\s*: (.*)", cpu)
     vectors = "AVX-512" if "avx512f" in cpu else "AVX2" if "avx2" in cpu else "no AVX2"
-    return f"{usable_cores()} cores of {name[1] if name else 'an unnamed CPU'} ({vectors})"
+    cores = "1 core" if usable_cores() == 1 else f"{usable_cores()} cores"
+    return f"{cores} of {name[1] if name else 'an unnamed CPU'} ({vectors})"
 
 
 def _tidy(value: Any) -> Any:

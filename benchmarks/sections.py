@@ -38,3 +38,15 @@ def section_apex() -> Result:
 
 def section_r2d2() -> Result:
     return _section("r2d2")
+
+
+def section_a3c_mended() -> Result:
+    return _section("a3c", "normalize_observations=true")
+
+
+def section_impala_mended() -> Result:
+    return _section("impala", "normalize_observations=true")
+
+
+def section_r2d2_mended() -> Result:
+    return _section("r2d2", "normalize_observations=true")

@@ -111,9 +111,10 @@ def blanked_pong(results: Result) -> Rows:
 def sections(results: Result) -> Rows:
     yield "Section", "`--set`", "Steps", "Last 16 training games", "Saved policy"
     for name in ("a3c", "impala", "apex", "r2d2"):
-        if run := results.get(f"section_{name}"):
+        for run in filter(None, map(results.get, (f"section_{name}", f"section_{name}_mended"))):
             scores = (f"{run[key]:.1f}" for key in ("recent_mean", "fresh"))
-            yield f"`{name}`", " ".join(run["set"]) or "none", f"{run['steps']:,}", *scores
+            sets = ", ".join(f"`{each}`" for each in run["set"]) or "none"
+            yield f"`{name}`", sets, f"{run['steps']:,}", *scores
 
 
 def equal_time(results: Result) -> Rows:
