@@ -41,7 +41,7 @@ LONG = (
     *(atari.pong, atari.pong_running_reward, atari.sticky_pong, atari.blanked_pong),
     *(atari5.atari5_short, atari5.atari5_long, atari5.breakout, atari.race, atari.rl_games_race),
     *(sections.section_a3c, sections.section_impala, sections.section_apex, sections.section_r2d2),
-    *(sections.section_a3c_mended, sections.section_impala_mended, sections.section_r2d2_mended),
+    *(sections.section_a3c_mended, sections.section_impala_mended),
     *(agents.tictactoe, agents.connect_four, agents.simple_spread),
     *(small.tiny_tasks, small.layouts),
     *(hardware.pong_cores, hardware.pong_gpu, hardware.crossover, hardware.gpu_throughput),

@@ -45,8 +45,4 @@ def section_a3c_mended() -> Result:
 
 
 def section_impala_mended() -> Result:
-    return _section("impala", "normalize_observations=true")
-
-
-def section_r2d2_mended() -> Result:
-    return _section("r2d2", "normalize_observations=true")
+    return _section("impala", "normalize_observations=true", "optimizer_epsilon=1e-5")
