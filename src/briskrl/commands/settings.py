@@ -8,6 +8,7 @@ from briskrl.commands.train import Training
 from briskrl.run import display
 from briskrl.run.prepare import specify
 from briskrl.settings.meanings import by_topic, meanings
+from briskrl.settings.schema import Settings
 
 
 def describe(training: Training) -> str:
@@ -16,31 +17,37 @@ def describe(training: Training) -> str:
     A setting's name in the environment's place asks for that setting alone.
     """
     request = training.request()
-    only = request.env if request.env in meanings() else None
-    if is_general := request.env is None or bool(only):
-        settings = request.resolve("ENV", traits=[])
-    else:
-        with ExitStack() as stack:
-            settings = specify(request, training.encoder, stack)[0].settings
-    values, width, lines = settings.flat(), min(shutil.get_terminal_size().columns, 100), []
-    topics = dict(by_topic())
-    known = meanings()
-    topics[settings.definition.name + "'s own"] = {key: "" for key in values if key not in known}
-    if only and only not in values:
-        return (
-            f"{only}: {known[only]}\nIt is not used by {settings.definition.name} on a plain task."
-        )
-    for topic, explained in topics.items():
-        keys = [key for key in explained if key in values and only in (None, key)]
-        lines += ["", topic.replace("_", " ").upper()] * bool(keys)
-        for key in keys:
-            source = settings.sources.get(key, "the built-in default")
-            lines.append(f"  {key} = {display.text(values[key])}  ({source})")
-            lines += textwrap.wrap(
-                explained[key], width, initial_indent=" " * 6, subsequent_indent=" " * 6
-            )
-    whose = "any task" if is_general else settings.run.env
-    title = (
-        f"The settings of {settings.definition.name}, on {whose}. Change one with --set KEY=VALUE."
+    if request.env is None:
+        return _all(request.resolve("ENV", traits=[]), task="any task")
+    if isinstance(request.env, str) and request.env in meanings():
+        return _one(request.resolve("ENV", traits=[]), key=request.env)
+    with ExitStack() as stack:
+        settings = specify(request, training.encoder, stack)[0].settings
+    return _all(settings, task=settings.run.env)
+
+
+def _one(settings: Settings, key: str) -> str:
+    algo = settings.definition.name
+    if key not in settings.flat():
+        return f"{key}: {meanings()[key]}\nIt is not used by {algo} on a plain task."
+    return f"For {algo}, on any task:\n{_entry(settings, key)}"
+
+
+def _all(settings: Settings, task: str) -> str:
+    algo, values = settings.definition.name, settings.flat()
+    topics = {topic: list(explained) for topic, explained in by_topic().items()}
+    topics[f"{algo}'s own"] = [key for key in values if key not in meanings()]
+    lines = [f"The settings of {algo}, on {task}. Change one with --set KEY=VALUE."]
+    for topic, keys in topics.items():
+        if entries := [_entry(settings, key) for key in keys if key in values]:
+            lines += ["", topic.replace("_", " ").upper(), *entries]
+    return "\n".join(lines)
+
+
+def _entry(settings: Settings, key: str) -> str:
+    source = settings.sources.get(key, "the built-in default")
+    width, indent = min(shutil.get_terminal_size().columns, 100), " " * 6
+    meaning = textwrap.wrap(
+        meanings().get(key, ""), width, initial_indent=indent, subsequent_indent=indent
     )
-    return "\n".join([title, *lines])
+    return "\n".join([f"  {key} = {display.text(settings.flat()[key])}  ({source})", *meaning])
