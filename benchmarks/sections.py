@@ -38,3 +38,11 @@ def section_apex() -> Result:
 
 def section_r2d2() -> Result:
     return _section("r2d2")
+
+
+def section_a3c_mended() -> Result:
+    return _section("a3c", "normalize_observations=true")
+
+
+def section_impala_mended() -> Result:
+    return _section("impala", "normalize_observations=true", "optimizer_epsilon=1e-5")
