@@ -59,6 +59,7 @@ CROWD = {"algo": "a3c", "num_envs": 64, "envs_per_actor": 1}
         ("constant-observation", Changed, {"blind": True}, {}),
         ("actions-ignored", Changed, {"deaf": True}, {"algo": "dqn"}),
         ("entropy-collapse", "CartPole-v1", {}, {"algo": "a2c", "learning_rate": 1.0}),
+        ("policy-unmoved", "CartPole-v1", {}, {"learning_rate": 1e-8, "steps": 50_000}),
         ("still-exploring", Quiz, {}, {"algo": "dqn", "epsilon_steps": 10**7}),
         ("policy-lag", "CartPole-v1", {}, CROWD | {"learning_rate": 1e-7}),
         ("too-short", "CartPole-v1", {}, {"steps": 300}),

@@ -11,6 +11,8 @@ from briskrl.insight.table import LENGTH, SCORE
 _LARGE_REWARD, _LARGE_LOSS, _RUNAWAY_LOSS = 1e4, 1e5, 1e10
 _SLOW_STEP = 1e-3  # seconds
 _COLLAPSED = 0.1  # of the first entropy
+_UNMOVED = 0.01  # of the first entropy
+_DAMPING_EPSILON, _TINY_RATE = 0.01, 1e-5  # of the optimiser
 _HIGH_EPSILON, _LOW_EPSILON = 0.5, 0.1
 _TOO_SOON = 0.1  # of the steps
 _LONG_LAG, _LONG_REPLAY_LAG = 20, 1000  # updates
@@ -62,6 +64,7 @@ class Diagnosis:
             (exploring, self.is_stuck),
             (short, self.is_stuck and self._updates != 0),
             (self._stopped_exploring(), self.is_stuck and not short),
+            (self._policy_unmoved(), self.is_stuck and not short),
             (rising, not idle),
         ]
         found = [finding for finding, applies in ranked if finding and applies]
@@ -234,6 +237,28 @@ class Diagnosis:
             f"The policy's entropy fell from {first:.3g} to {late:.2g}: it stopped exploring "
             "before it was any good.",
             f"Try {lower_rate(self._history, 10)}, or --set entropy_weight={weight:.2g}.",
+        )
+
+    def _policy_unmoved(self) -> Finding | None:
+        """Only if a setting would explain it, since a task with nothing to learn looks the same."""
+        history, first, late = (
+            self._history,
+            self._first("entropy/max"),
+            self._lately("entropy/mean"),
+        )
+        suspects = {
+            "normalize_observations=true": history.settings.get("normalize_observations") is False,
+            "optimizer_epsilon=1e-5": history.number("optimizer_epsilon", 0) >= _DAMPING_EPSILON,
+            "learning_rate=3e-4": history.number("learning_rate", 1) < _TINY_RATE,
+        }
+        sets = [f"--set {text}" for text, applies in suspects.items() if applies]
+        if not (sets and abs(late - first) < _UNMOVED * first):
+            return None
+        return Finding(
+            "policy-unmoved",
+            f"After {history.steps:,} steps the policy is as random as it began: its entropy went "
+            f"from {first:.4g} to {late:.4g}.",
+            f"Its updates may be too weak. Start afresh with {' '.join(sets)}.",
         )
 
     def _slow_environment(self) -> Finding | None:
