@@ -29,7 +29,9 @@ def pendulum_throughput() -> Result:
     job = {"env": "Pendulum-v1", "rollouts": 40}
     # FAST_TANH is its quickest tanh.
     theirs = {"rltools": partial(peer, "rltools", **job, activation="FAST_TANH")}
-    return side_by_side(partial(ours, **job, preset="sb3"), theirs, 5)
+    mine = partial(ours, **job, preset="sb3", settings={"eval_episodes": 0})  # as the peer has none
+    mine(rollouts=1)  # compiles the kernels
+    return side_by_side(mine, theirs, 5)
 
 
 def _with_lstm(units: int) -> Result:

@@ -190,12 +190,12 @@ def _plan_threads(
     layout: Layout, settings: Settings, is_compiled_mlp: bool, is_small: bool
 ) -> None:
     asked, needs, cores = settings.layout, settings.needs, layout.cores
-    mlp_threads = needs.mlp_threads
+    mlp_threads = 1 if settings.net.memory else needs.mlp_threads
     if not (needs.replay or needs.is_asynchronous or settings.net.memory):
         mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
     if is_compiled_mlp and mlp_threads > 1:
         count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)
-        layout.choose("threads", count, "each takes a share of every minibatch")
+        layout.choose("threads", count, "they share the work on every minibatch")
     elif is_compiled_mlp:
         layout.choose("threads", 1, "the compiled engine uses one for an MLP's small minibatches")
     elif asked.threads != "auto":

@@ -159,10 +159,21 @@ class ActorCritic:
         """
         self.update_value_scale(rollout, estimate)
         objective = self.objective(rollout, estimate, steps, loss_scale, **coefficients)
-        s, model, cells = self._settings, self._setup.model, rollout.steps()
+        s, cells = self._settings, rollout.steps()
         rate = rate_share * s.rate(steps, self._setup.horizon)
-        model.set_rate_multiple(VALUE, s.value_rate_multiple / (rate_share * s.warmup(steps)))
-        rows = model.fit(objective, rollout, minibatches, rate)
+        value_multiple = s.value_rate_multiple / (rate_share * s.warmup(steps))
+        rows = self._update(objective, rollout, minibatches, rate, value_multiple)
         mean_value = rollout.value.take(cells).sum() / len(cells)
         mean_advantage = estimate.advantage.take(cells).sum() / len(cells)
         return with_columns(rows, rate, mean_value, mean_advantage)
+
+    def _update(
+        self,
+        objective: Objective,
+        rollout: Rollout,
+        minibatches: list[Minibatch],
+        rate: float,
+        value_multiple: float,
+    ) -> Doubles:
+        self._setup.model.set_rate_multiple(VALUE, value_multiple)
+        return self._setup.model.fit(objective, rollout, minibatches, rate)

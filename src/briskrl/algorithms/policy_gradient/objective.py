@@ -1,4 +1,4 @@
-"""What the actor-critics' losses share: the value and entropy terms, as autograd and as kernels."""
+"""The terms of the actor-critics' losses that are used twice, as autograd and as kernels."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from briskrl.core.arrays import Doubles, Floats, Ints
-from briskrl.core.distribution import ENTROPY, KL, Differentiable, Measures
+from briskrl.core.distribution import ENTROPY, KL, LOG_PROB, LOG_PROB_GRAD, Differentiable, Measures
 from briskrl.core.jit import kernel
 from briskrl.core.model import Batch
 from briskrl.core.rollout import Rollout
@@ -66,6 +66,28 @@ def advantage_scaling(cells: Ints, advantage: Floats, normalize: bool) -> tuple[
     for cell in cells:
         variance += (advantage.flat[cell] - mean) ** 2 / count
     return mean, 1.0 / (math.sqrt(variance) + 1e-8)
+
+
+@kernel
+def clipped_surrogate(
+    cells: Ints,
+    old_log_prob: Floats,
+    advantage: Floats,
+    normalize: bool,
+    clip: float,
+    kl_weight: float,
+    stats: Doubles,
+) -> float:
+    """Returns the policy loss, summed, and fills in its mean's gradient by each log-probability."""
+    (mean, scale), policy_loss = advantage_scaling(cells, advantage, normalize), 0.0
+    for n in range(len(cells)):
+        gain = (advantage.flat[cells[n]] - mean) * scale
+        ratio = math.exp(stats[LOG_PROB, n] - old_log_prob[cells[n]])
+        clipped = min(max(ratio, 1.0 - clip), 1.0 + clip)
+        is_clipped = clipped * gain < ratio * gain
+        policy_loss += kl_weight * stats[KL, n] - gain * (clipped if is_clipped else ratio)
+        stats[LOG_PROB_GRAD, n] = 0.0 if is_clipped else -gain * ratio / len(cells)
+    return policy_loss
 
 
 @kernel

@@ -16,18 +16,18 @@ from briskrl.algorithms.policy_gradient.actor_critic import (
     ActorCriticSettings,
     measure_and_value,
 )
+from briskrl.algorithms.policy_gradient.fused import FusedActorCritic
 from briskrl.algorithms.policy_gradient.objective import (
     ActorCriticObjective,
-    advantage_scaling,
+    clipped_surrogate,
     value_and_entropy,
 )
 from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.algorithms.setup import Setup
 from briskrl.algorithms.signals import with_columns
-from briskrl.core.arrays import Doubles, Floats, Ints, State
-from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD
-from briskrl.core.jit import kernel
+from briskrl.core.arrays import Doubles, State
+from briskrl.core.distribution import KL
 from briskrl.core.model import Batch, CompiledBatch, Minibatch
 from briskrl.core.ranges import Count, Floor, Fraction, Positive
 from briskrl.core.rollout import Rollout
@@ -80,6 +80,7 @@ class PPOSettings(ActorCriticSettings):
         needs = Needs(
             minibatch_steps=min(steps, self.minibatch_size),
             updates_per_rollout=self.epochs * math.ceil(steps / self.minibatch_size),
+            mlp_threads=2 if self.optimizer == "adam" else 1,  # the policy's and the critic's
         )
         if not self.asynchronous:
             return needs
@@ -137,28 +138,6 @@ class PPOObjective(ActorCriticObjective):
         )
 
 
-@kernel
-def clipped_surrogate(
-    cells: Ints,
-    old_log_prob: Floats,
-    advantage: Floats,
-    normalize: bool,
-    clip: float,
-    kl_weight: float,
-    stats: Doubles,
-) -> float:
-    """Returns the policy loss, summed, and fills in its mean's gradient by each log-probability."""
-    (mean, scale), policy_loss = advantage_scaling(cells, advantage, normalize), 0.0
-    for n in range(len(cells)):
-        gain = (advantage.flat[cells[n]] - mean) * scale
-        ratio = math.exp(stats[LOG_PROB, n] - old_log_prob[cells[n]])
-        clipped = min(max(ratio, 1.0 - clip), 1.0 + clip)
-        is_clipped = clipped * gain < ratio * gain
-        policy_loss += kl_weight * stats[KL, n] - gain * (clipped if is_clipped else ratio)
-        stats[LOG_PROB_GRAD, n] = 0.0 if is_clipped else -gain * ratio / len(cells)
-    return policy_loss
-
-
 def adapt_kl_weight(weight: float, kl: float, settings: PPOSettings) -> float:
     """Section 4. `kl` is measured once for each rollout, after its last epoch."""
     if kl < settings.kl_target / settings.kl_band:
@@ -172,7 +151,8 @@ class PPOLearner:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._settings: PPOSettings = setup.settings
-        self._actor_critic = ActorCritic(setup)
+        can_fuse = setup.objectives[0] is PPOObjective
+        self._actor_critic = (FusedActorCritic.where_possible if can_fuse else ActorCritic)(setup)
         self._kl_weight = self._settings.kl_weight
         self._rate_share, self._boost, self._first_entropy = 1.0, 1.0, 0.0
         own = ("KL Weight", "Final KL") if self._settings.objective == "kl" else ("Clip Range",)

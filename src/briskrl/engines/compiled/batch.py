@@ -7,7 +7,7 @@ from briskrl.core.model import CompiledHead, Minibatch, Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.blocked import BLOCK, LEAST_SHARE, BlockedMLPs
+from briskrl.engines.compiled.blocked import LEAST_BLOCKED, BlockedMLPs
 from briskrl.engines.compiled.helpers import Helpers
 from briskrl.engines.compiled.lstm import Recurrence
 from briskrl.engines.compiled.threaded import ThreadedEncoder
@@ -99,7 +99,7 @@ class CompiledBatch:
     def _reserve(self, capacity: int) -> None:
         self._capacity, architecture = capacity, self._architecture
         is_plain = not any(head.extra_inputs for head in architecture.spec.heads)
-        if is_plain and not architecture.parts[ENCODER] and capacity >= 2 * LEAST_SHARE * BLOCK:
+        if is_plain and not architecture.parts[ENCODER] and capacity >= LEAST_BLOCKED:
             self._blocked = BlockedMLPs(architecture, capacity, self._helpers)
             return
         self.towers = {

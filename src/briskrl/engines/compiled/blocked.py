@@ -13,6 +13,7 @@ from briskrl.engines.compiled.towers import table
 
 BLOCK = 256  # rows
 LEAST_SHARE = 2  # blocks, below which a thread costs more than it saves
+LEAST_BLOCKED = 2 * LEAST_SHARE * BLOCK  # rows
 
 
 class _Head:

@@ -98,10 +98,11 @@ class CompiledModel:
         else:
             target += np.float32(share) * (self._weights - target)
 
-    def sharded(self, shards: int, rows: int) -> ShardedMLPs | None:
+    def sharded(self, shards: int, rows: int, has_own_rates: bool = False) -> ShardedMLPs | None:
         architecture, optimizer = self._architecture, self._optimizer
         spec = optimizer.spec
-        if architecture.parts[ENCODER] or spec.kind != "adam" or spec.rate_multiples:
+        rates_fit = has_own_rates or not spec.rate_multiples
+        if architecture.parts[ENCODER] or spec.kind != "adam" or not rates_fit:
             return None
         tables = [table(architecture, head) for head in architecture.heads]
         layers, threads = np.concatenate(tables), min(self._threads, shards)

@@ -35,8 +35,11 @@ class ShardedMLPs(NamedTuple):
 
 @runtime_checkable
 class Shardable(Protocol):
-    def sharded(self, shards: int, rows: int) -> ShardedMLPs | None:
-        """For shards of up to that many rows. None, unless it is only MLPs, under Adam."""
+    def sharded(self, shards: int, rows: int, has_own_rates: bool = False) -> ShardedMLPs | None:
+        """For shards of up to that many rows. None, unless it is only MLPs, under Adam.
+
+        Heads may learn at different rates only if the caller's kernel `has_own_rates` for them.
+        """
 
     def count_updates(self, trained: tuple[str, ...], count: int) -> int:
         """Books the updates that a kernel makes of those heads. Returns how many came before."""
