@@ -67,7 +67,8 @@ def test_engine_and_device_follow_the_network(monkeypatch):
         result = plan(1e-5, 1e-5, 4, **settings)
         return result.engine, result.device, result.threads
 
-    assert chosen() == ("compiled", "cpu", 1)
+    assert chosen() == ("compiled", "cpu", 2)
+    assert chosen(algo="a2c") == ("compiled", "cpu", 1)
     assert chosen(memory="lstm") == ("compiled", "cpu", 1)
     assert chosen(device="cuda:1")[:2] == ("torch", "cuda:1")
     assert chosen(hidden=[1024, 1024]) == ("torch", "cpu", 4)

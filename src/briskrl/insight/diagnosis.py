@@ -241,11 +241,8 @@ class Diagnosis:
 
     def _policy_unmoved(self) -> Finding | None:
         """Only if a setting would explain it, since a task with nothing to learn looks the same."""
-        history, first, late = (
-            self._history,
-            self._first("entropy/max"),
-            self._lately("entropy/mean"),
-        )
+        history = self._history
+        first, late = self._first("entropy/max"), self._lately("entropy/mean")
         suspects = {
             "normalize_observations=true": history.settings.get("normalize_observations") is False,
             "optimizer_epsilon=1e-5": history.number("optimizer_epsilon", 0) >= _DAMPING_EPSILON,
