@@ -62,7 +62,7 @@ def test() -> None:
     run(BIN / "ruff", "format", "--check", ".")
     run(BIN / "mypy")
     run(BIN / "lint-imports")
-    run(BIN / "pytest", "-n", 2)
+    run(BIN / "pytest", "-n", 2, "--dist", "worksteal")
 
 
 def _resolve(*options: object) -> str:

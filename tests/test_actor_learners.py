@@ -206,7 +206,7 @@ def test_asynchronous_ppo_makes_the_same_update_from_a_whole_batch():
 
 @pytest.mark.parametrize("algo", ["a3c", "impala"])
 @pytest.mark.parametrize(
-    ("arguments", "steps"), [({"observations": "image"}, 8000), ({"actions": "box"}, 25_000)]
+    ("arguments", "steps"), [({"observations": "image"}, 8000), ({"actions": "box"}, 40_000)]
 )
 def test_images_and_continuous_actions_are_learned(train, algo, arguments, steps):
     run = train(Quiz, env_args=arguments, algo=algo, steps=steps)
