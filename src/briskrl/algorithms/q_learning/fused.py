@@ -3,7 +3,6 @@
 It makes the same updates as `QLearner._fit_steps`, from the same kernels.
 """
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,14 +14,8 @@ from briskrl.algorithms.q_learning.targets import Backup, bootstrap
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.jit import kernel
-from briskrl.engines.compiled.shards import (
-    Shardable,
-    ShardedMLPs,
-    backward,
-    descend,
-    forward,
-    output_grads,
-)
+from briskrl.engines.compiled.descent import adam, norm, shrinkage
+from briskrl.engines.compiled.shards import Shardable, ShardedMLPs, backward, forward, output_grads
 from briskrl.engines.inputs import Inputs
 from briskrl.replay.buffer import Replay
 from briskrl.replay.hindsight import Relabelled
@@ -135,5 +128,7 @@ def fit(
             q, cells[own], action, targets, weight[k], rules.huber, grads, value_grads, errors[own]
         )
         for head in range(heads):
-            backward(m, head, inputs[own], m.gradients[0], inputs[:0], 0)
-        rows[k, 2] = math.sqrt(descend(m, 0, heads, 0, rate, updates_before + k + 1, 0.0))
+            backward(m, head, inputs[own], m.gradient, inputs[:0], 0)
+        rows[k, 2] = norm(m.gradient)
+        shrink, count = shrinkage(rows[k, 2], m.max_grad_norm), updates_before + k + 1
+        adam(m.weights, m.gradient, m.means, m.squares, shrink, rate, m.epsilon, count)
