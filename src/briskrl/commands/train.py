@@ -128,7 +128,7 @@ def train(job: Training, started: float) -> Run:
         loop = assemble(plan, Clock(started, compiling), stop, stack)
         saver = Saver(plan, loop)
         notes = _resume(resume, plan, loop, saver) if resume else []
-        notes += pretrain(loop.team.first)
+        notes += pretrain(loop.team.first, display, loop.clock)
         del pretraining, pretrain  # demonstrations may be large
         record.layout = Kept.of(plan.layout)
 

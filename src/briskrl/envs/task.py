@@ -72,6 +72,8 @@ class Task:
     process_parts: tuple[str, ...] | None = None  # that it uses, once that is known; see Isolated
     batch_size: int | None = None  # if its source makes a batch
     roster: Roster | None = None  # if it has several agents; `interface` is then the first policy's
+    # If its raw scores can't be had, what they are instead, as in "clipped, and of one life".
+    altered_scores: str | None = None
 
     @property
     def interfaces(self) -> tuple[Interface, ...]:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from briskrl.algorithms.agent import Agent
+from briskrl.run.clock import Clock
 from briskrl.run.demonstrations import as_rollout, learn_from, most_bytes
+from briskrl.run.display import Display
 from briskrl.run.fine_tuning import Parent
 from briskrl.run.recipe import Recipe
 from briskrl.settings.resolve import Request
@@ -31,14 +33,14 @@ class Pretraining:
         if self.parent:
             request.take_shape_of(self.parent.settings)
 
-    def prepare(self, recipe: Recipe) -> Callable[[Agent], list[str]]:
+    def prepare(self, recipe: Recipe) -> Callable[[Agent, Display, Clock], list[str]]:
         """Refuses what doesn't fit. The function that it returns trains, and says what it did."""
         parent, given = self.parent, self.demonstrations
         if parent:
             parent.require_fit(recipe)
         steps = as_rollout(given, recipe) if given else None
 
-        def train(agent: Agent) -> list[str]:
+        def train(agent: Agent, display: Display, clock: Clock) -> list[str]:
             notes = []
             if parent:
                 parent.hand_over(agent)
