@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import briskrl
-from helpers import column, greedy_score
+from briskrl.engines.torch.network import new_module
+from helpers import column, greedy_score, recipe_for
 from tasks import Masked, Quiz, Recall
 
 pytestmark = [
@@ -59,3 +60,11 @@ def test_a_seed_repeats_on_cuda(train):
 @pytest.mark.parametrize(("width", "device"), [(64, "cpu"), (4096, "cuda")])
 def test_auto_takes_the_gpu_only_for_a_large_network(train, width, device):
     assert train(Quiz, hidden=[width, width], steps=1100).summary["device"] == device
+
+
+def test_an_lstm_keeps_its_weights_in_the_flat_vector():
+    module = new_module(recipe_for(Recall, memory="lstm").spec, None)
+    vector = module.flatten("cuda")
+    module.lstm.flatten_parameters()
+    vector.fill_(0.25)
+    assert all((weights == 0.25).all() for weights in module.lstm.parameters())

@@ -1,5 +1,8 @@
 """The PyTorch network, whose parameters are views of one flat vector."""
 
+import warnings
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +14,21 @@ from briskrl.core.specs import POLICY, VALUE, ModelSpec
 from briskrl.engines.torch.modules import Encoder, EncoderFactory, sequential
 
 
+class _LSTM(nn.LSTM):
+    """Its weights stay views of the flat vector, which is all that the optimiser updates."""
+
+    def flatten_parameters(self) -> None:
+        """On CUDA, PyTorch's own would move them to a new buffer."""
+
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        if not self.weight_ih_l0.is_cuda:
+            return super().forward(input, hx)
+        # cuDNN copies them for each call instead, which costs little beside a minibatch.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "RNN module weights are not part")
+            return super().forward(input, hx)
+
+
 class Module(nn.Module):
     def __init__(self, spec: ModelSpec, encoder: EncoderFactory | None) -> None:
         super().__init__()
@@ -20,7 +38,7 @@ class Module(nn.Module):
         self.encoder = Encoder(spec, encoder)
         self.architecture = self.encoder.architecture
         lstm = self.architecture.lstm
-        self.lstm = nn.LSTM(lstm.inputs, lstm.outputs) if lstm else None
+        self.lstm = _LSTM(lstm.inputs, lstm.outputs) if lstm else None
         heads = self.architecture.heads.items()
         self.heads = nn.ModuleDict({name: sequential(layers) for name, layers in heads})
 
