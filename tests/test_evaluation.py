@@ -145,12 +145,9 @@ def test_a_lead_is_counted_in_standard_errors():
     assert evidence.lead([0.1] * 3, [0.1] * 3) == np.inf == -evidence.lead([1], [2])
 
 
-@pytest.mark.parametrize(
-    ("is_deterministic", "score", "is_due"),
-    [(True, -10, False), (True, -7, True), (False, 10, False), (False, 15, True)],
-)
-def test_a_game_is_tried_for_its_target_once_training_is_promising(is_deterministic, score, is_due):
-    scheduler, tally = EvalScheduler(EvalSettings(), 2, is_deterministic, target=20), Tally()
+@pytest.mark.parametrize(("score", "is_due"), [(10, False), (15, True)])
+def test_a_game_is_tried_for_its_target_once_training_is_promising(score, is_due):
+    scheduler, tally = EvalScheduler(EvalSettings(), 2, target=20), Tally()
     for each in (-20, *[score] * RECENT):
         tally.add(Episode(0, 0, 2000, each, each, {}))
     tally.steps = 50_000

@@ -114,3 +114,18 @@ def test_a_broken_definition_gets_one_message(cli, old, new, cause):
     status, _, error = cli("train", f"{TASKS}:Quiz", "--algo=broken.py:Reinforce")
     assert status == 2 and cause in error and error.count("\n") == 1
     assert not Path("runs").exists()
+
+
+def test_a_state_that_cannot_be_saved_is_refused_before_training():
+    class Hoarder(PPO.learner):
+        def state(self):
+            return {"seen": [{1, 2}]}
+
+    with pytest.raises(briskrl.InputError, match=r"\['seen'\]\[0\] is of type set"):
+        briskrl.train(Quiz, algo=replace(PPO, learner=Hoarder), out="run")
+    assert not Path("run").exists()
+
+
+def test_defaults_for_an_unknown_trait_are_refused():
+    with pytest.raises(briskrl.InputError, match="unknown trait 'one_game_target'"):
+        briskrl.train(Quiz, algo=replace(PPO, defaults={"one_game_target": {"epochs": 2}}))

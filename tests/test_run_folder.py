@@ -97,7 +97,7 @@ def test_summary_accounts_for_the_time(train):
     summary = json.loads((train("CartPole-v1", steps=5000).path / "summary.json").read_text())
     assert sum(summary["time"].values()) == pytest.approx(summary["seconds"], abs=0.01)
     assert min(summary["time"].values()) >= 0
-    assert summary["format"] == 2 and summary["engine"] == "compiled"
+    assert summary["format"] == 3 and summary["engine"] == "compiled"
     assert summary["versions"]["gymnasium"] == gymnasium.__version__
 
 

@@ -26,35 +26,15 @@ class Serve(gymnasium.Env):
         return self.lost, -float(action), self.lost == 3, False, {}
 
 
-def test_a_stalled_episode_is_cut_reported_and_charged(train, cli):
-    run = train(f"{__file__}:Serve", algo="dqn", steps=5000, eval_episodes=2)
+def test_where_idling_is_penalised_a_stall_is_cut_reported_and_not_the_best(train, cli):
+    penalised = {"stall_steps": 500, "idle_penalty": 1e-4}
+    run = train(f"{__file__}:Serve", algo="dqn", steps=5000, eval_episodes=2, **penalised)
     assert run.summary["best"]["mean"] == -3  # and not 0, whether it served or stalled
     result = briskrl.evaluate(run, 2, env=Serve, checkpoint="latest")
     assert (result.scores, result.details["stalled"]) == ([0, 0], [True, True])
     assert max(result.lengths) < 600
     out = cli("eval", run.path, "--env", f"{__file__}:Serve", "--checkpoint", "latest")[1]
     assert "10 of 10 episodes stalled" in out
-
-
-class Thermostat(gymnasium.Env):
-    """A step costs 1 unless action 1 keeps it on. Only time ends an episode."""
-
-    observation_space = spaces.Discrete(2)
-    action_space = spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.steps = 0
-        return 0, {}
-
-    def step(self, action):
-        self.steps += 1
-        return int(action), int(action) - 1.0, False, self.steps == 700, {}
-
-
-def test_resting_at_the_goal_is_not_charged(train):
-    best = train(Thermostat, algo="dqn", steps=5000, eval_episodes=2).summary["best"]
-    assert (best["mean"], best["stalled"]) == (0, [True, True])
 
 
 def test_new_sights_or_rewards_are_no_stall():

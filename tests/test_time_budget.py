@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 import briskrl
+from briskrl import Progress
 from briskrl.core.jit import timing_compilation
 from briskrl.run.clock import Clock
-from briskrl.settings.schema import RunSettings
+from briskrl.run.display import Display
+from briskrl.settings.schema import Limits, RunSettings
 from helpers import column
 from tasks import Counter
 
@@ -106,3 +108,10 @@ def test_a_budget_that_went_on_compiling_says_so(cli, monkeypatch):
     monkeypatch.setattr("briskrl.commands.train.timing_compilation", always)
     out = cli("train", "tasks:Counter", "--seconds=0.001", "--set=workers=0")[1]
     assert "of the budget. Later runs reuse them" in out and "too-short" not in out
+
+
+def test_the_time_left_leaves_out_compiling(capsys):
+    display, limits = Display(quiet=False), Limits(steps=3000)
+    display.update(Progress(1000, 2.0, 0, 0, None, None), 1.0, limits, 3000)
+    display.update(Progress(2000, 63.0, 0, 0, None, None), 61.0, limits, 3000)
+    assert "0:00:01 left" in capsys.readouterr().out

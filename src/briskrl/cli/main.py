@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from briskrl.cli import parser
+from briskrl.core import secrets
 from briskrl.core.errors import InputError, RunError, unknown
 from briskrl.run.interrupts import stopping
 from briskrl.run.output import tolerant_output
@@ -29,7 +30,9 @@ _USUAL_THRESHOLD, _START_UP_THRESHOLD = gc.get_threshold()[0], 100_000  # of the
 def _env_args(args: Namespace) -> dict[str, Any]:
     from briskrl.settings.values import literal
 
-    return {key: literal(value) for key, value in args.env_arg}
+    arguments = {key: literal(value) for key, value in args.env_arg}
+    secrets.remember(arguments)
+    return arguments
 
 
 def _encoder(args: Namespace) -> Callable[..., Any] | None:
@@ -77,11 +80,10 @@ def _train_seeds(args: Namespace, training: "Training") -> int:
         raise InputError("--seeds trains seeds 0 to K-1: it takes no seed, and no test mode.")
     words = []
     for key, given in vars(args).items():
-        if key not in ("command", "version", "env", "seeds", "out", "overwrite"):
+        if key not in ("command", "version", "env", "seeds", "out", "overwrite", "overwrite_id"):
             for value in given if isinstance(given, list) else [given] * (given is not None):
                 text = "=".join(value) if isinstance(value, tuple) else value
                 words.append(f"--{key.replace('_', '-')}={text}")
-    words += ["--overwrite"] * args.overwrite
     words += ["--", args.env] if args.env else []
     train_seeds(training, count, words)
     return 0
@@ -97,7 +99,7 @@ def _train(args: Namespace) -> int:
     training = replace(training, overwrite=args.overwrite, log=feed.chosen(args.log))
     if args.seeds is not None:
         return _train_seeds(args, training)
-    train(replace(training, quiet=False), started)
+    train(replace(training, quiet=False, overwrite_id=args.overwrite_id), started)
     return 0
 
 
@@ -207,12 +209,13 @@ def _end_start_up() -> None:
         gc.set_threshold(_USUAL_THRESHOLD)
 
 
-def run(words: Sequence[str]) -> int:
+def run(words: Sequence[str], overwrite_id: str = "") -> int:
     try:
         if words and not words[0].startswith("-") and words[0] not in _COMMANDS:
             raise unknown("command", words[0], _COMMANDS)
         grammar = parser.build()
         args = grammar.parse_args(words)
+        args.overwrite_id = overwrite_id
         if args.command:
             with _without_our_flags(), stopping():
                 return _COMMANDS[args.command](args)
@@ -234,7 +237,7 @@ def run(words: Sequence[str]) -> int:
         return 130
 
 
-def main() -> NoReturn:
+def main(overwrite_id: str = "") -> NoReturn:
     # OpenBLAS starts a spinning thread for each core as it loads, and we would use none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # After an update, PyTorch's threads would spin for 8 ms on the cores that the actors need.
@@ -244,6 +247,6 @@ def main() -> NoReturn:
     if sys.stderr:
         faulthandler.enable(all_threads=False)  # a simulator may crash before there is a run folder
     try:
-        sys.exit(run(sys.argv[1:]))
+        sys.exit(run(sys.argv[1:], overwrite_id))
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # all is saved by now

@@ -118,7 +118,10 @@ def build() -> argparse.ArgumentParser:
 
     for each in (evaluate, export):
         each.add_argument(
-            "--checkpoint", metavar="NAME", default="best", help="best (default) or latest"
+            "--checkpoint",
+            metavar="NAME",
+            default="best",
+            help="best (default), latest, or a former best",
         )
     for each in (train, tune, settings, evaluate, check):
         each.add_argument("--env-arg", **pairs, help="pass an argument to the environment")

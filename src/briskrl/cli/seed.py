@@ -1,5 +1,5 @@
-"""The process of one of several seeds. Its first arguments are its parent, and how many seeds
-share the machine.
+"""The process of one of several seeds. Its first arguments are its parent, how many seeds
+share the machine, and the id of any command that overwrites them.
 """
 
 import sys
@@ -11,4 +11,4 @@ from briskrl.pools.machine import share_machine
 if __name__ == "__main__":
     die_with(int(sys.argv.pop(1)))
     share_machine(int(sys.argv.pop(1)))
-    main()
+    main(overwrite_id=sys.argv.pop(1))

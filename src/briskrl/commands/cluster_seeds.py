@@ -10,20 +10,21 @@ from briskrl.core.errors import WorkerLost
 from briskrl.run.interrupts import Stop
 from briskrl.storage import parcels
 from briskrl.storage.folder import RunFolder
-from briskrl.storage.seeds import SeedsFolder
+from briskrl.storage.seeds import Roll, SeedsFolder
 
 _SAVES_PER_TRIP = 5  # periods of `save_seconds`, after which a run's folder is brought home
 _MOST_LOSSES = 3  # in a row
 
 
-def spread_seeds(training: Training, folder: SeedsFolder, count: int, stop: Stop) -> list[int]:
+def spread_seeds(
+    training: Training, folder: SeedsFolder, roll: Roll, count: int, stop: Stop
+) -> list[int]:
     """Returns the seeds that failed."""
-    roll, cluster, is_afresh = folder.claim(), training.cluster, training.overwrite
+    cluster, is_afresh = training.cluster, training.overwrite
     for seed in range(count):  # a folder that holds something else is refused
         with closing(RunFolder(folder.run(seed))) as home:
             home.claim()
     training, settings = checked(replace(training, overwrite=False))
-    roll.seeds = max(roll.seeds, count)
     waiting, busy, failed = deque(range(count)), 0, []
     losses: Counter[int] = Counter()
     replacing = set(waiting) if is_afresh else set()
@@ -48,7 +49,9 @@ def spread_seeds(training: Training, folder: SeedsFolder, count: int, stop: Stop
             if outcome.parcel:
                 with closing(RunFolder(folder.run(seed))) as home:
                     home.claim()
-                    parcels.unpack(outcome.parcel, home.root)
+                    # A run that failed before its first checkpoint replaces none.
+                    if parcels.has_checkpoint(outcome.parcel) or not home.latest.exists():
+                        parcels.unpack(outcome.parcel, home.root, outcome.is_new_run)
             losses[seed] = 0
             replacing.discard(seed)
             roll.failures.pop(seed, None)

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from statistics import pstdev
 from time import perf_counter
 from typing import Any
 
+import msgspec
+
 from briskrl.commands import matches
 from briskrl.commands.video import Video
-from briskrl.core import process_state
+from briskrl.core import process_state, secrets
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
 from briskrl.core.ranges import Count, Natural
@@ -20,13 +22,14 @@ from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.agents.trial import try_agents
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.wrappers import WrapperLike, listed
+from briskrl.insight.score import Score, shown
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
 from briskrl.run.arenas import arena_for
 from briskrl.run.evaluation import Evaluator
 from briskrl.run.naming import code_names, eval_command
 from briskrl.run.networks import EncoderFactory, can_compile
-from briskrl.run.prepare import for_evaluation
+from briskrl.run.prepare import as_evaluated, for_evaluation
 from briskrl.run.saved import read_policies, steered
 from briskrl.run.several import task_for, width_of
 from briskrl.run.watchdog import watchdog
@@ -77,6 +80,7 @@ def evaluate(
     # Arguments meant for one registered id would be wrong for another.
     keeps_arguments = is_code or env in (None, trained_on)
     arguments = (request.env_args if keeps_arguments else {}) | dict(env_args or {})
+    secrets.remember(arguments)
     files.require_saved(arguments)
 
     policies = read_policies(*saved, encoder)
@@ -112,9 +116,13 @@ def evaluate(
             reward_threshold=task.reward_threshold,
             seed=settings.run.seed,
             role="test",  # not the episodes that picked the best checkpoint, which would flatter it
+            altered_scores=task.altered_scores,
         )
         engine = "compiled" if can_compile(spec) else "torch"
-        cap = settings.evaluation.eval_max_steps
+        vitals = None
+        with suppress(InputError):  # it can be scored without them
+            vitals = folder.read_vitals()
+        cap = settings.evaluation.most_steps(vitals.longest_episode if vitals else 0)
         with (
             one_thread(engine),
             watchdog(settings.run.step_timeout),
@@ -125,13 +133,12 @@ def evaluate(
         "interval": mean_interval(result.scores),
         "seed": settings.run.seed,
         "max_steps": min(cap, settings.env.max_episode_steps or cap),
-        "repeats": task.is_deterministic and greedy,
         "env": task.name,
-        "raw_scores": not sources.normalizers(probe.env),
+        "raw_scores": not task.altered_scores,
         "checkpoint": checkpoint,
         "has_agents": bool(task.roster),
         "opponent": rival,
-        "protocol": task.protocol(),
+        "protocol": as_evaluated(task).protocol(),
         "goal": spec.distribution.goal_weights() if is_steerable else None,
     }
 
@@ -162,24 +169,18 @@ def describe(result: dict[str, Any]) -> str:
         "" if result["success_rate"] is None else f" Success rate {result['success_rate']:.0%}."
     )
     lines.append(
-        f"Mean {result['mean']:.2f}, deviation {pstdev(scores):.2f}, in {len(scores)} episodes of "
-        f"{result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
+        f"Mean {shown(result['mean'])}, deviation {pstdev(scores):.2f}, in {len(scores)} episodes "
+        f"of {result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
         + success
     )
-    if stalled := sum(result["stalled"]):
-        lines.append(
-            f"{stalled} of {len(scores)} episodes stalled: they met no reward and nothing new for "
-            "a long time. Their scores are not those of whole episodes."
-        )
+    lines += msgspec.convert(result, Score).reservations()
     lines += matches.describe(result)
-    if result["repeats"]:
-        lines.append("The game has no chance in it, so every episode is the same one.")
-    elif result["interval"]:
+    if result["interval"]:
         lines.append("The mean's 95% interval is {:.2f} to {:.2f}.".format(*result["interval"]))
     else:
         lines.append("One episode gives the mean no interval.")
     lines.append(
-        f"Protocol: {'raw' if result['raw_scores'] else 'normalised'} scores of whole episodes of "
+        f"Protocol: {'raw ' * result['raw_scores']}scores of episodes of "
         f"up to {result['max_steps']:,} steps, from seed {result['seed']}."
     )
     if result["goal"]:

@@ -8,19 +8,24 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
 from briskrl.commands.train import Training
+from briskrl.core import secrets
 from briskrl.core.errors import InputError, RunError, brief, ending
 from briskrl.core.processes import ASK_TO_STOP, DETACHED, command_line, end_family
 from briskrl.envs import sources
+from briskrl.insight.score import FinalScore, Score, shown
 from briskrl.pools.machine import usable_cores
 from briskrl.run.display import OPENING
 from briskrl.run.interrupts import Stop, stopping
 from briskrl.run.output import tolerant_output
 from briskrl.storage.folder import RunFolder, default_path
-from briskrl.storage.seeds import SeedsFolder
+from briskrl.storage.seeds import Roll, SeedsFolder
 
 _ERROR = "briskrl: error: "
 _Line = tuple[int, bool, str | None]  # the seed, whether it is an error, and None at the end
@@ -64,9 +69,10 @@ class _Child:
 
 
 class _Seeds:
-    def __init__(self, folder: SeedsFolder, count: int, width: int, words: Sequence[str]) -> None:
-        self._folder, self._roll = folder, folder.claim()
-        self._roll.seeds = max(self._roll.seeds, count)
+    def __init__(
+        self, folder: SeedsFolder, roll: Roll, count: int, width: int, words: Sequence[str]
+    ) -> None:
+        self._folder, self._roll = folder, roll
         self._waiting = deque(range(count))
         self._width, self._words = width, words
         self._children: dict[int, _Child] = {}
@@ -100,7 +106,8 @@ class _Seeds:
 
     def _start(self, seed: int) -> None:
         own = [f"--seed={seed}", f"--out={self._folder.run(seed)}"]
-        words = [str(os.getpid()), str(self._width), "train", *own, *self._words]
+        first = [str(os.getpid()), str(self._width), self._roll.overwrite or ""]
+        words = [*first, "train", *own, *self._words]
         self._children[seed] = _Child(seed, words, self._lines)
 
     def _hear(self, seed: int, is_error: bool, line: str | None, is_stopping: bool) -> None:
@@ -136,10 +143,12 @@ class _Seeds:
         self._folder.write(self._roll)
 
 
-def _train_here(folder: SeedsFolder, count: int, words: Sequence[str], stop: Stop) -> list[int]:
+def _train_here(
+    folder: SeedsFolder, roll: Roll, count: int, words: Sequence[str], stop: Stop
+) -> list[int]:
     """Returns the seeds that failed."""
     width = min(count, usable_cores())
-    seeds = _Seeds(folder, count, width, words)
+    seeds = _Seeds(folder, roll, count, width, words)
     seeds.run(stop)
     if seeds.refusal:
         is_shared = width > 1 and "is usable here" in seeds.refusal
@@ -149,23 +158,38 @@ def _train_here(folder: SeedsFolder, count: int, words: Sequence[str], stop: Sto
 
 @tolerant_output()
 def train_seeds(training: Training, count: int, words: Sequence[str]) -> None:
-    """`words` are the same request, as the arguments of `train` that every seed gets."""
+    """`words` are the same request, as the arguments of `train` that every seed gets.
+
+    They leave out --overwrite.
+    """
     request = training.request()
     usual = default_path(sources.name_of(request.require_env()), request.definition.name, "seeds")
     folder = SeedsFolder(Path(training.out).expanduser() if training.out else usual)
     with closing(folder), stopping() as stop, stop.allowing(grace=None):
+        roll = folder.claim()
+        training = replace(
+            training,
+            overwrite=roll.begin(secrets.scrubbed(repr(words)), training.overwrite),
+            overwrite_id=roll.overwrite,
+        )
+        roll.seeds = max(roll.seeds, count)
         if training.cluster is None:
-            failed = _train_here(folder, count, words, stop)
+            own = ["--overwrite"] * training.overwrite
+            failed = _train_here(folder, roll, count, [*own, *words], stop)
         else:
             from briskrl.commands.cluster_seeds import spread_seeds
 
-            failed = spread_seeds(training, folder, count, stop)
+            failed = spread_seeds(training, folder, roll, count, stop)
+        if roll.overwrite and not (stop.signal or failed):
+            roll.overwrite = None
+            folder.write(roll)
     if stop.signal:
         raise stop.exception()
     for seed in range(count):
         summary = RunFolder(folder.run(seed)).read_summary()
-        score = summary.get("recent_mean")
-        scored = f"recent mean {score:.2f}" if isinstance(score, float) else "no score"
+        best = msgspec.convert(summary.get("best"), Score | None)
+        final = FinalScore.of(best, summary.get("recent_mean"))
+        scored = f"final score {shown(final.value)}. {final.basis}" if final else "no score"
         print(f"Seed {seed}: {'failed' if seed in failed else scored}")
     report = ["briskrl", "report", str(folder.path), "--out", "report.html"]
     print(f"To compare them: {command_line(report)}")

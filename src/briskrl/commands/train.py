@@ -1,23 +1,27 @@
 """Training, from what the user asked for to a finished run folder."""
 
 import os
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+import time
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from briskrl.algorithms.definition import Algorithm
+from briskrl.core import secrets
 from briskrl.core.errors import InputError, warn
 from briskrl.core.jit import announcing_compilation, timing_compilation
 from briskrl.core.results import Run
 from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
+from briskrl.envs.probe import EnvProbe
+from briskrl.envs.task import AnyEnv
 from briskrl.run import networks
 from briskrl.run.assembly import assemble
 from briskrl.run.clock import Clock
 from briskrl.run.display import Display
 from briskrl.run.fine_tuning import algorithm_of
-from briskrl.run.fingerprint import changed, fingerprints
+from briskrl.run.fingerprint import PARENT, Change, Checksums, Fingerprint, in_words
 from briskrl.run.interrupts import stopping
 from briskrl.run.layout import Kept
 from briskrl.run.loop import Loop
@@ -25,12 +29,13 @@ from briskrl.run.output import tolerant_output
 from briskrl.run.prepare import Plan, folder_for, prepare, specify
 from briskrl.run.pretraining import Pretraining
 from briskrl.run.recipe import Recipe
-from briskrl.run.resume import Record, SavedRun, find_saved_run
-from briskrl.run.saver import Saver
-from briskrl.run.session import Callback, Session
+from briskrl.run.resume import ALONE, Record, SavedRun, find_saved_run
+from briskrl.run.saver import Saver, require_savable
+from briskrl.run.session import SELF_PLAY, Callback, Session
 from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import Request
+from briskrl.settings.schema import Limits
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.replaced import Replaced
@@ -42,7 +47,7 @@ class Preloaded(NamedTuple):
 
     definition: Algorithm
     pretraining: Pretraining
-    code: dict[str, str]  # see `fingerprints`
+    inputs: Checksums
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,10 +62,12 @@ class Training:
     quiet: bool = True
     cluster: str | None = None
     overwrite: bool = False
+    overwrite_id: str | None = None  # for one of several seeds; see `SavedRun.is_made_by`
     log: tuple[str, ...] = ()
     trial: Layer | None = None  # a search's values, which go between the config and the flags
     preloaded: Preloaded | None = None
     evaluates_if_stopped: bool = True  # by the callback
+    is_compared: bool = False  # with the other trials of a search
 
     def request(self) -> Request:
         """A run that starts from another has its algorithm, unless it names one."""
@@ -80,6 +87,13 @@ def read_config(path: str | os.PathLike[str] | None, section: str | None) -> Con
 
 @tolerant_output()
 def train(job: Training, started: float) -> Run:
+    run = _train(job, started)
+    if run.stopped_by == SELF_PLAY:
+        return _train(replace(job, overwrite=False), time.perf_counter())
+    return run
+
+
+def _train(job: Training, started: float) -> Run:
     config, request, encoder = job.config, job.request(), job.encoder
     folder = folder_for(request, sources.name_of(request.require_env()), job.out)
     if (parent := request.values.get("init_from")) and RunFolder(
@@ -106,75 +120,126 @@ def train(job: Training, started: float) -> Run:
 
             return run_test(config.test, request, folder, encoder, display)
         holds_run = stack.enter_context(closing(folder)).claim()
+        overwrite = job.overwrite_id or ALONE
         resume = find_saved_run(folder, request) if holds_run and not job.overwrite else None
-        if resume:
-            resume.lend_settings(request)
-            if death := resume.death_note():
-                warn(death)
-        pretraining = Pretraining()
-        if not (resume and resume.path):
-            pretraining = job.preloaded.pretraining if job.preloaded else Pretraining.read(request)
-        pretraining.shape(request)
-        recipe, probe, env = specify(request, encoder, stack)
-        record = resume.record if resume else Record()
-        code = job.preloaded.code if job.preloaded else fingerprints(recipe, probe)
-        if resume and (done := _check_saved_run(resume, recipe, code, display)):
+        if holds_run and job.overwrite and (resume := _begun_by(job, overwrite, folder)):
+            display.say(
+                f"The run in {folder.path} was begun by this very command, so it is kept. To start "
+                "afresh all the same, delete it or choose another --out."
+            )
+        if resume and (death := resume.death_note()):
+            warn(death)
+        recipe, probe, env, pretraining, fingerprint = _specify(job, request, resume, stack)
+        record = resume.record if resume else Record(overwrite=overwrite if job.overwrite else None)
+        changes = fingerprint.changes_since(record.inputs)
+        if resume and (done := _check_saved_run(resume, recipe, changes, display)):
             return done
+        fingerprint.follow(record.inputs)
         record.given = sorted({*record.given, *request.given})
-        record.kind, record.code = recipe.task.kind, code
+        record.kind, record.inputs = recipe.task.kind, fingerprint.checksums
         record.init_from = pretraining.parent.origin if pretraining.parent else record.init_from
         pretrain = pretraining.prepare(recipe)
         plan = prepare(recipe, probe, env, folder, record, stack, job.cluster)
-        loop = assemble(plan, Clock(started, compiling), stop, stack)
-        saver = Saver(plan, loop)
+        loop = assemble(plan, Clock(started, compiling), stop, stack, is_compared=job.is_compared)
+        saver = Saver(plan, loop, fingerprint)
+        require_savable(loop.team.state())
         notes = _resume(resume, plan, loop, saver) if resume else []
+        if any(change.alters_scores for change in changes):
+            loop.change_task(repr(fingerprint.checksums))
         notes += pretrain(loop.team.first, display, loop.clock)
         del pretraining, pretrain  # demonstrations may be large
         record.layout = Kept.of(plan.layout)
 
         # All that can be refused has been. Only now is anything written.
         stop.grace, replaced = None, Replaced(folder)
-        if holds_run and job.overwrite:
+        if holds_run and not resume:
             replaced.set_aside()
+        if replaced.exists:
             stack.callback(replaced.put_back)
             stack.callback(loop.recorder.close)  # first, since Windows removes no open file
-        saved = files.to_toml(recipe.settings.flat(), recipe.settings.env_args)
-        (folder.reopen if resume else folder.create)(saved)
+        values, env_args = recipe.settings.flat(), recipe.settings.env_args
+        saved_args = files.as_saved(env_args, like=resume.saved.env_args if resume else None)
+        (folder.reopen if resume else folder.create)(files.to_toml(values, saved_args))
         if resume and resume.path == folder.previous:
             folder.latest.unlink(missing_ok=True)  # or it would take the good one's place
         loop.recorder.open()
         for name in job.log:
-            settings = recipe.settings.flat() | {"env_args": recipe.settings.env_args}
+            settings = values | {"env_args": secrets.shown(env_args)}
             tracker = stack.enter_context(closing(Feed(name, folder.root, settings)))
             loop.recorder.trackers.append(tracker)
         with folder.recording_crashes():
             display.say("\n".join([plan.describe(), *notes]))
-            return Session(
+            run = Session(
                 plan, loop, saver, display, job.callback, replaced, job.evaluates_if_stopped
             ).run()
+        if run.stopped_by == SELF_PLAY:
+            folder.reopen(files.to_toml(values | recipe.if_competitive, saved_args))
+        return run
+
+
+class _Specified(NamedTuple):
+    recipe: Recipe
+    probe: EnvProbe
+    env: AnyEnv
+    pretraining: Pretraining
+    fingerprint: Fingerprint
+
+
+def _specify(
+    job: Training, request: Request, resume: SavedRun | None, stack: ExitStack
+) -> _Specified:
+    pretraining = Pretraining()
+    if resume:
+        resume.lend_settings(request)
+    if not (resume and resume.path):
+        pretraining = job.preloaded.pretraining if job.preloaded else Pretraining.read(request)
+    pretraining.shape(request)
+    recipe, probe, env = specify(request, job.encoder, stack, resume.record.sides if resume else ())
+    if job.preloaded:
+        fingerprint = Fingerprint({}, known=job.preloaded.inputs)
+    else:
+        fingerprint = Fingerprint.of(recipe, probe, pretraining)
+    return _Specified(recipe, probe, env, pretraining, fingerprint)
+
+
+def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | None:
+    """The run in the folder, if --overwrite would only wipe what this very command has begun."""
+    with suppress(InputError), ExitStack() as stack:
+        found = find_saved_run(folder, request := job.request())
+        if found.is_made_by(overwrite) and set(found.record.given) == request.given:
+            recipe, *_, fingerprint = _specify(job, request, found, stack)
+            found.require_same(recipe)
+            now, was = recipe.settings.flat(), found.saved.values
+            has_limits = all(now[key] == was.get(key) for key in Limits.__struct_fields__)
+            if has_limits and not fingerprint.changes_since(found.record.inputs):
+                return found
+    return None
 
 
 def _check_saved_run(
-    resume: SavedRun, recipe: Recipe, code: dict[str, str], display: Display
+    resume: SavedRun, recipe: Recipe, changes: list[Change], display: Display
 ) -> Run | None:
     """Returns the run as it stands, if there is nothing to do."""
     resume.require_same(recipe)
     path, done = resume.folder.path, resume.finished(recipe.settings.limits)
-    if edited := " and the ".join(changed(resume.record.code, code)):
-        if done:
-            raise InputError(
-                f"the run in {path} has finished, but the code of the {edited} has changed since. "
-                "To train on the new code, add --overwrite, or choose another folder with --out."
-            )
+    if changes and (done or any(change.is_setting for change in changes)):
+        raise InputError(
+            f"the run in {path} {'has finished' if done else 'was saved'}, but {in_words(changes)} "
+            "since. To train afresh, add --overwrite, or choose another folder with --out."
+        )
+    if edits := [change for change in changes if change.name != PARENT]:
         warn(
-            f"the {edited} has changed since the run in {path} was saved. It goes on with the new "
-            "code. To start afresh, add --overwrite."
+            f"{in_words(edits)} since the run in {path} was saved. It goes on all the same. To "
+            "start afresh, add --overwrite."
         )
     elif done:
         display.say(
             f"The run in {path} has already finished, at step {done.steps:,}, so there is nothing "
             "to do. To continue it, give a larger budget or target."
         )
+        is_own = recipe.encoder is not None or not sources.is_stock(recipe.settings.run.env)
+        if is_own and not (resume.record.inputs or recipe.task.is_game):
+            warn("an earlier release saved it, so an edit to its code or data would go unnoticed.")
     return done
 
 

@@ -20,7 +20,7 @@ from briskrl.envs.surroundings import Surroundings
 from briskrl.pools.jobs import JobPool, LocalJobs
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import share_machine, usable_cores
-from briskrl.run.fingerprint import fingerprints
+from briskrl.run.fingerprint import Fingerprint
 from briskrl.run.instances import cost_of
 from briskrl.run.prepare import specify
 from briskrl.run.pretraining import Pretraining
@@ -49,6 +49,7 @@ class Outcome:
     error: str | None = None
     has_diverged: bool = False
     parcel: parcels.Parcel | None = None
+    is_new_run: bool = False  # whether the parcel's run began afresh
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,13 @@ class Runner:
             out = Path(scratch, job.out.name)
             if job.saved:
                 parcels.unpack(job.saved, out)
-            return replace(self._run(job._replace(out=out)), parcel=parcels.pack(out))
+            outcome = self._run(job._replace(out=out))
+            # A log that the user had changed, and that the run has set aside, goes home too.
+            outcome.parcel = parcels.pack(
+                out, extra=[*out.glob("episodes.*.csv"), *out.glob("config.*.toml")]
+            )
+            outcome.is_new_run = job.starts_afresh and not outcome.summary.get("resumed_at")
+            return outcome
 
     def _run(self, job: Job) -> Outcome:
         outcome, started = Outcome(), time.perf_counter()
@@ -112,16 +119,17 @@ def checked(training: Training) -> tuple[Training, Settings]:
     with ExitStack() as stack:
         recipe, probe, instance = specify(request, training.encoder, stack)
         pretraining.prepare(recipe)
+        fingerprint = Fingerprint.of(recipe, probe, pretraining)
         cost_of(instance, recipe)
         if why := recipe.why_unsendable():
             raise InputError(f"its runs need processes of their own, but {why}.")
-        code = fingerprints(recipe, probe)
+        inputs = fingerprint.refresh()
     named: dict[str, Any] = {"algo": request.algo}
     named["wrappers"] = [sources.as_code(wrapper) for wrapper in request.wrappers]
     if isinstance(env, str) and sources.names_code(env):
         named["env"] = sources.Named(env)
     flags = replace(training.flags, values=training.flags.values | named)
-    preloaded = Preloaded(request.definition, pretraining, code)
+    preloaded = Preloaded(request.definition, pretraining, inputs)
     return replace(training, flags=flags, preloaded=preloaded, cluster=None), recipe.settings
 
 

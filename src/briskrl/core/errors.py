@@ -1,19 +1,29 @@
 """How briskrl fails."""
 
 import difflib
+import errno
 import importlib.util
 import logging
+import os
 import reprlib
 import traceback
 from collections.abc import Iterable
+
+from briskrl.core.secrets import scrubbed
 
 
 class InputError(ValueError):
     """What the user asked for can't be done. The message names the cause; the exit status is 2."""
 
+    def __str__(self) -> str:
+        return scrubbed(super().__str__())
+
 
 class RunError(RuntimeError):
     """A run that had started failed. The exit status is 1."""
+
+    def __str__(self) -> str:
+        return scrubbed(super().__str__())
 
 
 class EnvFault(RunError):
@@ -83,8 +93,13 @@ def short_repr(value: object) -> str:
 
 def brief(message: str) -> str:
     """One line, without any traceback."""
-    first, *others = message.strip().splitlines() or [""]
+    first, *others = scrubbed(message).strip().splitlines() or [""]
     return " ".join([first, *others[-1:]])[:500]
+
+
+def is_out_of_room(message: str) -> bool:
+    """Goes by the text, which is all that is left of an error in another process."""
+    return any(os.strerror(code) in message for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
 def installed(package: str) -> str | None:
@@ -112,4 +127,4 @@ def require_extra(what: str, extra: str, *modules: str) -> None:
 
 def warn(message: str) -> None:
     """Goes to standard error even in a quiet run, unless the caller has set logging up."""
-    logging.getLogger("briskrl").warning("briskrl: warning: %s", message)
+    logging.getLogger("briskrl").warning("briskrl: warning: %s", scrubbed(message))

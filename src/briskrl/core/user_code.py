@@ -75,6 +75,11 @@ def absolute(name: str) -> str:
     return f"{Path(location).expanduser().resolve()}{colon}{attribute}" if is_file else name
 
 
+def absolute_if_there(name: str) -> str:
+    path = Path(name).expanduser()
+    return os.path.abspath(path) if os.path.exists(path) else name  # noqa: PTH100, PTH110
+
+
 def import_module(location: str) -> ModuleType:
     """`location` is a .py file, or the name of a module.
 

@@ -5,8 +5,8 @@ import numpy as np
 from briskrl.insight import progress
 from briskrl.insight.finding import Finding, lower_rate, more_exploration
 from briskrl.insight.history import History
-from briskrl.insight.scores import Scores
 from briskrl.insight.table import LENGTH, SCORE
+from briskrl.insight.training_scores import Scores
 
 _LARGE_REWARD, _LARGE_LOSS, _RUNAWAY_LOSS = 1e4, 1e5, 1e10
 _SLOW_STEP = 1e-3  # seconds
@@ -85,7 +85,7 @@ class Diagnosis:
             else "Random play"
         )
         return (
-            f"The last {final.episodes:,} episodes average {final.mean:,.4g}. {start} "
+            f"The last {final.episodes:,} training episodes average {final.mean:,.4g}. {start} "
             f"averaged {random.mean:,.4g}, with a deviation of {random.deviation:,.3g}."
         )
 

@@ -11,6 +11,7 @@ from briskrl.core.arrays import Array, Doubles
 from briskrl.insight.diagnosis import Diagnosis
 from briskrl.insight.finding import Finding
 from briskrl.insight.history import History
+from briskrl.insight.score import FinalScore
 from briskrl.insight.table import EXTREMES, SCORE, SECONDS, STEPS, Table
 
 _MOST_POINTS, _FEWEST_POINTS = 400, 10  # of one curve
@@ -30,9 +31,12 @@ class Digest:
     episodes: int
     seconds: float | None
     time: dict[str, float]
-    final: float | None
+    final: FinalScore | None
+    training: float | None  # the mean of its last training episodes
     random: float | None
-    best: float | None
+    is_evaluated: bool  # or `final` is from training
+    reservations: list[str]
+    is_altered: bool  # whether its scores are not raw
     verdict: str
     all_clear: str
     is_unfinished: bool
@@ -41,12 +45,14 @@ class Digest:
     video: Path | None
     name: str = ""
     colour: str = ""
+    compared: float | None = None  # `final` or `training`, whichever its rivals have too
 
 
 def digest(history: History, room: int) -> Digest:
     """`room` is how many points all its curves may have together."""
     diagnosis, source, summary = Diagnosis(history), history.source, history.summary
-    scores = diagnosis.scores
+    scores, best = diagnosis.scores, summary.best if summary else None
+    training = scores.final.mean if scores else None
     return Digest(
         source.path,
         source.group,
@@ -58,9 +64,12 @@ def digest(history: History, room: int) -> Digest:
         len(history.table.steps),
         history.seconds,
         history.time,
-        scores.final.mean if scores else None,
+        FinalScore.of(best, summary.recent_mean if summary else training),
+        training,
         scores.random.mean if scores and not history.table.is_monitor else None,
-        summary.best.mean if summary and summary.best else None,
+        best is not None,
+        best.reservations() if best else [],
+        bool(best and best.altered_scores),
         diagnosis.verdict(),
         diagnosis.all_clear(),
         history.is_unfinished,

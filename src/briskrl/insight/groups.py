@@ -36,7 +36,7 @@ class Group:
 
     @property
     def scores(self) -> list[float]:
-        finals = (self.floor if r.final is None and r.failure else r.final for r in self.runs)
+        finals = (self.floor if r.compared is None and r.failure else r.compared for r in self.runs)
         return [final for final in finals if final is not None]
 
     @property
@@ -73,11 +73,18 @@ def _short_names(paths: list[Path]) -> list[str]:
     return names
 
 
+def are_evaluated(runs: list[Digest]) -> bool:
+    """If not, all are compared by their training scores, since the two kinds don't compare."""
+    return all(run.is_evaluated for run in runs if run.training is not None and not run.failure)
+
+
 def gather(runs: list[Digest]) -> list[Group]:
     """A folder of seeds is a group, and so are other runs that differ only in their seeds."""
+    by_evaluation = are_evaluated(runs)
     members: dict[object, list[Digest]] = {}
     for run, name in zip(runs, _short_names([run.path for run in runs]), strict=True):
         run.name = name
+        run.compared = run.final.value if by_evaluation and run.final else run.training
         is_known = run.settings and not _has_encoder(run)
         key = run.group or (repr(sorted(_recipe(run).items())) if is_known else run.path)
         members.setdefault(key, []).append(run)
@@ -87,7 +94,7 @@ def gather(runs: list[Digest]) -> list[Group]:
         more = f" and {len(each) - 1} more" if len(each) > 1 and not each[0].group else ""
         groups.append(Group(name + more, each, _COLOURS[number % len(_COLOURS)]))
     for group in groups:
-        finals = (run.final for run in runs if run.env == group.env or not group.env)
+        finals = (run.compared for run in runs if run.env == group.env or not group.env)
         group.floor = min((final for final in finals if final is not None), default=None)
         for run in group.runs:
             run.colour = group.colour

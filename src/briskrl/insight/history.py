@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from briskrl.core import secrets
 from briskrl.core.errors import InputError
 from briskrl.insight import table
+from briskrl.insight.score import Score
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.formats import require_readable
 from briskrl.storage.seeds import SeedsFolder
 from briskrl.storage.vitals import Vitals
-
-
-class _Best(Struct):
-    mean: float
 
 
 class Summary(Struct):
@@ -29,7 +27,8 @@ class Summary(Struct):
     seconds: float
     updates: int = 0
     time: dict[str, float] = {}
-    best: _Best | None = None
+    best: Score | None = None
+    recent_mean: float | None = None
     error: str | None = None
     diverged: bool = False
 
@@ -70,7 +69,8 @@ class History:
     @property
     def failure(self) -> str | None:
         if self.summary and self.summary.stopped_by == "error":
-            return self.summary.error or self.source.failure or "it ended with an error."
+            said = self.summary.error or self.source.failure
+            return secrets.scrubbed(said or "it ended with an error.")
         return self.source.failure if self._is_cut_short else None
 
     @property
@@ -163,5 +163,6 @@ def _read_settings(path: Path) -> dict[str, Any]:
     settings = {key.strip().lower(): value for key, value in settings.items()}
     require_readable(settings.pop("format", None), str(path))
     if isinstance(arguments := settings.pop("env_args", {}), dict):
-        settings |= {f"env_args.{key}": value for key, value in arguments.items()}
+        secrets.remember(arguments)  # an older release saved them as they were, and in its errors
+        settings |= {f"env_args.{key}": value for key, value in secrets.shown(arguments).items()}
     return settings

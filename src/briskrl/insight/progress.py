@@ -4,8 +4,8 @@ import numpy as np
 
 from briskrl.insight.finding import Finding, lower_rate, more_exploration
 from briskrl.insight.history import History
-from briskrl.insight.scores import Scores
 from briskrl.insight.table import LENGTH, SCORE
+from briskrl.insight.training_scores import Scores
 
 _NEXT_TO_NOTHING = 0.02  # of the gain over random play
 _STILL_RISING = 0.08  # of that gain, between the run's last two stretches

@@ -11,6 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from briskrl.insight import groups, history
 from briskrl.insight.digest import Digest, digest
+from briskrl.insight.score import shown
 
 _POINTS = 200_000  # on the whole page, at some 20 bytes each
 _MOST_VIDEOS = 4
@@ -65,7 +66,7 @@ def templates() -> jinja2.Environment:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     made.filters |= {"number": _number, "duration": _duration, "data_address": _data_address}
-    made.filters["setting"] = setting_text
+    made.filters |= {"setting": setting_text, "score": shown}
     return made
 
 
@@ -87,6 +88,7 @@ def page(sources: list[history.Source]) -> str:
                 dict.fromkeys(r.settings["algo"] for r in runs if "algo" in r.settings)
             ),
             runs=runs,
+            are_evaluated=groups.are_evaluated(runs),
             groups=all_groups,
             comparisons=groups.compare(all_groups),
             settings=_settings(all_groups),

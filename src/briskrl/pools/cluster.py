@@ -159,13 +159,13 @@ class ClusterPool:
     def state(self) -> State:
         return {"workers": [self._ask(number, "state") for number in range(self.size)]}
 
-    def call(self, message: Any, topic: str | None = None) -> list[Any]:
+    def call(self, message: Any) -> list[Any]:
         self.wait_until_ready()
-        replies = [self._ask(number, "call", message) for number in range(self.size)]
-        if topic:
-            self._standing.pop(topic, None)  # so that they stay in order
-            self._standing[topic] = message
-        return replies
+        return [self._ask(number, "call", message) for number in range(self.size)]
+
+    def repeat(self, topic: str, message: Any) -> None:
+        self._standing.pop(topic, None)  # so that they stay in order
+        self._standing[topic] = message
 
     def restore(self, state: State) -> int:
         self.wait_until_ready()

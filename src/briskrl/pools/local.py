@@ -78,16 +78,16 @@ class LocalPool:
         self.wait_until_ready()
         return {"workers": [self._own.state(), *(self._ask(n, "state") for n in self._processes)]}
 
-    def call(self, message: Any, topic: str | None = None) -> list[Any]:
+    def call(self, message: Any) -> list[Any]:
         self.wait_until_ready()
-        replies = [
+        return [
             self._own.call(message),
             *(self._ask(n, "call", message) for n in self._processes),
         ]
-        if topic:
-            self._standing.pop(topic, None)  # so that they stay in order
-            self._standing[topic] = message
-        return replies
+
+    def repeat(self, topic: str, message: Any) -> None:
+        self._standing.pop(topic, None)  # so that they stay in order
+        self._standing[topic] = message
 
     def restore(self, state: State) -> int:
         self.wait_until_ready()

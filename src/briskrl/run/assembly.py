@@ -1,11 +1,13 @@
 """Builds the loop and its parts from a plan."""
 
+import functools
 from contextlib import ExitStack, closing
 
 from briskrl.algorithms.team import Team
-from briskrl.core.arrays import Arrays, State
+from briskrl.envs.agents.rivalry import Rivalry
 from briskrl.envs.lending import Lender
 from briskrl.run.arenas import arena_for, duels
+from briskrl.run.best import BestCheckpoint
 from briskrl.run.clock import Clock
 from briskrl.run.eval_scheduler import EvalScheduler
 from briskrl.run.evaluation import Evaluator
@@ -18,11 +20,10 @@ from briskrl.run.recorder import Recorder
 from briskrl.run.saved import policy_state
 from briskrl.run.selection import PolicySelection
 from briskrl.run.workers import one_thread, ready_pool, start_pool
-from briskrl.storage import checkpoints
 
 
-def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
-    """None of the parts writes anything yet."""
+def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack, is_compared: bool) -> Loop:
+    """None of the parts writes anything yet. A run that `is_compared` is a trial of a search."""
     recipe, layout = plan.recipe, plan.layout
     settings, task = recipe.settings, recipe.task
     pool = stack.enter_context(closing(start_pool(recipe, layout, plan.instances.first)))
@@ -33,14 +34,11 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     # If the acting kernels need compiling, it happens here once, and not in every worker.
     players[0].advance()
     players[0].decide()
+    arena = arena_for(plan.env, players, settings)
     evaluator = Evaluator(
-        arena_for(plan.env, players, settings), task.reward_threshold, settings.run.seed
+        arena, task.reward_threshold, settings.run.seed, altered_scores=task.altered_scores
     )
-
-    def keep(parameters: Arrays, judged: State) -> None:
-        policy = policy_state(recipe, parameters)
-        checkpoints.write(plan.folder.best, policy | {"judge": judged})
-
+    best = BestCheckpoint(plan.folder, functools.partial(policy_state, recipe))
     pace = layout.parallelism / settings.needs.step_cost
     # Exploration keeps training scores below the policy's own. But a game's episodes are long, so
     # it is tried early only if its training scores would never get there.
@@ -50,14 +48,15 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     scheduler = EvalScheduler(
         settings=settings.evaluation,
         pace=pace,
-        is_deterministic=task.is_deterministic,
         target=settings.limits.target,
         tries_early=tries_early,
+        ends_whole=is_compared,
     )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.vitals)
+    rivalry = Rivalry(task.roster.names) if task.roster and recipe.if_competitive else None
     recorder = Recorder(
-        plan.folder, team.first.signals, clock, monitor, settings.run.env_list or ()
+        plan.folder, team.first.signals, clock, monitor, settings.run.env_list or (), rivalry
     )
     stack.callback(recorder.close)
     first, agents = plan.instances.first, settings.agents
@@ -67,7 +66,12 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         team=team,
         recorder=recorder,
         selection=PolicySelection(
-            evaluator, scheduler, keep, stop, duels(plan.env, recipe, layout.engine)
+            evaluator,
+            scheduler,
+            best,
+            stop,
+            settings.env.idle_penalty,
+            duels(plan.env, recipe, layout.engine),
         ),
         limits=settings.limits,
         horizon_at=settings.run.horizon_at,

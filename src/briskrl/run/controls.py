@@ -8,31 +8,43 @@ import cloudpickle
 import numpy as np
 
 from briskrl.acting.policy import Policy
+from briskrl.core import secrets
 from briskrl.core.errors import MALFORMED, InputError
 from briskrl.core.policies import of_policy
 from briskrl.core.protocols import Call
+from briskrl.run.content import Content
 from briskrl.run.loop import Loop
 from briskrl.run.prepare import Plan
 from briskrl.run.saved import Policies, agents_state, value_units
 
 _LONGEST_KEPT = 10_000  # characters of a call's arguments
+_MOST_KEPT = 1000  # calls in order, after which only the latest on each topic is kept
+_READERS = ("get_wrapper_attr", "has_wrapper_attr", "get_attr", "has_attr", "render")
+_NUMBERED = " #"
+_COSTLY = 10**6  # bytes of an environment, above which a call is found harmless only once
 
 
-def _topic(call: Call) -> str | None:
-    """A later call on one topic overrides an earlier. One with no arguments sets nothing."""
+def _topic(call: Call) -> str:
+    """What it sets, such as `set_wrapper_attr gravity`."""
     names = [*(each for each in call.args[:-1] if isinstance(each, str)), *sorted(call.kwargs)]
-    return " ".join([call.name, *names]) if call.args or call.kwargs else None
+    return secrets.scrubbed(" ".join([call.name, *names]))
 
 
 def _as_text(call: Call) -> str:
+    """Empty if it can't be kept."""
     with np.printoptions(legacy="1.25"):  # in which a NumPy number reads as a plain one
         text = repr(tuple(call))
-    return text if len(text) <= _LONGEST_KEPT else ""
+    is_secret = secrets.is_secret(_topic(call), (call.args[-1:], call.kwargs))
+    return text if len(text) <= _LONGEST_KEPT and not is_secret else ""
 
 
 class Controls:
     def __init__(self, plan: Plan, loop: Loop) -> None:
         self._plan, self._loop = plan, loop
+        self._latest = {
+            key.partition(_NUMBERED)[0]: text for key, text in plan.record.calls.items()
+        }
+        self._harmless: set[str] = set()  # the calls that changed nothing, since the last that did
 
     def policy(self) -> Policy:
         recipe, loop = self._plan.recipe, self._loop
@@ -44,34 +56,59 @@ class Controls:
         return policies.for_user(units, has_masks=loop.recorder.monitor.vitals.has_masks)
 
     def call(self, call: Call) -> list[Any]:
-        results, calls = self._send(call), self._plan.record.calls
-        if topic := _topic(call):
-            text, before = _as_text(call), calls.pop(topic, None)
-            calls[topic] = text
-            if text != before:  # the task has changed, so older scores no longer compare
-                self._loop.selection.outdate_best()
+        """It changes the task if the evaluation's environment is not the same afterwards."""
+        if not isinstance(call.name, str) or call.name.startswith("_"):
+            raise InputError(f"progress.call takes a public method's name: got {call.name!r:.80}.")
+        topic, text, message = _topic(call), _as_text(call), _pickled(call)
+        if call.name in _READERS or text in self._harmless:
+            return self._send(message)
+        before = Content(self._plan.instance, is_instance=True)
+        results = self._send(message)
+        after = Content(self._plan.instance, is_instance=True)
+        # A setter may also reach what can't be seen from here, such as a simulator's own process.
+        is_new = bool(call.args or call.kwargs) and not (text and text == self._latest.get(topic))
+        may_set = not after.is_whole or all(result is None for result in results)
+        if before.parts != after.parts or (is_new and may_set):
+            self._record(topic, text, message)
+        elif text and after.size > _COSTLY and len(self._harmless) < _MOST_KEPT:
+            self._harmless.add(text)
         return results
 
     def repeat_calls(self) -> list[str]:
         """For a resumed run. Returns what could not be brought back, in words."""
-        lost = []
-        for topic, text in self._plan.record.calls.items():
+        lost = {}
+        for key, text in self._plan.record.calls.items():
+            topic = key.partition(_NUMBERED)[0]
             try:
-                call = Call(*ast.literal_eval(text))
+                message = _pickled(Call(*ast.literal_eval(text)))
             except (SyntaxError, *MALFORMED):
-                lost.append(f"progress.call for {topic!r:.80}, whose arguments were not plain data")
+                lost[topic] = (
+                    f"progress.call for {topic!r:.80}, whose arguments were not plain data"
+                )
             else:
-                self._send(call)
-        return lost
+                self._send(message)
+                self._loop.pool.repeat(key, message)
+        return list(lost.values())
 
-    def _send(self, call: Call) -> list[Any]:
-        if not isinstance(call.name, str) or call.name.startswith("_"):
-            raise InputError(f"progress.call takes a public method's name: got {call.name!r:.80}.")
-        try:
-            message = cloudpickle.dumps(call)
-        except Exception as error:  # pickling runs the user's own code, which may raise anything
-            raise InputError(f"the arguments of {call.name} can't be sent: {error}") from error
+    def _record(self, topic: str, text: str, message: bytes) -> None:
+        calls = self._plan.record.calls
+        key = f"{topic}{_NUMBERED}{len(calls)}" if text and len(calls) < _MOST_KEPT else topic
+        calls.pop(key, None)
+        calls[key] = self._latest[topic] = text
+        self._harmless.clear()
+        self._loop.pool.repeat(key, message)
+        self._loop.selection.change_task(text)
+
+    def _send(self, message: bytes) -> list[Any]:
         # Evaluation's goes first, so that a slip raises here, and ends no worker.
         if not self._plan.instances.is_shared:
             self._plan.env.call(pickle.loads(message))
-        return [each for reply in self._loop.pool.call(message, _topic(call)) for each in reply]
+        return [each for reply in self._loop.pool.call(message) for each in reply]
+
+
+def _pickled(call: Call) -> bytes:
+    try:
+        message: bytes = cloudpickle.dumps(call)
+    except Exception as error:  # pickling runs the user's own code, which may raise anything
+        raise InputError(f"the arguments of {call.name} can't be sent: {error}") from error
+    return message

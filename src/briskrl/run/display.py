@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from briskrl.core.results import Progress
+from briskrl.core.secrets import scrubbed
 from briskrl.settings.schema import Limits, Settings
 from briskrl.settings.traits import TRAITS, YOU
 
@@ -84,24 +85,27 @@ class Display:
         self.is_quiet = quiet
         self._is_terminal = bool(sys.stdout and sys.stdout.isatty())
         self._live: Live | None = None
-        self._first: Progress | None = None
+        self._first: tuple[Progress, float] | None = None  # with the start-up until then
         self._due = 0.0
 
     def say(self, message: str) -> None:
         if not self.is_quiet:
-            print(message, flush=True)
+            print(scrubbed(message), flush=True)
 
-    def update(self, now: Progress, limits: Limits, horizon: int, final: bool = False) -> None:
+    def update(
+        self, now: Progress, start_up: float, limits: Limits, horizon: int, final: bool = False
+    ) -> None:
+        """`start_up` is the seconds of that so far, which include compiling."""
         # Rates leave out the first round, which loads the kernels.
-        first = self._first = self._first or now
+        first, first_start_up = self._first = self._first or (now, start_up)
         if self.is_quiet or not (final or (now.seconds >= self._due and now is not first)):
             return
         self._due = now.seconds + (_SECONDS_PER_FRAME if self._is_terminal else _SECONDS_PER_LINE)
-        elapsed = now.seconds - first.seconds
+        elapsed = max(now.seconds - first.seconds - (start_up - first_start_up), 1e-9)
         rate = (
             (now.steps - first.steps) / elapsed
             if now.steps > first.steps
-            else now.steps / now.seconds
+            else now.steps / max(now.seconds - start_up, 1e-9)
         )
 
         # With a target alone, the schedules' horizon is the best guess at the end.
@@ -110,7 +114,11 @@ class Display:
         ends = [(steps - now.steps) / max(rate, 1e-9)] if steps else []
         ends += [limits.seconds - now.seconds] if limits.seconds else []
         if limits.max_episodes:
-            ends.append(elapsed * (limits.max_episodes - now.episodes) / max(now.episodes, 1))
+            ends.append(
+                elapsed
+                * (limits.max_episodes - now.episodes)
+                / max(now.episodes - first.episodes, 1)
+            )
         left = 0.0 if final else max(min(ends), 0.0)
 
         recent, running = (
@@ -121,7 +129,7 @@ class Display:
         )
         timing = f"{_clock(now.seconds)} gone, {left_text} left"
         counts = f"{now.steps:,} steps | {rate:,.0f} steps/s | {now.episodes:,} episodes"
-        scores = f"recent mean {recent} | running reward {running}"
+        scores = f"in training: recent mean {recent} | running reward {running}"
         if self._is_terminal:
             self._draw(now.seconds / (now.seconds + left), timing, f"{counts}\n{scores}")
         else:

@@ -16,8 +16,7 @@ _SHORTEST_CAP = 1000
 _LONGEST_GAP, _LOWEST_PRICE = 1.25, 4
 _SHORTEST_GAP, _PROMISING_GAP = 1.05, 1.08
 # Training is promising once it has come this share of the way from its lowest score to the target.
-# A deterministic game is tried sooner, since one episode settles a trial.
-_PROMISING, _PROMISING_IF_DETERMINISTIC = 0.85, 0.3
+_PROMISING = 0.85
 _FREE_TRIAL_STEPS = 20_000  # once the target is near, so that a short run can end
 _PLAY_OFF_SHARE = 0.4  # of the evaluations' budget, that each of the two last contenders may add
 
@@ -27,13 +26,14 @@ class EvalScheduler:
         self,
         settings: EvalSettings,
         pace: float,
-        is_deterministic: bool,
         target: float | None = None,
         tries_early: bool = False,
+        ends_whole: bool = False,
     ) -> None:
         """`pace` is how many steps training takes in the time of one evaluation step, roughly.
 
         One that `tries_early` tries for the `target` before training scores have reached it.
+        One that `ends_whole` cuts no episode of the final evaluation sooner than it must.
         """
         self._settings = settings
         self._price = _STEPS_PER_EVALUATION_STEP * pace
@@ -41,8 +41,7 @@ class EvalScheduler:
         self._spent = self._longest = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
         episodes = RECENT if self._tries_early else settings.eval_episodes
-        self.is_deterministic = is_deterministic
-        self.episodes = min(episodes, 1) if is_deterministic else episodes  # as a rule
+        self.episodes, self.ends_whole = episodes, ends_whole  # so many as a rule
         self.target = target if episodes else None
 
     def is_due(self, tally: Tally, is_near_target: bool) -> bool:
@@ -78,12 +77,9 @@ class EvalScheduler:
 
     def _is_promising(self, tally: Tally) -> bool:
         """Greedy play is often flawless long before sampled play is."""
-        if self.target is None or not tally.scores:
+        if self.target is None or not tally.scores or self._tries_early:
             return False
-        if self._tries_early and not self.is_deterministic:  # it is tried throughout
-            return False
-        share = _PROMISING_IF_DETERMINISTIC if self.is_deterministic else _PROMISING
-        return fmean(tally.scores) - tally.lowest >= share * (self.target - tally.lowest)
+        return fmean(tally.scores) - tally.lowest >= _PROMISING * (self.target - tally.lowest)
 
     def trial_steps(self, tally: Tally, is_near: bool = True) -> float:
         """Those that are left for trying for the target."""
@@ -100,15 +96,15 @@ class EvalScheduler:
         affordable = min(int(steps * len(like.scores) / max(like.cost, 1)), evidence.MOST_EPISODES)
         return max(self.episodes, affordable)
 
-    def cap(self, tally: Tally | None = None) -> int:
-        """The most steps in an episode. Given the `tally`, no more than seem to be needed.
+    def most_steps(self, tally: Tally) -> int:
+        return self._settings.most_steps(tally.longest)
+
+    def cap(self, tally: Tally) -> int:
+        """No more steps for an episode than seem to be needed.
 
         A greedy policy can get stuck where a sampling one never does, as by not serving a ball.
         """
-        most = self._settings.eval_max_steps
-        if tally is None:
-            return most
-        return min(most, max(_SHORTEST_CAP, 2 * tally.longest, 2 * self._longest))
+        return min(self.most_steps(tally), max(_SHORTEST_CAP, 2 * tally.longest, 2 * self._longest))
 
     def played(self, result: Evaluation, is_trial: bool = False) -> None:
         self._spent += round(result.cost)

@@ -6,15 +6,22 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from briskrl.acting.arenas.arena import Arena, Fixture, Match, Played
 from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs.agents.rivalry import RETURN, sides_of
 from briskrl.insight.levels import standard_error
 from briskrl.storage.episodes import MOST_INFO_COLUMNS
+
+_MOST_AGENTS, _MOST_SIDES = 64, 8  # whose scores are given apart
 
 
 @dataclass
 class Evaluation:
     greedy: bool
+    max_steps: int = 0  # at which an episode is cut
+    altered_scores: str | None = None  # what they are, if they are not raw
     scores: list[float] = field(default_factory=list)
     shaped: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
@@ -48,13 +55,36 @@ class Evaluation:
         means = {key: sum(values) / len(values) for key, values in seen.items()}
         return {key: mean for key, mean in means.items() if math.isfinite(mean)}
 
+    @property
+    def sides(self) -> dict[str, float]:
+        """The mean score of each seat of a match, or of each group of agents that score alike."""
+        if self.matches:
+            seats = dict[str, list[float]]()
+            for match, score in zip(self.matches, self.scores, strict=True):
+                seats.setdefault(match.seat, []).append(score)
+            sides = {seat: fmean(scores) for seat, scores in seats.items()}
+        else:
+            keys = [*{key: None for each in self.reports for key in each if key.startswith(RETURN)}]
+            returns = np.array([[each.get(key, 0.0) for key in keys] for each in self.reports])
+            sides = {
+                " and ".join(keys[agent].removeprefix(RETURN) for agent in side): float(
+                    returns[:, side[0]].mean()
+                )
+                for side in (sides_of(returns) if len(keys) <= _MOST_AGENTS else ())
+            }
+        return sides if 1 < len(sides) <= _MOST_SIDES else {}
+
     def as_json(self) -> dict[str, Any]:
+        """`Score` reads it."""
         return {
             "mean": self.mean,
             "scores": self.scores,
             "lengths": self.lengths,
             "capped": self.capped,
             "stalled": self.stalled,
+            "max_steps": self.max_steps,
+            "altered_scores": self.altered_scores,
+            "sides": self.sides,
             "success_rate": self.success_rate,
             "final": self.final,
             "action_mode": "greedy" if self.greedy else "sampled",
@@ -81,6 +111,7 @@ class Evaluator:
     reward_threshold: float | None
     seed: int
     role: str = "evaluation"  # names its random streams
+    altered_scores: str | None = None
 
     def play(
         self,
@@ -90,18 +121,16 @@ class Evaluator:
         is_enough: Callable[[Evaluation], bool] = lambda so_far: False,
         watch: Callable[[], None] | None = None,
         stream: int = 0,
-        stall_charge: float = 0.0,
     ) -> Evaluation:
         """`watch` is called whenever the environment has something new to show.
 
-        Calls with the same `stream` start from the same seeds. `stall_charge` is added to the
-        score of an episode that stalls.
+        Calls with the same `stream` start from the same seeds.
         """
-        result = Evaluation(greedy)
+        result = Evaluation(greedy, cap, self.altered_scores)
         rng = None if greedy else generator(self.seed, f"{self.role} actions")
         seed = draw_seed(generator(self.seed, self.role, stream))
         for played in self.arena.play(Fixture(episodes, cap, seed, rng, watch)):
-            result.scores.append(played.score + stall_charge * played.is_stalled)
+            result.scores.append(played.score)
             result.shaped.append(played.shaped)
             result.lengths.append(played.length)
             result.capped.append(played.is_capped)

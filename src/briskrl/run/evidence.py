@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, pstdev
 
 from briskrl.insight.levels import standard_error
+from briskrl.insight.score import Score
 from briskrl.run.evaluation import Evaluation
 from briskrl.run.tally import RECENT
 
@@ -37,6 +38,10 @@ def settles(result: Evaluation, target: float, training: list[float], can_go_on:
         return False
     is_short = result.mean < target
     return is_short or confirms(result, target) or (count > RECENT and not can_go_on)
+
+
+def is_near(score: Score, target: float) -> bool:
+    return score.mean + CLEAR * score.error > target
 
 
 def lead(scores: Sequence[float], others: Sequence[float]) -> float:

@@ -1,175 +1,127 @@
-"""A checksum of the user's code that a run depends on, so that an edit to it is noticed.
+"""The fingerprint of a run's inputs, by content, so that no old result passes for a new one's."""
 
-It follows what that code names, and leaves out comments, line numbers and the rest of its file. So
-editing a script's plots, or its budget, changes nothing.
-"""
-
-import dis
-import functools
-import inspect
-import itertools
-import sys
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-import gymnasium
-import numpy as np
-from gymnasium.envs.registration import EnvSpec
-
-from briskrl.algorithms.definition import Algorithm
-from briskrl.core.user_code import is_users
+from briskrl.core.errors import InputError
 from briskrl.envs import sources
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.families import layers
 from briskrl.envs.probe import EnvProbe
+from briskrl.run.content import FILE, STATE, Content, is_users_code
+from briskrl.run.demonstrations import most_bytes
+from briskrl.run.pretraining import Pretraining
 from briskrl.run.recipe import Recipe
+from briskrl.storage import demonstrations
+from briskrl.storage.folder import RunFolder
 
-_PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, Path, range)
-_DEEPEST, _MOST_ITEMS = 24, 10_000
-_NOT_CODE = ("__module__", "__doc__", "__firstlineno__", "__slotnames__", "__abstractmethods__")
+Checksums = dict[str, dict[str, str]]
+"""For each input, as a message names it, the checksum of each of its parts."""
+
+PARENT = "the policy of --init-from"
+"""It may train on, and that is nothing to a run that has already started from it."""
+_ALGORITHM = "the code of the algorithm"
+_DEMONSTRATIONS, _ARGUMENT = "the file of demonstrations", "the environment's argument "
+_CONNECTION = "connection"  # a part that marks an argument as live, and not as data
 
 
-def fingerprints(recipe: Recipe, probe: EnvProbe) -> dict[str, str]:
-    """Each starts with the version of Python, whose bytecode differs from another's."""
-    source: Any = recipe.task.source
+class Change(NamedTuple):
+    name: str
+    is_setting: bool  # so that even an unfinished run can't go on with it
+    alters_scores: bool
+
+
+class Fingerprint:
+    """What changes while the run goes on, such as a counter or a log, is state, and is left out."""
+
+    def __init__(self, inputs: Mapping[str, object], known: Checksums) -> None:
+        """`known` is of inputs that will not be looked at again."""
+        self._inputs = inputs
+        self.checksums = known | self._look()
+
+    @classmethod
+    def of(cls, recipe: Recipe, probe: EnvProbe, pretraining: Pretraining) -> "Fingerprint":
+        inputs = {
+            _ARGUMENT + key: value
+            for key, value in recipe.settings.env_args.items()
+            if not isinstance(value, int)  # the settings have it, or its hash if it is a secret
+        }
+        inputs["the code of the environment"] = _environment(recipe, probe)
+        inputs |= {_ALGORITHM: recipe.settings.definition, "the encoder": _found(recipe.encoder)}
+        files = _starting_points(recipe, pretraining)
+        return cls(inputs, known={name: Content(value).parts for name, value in files})
+
+    def _look(self) -> Checksums:
+        checksums = {}
+        for name, value in self._inputs.items():
+            content = Content(value, name.rpartition(" ")[2])
+            checksums[name] = content.parts | ({} if content.is_whole else {_CONNECTION: STATE})
+        return checksums
+
+    def refresh(self) -> Checksums:
+        """Looks again, and marks what has changed since the first look as state."""
+        for name, now in self._look().items():
+            first = self.checksums[name]
+            first |= {part: STATE for part in first | now if now.get(part) != first.get(part)}
+        return self.checksums
+
+    def follow(self, old: Checksums) -> None:
+        """Keeps what an earlier look found to be state, and the inputs that have gone since."""
+        for name, parts in old.items():
+            own = self.checksums.setdefault(name, parts)
+            own |= {part: STATE for part, checksum in parts.items() if checksum == STATE}
+
+    def changes_since(self, old: Checksums) -> list[Change]:
+        changes = []
+        for name in sorted(old.keys() & self.checksums):
+            was, now = old[name], self.checksums[name]
+            parts = [p for p in sorted(was.keys() & now) if STATE != was[p] != now[p] != STATE]
+            files = [part for part in parts if part.startswith(FILE)]
+            changes += [Change(f"the {part:.200}", False, name != _ALGORITHM) for part in files]
+            if len(parts) > len(files):
+                is_data = name.startswith(_ARGUMENT) and _CONNECTION not in now
+                is_setting = is_data or name == _DEMONSTRATIONS
+                changes.append(Change(name, is_setting, name not in (_ALGORITHM, PARENT)))
+        return list(dict.fromkeys(changes))
+
+
+def in_words(changes: list[Change]) -> str:
+    names = " and ".join(change.name for change in changes[:5])
+    return f"{names} {'has' if len(changes) == 1 else 'have'} changed"
+
+
+def _found(code: object) -> object:
+    """Once, since its file may be edited while the run goes on."""
+    return code.find() if isinstance(code, sources.Named) else code
+
+
+def _environment(recipe: Recipe, probe: EnvProbe) -> object:
+    source = recipe.task.source
     if isinstance(source, Scenario):
-        source = (
-            Path(source.path).is_absolute()
-            and Path(source.path).read_text(errors="replace").split()
-        )
-    elif isinstance(source, sources.Maker):
-        *_, inner = layers(probe.env)
-        spec = getattr(inner, "spec", None)  # which has what a function passed to `gymnasium.make`
-        kinds = [type(layer) for layer in layers(probe.env)]
-        source = [
-            source.factory,
-            getattr(spec, "kwargs", None),
-            [k for k in kinds if _is_users(k)],
-            source.wrappers,
-        ]
-    parts = {
-        "environment": source,
-        "algorithm": recipe.settings.definition,
-        "encoder": recipe.encoder,
-    }
-    version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return {name: f"{version} {_Walk().checksum(value):08x}" for name, value in parts.items()}
+        path = Path(source.path)
+        return path.is_absolute() and path.read_text(errors="replace").split()
+    if not isinstance(source, sources.Maker):
+        return source
+    *_, inner = every = list(layers(probe.env))
+    # It has what a function passed to `gymnasium.make`.
+    passed = getattr(getattr(inner, "spec", None), "kwargs", None) or {}
+    passed = {key: value for key, value in passed.items() if key not in source.arguments}
+    classes = [type(layer) for layer in every if is_users_code(type(layer))]
+    return _found(source.factory), passed, classes, [*map(_found, source.wrappers)]
 
 
-def changed(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    comparable = (
-        name for name in old.keys() & new if old[name].split()[:1] == new[name].split()[:1]
-    )
-    return sorted(name for name in comparable if old[name] != new[name])
-
-
-def _is_users(value: Any) -> bool:
-    return is_users(sys.modules.get(getattr(value, "__module__", None) or ""))
-
-
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
-
-
-def _instruction(step: dis.Instruction) -> tuple[str, object]:
-    """With a name or a constant in place of its index, which an edit elsewhere could move."""
-    if isinstance(step.argval, CodeType):
-        return step.opname, False
-    is_named = step.opcode in dis.hasconst or isinstance(step.argval, str)
-    return step.opname, step.argval if is_named else step.arg
-
-
-def _assigned(code: CodeType) -> Iterator[str]:
-    """The state that outlives a call, as `_Walk` names it. An instance's own is never walked."""
-    for before, step in itertools.pairwise(dis.get_instructions(code)):
-        if step.opname == "STORE_GLOBAL":
-            yield from (f"global {step.argval}", step.argval)
-        elif step.opname == "STORE_DEREF" and step.argval in code.co_freevars:
-            yield f"nonlocal {step.argval}"
-        elif step.opname == "STORE_ATTR" and before.argval != "self":
-            yield step.argval
-
-
-class _Walk:
-    def __init__(self) -> None:
-        self._seen: dict[int, object] = {}
-        self._stored: set[str] = set()  # names that the code assigns to, which are state
-        self._words: list[tuple[str, str]] = []  # each with the name that it was found under
-
-    def checksum(self, value: object) -> int:
-        self._visit(value, "", 0)
-        kept = (word for name, word in self._words if name not in self._stored)
-        return zlib.crc32("\n".join(kept).encode(errors="replace"))
-
-    def _visit(self, value: Any, name: str, depth: int) -> None:
-        if isinstance(value, _PLAIN):
-            self._words.append((name, repr(value)))
-        elif isinstance(value, np.ndarray):
-            content = b"" if value.dtype.hasobject else value.tobytes()
-            self._words.append((name, f"{value.shape} {zlib.crc32(content)}"))
-        elif depth < _DEEPEST and id(value) not in self._seen:
-            self._seen[id(value)] = value
-            for inner_name, inner in self._members(value, name):
-                self._visit(inner, inner_name, depth + 1)
-
-    def _members(self, value: Any, name: str) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, sources.Named):
-            yield name, value.find()
-        elif isinstance(value, functools.partial):
-            yield name, (value.func, value.args, value.keywords)
-        elif isinstance(value, EnvSpec):
-            yield name, (value.kwargs, value.max_episode_steps)
-        elif isinstance(value, dict):
-            yield from ((name, pair) for pair in list(value.items())[:_MOST_ITEMS])
-        elif isinstance(value, list | tuple):
-            yield from ((name, inner) for inner in value[:_MOST_ITEMS])
-        elif isinstance(value, set | frozenset):
-            yield name, sorted(repr(inner) for inner in value if isinstance(inner, _PLAIN))
-        elif isinstance(value, MethodType | staticmethod | classmethod):
-            yield name, value.__func__
-        elif isinstance(value, property):
-            yield name, (value.fget, value.fset)
-        elif isinstance(value, FunctionType):
-            yield from self._function(value) if _is_users(value) else [("", value.__name__)]
-        elif inspect.isclass(value):
-            for kind in filter(_is_users, value.__mro__):
-                yield from ((key, v) for key, v in vars(kind).items() if key not in _NOT_CODE)
-        elif isinstance(value, Algorithm):
-            # Its settings and defaults are compared, one by one, as the run's settings.
-            parts = (value.learner, value.objectives, value.design, value.postprocess)
-            yield from (
-                (name, part)
-                for part in parts
-                if not isinstance(part, FunctionType) or _is_users(part)
+def _starting_points(recipe: Recipe, read: Pretraining) -> Iterator[tuple[str, Any]]:
+    """A run that is resumed has not read them. It goes on even if they are gone."""
+    run = recipe.settings.run
+    if run.demonstrations:
+        with suppress(InputError):
+            shown = read.demonstrations or demonstrations.read(run.demonstrations, most_bytes())
+            yield _DEMONSTRATIONS, shown
+    if run.init_from:
+        with suppress(InputError):
+            policy = (
+                read.parent.policy if read.parent else RunFolder(run.init_from).policy("best")[1]
             )
-        elif not isinstance(value, ModuleType | gymnasium.Env):
-            yield name, getattr(value, "__wrapped__", None)
-            if _is_users(type(value)) or type(value).__name__.endswith("Namespace"):
-                yield from (
-                    (name, part) for part in (type(value), getattr(value, "__dict__", None))
-                )
-
-    def _function(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
-        names: dict[str, None] = {}
-        for code in _code_objects(function.__code__):
-            yield from (("", _instruction(step)) for step in dis.get_instructions(code))
-            self._stored.update(_assigned(code))
-            names |= dict.fromkeys(code.co_names)
-        yield "", (function.__defaults__, function.__kwdefaults__)
-        for key, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            with suppress(ValueError):  # it has no value yet
-                yield f"nonlocal {key}", cell.cell_contents
-        named = [function.__globals__.get(key, sys.modules.get(key)) for key in names]
-        modules = [value for value in named if isinstance(value, ModuleType) and is_users(value)]
-        for prefix, scope in (("global ", function.__globals__), *(("", vars(m)) for m in modules)):
-            found = (key for key in names if key in scope and key[:2] != "__")
-            yield from ((prefix + key, scope[key]) for key in found)
+            yield PARENT, policy.get("weights")

@@ -47,6 +47,11 @@ class Stop:
         finally:
             self.grace = before
 
+    @property
+    def waited(self) -> float:
+        """Seconds since the signal."""
+        return time.monotonic() - self._since
+
     def exception(self) -> BaseException:
         assert self.signal is not None
         return (
@@ -72,7 +77,7 @@ class Stop:
             raise self.exception()
 
     def _on_tick(self, number: int, frame: FrameType | None) -> None:
-        waited = time.monotonic() - self._since
+        waited = self.waited
         if waited > _PATIENCE:
             abandon_blocked_output()
         frames = [each for each, _ in traceback.walk_stack(frame)] if frame else []

@@ -8,6 +8,7 @@ import numpy as np
 
 from briskrl.algorithms.team import Team
 from briskrl.core.arrays import Arrays, Doubles, State
+from briskrl.core.errors import RunError
 from briskrl.core.protocols import Pool, Stateful
 from briskrl.core.rollout import Rollout, Slots
 from briskrl.core.specs import PolicySpec
@@ -20,6 +21,7 @@ from briskrl.run.selection import PolicySelection
 from briskrl.settings.schema import Limits
 
 _ROLLOUT_GRACE = 3.0  # seconds to finish a rollout after a signal, so that resuming is exact
+_APPRAISAL_GRACE = 1.5
 
 
 @dataclass
@@ -50,7 +52,8 @@ class Loop:
         """Returns what stopped it: a limit, or whatever reason `between_rounds` gave."""
         tally, clock = self.recorder.tally, self.clock
         clock.charge("start-up")
-        if self.team.first.setup.is_pretrained and not (tally.steps or self.selection.best):
+        is_scored = tally.steps or self.selection.checkpoint.incumbent
+        if self.team.first.setup.is_pretrained and not is_scored:
             self._evaluate_the_start()
         # A resumed run may be at its limit, and a pretrained one too.
         if (tally.steps or self.team.first.setup.is_pretrained) and (
@@ -92,12 +95,12 @@ class Loop:
                 return reason
             self._order(actors)
 
-    def evaluate(self, is_extra: bool = False) -> None:
+    def evaluate(self, is_final: bool = False) -> None:
         """A signal cuts it short, and it is then still due."""
         self.clock.charge("logging")
         self._finish_learning()
         try:
-            result = self.selection.evaluate(self.recorder.tally, self.team.parameters(), is_extra)
+            result = self.selection.evaluate(self.recorder.tally, self.team.parameters(), is_final)
         except STOPPED:
             if not self.stop.has_aborted:
                 raise
@@ -105,6 +108,21 @@ class Loop:
         finally:
             self.clock.charge("evaluation")
         self.recorder.evaluated(result)
+
+    def change_task(self, how: str) -> None:
+        """No score from before counts any more."""
+        self.selection.change_task(how)
+        self.recorder.tally.scores.clear()
+
+    def appraise(self) -> None:
+        """Has a little time after a signal, to find out which policy to hand over."""
+        self.clock.charge("logging")
+        try:
+            with self.stop.allowing(grace=self.stop.waited + _APPRAISAL_GRACE):
+                self.selection.appraise(self.recorder.tally, self.team.parameters())
+        except (*STOPPED, RunError):  # a terminal's Ctrl-C also ends an environment's children
+            pass
+        self.clock.charge("evaluation")
 
     def _finish_learning(self) -> None:
         """Completes the updates that went on during a rollout."""
@@ -124,9 +142,9 @@ class Loop:
 
     def _evaluate_the_start(self) -> None:
         """So that the best checkpoint is never worse than the policy that the run was given."""
-        if not self.selection.scheduler.episodes:
+        if not self.selection.scheduler.episodes or self.limits.steps == 0:
             return
-        if self.lender and self.limits.steps != 0:
+        if self.lender:
             self.lender.borrower = self._evaluate_within_a_rollout
         else:
             self.evaluate()
@@ -216,4 +234,5 @@ class Loop:
     def restore(self, state: State) -> None:
         """All but the actors, which may not all come back."""
         for name, part in self._parts().items():
-            part.restore(state[name])
+            if name != "opponents" or name in state:  # self-play may only now have begun
+                part.restore(state[name])

@@ -41,6 +41,8 @@ class Monitor:
             )
         if not vitals.has_masks:
             vitals.has_masks = int(np.count_nonzero(rollout.mask)) < rollout.mask.size
+        for episode in rollout.episodes:
+            vitals.longest_episode = max(vitals.longest_episode, episode.length)
         if scores := [episode.score for episode in rollout.episodes if episode.is_progress]:
             self._curve.add(total, len(scores), sum(scores))
             vitals.first_scores += scores[: RECENT - len(vitals.first_scores)]

@@ -1,13 +1,17 @@
 """A run folder never makes code run by itself, so `eval` must be given the names of any."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from briskrl.core import secrets
 from briskrl.core.processes import command_line
 from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.wrappers import WrapperLike, is_stock
+
+_UNNAMED = "file.py:Name"
 
 
 def code_names(env: str, wrappers: Sequence[WrapperLike]) -> dict[str, list[str]]:
@@ -18,9 +22,22 @@ def code_names(env: str, wrappers: Sequence[WrapperLike]) -> dict[str, list[str]
     }
 
 
-def eval_command(run: Path, names: dict[str, list[str]]) -> str:
-    words = ["briskrl", "eval", str(run)]
+def names_beside(encoder: object, env_args: Mapping[str, Any]) -> dict[str, list[str]]:
+    """What a config file can't hold: a custom encoder, and secrets."""
+    hidden = [key for key, value in env_args.items() if secrets.is_secret(key, value)]
+    return {
+        "--encoder": [] if encoder is None else [getattr(encoder, "name", _UNNAMED)],
+        "--env-arg": [f"{key}={secrets.HIDDEN}" for key in hidden],
+    }
+
+
+def command_with(words: Sequence[str], names: dict[str, list[str]]) -> str:
+    words = ["briskrl", *words]
     for flag, each in names.items():
         for name in each:
-            words += [flag, "file.py:Name" if is_from_python(name) else name]
+            words += [flag, _UNNAMED if is_from_python(name) else name]
     return command_line(words)
+
+
+def eval_command(run: Path, names: dict[str, list[str]]) -> str:
+    return command_with(["eval", str(run)], names)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from briskrl.core import process_state
+from briskrl.core import process_state, secrets
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
 from briskrl.core.protocols import Goals
@@ -17,7 +17,9 @@ from briskrl.core.specs import PolicySpec
 from briskrl.engines import accelerators
 from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.agents.ids import short_name
+from briskrl.envs.agents.rivalry import Sides
 from briskrl.envs.agents.trial import try_agents
+from briskrl.envs.atari.ids import Game
 from briskrl.envs.checks import influence
 from briskrl.envs.checks.rewards import RewardTrial, try_rewards
 from briskrl.envs.goals import GoalRewards
@@ -40,6 +42,7 @@ from briskrl.storage.vitals import Vitals
 
 _SLOWEST_TRIED = 5e-3  # seconds a step, beyond which a trial of its actions would hold the start up
 _WIDEST_TRIED = 256  # copies in a batch, beyond which a trial of its rewards would
+_IDLE_FRAMES = 30  # at most, before a game starts (Mnih et al. 2015)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Plan:
     layout: layout.Layout
     folder: RunFolder
     env: AnyEnv  # the one that was measured, which goes on to serve evaluation
+    instance: object  # the user's own object, which `env` plays
     memory: str  # what the run will need, in words
     record: Record
     vitals: Vitals
@@ -58,7 +62,9 @@ class Plan:
         settings, task = self.recipe.settings, self.recipe.task
         lines = display.opening(settings, self.folder.path) + display.choices(settings)
         if settings.env_args:
-            lines.append(f"Environment arguments: {display.pairs(settings.env_args):.300}")
+            lines.append(
+                f"Environment arguments: {display.pairs(secrets.shown(settings.env_args)):.300}"
+            )
         if protocol := task.protocol():
             if "Deterministic" in task.name or "-ram" in task.name:
                 lines.append(f"ale-py no longer registers {task.name}; it is played as it was:")
@@ -67,6 +73,12 @@ class Plan:
                     f"{task.name} leaves frame skipping to the trainer, which does it once:"
                 )
             lines.append(f"Atari protocol: {display.pairs(protocol)}")
+            if isinstance(task.source, Game) and task.source.is_deterministic:
+                frames = as_evaluated(task).atari.noop_max
+                lines.append(
+                    f"The game has no chance in it, so it is scored from varied starts: up to "
+                    f"{frames} idle frames."
+                )
         for leaf in task.interface.leaves:
             if leaf.kind == "image" and len(leaf.shape) > 2:
                 read, other = ("last", "first") if leaf.channels_last else ("first", "last")
@@ -91,9 +103,12 @@ def folder_for(request: Request, name: str, out: str | os.PathLike[str] | None) 
 
 
 def specify(
-    request: Request, encoder: networks.EncoderFactory | None, stack: ExitStack
+    request: Request, encoder: networks.EncoderFactory | None, stack: ExitStack, sides: Sides = ()
 ) -> tuple[Recipe, EnvProbe, AnyEnv]:
-    """What is to be learned, and the first instance of its task, as it is evaluated."""
+    """What is to be learned, and the first instance of its task, as it is evaluated.
+
+    `sides` are those that the run has found its agents to form, if it has.
+    """
     files.require_saved(request.env_args)
     accelerators.require_usable(request.values.get("device", "auto"))
     seed = request.values.get("seed", 0)
@@ -115,6 +130,7 @@ def specify(
     )
     if task.roster:
         trial = try_agents(task.make_agents(probe.env), task.name)
+        trial = trial._replace(sides=sides or trial.sides)
         traits += trial.traits
     elif not task.is_game and request.inherited is None and (task.batch_size or 0) <= _WIDEST_TRIED:
         rewards = _try_rewards(task, probe)
@@ -134,6 +150,11 @@ def specify(
     )
     settings, spec, design = describe(settings, task.interface)
     several.require_supported(settings, task, design)
+    if task.altered_scores and settings.limits.target is not None:
+        raise InputError(
+            f"--target is a raw score, but those of {task.name} are {task.altered_scores}."
+        )
+    is_open = trial and trial.is_open and not settings.agents.self_play
     env = for_evaluation(task, spec, probe.env)
     task = replace(task, wrapper=design.wrapper)
     listed = _listed_tasks(settings, task, request.wrappers)
@@ -148,6 +169,7 @@ def specify(
         has_kernels=not settings.definition.why_no_kernels(),
         rewards=rewards,
         other_specs=tuple(describe(settings, each)[1] for each in task.interfaces[1:]),
+        if_competitive=request.if_competitive(probe.name, traits, width) if is_open else {},
     )
     return recipe, probe, env
 
@@ -159,10 +181,18 @@ def _try_rewards(task: Task, probe: EnvProbe) -> RewardTrial:
         return try_rewards(env, spec, task.interface.actions, longest)
 
 
+def as_evaluated(task: Task) -> Task:
+    """A game with no chance in it gets varied starts, or one memorised game would be its score."""
+    if not task.is_deterministic:
+        return task
+    return replace(task, atari=msgspec.structs.replace(task.atari, noop_max=_IDLE_FRAMES))
+
+
 def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> AnyEnv:
     """`instance` as a trained policy plays it: toward its one goal, if it takes any."""
     if task.roster:
         return task.make_agents(instance)
+    task = as_evaluated(task)
     if isinstance(spec.distribution, Steerable):
         numbers = functools.partial(networks.numbers_shown, task, task.make(instance))
         task = replace(task, wrapper=spec.distribution.wrapper(numbers, task.rules.shape))
@@ -209,6 +239,7 @@ def prepare(
         layout=chosen,
         folder=folder,
         env=env,
+        instance=probe.env,
         memory=memory,
         record=record,
         vitals=Vitals(

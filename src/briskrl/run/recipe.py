@@ -44,6 +44,8 @@ class Recipe:
     has_kernels: bool = True  # whether the algorithm's losses do
     rewards: RewardTrial = field(default_factory=RewardTrial)
     other_specs: tuple[PolicySpec, ...] = ()  # if some agents have policies of their own
+    # While it is open whether the agents compete: the settings that would change if they did.
+    if_competitive: dict[str, Any] = field(default_factory=dict)
 
     @property
     def specs(self) -> tuple[PolicySpec, ...]:

@@ -9,6 +9,7 @@ from briskrl.core.errors import Diverged
 from briskrl.core.protocols import Explorer
 from briskrl.core.rollout import Rollout
 from briskrl.core.status import Status
+from briskrl.envs.agents.rivalry import Rivalry
 from briskrl.run.clock import Clock
 from briskrl.run.evaluation import Evaluation
 from briskrl.run.monitor import Monitor
@@ -31,9 +32,10 @@ class Recorder:
         clock: Clock,
         monitor: Monitor,
         games: Sequence[str] = (),
+        rivalry: Rivalry | None = None,
     ) -> None:
         """`games` are for a run with several, which the environments take in turn."""
-        self._games = games
+        self._games, self.rivalry = games, rivalry
         self.tally = Tally()
         self.monitor = monitor
         self._clock = clock
@@ -62,8 +64,11 @@ class Recorder:
         rollout, *others = rollouts
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
         count = len(cells) + sum(len(other.steps()) for other in others) if others else len(cells)
+        for each in rollouts:
+            tally.least_reward = min(tally.least_reward, each.reward.item(each.reward.argmin()))
         if rollout.episodes:
-            tally.has_endings = tally.has_endings or bool(rollout.terminal.any())
+            if self.rivalry:
+                self.rivalry.watch(episode.info for episode in rollout.episodes)
             final_steps = [
                 (e.row - 1) * rollout.width + e.env - rollout.first for e in rollout.episodes
             ]
@@ -105,10 +110,11 @@ class Recorder:
         scalars = {
             "Evaluation Reward": result.mean,
             "Shaped Evaluation Reward": fmean(result.shaped),
-            "Success Rate": result.success_rate or 0.0,
         }
+        self._log.add_evaluation(result.mean, fmean(result.shaped), result.success_rate)
+        if result.success_rate is not None:
+            scalars["Success Rate"] = result.success_rate
         self._latest_evaluation = scalars
-        self._log.add_evaluation(*scalars.values())
         self._write(scalars)
 
     def metrics(self) -> Callable[[], dict[str, float]]:
@@ -163,12 +169,15 @@ class Recorder:
             "log": self._log.state(),
             "monitor": self.monitor.state(),
             "evaluation": self._latest_evaluation,
+            **({"rivalry": self.rivalry.state()} if self.rivalry else {}),
         }
 
     def restore(self, state: State) -> None:
         self.tally.restore(state["tally"])
         self._log.restore(state["log"])
         self._latest_evaluation = {k: float(v) for k, v in state.get("evaluation", {}).items()}
+        if self.rivalry and "rivalry" in state:
+            self.rivalry.restore(state["rivalry"])
         if "monitor" in state:
             self.monitor.restore(state["monitor"])
         self._point = (self.tally.steps, self._clock.seconds)

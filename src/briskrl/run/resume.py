@@ -12,14 +12,17 @@ from briskrl.core.arrays import State
 from briskrl.core.errors import InputError
 from briskrl.core.policies import of_policy
 from briskrl.core.results import Run
+from briskrl.core.secrets import HIDDEN
 from briskrl.envs import sources, wrappers
+from briskrl.envs.agents.rivalry import Sides
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.run import display
+from briskrl.run.fingerprint import Checksums
 from briskrl.run.layout import Kept
 from briskrl.run.recipe import Recipe
 from briskrl.run.saved import agents_state, describe_policy
 from briskrl.settings import files
-from briskrl.settings.resolve import Request
+from briskrl.settings.resolve import FILES, Request
 from briskrl.settings.schema import PRESETS, LayoutSettings, Limits, Settings
 from briskrl.storage.folder import RunFolder
 
@@ -27,8 +30,10 @@ from briskrl.storage.folder import RunFolder
 _FREE = {
     *Limits.__struct_fields__,
     *LayoutSettings.__struct_fields__,
-    *("save_seconds", "step_timeout"),
+    *("save_seconds", "step_timeout", "eval_max_steps", "stall_steps"),
 }
+ALONE = "alone"
+"""The id of a command with --overwrite that trains one run."""
 _HORIZONS = {"horizon": "steps", "horizon_seconds": "s"}  # with their units
 
 
@@ -37,12 +42,14 @@ class Record(msgspec.Struct):
 
     given: list[str] = []  # the settings that the user chose
     kind: str | None = None  # of environment, which a name such as <python:lambda> doesn't tell
-    code: dict[str, str] = {}  # see `fingerprints`
+    inputs: Checksums = {}  # see `Fingerprint`
+    overwrite: str | None = None  # if it was started by --overwrite, the id of that command
+    sides: Sides = ()  # if its agents turned out to compete, as it trained
     layout: Kept | None = None
     events: list[dict[str, Any]] = []
     resumed_at: list[int] = []
     init_from: dict[str, Any] | None = None  # the run that this one started from
-    calls: dict[str, str] = {}  # the latest that a callback made on each topic; see `Controls`
+    calls: dict[str, str] = {}  # those by which a callback changed the task; see `Controls`
 
 
 @dataclass
@@ -75,16 +82,31 @@ class SavedRun:
         _refuse(self.folder, {"env": self.record.kind or task.kind}, {"env": task.kind})
         old, new = self.saved.values, settings.flat()
         keys = [key for key in old if key not in {*_FREE, *_HORIZONS}]
+        keys = [key for key in keys if not (key in FILES and is_same_file(old[key], new[key]))]
+        was = files.as_saved(self.saved.env_args)  # an older release saved secrets as they were
         _refuse(
             self.folder,
-            {key: old[key] for key in keys} | _arguments(self.saved.env_args),
-            {key: new.get(key) for key in keys} | _arguments(files.as_saved(settings.env_args)),
+            {key: old[key] for key in keys} | arguments(was),
+            {key: new.get(key) for key in keys} | arguments(files.as_saved(settings.env_args, was)),
         )
         if self.path and not _is_same_policy(self.path, self.state.get("policy", {}), recipe):
             raise InputError(
                 f"the spaces of {task.name} have changed since the run in {self.folder.path} was "
                 "saved. Start afresh with --overwrite or another --out."
             )
+
+    def is_made_by(self, overwrite: str) -> bool:
+        """Whether a command with --overwrite only repeats the one that began this run.
+
+        Several seeds share an id, since some may have finished when their command was stopped.
+        """
+        is_unfinished = self.summary.get("stopped_by", "interrupt") in ("interrupt", "error")
+        is_sound = self.path and not self.summary.get("diverged")
+        return bool(
+            is_sound
+            and self.record.overwrite == overwrite
+            and (is_unfinished or overwrite != ALONE)
+        )
 
     def finished(self, limits: Limits) -> Run | None:
         """The run as it stands, if it has met one of these limits already."""
@@ -135,10 +157,13 @@ def _is_same_policy(path: Path, saved: State, recipe: Recipe) -> bool:
 
 def _refuse(folder: RunFolder, old: dict[str, Any], new: dict[str, Any]) -> None:
     def text(values: dict[str, Any], key: str) -> str:
-        value = values.get(key, "not given")
+        if isinstance(value := values.get(key, "not given"), files.Secret):
+            return HIDDEN
         return f"{repr(value) if isinstance(value, float) else display.text(value):.200}"
 
-    keys = [key for key in old | new if old.get(key, ...) != new.get(key, ...)]
+    pairs = {key: (old.get(key, ...), new.get(key, ...)) for key in old | new}
+    # NaN equals nothing, so the texts are compared too.
+    keys = [key for key, (was, now) in pairs.items() if was != now and repr(was) != repr(now)]
     if lines := [f"  {key}: was {text(old, key)}, now {text(new, key)}" for key in keys]:
         raise InputError(
             f"{folder.path} holds a run with other settings. Type them as they were to "
@@ -153,10 +178,19 @@ def _plain(env: str) -> str:
     return env.removeprefix("ale_py:")
 
 
-def _arguments(env_args: dict[str, Any]) -> dict[str, Any]:
+def is_same_file(old: str | None, new: str | None) -> bool:
+    """It may have moved, or gone. Its content is in the fingerprint."""
+    if not (old and new):
+        return old == new
+    was, now = Path(old), Path(new)
+    return was.samefile(now) if was.exists() and now.exists() else was.name == now.name
+
+
+def arguments(saved: dict[str, Any]) -> dict[str, Any]:
+    """By their names in a message. An object's content is in the fingerprint."""
     return {
-        f"the environment's {key}": "an object" if isinstance(value, files.Unsaved) else value
-        for key, value in env_args.items()
+        f"the environment's {key}": "an object" if type(value) is files.Unsaved else value
+        for key, value in saved.items()
     }
 
 

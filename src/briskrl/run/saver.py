@@ -1,9 +1,10 @@
 """Writes a run's checkpoints, and brings a run back from one."""
 
 import itertools
-from contextlib import suppress
+import json
 
 import msgspec
+import numpy as np
 
 from briskrl.core import replay_budget
 from briskrl.core.arrays import State
@@ -11,6 +12,7 @@ from briskrl.core.errors import MALFORMED, InputError, warn
 from briskrl.core.policies import together
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.run.controls import Controls
+from briskrl.run.fingerprint import Fingerprint
 from briskrl.run.loop import Loop
 from briskrl.run.prepare import Plan
 from briskrl.run.resume import SavedRun
@@ -25,8 +27,9 @@ _NOT_REPLAYED = (
 
 
 class Saver:
-    def __init__(self, plan: Plan, loop: Loop) -> None:
+    def __init__(self, plan: Plan, loop: Loop, fingerprint: Fingerprint) -> None:
         self.record = plan.record
+        self._fingerprint = fingerprint
         self._plan = plan
         self._loop = loop
         self._archives = together(
@@ -39,14 +42,14 @@ class Saver:
         recipe, folder, loop = self._plan.recipe, self._plan.folder, self._loop
         loop.recorder.sync()
         policy = policy_state(recipe, loop.team.parameters())
+        self.record.inputs = self._fingerprint.refresh()
         state = policy | loop.state(with_actors) | {"session": msgspec.to_builtins(self.record)}
         log = state["recorder"]["log"]
         state |= earlier or {}
         state["recorder"]["log"]["first"] = log["first"]  # the file may have been begun anew since
         for key, archive in self._archives.items():
             state[key] = archive.save(loop.recorder.tally.steps)
-        if loop.selection.best is None:
-            checkpoints.write(folder.best, policy)
+        loop.selection.hand_over(loop.recorder.tally, loop.team.parameters())
         checkpoints.write(folder.latest, state, old=folder.previous)
         folder.has_saved.touch()
         files.sync_folder(folder.latest.parent)
@@ -116,16 +119,27 @@ class Saver:
         return [f"the episodes under way in {lost} of {envs} environments, since {why}"]
 
     def _adopt_best(self) -> None:
-        """The best checkpoint may be newer than the one that was restored, or be gone."""
-        selection = self._loop.selection
         try:
-            best = checkpoints.read(self._plan.folder.best)
-        except checkpoints.Damaged as fault:
+            self._loop.selection.checkpoint.restore(names=self._loop.team.parameters())
+        except (checkpoints.Damaged, *MALFORMED) as fault:
+            if isinstance(fault, InputError) and not isinstance(fault, checkpoints.Damaged):
+                raise  # it can't be read now, and may be whole
             warn(f"{fault}. The best checkpoint is chosen afresh from here on.")
-            selection.best = None
-            return
-        with suppress(*MALFORMED):
-            if best["judge"]["best"] != selection.best:
-                selection.restore_best(best["judge"])
-            names = self._loop.team.parameters()
-            selection.best_parameters = {name: best["policy"][name] for name in names}
+
+
+def require_savable(state: object, name: str = "state()") -> None:
+    """For a learner's own state, which would otherwise fail only at the first checkpoint."""
+    if isinstance(state, dict) and all(isinstance(key, str) for key in state):
+        for key, inner in state.items():
+            require_savable(inner, f"{name}[{key!r}]")
+    elif isinstance(state, list):
+        for index, inner in enumerate(state):
+            require_savable(inner, f"{name}[{index}]")
+    elif not (isinstance(state, np.ndarray) and state.dtype.kind in "biuf"):
+        try:
+            json.dumps(state)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"the learner's {name} is of type {type(state).__name__}, which a checkpoint can't "
+                "hold. Use dicts and lists of NumPy arrays, Python numbers and text."
+            ) from None

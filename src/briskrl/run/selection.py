@@ -1,34 +1,32 @@
 """Evaluates policies: confirms a target, and keeps the best one seen."""
 
+import zlib
 from collections.abc import Callable
-from typing import NamedTuple
+from statistics import fmean
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from briskrl.core.arrays import Arrays, State
+from briskrl.core.errors import warn
+from briskrl.insight.score import Score, shown
 from briskrl.run import evidence
+from briskrl.run.best import BestCheckpoint, Candidate
 from briskrl.run.eval_scheduler import EvalScheduler
 from briskrl.run.evaluation import Evaluation, Evaluator
 from briskrl.run.interrupts import Stop
 from briskrl.run.tally import Tally
 
 _FIRST_LOOK, _CONFIRMATION, _PLAY_OFF = _PURPOSES = range(3)  # each has seeds of its own
+_RISE = 2.0  # standard errors, by which training scores must show that a policy has improved
 
 
-class _Best(Struct):
-    """What is relied on in a record of the best evaluation."""
+class _Look(Struct):
+    """The latest evaluation's mean, and the training scores of that time."""
 
-    steps: int
     mean: float
-    scores: list[float]
-    capped: list[bool]
-
-
-class _Contender(NamedTuple):
-    steps: int
-    parameters: Arrays
-    result: Evaluation
+    training: list[float]
 
 
 class PolicySelection:
@@ -36,127 +34,221 @@ class PolicySelection:
         self,
         evaluator: Evaluator,
         scheduler: EvalScheduler,
-        keep: Callable[[Arrays, State], None],
+        checkpoint: BestCheckpoint,
         stop: Stop,
+        idle_penalty: float = 0.0,
         duel: Callable[[Arrays], Evaluator] | None = None,
     ) -> None:
-        """`keep` is given each new best's parameters, with the state that `restore_best` takes.
-
-        For self-play, `duel` gives an evaluator whose opponent has those parameters.
-        """
-        self._duel = duel
-        self.scheduler = scheduler
-        self.best: State | None = None
-        self.best_parameters: Arrays | None = None
-        self._evaluator = evaluator
-        self._keep = keep
-        self._stop = stop
+        """For self-play, `duel` gives an evaluator whose opponent has those parameters."""
+        self.scheduler, self.checkpoint = scheduler, checkpoint
+        self._evaluator, self._stop, self._duel = evaluator, stop, duel
+        self._idle_penalty = idle_penalty
+        self._task = ""
         self._passed: float | None = None  # the latest evaluation, if it met the target
-        self._is_near_target = False
-        # True if the best score is no measure of the task, so that a later evaluation replaces it:
-        # it was cut short before any training episode had ended, or the task has changed since.
-        self._best_is_blind = False
+        self._look: _Look | None = None
+        self._has_told_of_cuts = False
 
     @property
     def has_hit_target(self) -> bool:
         target = self.scheduler.target
         return target is not None and self._passed is not None and self._passed >= target
 
-    def outdate_best(self) -> None:
-        self._best_is_blind = True
+    def change_task(self, how: str) -> None:
+        """Scores so far no longer count. The same changes lead to the same name for the task."""
+        self._task = f"{zlib.crc32(f'{self._task} {how}'.encode(errors='replace')):08x}"
+        self._passed = None
 
     def is_due(self, tally: Tally) -> bool:
-        return self.scheduler.is_due(tally, self._is_near_target)
+        best, target = self.checkpoint.incumbent, self.scheduler.target
+        is_near = best and target is not None and evidence.is_near(best.score, target)
+        return self.scheduler.is_due(tally, bool(is_near))
 
-    def evaluate(self, tally: Tally, parameters: Arrays, is_extra: bool = False) -> Evaluation:
-        """One that `is_extra` ends the run. It doesn't move those to come, should the run go on."""
-        schedule = self.scheduler.state()
+    def owes_final_evaluation(self, tally: Tally) -> bool:
+        if not self.scheduler.episodes or self.has_hit_target:
+            return False
+        best = self.checkpoint.incumbent
+        is_settled = best and best.score.is_confirmed and best.score.task == self._task
+        return self.scheduler.is_stale(tally) or not is_settled
+
+    def evaluate(self, tally: Tally, parameters: Arrays, is_final: bool = False) -> Evaluation:
+        """One that `is_final` doesn't move those to come, should the run go on."""
+        schedule, held = self.scheduler.state(), self.checkpoint.incumbent
         try:
             with self._stop.allowing(grace=0.0):  # playing changes nothing that is saved
-                result, passed, best = self._compare(tally, parameters, is_extra)
+                result, passed, best = self._compare(tally, parameters, is_final)
         except BaseException:
             self.scheduler.restore(schedule)
             raise
         self._passed = result.mean if passed else None
+        self._look = _Look(result.mean, list(tally.scores))
         self.scheduler.evaluated(tally)
-        if best:
-            record = {"steps": best.steps} | best.result.as_json()
-            state = {"best": record, "best_is_blind": not tally.longest and any(best.result.capped)}
-            self._keep(best.parameters, state)
-            self.restore_best(state)
-            self.best_parameters = {key: array.copy() for key, array in best.parameters.items()}
-        if is_extra:
+        if held and held.score.task != self._task:
+            self.checkpoint.retire()
+        if best is not held:
+            self.checkpoint.keep(best)
+        if is_final:
             self.scheduler.restore(schedule)
         return result
 
+    def appraise(self, tally: Tally, parameters: Arrays) -> None:
+        """After an interrupt: a final evaluation that changes only what is handed over."""
+        schedule = self.scheduler.state()
+        try:
+            latest = self._play(tally, parameters, _FIRST_LOOK, self.scheduler.episodes)
+            best = self._finalist(tally, parameters, latest, self._holder(tally))
+        finally:
+            self.scheduler.restore(schedule)
+        self.checkpoint.stand_in(best.parameters, best.record)
+
+    def hand_over(self, tally: Tally, parameters: Arrays) -> None:
+        """At each save, so that the best checkpoint is not far behind if the run ends there."""
+        if self._latest_leads(tally):
+            self.checkpoint.stand_in(parameters)
+        else:
+            self.checkpoint.reinstate()
+
+    def _latest_leads(self, tally: Tally) -> bool:
+        """As far as training scores can tell, since the latest evaluation."""
+        best, look, recent = self.checkpoint.incumbent, self._look, list(tally.scores)
+        if not best or best.score.task != self._task:
+            return True
+        if not recent or (look and look.training == recent):
+            return False
+        if evidence.lead(recent, best.score.scores) > _RISE:
+            return True
+        # Exploration may keep training scores below the policy's own, so their rise counts too.
+        if not (look and look.training and evidence.lead(recent, look.training) > _RISE):
+            return False
+        return look.mean + fmean(recent) - fmean(look.training) > best.score.mean
+
     def _compare(
         self, tally: Tally, parameters: Arrays, is_final: bool
-    ) -> tuple[Evaluation, bool, _Contender | None]:
-        """Returns the policy's score, whether it meets the target, and any new best."""
-        scheduler, passed = self.scheduler, False
+    ) -> tuple[Evaluation, bool, Candidate]:
+        """Returns the policy's score, whether it meets the target, and the best so far."""
+        scheduler = self.scheduler
         if scheduler.target is not None and scheduler.is_trial(tally):
-            result = self._try_for(scheduler.target, tally, parameters)
-            passed = evidence.confirms(result, scheduler.target)
+            result, passed = self._try_for(scheduler.target, tally, parameters)
+            if passed:
+                return result, True, self._candidate(tally.steps, parameters, result, True)
         else:
-            result = self._play(tally, parameters, _FIRST_LOOK, scheduler.episodes)
-        latest, best = _Contender(tally.steps, parameters, result), self.best
-        if passed or best is None or (self._best_is_blind and tally.longest > 0):
-            return result, passed, latest
-        lead = evidence.lead(result.scores, best["scores"])
-        if lead >= evidence.CLEAR:
-            return result, False, latest
-        if self._duel and self.best_parameters and lead > -evidence.CLEAR:
-            holder = self._duel(self.best_parameters)
-            return result, False, latest if self._beats(holder, tally, parameters) else None
-        if is_final and self.best_parameters:
-            return result, False, self._play_off(tally, latest, best, self.best_parameters)
-        if lead < 0:
-            return result, False, None
-        # Its lead may be luck, so it must show it again. What counts is the second showing.
-        episodes = scheduler.confirming_episodes(tally, like=result)
-        again = self._play(tally, parameters, _CONFIRMATION, episodes)
-        return result, False, latest._replace(result=again) if again.mean >= best["mean"] else None
+            is_whole = is_final and scheduler.ends_whole
+            result = self._play(tally, parameters, _FIRST_LOOK, scheduler.episodes, None, is_whole)
+        holder = self._holder(tally, result.max_steps)
+        choose = self._finalist if is_final else self._leader
+        return result, False, choose(tally, parameters, result, holder)
 
-    def _beats(self, holder: Evaluator, tally: Tally, parameters: Arrays) -> bool:
+    def _holder(self, tally: Tally, cap: int = 0) -> Candidate | None:
+        """The best so far. It is scored again if its score can't be compared with today's."""
+        if not (best := self.checkpoint.incumbent):
+            return None
+        score, is_whole = best.score, cap > self.scheduler.cap(tally)
+        was_cut_sooner = sum(score.capped) > sum(score.stalled) and score.max_steps < cap
+        if score.task == self._task and score.max_steps and not was_cut_sooner:
+            return best
+        episodes = self.scheduler.episodes
+        again = self._play(tally, best.parameters, _CONFIRMATION, episodes, None, is_whole)
+        return self._candidate(score.steps, best.parameters, again)
+
+    def _leader(
+        self, tally: Tally, parameters: Arrays, result: Evaluation, holder: Candidate | None
+    ) -> Candidate:
+        latest = self._candidate(tally.steps, parameters, result)
+        if not holder or (lead := self._lead(tally, latest, holder)) >= evidence.CLEAR:
+            return latest
+        if self._duel and lead > -evidence.CLEAR:
+            return latest if self._beats(holder, tally, parameters) else holder
+        if lead < 0:
+            return holder
+        # Its lead may be luck, so it must show it again. What counts is the second showing.
+        episodes = self.scheduler.confirming_episodes(tally, like=result)
+        again = self._play(tally, parameters, _CONFIRMATION, episodes)
+        latest = self._candidate(tally.steps, parameters, again)
+        return latest if self._lead(tally, latest, holder) >= 0 else holder
+
+    def _finalist(
+        self, tally: Tally, parameters: Arrays, result: Evaluation, holder: Candidate | None
+    ) -> Candidate:
+        """The best so far won among many, partly by luck, so it is scored again."""
+        latest = self._candidate(tally.steps, parameters, result, True)
+        if not holder or (lead := self._lead(tally, latest, holder)) >= evidence.CLEAR:
+            return latest
+        is_duel = self._duel and lead > -evidence.CLEAR
+        if is_duel and self._beats(holder, tally, parameters):
+            return latest
+        episodes = self.scheduler.play_off_episodes(tally, like=result)
+        is_whole = result.max_steps > self.scheduler.cap(tally)
+
+        def played_off(steps: int | None, policy: Arrays) -> Candidate:
+            again = self._play(tally, policy, _PLAY_OFF, episodes, None, is_whole)
+            return self._candidate(steps, policy, again, True)
+
+        holder = played_off(holder.score.steps, holder.parameters)
+        if is_duel or holder.score.steps == tally.steps:
+            return holder
+        if episodes > len(result.scores):
+            latest = played_off(tally.steps, parameters)
+        # More training is the better bet, unless the episodes say otherwise.
+        return holder if self._lead(tally, latest, holder) < -1 else latest
+
+    def _lead(self, tally: Tally, latest: Candidate, holder: Candidate) -> float:
+        """In standard errors."""
+        ours, theirs = latest.score, holder.score
+        gains = [mean - theirs.sides.get(side, mean) for side, mean in ours.sides.items()]
+        if not self._duel and gains and min(gains) < 0 < max(gains):
+            return evidence.CLEAR  # one side's gain is another's loss, so their mean says nothing
+        return evidence.lead(self._ranked(tally, ours), self._ranked(tally, theirs))
+
+    def _ranked(self, tally: Tally, score: Score) -> list[float]:
+        """Where idling is penalised, a policy that never serves ranks below one that loses."""
+        charge = tally.lowest if self._idle_penalty else 0.0
+        stalled = score.stalled or [False] * len(score.scores)
+        return [each + charge * flag for each, flag in zip(score.scores, stalled, strict=True)]
+
+    def _beats(self, holder: Candidate, tally: Tally, parameters: Arrays) -> bool:
         """Any good policy beats a random one, so the best so far is the harder fixed opponent.
 
         Actions are sampled, or every game would be the same. More training wins a close duel.
         """
-        holder.arena.adopt(parameters)
+        assert self._duel
+        evaluator = self._duel(holder.parameters)
+        evaluator.arena.adopt(parameters)
         episodes, cap = self.scheduler.episodes, self.scheduler.cap(tally)
-        result = holder.play(episodes, cap, greedy=False, stream=tally.steps)
+        result = evaluator.play(episodes, cap, greedy=False, stream=tally.steps)
         self.scheduler.played(result)
         return evidence.lead([match.outcome for match in result.matches], [0]) > -1
 
-    def _try_for(self, target: float, tally: Tally, parameters: Arrays) -> Evaluation:
-        scheduler = self.scheduler
-        spare = scheduler.trial_steps(tally)
+    def _try_for(self, target: float, tally: Tally, parameters: Arrays) -> tuple[Evaluation, bool]:
+        spare = self.scheduler.trial_steps(tally)
 
         def is_enough(so_far: Evaluation) -> bool:
             can_go_on = so_far.cost < spare
             return evidence.settles(so_far, target, list(tally.scores), can_go_on)
 
-        most = 1 if scheduler.is_deterministic else evidence.MOST_EPISODES
+        most = evidence.MOST_EPISODES
         result = self._play(tally, parameters, _FIRST_LOOK, most, is_enough)
-        is_cut = any(result.capped) and max(result.lengths) < scheduler.cap()
-        if is_cut and evidence.confirms(result, target):
-            result = self._play(tally, parameters, _FIRST_LOOK, most, is_enough, is_capped=False)
-        return result
+        is_cut_early = any(result.capped) and result.max_steps < self.scheduler.most_steps(tally)
+        if is_cut_early and evidence.confirms(result, target):
+            result = self._play(tally, parameters, _FIRST_LOOK, most, is_enough, is_whole=True)
+        if not evidence.confirms(result, target):
+            return result, False
+        # If whole episodes have never had a cost, what was cut off could only have added.
+        never_costs = tally.episodes and tally.least_reward >= -np.float32(self._idle_penalty)
+        if not any(result.capped) or (never_costs and min(result.scores) >= 0):
+            return result, True
+        if not self._has_told_of_cuts:
+            self._has_told_of_cuts = True
+            warn(
+                f"evaluation scores {shown(result.mean)}, but {sum(result.capped)} of its episodes "
+                "were cut short, so they can't confirm the target. If they are that long, raise "
+                "eval_max_steps. If they have no end, give them one with max_episode_steps."
+            )
+        return result, False
 
-    def _play_off(
-        self, tally: Tally, latest: _Contender, best: State, parameters: Arrays
-    ) -> _Contender | None:
-        """The best so far won among many, partly by luck, so it is scored again."""
-        if self.scheduler.is_deterministic:
-            return None
-        episodes = self.scheduler.play_off_episodes(tally, like=latest.result)
-        again = self._play(tally, parameters, _PLAY_OFF, episodes)
-        if episodes > len(latest.result.scores):
-            result = self._play(tally, latest.parameters, _PLAY_OFF, episodes)
-            latest = latest._replace(result=result)
-        # More training is the better bet, unless the episodes say otherwise.
-        is_better = evidence.lead(again.scores, latest.result.scores) > 1
-        return _Contender(best["steps"], parameters, again) if is_better else latest
+    def _candidate(
+        self, steps: int | None, parameters: Arrays, result: Evaluation, is_confirmed: bool = False
+    ) -> Candidate:
+        about = {"steps": steps, "task": self._task, "is_confirmed": is_confirmed}
+        return Candidate(parameters, about | result.as_json())
 
     def _play(
         self,
@@ -165,33 +257,25 @@ class PolicySelection:
         purpose: int,
         episodes: int,
         is_enough: Callable[[Evaluation], bool] | None = None,
-        is_capped: bool = True,
+        is_whole: bool = False,
     ) -> Evaluation:
         """`is_enough` is for a trial, which stops as soon as it can tell."""
         self._evaluator.arena.adopt(parameters)
         result = self._evaluator.play(
             episodes,
-            cap=self.scheduler.cap(tally if is_capped else None),
+            cap=self.scheduler.most_steps(tally) if is_whole else self.scheduler.cap(tally),
             is_enough=is_enough or (lambda so_far: False),
             stream=len(_PURPOSES) * tally.steps + purpose,
-            stall_charge=tally.stall_charge,
         )
         self.scheduler.played(result, is_trial=is_enough is not None)
         return result
 
     def state(self) -> State:
-        best = {"best": self.best, "best_is_blind": self._best_is_blind, "passed": self._passed}
-        return self.scheduler.state() | best
+        own = {"task": self._task, "passed": self._passed, "look": msgspec.to_builtins(self._look)}
+        return self.scheduler.state() | own
 
     def restore(self, state: State) -> None:
         self.scheduler.restore(state)
+        self._task = str(state.get("task", ""))
         self._passed = msgspec.convert(state.get("passed"), float | None)
-        self.restore_best(state)
-
-    def restore_best(self, state: State) -> None:
-        best, target = state["best"], self.scheduler.target
-        if best is not None:
-            scores = msgspec.convert(best, _Best).scores
-            gap = evidence.CLEAR if target is None else evidence.lead([target], scores)
-            self._is_near_target = gap < evidence.CLEAR
-        self.best, self._best_is_blind = best, bool(state["best_is_blind"])
+        self._look = msgspec.convert(state.get("look"), _Look | None)

@@ -1,21 +1,32 @@
 """A run under way: progress, saving, interruption and the summary."""
 
 import copy
-import errno
 import platform
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import msgspec
+
 from briskrl.core.arrays import State
-from briskrl.core.errors import Diverged, EnvFault, InputError, RunError, brief, installed
+from briskrl.core.errors import (
+    Diverged,
+    EnvFault,
+    InputError,
+    RunError,
+    brief,
+    installed,
+    is_out_of_room,
+)
 from briskrl.core.results import Progress, Run, call_back
-from briskrl.insight.levels import Level, standard_error
+from briskrl.envs.agents.rivalry import Sides
+from briskrl.insight.levels import Level
+from briskrl.insight.score import FinalScore, Score, shown
 from briskrl.run.controls import Controls
 from briskrl.run.display import Display
 from briskrl.run.loop import Loop
-from briskrl.run.naming import code_names, eval_command
+from briskrl.run.naming import code_names, eval_command, names_beside
 from briskrl.run.outrunning import Outrunning
 from briskrl.run.prepare import Plan
 from briskrl.run.saver import Saver
@@ -23,6 +34,8 @@ from briskrl.storage.replaced import Replaced
 
 Callback = Callable[[Progress], bool | None]
 
+SELF_PLAY = "self-play"
+"""Stops a session whose agents have turned out to compete. Its caller goes on with the run."""
 _LIBRARIES = ("briskrl", "numpy", "numba", "scipy", "torch", "gymnasium", "ale-py", "safetensors")
 _PLAINLY = 8  # standard errors
 _COMPILING_SHARE = 0.25  # of a budget of seconds, above which the user is told
@@ -30,7 +43,6 @@ _USES_MASKS = (
     "It uses the environment's mask of legal actions. Unless that is in the observation, give it "
     "to the saved policy too: policy.act(observation, mask=...)."
 )
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass
@@ -42,12 +54,14 @@ class Session:
     saver: Saver
     display: Display
     callback: Callback | None
-    replaced: Replaced | None = None  # the run that `--overwrite` has set aside
+    replaced: Replaced  # any run that `--overwrite` has set aside
     evaluates_if_stopped: bool = True  # by the callback
 
     def __post_init__(self) -> None:
         self._saved_at = self._round_at = self.loop.clock.seconds
         self._first_step = self.loop.recorder.tally.steps
+        self._is_replacing = self.replaced.exists
+        self._has_learned = False
         self._noted = 0  # of the pool's events
         self._has_told_of_masks = False
         self._outrunning = Outrunning(self.plan.layout.workers)
@@ -66,8 +80,18 @@ class Session:
                 self._give_up(error)
                 raise
             if self.loop.recorder.tally.steps > self._first_step:
-                self.saver.save(with_actors=False)
+                self._save(with_actors=False)
             summary = self._conclude("interrupt")
+        if self._is_replacing and summary["stopped_by"] in ("seconds", "interrupt"):
+            path = self.plan.folder.path
+            kept = f"before the new run had learned anything, so the old one stays in {path}."
+            if summary["stopped_by"] == "seconds":
+                raise RunError(f"the time ran out {kept} Give it more --seconds.")
+            self.display.say(f"Stopped {kept}")
+            return Run(self.plan.folder.path, summary)
+        self.replaced.discard()
+        if summary["stopped_by"] == SELF_PLAY:
+            return Run(self.plan.folder.path, summary)
         self.display.say(_closing_words(summary))
         compiled = self.loop.clock.compiled
         if summary["stopped_by"] == "seconds" and compiled > _COMPILING_SHARE * summary["seconds"]:
@@ -82,43 +106,61 @@ class Session:
 
     def _next_step(self, summary: dict[str, Any]) -> str:
         if summary["stopped_by"] == "interrupt":
-            return "To go on, type the same command again."
+            either = ", with or without --overwrite" if self.saver.record.overwrite else ""
+            return f"To go on, type the same command again{either}."
         recipe = self.plan.recipe
         names = code_names(recipe.settings.run.env, recipe.settings.run.wrappers or ())
-        names["--encoder"] = [getattr(recipe.encoder, "name", "file.py:Name")] * bool(
-            recipe.encoder
-        )
+        names |= names_beside(recipe.encoder, recipe.settings.env_args)
         return f"Next, score it: {eval_command(self.plan.folder.path, names)}"
 
     def _train(self) -> dict[str, Any]:
         loop, selection = self.loop, self.loop.selection
         stopped_by = loop.run(self._between_rounds)
+        if stopped_by == SELF_PLAY and (rivalry := loop.recorder.rivalry) and rivalry.sides:
+            self._turn_to_self_play(rivalry.sides)
         # If the run is taken up again, it goes on as if there had been no final evaluation.
         state = loop.state()
         earlier: State = copy.deepcopy(
             {key: state[key] for key in ("recorder", "actors") if key in state}
         )
-        is_owed = selection.scheduler.is_stale(loop.recorder.tally) and not selection.has_hit_target
+        is_owed = selection.owes_final_evaluation(loop.recorder.tally) and stopped_by != SELF_PLAY
         is_owed &= self.evaluates_if_stopped or stopped_by != "callback"
         if is_owed and not loop.stop.signal:
-            self.saver.save(with_actors=False, earlier=earlier)  # in case it breaks, or is killed
+            self._save(with_actors=False, earlier=earlier)  # in case it breaks, or is killed
             self._show(final=True)
-            loop.evaluate(is_extra=True)
+            loop.evaluate(is_final=True)
             stopped_by = "target" if selection.has_hit_target else stopped_by
         if is_owed and loop.stop.signal:
             stopped_by = "interrupt"  # even at a limit, since the final evaluation is still owed
         loop.recorder.finish()
-        self.saver.save(with_actors=False, earlier=earlier)
+        self._save(with_actors=False, earlier=earlier)
+        if is_owed and loop.stop.signal and not loop.stop.has_aborted:
+            loop.appraise()
         if not is_owed:
             self._show(final=True)
         return self._conclude(stopped_by)
+
+    def _save(self, with_actors: bool = True, earlier: State | None = None) -> None:
+        self.saver.save(with_actors, earlier)
+        if self._is_replacing and self._has_learned:
+            self.replaced.discard()
+            self._is_replacing = False
+
+    def _turn_to_self_play(self, sides: Sides) -> None:
+        """The run is then saved, and goes on as one that is resumed with those settings."""
+        self.saver.record.sides = sides
+        self.loop.change_task("self-play")
+        self.display.say(
+            f"By step {self.loop.recorder.tally.steps:,}, one side's gain has proved to be "
+            "another's loss. It goes on by self-play."
+        )
 
     def _give_up(self, error: BaseException) -> None:
         """What went wrong first is what the user is told."""
         if isinstance(error, RunError) and not isinstance(error, Diverged):
             with suppress(OSError, Diverged):  # the learner is sound, whatever became of the actors
                 if self.loop.recorder.tally.steps:
-                    self.saver.save(with_actors=False)
+                    self._save(with_actors=False)
         with suppress(OSError):
             if isinstance(error, Exception):
                 summary = self._conclude("error", error)
@@ -126,7 +168,7 @@ class Session:
                     self._explain(summary)
             else:
                 self._conclude("interrupt")
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        if isinstance(error, OSError) and is_out_of_room(str(error)):
             raise RunError(
                 f"can't write to {self.plan.folder.path}: {error.strerror}. Its last checkpoint is "
                 "whole. Make room, and type the same command again."
@@ -165,10 +207,10 @@ class Session:
         return summary
 
     def _between_rounds(self) -> str | None:
-        if self.replaced:
-            self.replaced.discard()
-            self.replaced = None
         progress = self._show()
+        is_late = self.loop.limits.reached(0, 0, progress.seconds) == "seconds"
+        if is_first := bool(progress.updates and not (self._has_learned or is_late)):
+            self._has_learned = True
         if self.loop.recorder.monitor.vitals.has_masks and not self._has_told_of_masks:
             self._has_told_of_masks = True
             self.display.say(_USES_MASKS)
@@ -180,18 +222,21 @@ class Session:
             self.display.say(said)
         next_round_at = 2 * progress.seconds - self._round_at
         self._round_at = progress.seconds
-        if next_round_at - self._saved_at >= self.plan.recipe.settings.run.save_seconds:
-            self.saver.save()
+        is_due = next_round_at - self._saved_at >= self.plan.recipe.settings.run.save_seconds
+        if is_due or (is_first and self._is_replacing):
+            self._save()
             self._saved_at = self._round_at = self.loop.clock.seconds
         if self.loop.stop.signal:
             return "interrupt"
+        if (rivalry := self.loop.recorder.rivalry) and rivalry.sides:
+            return SELF_PLAY
         if not self.callback:
             return None
         try:
             metrics = self.loop.recorder.metrics()
             verdict = call_back(self.callback, progress, metrics, self._controls)
         except BaseException:
-            self.saver.save()
+            self._save()
             raise
         return None if verdict is None or verdict else "callback"
 
@@ -205,7 +250,9 @@ class Session:
     def _show(self, final: bool = False) -> Progress:
         settings = self.plan.recipe.settings
         progress = self.loop.recorder.tally.progress(self.loop.clock.seconds)
-        self.display.update(progress, settings.limits, self.loop.horizon, final)
+        self.display.update(
+            progress, self.loop.clock.spent["start-up"], settings.limits, self.loop.horizon, final
+        )
         return progress
 
     def _summary(self, stopped_by: str) -> dict[str, Any]:
@@ -213,16 +260,21 @@ class Session:
         versions = {name: version for name in _LIBRARIES if (version := installed(name))}
         clock.charge("logging")
         progress = self.loop.recorder.tally.progress(clock.seconds)
+        best = self.loop.selection.checkpoint.record
+        final = FinalScore.of(msgspec.convert(best, Score | None), progress.recent_mean)
         return {
             "env": run.env,
             "algo": run.algo,
             "preset": run.preset,
             "seed": run.seed,
             "stopped_by": stopped_by,
+            "final_score": final and final.value,
+            "final_score_basis": final and final.basis,
             **asdict(progress),
             "steps_per_second": progress.steps
             / max(progress.seconds - clock.spent["start-up"], 1e-9),
-            "best": self.loop.selection.best,
+            "best": best,
+            "former_bests": self.plan.folder.former_bests(),
             "time": clock.spent,
             "events": self.saver.record.events,
             "resumed_at": self.saver.record.resumed_at,
@@ -243,16 +295,13 @@ def _closing_words(summary: dict[str, Any]) -> str:
         f"Stopped by {summary['stopped_by']} after {summary['steps']:,} steps and {seconds:.1f} s.",
         f"Time: {', '.join(shares)}.",
     ]
-    if best:
-        capped = f", {sum(best['capped'])} cut short" if any(best["capped"]) else ""
-        if stalled := sum(best.get("stalled", ())):
-            capped += f" ({stalled} stalled; see stall_steps)"
-        error = standard_error(best["scores"])
-        has_flag = {"is_success", "success"} & best.get("final", {}).keys()
+    if summary["final_score"] is not None:
+        has_flag = best and {"is_success", "success"} & best.get("final", {}).keys()
         success = f" Success rate: {best['success_rate']:.0%}." if has_flag else ""
+        basis = summary["final_score_basis"]
+        lines.append(f"Final score: {shown(summary['final_score'])}. {basis}{success}")
+    if former := summary["former_bests"]:
         lines.append(
-            f"Best checkpoint: step {best['steps']:,}, with a greedy mean of {best['mean']:.2f} "
-            f"{f'(standard error {error:.2f}) ' if error else ''}"
-            f"over {len(best['scores'])} evaluation episode(s){capped}.{success}"
+            f"The best before the task last changed is kept, as --checkpoint {former[-1]}."
         )
     return "\n".join(lines)

@@ -22,7 +22,7 @@ class Tally:
         self.epoch = 0  # rollouts learned from
         self.longest = 0
         self.lowest = 0.0  # of the scores, if any is below this
-        self.has_endings = False  # whether an episode has ended other than by a time limit
+        self.least_reward = 0.0  # of any step, likewise
         self.running_reward: float | None = None
         self.scores: deque[float] = deque(maxlen=RECENT)
         self.lengths: deque[int] = deque(maxlen=RECENT)
@@ -41,14 +41,6 @@ class Tally:
     def has_reached(self, target: float | None) -> bool:
         return target is not None and len(self.scores) == RECENT and fmean(self.scores) >= target
 
-    @property
-    def stall_charge(self) -> float:
-        """Where play loses points, a policy that never finishes a game would otherwise look best.
-
-        Where only time ends an episode, there is nothing to finish, and rest may be the goal.
-        """
-        return self.lowest if self.has_endings else 0.0
-
     def progress(self, seconds: float) -> Progress:
         recent = fmean(self.scores) if self.scores else None
         counts = (self.episodes, self.updates)
@@ -56,7 +48,7 @@ class Tally:
 
     def state(self) -> State:
         recent = {"scores": list(self.scores), "lengths": list(self.lengths)}
-        seen = {"lowest": self.lowest, "has_endings": self.has_endings}
+        seen = {"lowest": self.lowest, "least_reward": self.least_reward}
         return {name: getattr(self, name) for name in self._SCALARS} | recent | seen
 
     def restore(self, state: State) -> None:
@@ -65,5 +57,5 @@ class Tally:
             setattr(self, name, msgspec.convert(state[name], kind))
         self.scores = deque(map(float, state["scores"]), RECENT)
         self.lowest = float(state.get("lowest", min([0.0, *self.scores])))
-        self.has_endings = bool(state.get("has_endings"))
+        self.least_reward = float(state.get("least_reward", self.lowest))
         self.lengths = deque(map(int, state["lengths"]), RECENT)

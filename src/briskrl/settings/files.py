@@ -3,7 +3,7 @@
 import ast
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,19 +11,28 @@ from typing import Any
 
 import tomli_w
 
+from briskrl.core import secrets
 from briskrl.core.errors import InputError
 from briskrl.settings.layers import Config, Layer
 from briskrl.storage.formats import FORMAT, require_readable
 
 MOST_BYTES = 64 * 1024
 _PYTHON = "$python"  # marks an environment argument that TOML has no type for
+_SECRET = "$secret"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unsaved:
     """Stands for an object that was passed from Python, which a config file can only describe."""
 
     description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Secret(Unsaved):
+    """Stands for a password or a key, of which a config file holds only a salted hash."""
+
+    hash: str
 
 
 @contextmanager
@@ -90,12 +99,15 @@ def _read_toml(text: str) -> Config:
 
 
 def _load(value: Any) -> Any:
+    if isinstance(value, dict) and _SECRET in value:
+        return Secret("a secret", str(value[_SECRET]))
     if not (isinstance(value, dict) and _PYTHON in value):
         return value
     try:
         return ast.literal_eval(value[_PYTHON])
     except (ValueError, SyntaxError, TypeError, MemoryError):
-        return Unsaved(str(value[_PYTHON]))
+        text = str(value[_PYTHON])
+        return Unsaved(secrets.HIDDEN if secrets.is_secret("", text) else text)
 
 
 def require_saved(env_args: dict[str, Any]) -> None:
@@ -103,7 +115,7 @@ def require_saved(env_args: dict[str, Any]) -> None:
         if isinstance(value, Unsaved):
             raise InputError(
                 f"the environment's argument {key} was {value.description:.60}, which a config "
-                "file can't hold. Give it again, with --env-arg or env_args."
+                f"file can't hold. Give it again, with --env-arg {key}=... or env_args."
             )
 
 
@@ -118,21 +130,30 @@ def _is_plain(value: Any) -> bool:
 
 
 def to_toml(values: dict[str, Any], env_args: dict[str, Any]) -> str:
+    """`env_args` come from `as_saved`."""
     table = {key: "none" if value is None else value for key, value in values.items()}
-    return tomli_w.dumps(table | ({"env_args": _save_all(env_args)} if env_args else {}))
+    stored = {key: _stored(value) for key, value in env_args.items()}
+    return tomli_w.dumps(table | ({"env_args": stored} if stored else {}))
 
 
-def as_saved(env_args: dict[str, Any]) -> dict[str, Any]:
-    """The arguments as they would be read back from a config file."""
-    return {key: _load(value) for key, value in _save_all(env_args).items()}
-
-
-def _save_all(env_args: dict[str, Any]) -> dict[str, Any]:
+def as_saved(env_args: dict[str, Any], like: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The arguments as a config file holds them. A secret keeps the salt that it has in `like`."""
     room = MOST_BYTES // 2 // max(len(env_args), 1)  # so that the file can be read again
-    return {key: _save(value, room) for key, value in env_args.items()}
+
+    def saved(key: str, value: Any) -> Any:
+        if secrets.is_secret(key, value) and not isinstance(value, Unsaved):
+            salt = getattr((like or {}).get(key), "hash", "")
+            return Secret("a secret", secrets.salted_hash(key, value, salt))
+        stored = _stored(value)
+        fits = len(tomli_w.dumps({"value": stored}).encode()) <= room
+        return _load(stored) if fits else Unsaved(f"<a large {type(value).__name__}>")
+
+    return {key: saved(key, value) for key, value in env_args.items()}
 
 
-def _save(value: Any, room: int) -> Any:
-    saved = value if _is_plain(value) else {_PYTHON: repr(value)}
-    fits = len(tomli_w.dumps({"value": saved}).encode()) <= room
-    return saved if fits else {_PYTHON: f"<a large {type(value).__name__}>"}
+def _stored(value: Any) -> Any:
+    if isinstance(value, Secret):
+        return {_SECRET: value.hash}
+    if _is_plain(value):
+        return value
+    return {_PYTHON: value.description if isinstance(value, Unsaved) else repr(value)}

@@ -1,5 +1,6 @@
 """Lays the preset, a config file and the caller's own settings over one another."""
 
+import copy
 import dataclasses
 import functools
 import tomllib
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import Algorithm
+from briskrl.core import secrets, user_code
 from briskrl.core.errors import InputError, unknown
 from briskrl.envs import wrappers
 from briskrl.envs.atari.ids import AtariSettings
@@ -28,6 +30,8 @@ from briskrl.settings.traits import TRAITS, YOU
 from briskrl.settings.width import Width, fit
 
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
+FILES = ("init_from", "demonstrations")
+"""The settings that name files. They are made absolute, so that a saved config works anywhere."""
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
 _HOURS = {"steps": 5_000_000, "seconds": 1800}  # the least budgets of a long run
 _ONE = Width()
@@ -109,6 +113,10 @@ class Request:
             self.values |= _checked(layer, self.definition)
             self.given -= {"horizon"} if layer.values.get("steps") else set()
             self.given |= set(layer.values)
+        secrets.remember(self.env_args)
+        for key in FILES:
+            if self.values.get(key):
+                self.values[key] = user_code.absolute_if_there(self.values[key])
 
     def take_shape_of(self, parent: Layer) -> None:
         """Adopts the settings without which the weights of that saved run would mean nothing."""
@@ -123,6 +131,16 @@ class Request:
         if self.env is None:
             raise InputError("name an environment, such as CartPole-v1 or PongDeterministic-v4.")
         return self.env
+
+    def if_competitive(self, env: str, traits: list[str], width: Width) -> dict[str, Any]:
+        """The settings that would be otherwise, had the game been known to be competitive."""
+        fresh = copy.copy(self)
+        fresh.inherited = None
+        plain, rivals = (
+            fresh.resolve(env, [*traits, *each], width) for each in ((), ("competitive",))
+        )
+        before = plain.flat()
+        return {key: value for key, value in rivals.flat().items() if value != before[key]}
 
     def resolve(self, env: str, traits: list[str], width: Width = _ONE) -> Settings:
         idle = () if "atari" in traits else AtariSettings.__struct_fields__
@@ -201,16 +219,13 @@ def _traits_of(given: Mapping[str, Any], of_task: list[str]) -> list[str]:
     """Those that follow from the user's own settings."""
     is_atari = "atari_screen" in of_task
     has_target = is_atari and given.get("target") is not None
-    adds_chance = given.get("noop_max") or given.get("blank_frames")
-    needs_one_game = has_target and "deterministic" in of_task and not adds_chance
     are_long = [given[key] >= least for key, least in _HOURS.items() if given.get(key)]
     clones = given.get("demonstrations") and given.get("cloning_updates", 1)
     holds = {
         "recurrent": given.get("memory"),
         "pretrained": given.get("init_from") or clones,
         "atari_target": has_target,
-        "one_game_target": needs_one_game,
-        "atari_hours": is_atari and are_long and all(are_long) and not needs_one_game,
+        "atari_hours": is_atari and are_long and all(are_long),
     }
     return [trait for trait, does in holds.items() if does]
 
@@ -243,6 +258,9 @@ def _preset(name: str, algorithm: Algorithm, traits: list[str]) -> dict[str, _De
             if not isinstance(value, Mapping)
         }
 
+    for key, value in algorithm.defaults.items():
+        if isinstance(value, Mapping) and key not in TRAITS:
+            raise InputError(f"the defaults of {algorithm.name}: {unknown('trait', key, TRAITS)}")
     known = {"budget", *annotations(algorithm.settings)}
     ours = laid(data["all"], data.get(algorithm.presets or "", {}))
     ours = {key: value for key, value in ours.items() if key in known or key not in data["all"]}

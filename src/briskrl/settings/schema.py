@@ -20,7 +20,7 @@ from briskrl.envs.task import EnvSettings
 PRESETS = ("fast", "paper", "sb3")
 _MOST_SEPARATE_ENVS = 4096
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda|cuda:\d+|mps)$")]
-_FAR_OFF = 10**15  # steps
+_FAR_OFF, _USUAL_CAP = 10**15, 10_000  # steps
 
 
 class RunSettings(Struct, frozen=True, kw_only=True):
@@ -78,8 +78,12 @@ class EvalSettings(Struct, frozen=True, kw_only=True):
     eval_episodes: Natural = 10
     eval_every: Count | None = None
     eval_every_episodes: Count | None = None
-    eval_max_steps: Count = 10_000
-    stall_steps: Count | None = 500
+    eval_max_steps: Count | None = None
+    stall_steps: Count | None = None
+
+    def most_steps(self, longest: int) -> int:
+        """In an evaluation's episode, if training's were up to that long."""
+        return self.eval_max_steps or max(_USUAL_CAP, 2 * longest)
 
 
 class NetSettings(Struct, frozen=True, kw_only=True):

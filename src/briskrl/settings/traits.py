@@ -20,7 +20,6 @@ TRAITS = {
     "atari_screen": "it shows an Atari screen",
     "deterministic": "the game has no chance in it",
     "atari_target": "it has a target, which a short schedule reaches soonest",
-    "one_game_target": "its target needs only one good game, which repeats",
     "atari_hours": "its budget is at least 5 million steps, or half an hour",
     "waits": "left alone, the game comes to a standstill",
     "no_frameskip": "it skips no frames",

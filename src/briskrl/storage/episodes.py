@@ -76,8 +76,8 @@ class EpisodeLog:
         kept = len(self._order)
         self._spread.add(signals if signals.shape[1] == kept else signals[:, :kept].copy())
 
-    def add_evaluation(self, score: float, shaped: float, success: float) -> None:
-        self._evaluation = f"{score!r},{shaped!r},{success!r}"
+    def add_evaluation(self, score: float, shaped: float, success: float | None) -> None:
+        self._evaluation = f"{score!r},{shaped!r},{'' if success is None else success}"
 
     def write(self, rows: Sequence[Row]) -> None:
         new = dict.fromkeys(key for row in rows for key in row.info if key not in self._info)

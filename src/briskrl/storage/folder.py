@@ -13,12 +13,14 @@ from typing import Any
 
 from filelock import BaseFileLock
 
+from briskrl.core import secrets
 from briskrl.core.arrays import State
 from briskrl.core.errors import InputError, unknown, warn
 from briskrl.storage import checkpoints, files
 from briskrl.storage.checkpoints import Damaged
 from briskrl.storage.formats import FORMAT
 from briskrl.storage.seeds import SeedsFolder
+from briskrl.storage.trackers.feed import NAMES
 from briskrl.storage.vitals import Vitals
 
 
@@ -55,6 +57,24 @@ class RunFolder:
         self.has_saved = self.best.with_name(".saved")  # tells lost checkpoints from none so far
         self._lock: BaseFileLock | None = None
 
+    def former_best(self, steps: int) -> Path:
+        return self.best.with_stem(f"best-{steps}")
+
+    def former_bests(self) -> list[str]:
+        """The names of the checkpoints that were the best until the task changed, oldest first."""
+        names = (path.stem for path in self.best.parent.glob("best-*.safetensors"))
+        return sorted((name for name in names if name[5:].isdecimal()), key=lambda n: int(n[5:]))
+
+    def files(self) -> list[Path]:
+        """Its own and none of the user's, in an order in which each needs only those before it."""
+        found = [self.config, self.episodes, self.vitals, self.curve, self.crash]
+        found += [self.root / f"{name}.id" for name in NAMES]
+        found += [*self.root.glob("events.out.tfevents.*.briskrl"), *self.root.glob("last-video.*")]
+        found += [path for path in self.replay.rglob("*.safetensors") if path.stem.isdecimal()]
+        found += map(self.best.with_stem, self.former_bests())
+        found += [self.best, self.previous, self.latest, self.has_saved, self.summary]
+        return [path for path in found if path.is_file()]
+
     def claim(self) -> bool:
         """Says whether there is a run here, and if so keeps other processes out until `close`."""
         try:
@@ -89,6 +109,7 @@ class RunFolder:
             return
         if re.search(r'^[^"\n]*#|#[^"\n]*$', old, re.MULTILINE):
             aside = files.set_aside(self.config)
+            files.replace(aside, secrets.scrubbed(old).encode())  # an older release saved them
             warn(f"the settings have changed, so your comments on them are kept in {aside}.")
         self._write_config(config)
 
@@ -162,15 +183,18 @@ class RunFolder:
             raise InputError(f"{'. '.join(faults)}. There is no other to fall back to.")
 
     def policy(self, which: str) -> tuple[Path, State]:
-        """Until a run has evaluated its policy, its best checkpoint is the latest."""
-        if which not in ("best", "latest"):
-            raise unknown("checkpoint", which, ("best", "latest"))
-        if which == "best" and self.best.exists():
-            return self.best, checkpoints.read(self.best, "policy")
+        if which not in (names := ("best", "latest", *self.former_bests())):
+            raise unknown("checkpoint", which, names)
+        if which != "latest" and (path := self.best.with_stem(which)).exists():
+            return path, checkpoints.read(path, "policy")
         for found in self.saves("policy"):
             return found
         if self.config.is_file():
-            raise InputError(f"the run in {self.path} has not saved a checkpoint yet.")
+            is_replacing = (self.replaced / self.config.name).is_file()
+            older = f" The one that it is to replace is in {self.path / self.replaced.name}."
+            raise InputError(
+                f"the run in {self.path} has not saved a checkpoint yet.{older * is_replacing}"
+            )
         if (seeds := SeedsFolder(self.path)).roll.is_file():
             raise InputError(f"{self.path} holds several seeds. Name one, such as {seeds.run(0)}.")
         raise InputError(f"there is no briskrl run in {self.path}.")

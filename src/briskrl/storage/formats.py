@@ -2,7 +2,7 @@
 
 from briskrl.core.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def require_readable(version: object, what: str = "it") -> None:

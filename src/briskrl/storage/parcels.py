@@ -1,26 +1,38 @@
 """A run folder as bytes, to travel between machines that share no disk."""
 
-import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from briskrl.storage import files
+from briskrl.storage.folder import RunFolder
+from briskrl.storage.replaced import Replaced
 
-Parcel = dict[str, bytes]  # by each file's path within the folder
-
-
-def pack(folder: Path) -> Parcel:
-    found = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
+Parcel = dict[str, bytes]  # by each file's path within the folder, in the order to write them
 
 
-def unpack(parcel: Parcel, folder: Path) -> None:
-    """Makes the folder hold just that. Until the new one is whole, the old one is kept."""
-    new, old = (folder.with_name(f".{folder.name}.{age}") for age in ("new", "old"))
-    shutil.rmtree(new, ignore_errors=True)
+def pack(folder: Path, extra: Iterable[Path] = ()) -> Parcel:
+    """The run's own files, and none that the user has added."""
+    run = RunFolder(folder)
+    paths = (*extra, *run.files())
+    return {path.relative_to(run.root).as_posix(): path.read_bytes() for path in paths}
+
+
+def has_checkpoint(parcel: Parcel) -> bool:
+    return any(name.endswith(RunFolder("").latest.name) for name in parcel)
+
+
+def unpack(parcel: Parcel, folder: Path, is_new_run: bool = False) -> None:
+    """Writes it as a run would have, so that the folder can be resumed at every moment."""
+    run = RunFolder(folder)
+    replaced = Replaced(run)
+    if is_new_run and run.config.exists():
+        replaced.set_aside()
+    run.summary.unlink(missing_ok=True)
+    run.best.parent.mkdir(parents=True, exist_ok=True)
     for name, content in parcel.items():
-        files.deliver(new / name, content)
-    if folder.exists():
-        shutil.rmtree(old, ignore_errors=True)
-        folder.rename(old)
-    new.rename(folder)
-    shutil.rmtree(old, ignore_errors=True)
+        files.deliver(run.root / name, content)
+    for path in run.files():
+        if path.relative_to(run.root).as_posix() not in parcel:
+            path.unlink()
+    if has_checkpoint(parcel):
+        replaced.discard()

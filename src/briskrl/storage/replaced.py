@@ -1,28 +1,31 @@
-"""The run that `--overwrite` replaces. It waits in a subfolder until the new one has started."""
+"""The run that `--overwrite` replaces. It waits in a subfolder until the new one is whole."""
 
 import shutil
-from pathlib import Path
+from contextlib import suppress
 
 from briskrl.core.errors import InputError
 from briskrl.storage.folder import RunFolder
-from briskrl.storage.trackers.feed import NAMES
 
 _MARK = ".set-aside"  # tells our subfolder from one that the user gave the same name
 
 
-def _run_files(folder: RunFolder) -> list[Path]:
-    """Whatever else the user keeps there stays. The settings come last: they make it a run."""
-    found = [*folder.root.glob("events.out.tfevents.*.briskrl"), *folder.root.glob("last-video.*")]
-    found += [folder.root / f"{name}.id" for name in NAMES]
-    found += [folder.summary, folder.episodes, folder.vitals, folder.curve, folder.crash]
-    return [path for path in (*found, folder.best.parent, folder.config) if path.exists()]
+def _move(source: RunFolder, target: RunFolder) -> None:
+    """The settings go last, so a folder that has them has lost nothing that isn't in the other."""
+    for path in reversed(source.files()):
+        moved = target.root / path.relative_to(source.root)
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(moved)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
+def _remove(folder: RunFolder) -> None:
+    for path in reversed(folder.files()):
         path.unlink()
+
+
+def _prune(folder: RunFolder) -> None:
+    for path in (*folder.replay.glob("policy-*"), folder.replay):
+        with suppress(OSError):  # it is gone, or holds something
+            path.rmdir()
 
 
 class Replaced:
@@ -36,26 +39,24 @@ class Replaced:
     def set_aside(self) -> None:
         if self._aside.root.exists() and not self.exists:
             raise InputError(f"--overwrite needs the name {self._aside.path}. Move that away.")
-        # If a whole run is waiting already, then the one in its place never started.
-        is_waiting = self._aside.config.exists()
-        self._aside.root.mkdir(exist_ok=True)
-        (self._aside.root / _MARK).touch()
-        for path in _run_files(self._folder):
-            if is_waiting:
-                _remove(path)
-            else:
-                path.rename(self._aside.root / path.name)
+        if self._aside.config.exists():  # a run is waiting, so the one in its place was never whole
+            _remove(self._folder)
+        else:
+            self._aside.root.mkdir(exist_ok=True)
+            (self._aside.root / _MARK).touch()
+            _move(self._folder, self._aside)
+        _prune(self._folder)
 
     def put_back(self) -> None:
         """Does nothing once it has been discarded."""
-        if self.exists:
-            for path in _run_files(self._folder):
-                _remove(path)
-            for path in _run_files(self._aside):
-                path.rename(self._folder.root / path.name)
-            self.discard()
+        if self.exists and self._aside.config.exists():
+            _remove(self._folder)
+            _prune(self._folder)
+            _move(self._aside, self._folder)
+        self.discard()
 
     def discard(self) -> None:
         if self.exists:
-            (self._aside.root / _MARK).unlink()
+            self._aside.config.unlink(missing_ok=True)
+            _remove(self._aside)
             shutil.rmtree(self._aside.root)

@@ -26,6 +26,7 @@ class Trial(Struct):
     rungs: list[float | None] = []  # its training score at each chance to be pruned
     seconds: float = 0.0
     error: str | None = None
+    is_lost: bool = False  # with its worker, which may be no fault of its settings
 
 
 class Rerun(Struct):
@@ -39,6 +40,7 @@ class Rerun(Struct):
 class Ledger(Struct):
     asked: dict[str, str]  # all that must be the same, for a command to resume it
     format: int = FORMAT
+    inputs: dict[str, dict[str, str]] = {}  # their fingerprint, which must be the same too
     seconds: float = 0.0  # that it has had
     finished_at: float = 0.0  # the budget that it has used up
     trials: list[Trial] = []

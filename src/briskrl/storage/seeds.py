@@ -1,6 +1,8 @@
 """The folder of `train --seeds`: a run folder for each seed, and a note of those that failed."""
 
+import os
 import re
+import zlib
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +20,14 @@ _OURS = re.compile(r"seed-\d+|\.lock|\.?seeds\.json(\.partial)?")
 class Roll(msgspec.Struct):
     seeds: Seeds = 1
     failures: dict[int, str] = {}
+    overwrite: str | None = None  # the id of a command with --overwrite, until all its seeds end
+
+    def begin(self, command: str, overwrites: bool) -> bool:
+        """Whether to overwrite. A command that was stopped goes on, with the flag or without it."""
+        mark = f"{zlib.crc32(command.encode(errors='replace')):08x}-"
+        if not (self.overwrite or "").startswith(mark):
+            self.overwrite = mark + os.urandom(4).hex() if overwrites else None
+        return self.overwrite is not None
 
 
 class SeedsFolder:

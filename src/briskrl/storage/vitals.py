@@ -6,6 +6,7 @@ from msgspec import Struct
 class Vitals(Struct):
     steps: int = 0  # that were watched
     environment_seconds: float = 0.0  # of all actors together
+    longest_episode: int = 0
     largest_reward: float = 0.0  # in size, after scaling and clipping
     observation_varies: bool = False
     has_masks: bool = False

@@ -11,24 +11,31 @@ import msgspec
 
 from briskrl.commands.train import Training
 from briskrl.commands.whole_runs import checked, job_pool
-from briskrl.core import results, user_code
-from briskrl.core.errors import InputError, require_extra
-from briskrl.core.processes import command_line
+from briskrl.core import results, secrets, user_code
+from briskrl.core.errors import InputError, is_out_of_room, require_extra
 from briskrl.core.ranges import Positive
 from briskrl.envs import sources, wrappers
 from briskrl.insight import search_report
 from briskrl.insight.verdict import judge
 from briskrl.run import display
+from briskrl.run.content import names_a_path
+from briskrl.run.fingerprint import Fingerprint, in_words
 from briskrl.run.interrupts import stopping
+from briskrl.run.naming import command_with, names_beside
 from briskrl.run.output import tolerant_output
 from briskrl.settings import files
 from briskrl.settings import space as spaces
 from briskrl.settings.layers import Layer
+from briskrl.settings.resolve import FILES
 from briskrl.settings.schema import SHAPING, LayoutSettings, Settings
 from briskrl.settings.values import convert
 from briskrl.storage import files as storage
 from briskrl.storage.folder import default_path
-from briskrl.storage.search import Ledger, SearchFolder
+from briskrl.storage.search import Ledger, SearchFolder, Trial
+
+# They change nothing that is learned.
+_INCIDENTAL = {*LayoutSettings.__struct_fields__, "eval_max_steps", "stall_steps"}
+_ARGUMENT, _HASHED, _OBJECT, _A_FILE = "the environment's ", "hash ", "an object", "a file"
 
 
 @tolerant_output()
@@ -49,9 +56,10 @@ def tune(
         folder = SearchFolder(Path(asked.out).expanduser() if asked.out else usual)
         study = Study(searched, settings.run.seed)
         with closing(folder), stop.allowing(grace=None):
-            ledger = _ledger(folder, settings, searched)
+            ledger = _ledger(folder, training, settings, searched)
             if ledger.finished_at < budget:
-                with job_pool(training, settings, asked.cluster) as pool:
+                ledger.trials = [trial for trial in ledger.trials if not _was_unlucky(trial)]
+                with job_pool(replace(training, is_compared=True), settings, asked.cluster) as pool:
                     folder.write(ledger)
                     say(_opening(ledger, searched, settings, pool.size))
                     first = _first_trials(asked, settings, searched)
@@ -61,17 +69,18 @@ def tune(
             verdict = judge(ledger)
             by_number = {trial.number: trial.values for trial in ledger.trials}
             best = by_number[verdict.winner.trial] if verdict.winner else {}
+            storage.replace(folder.best, _as_config(asked, best, settings).encode())
             importances = study.importances(ledger.trials)
             title = f"{settings.run.env}, {settings.definition.name.upper()}"
             page = search_report.page(title, list(searched), ledger.trials, verdict, importances)
             storage.replace(folder.report, page.encode(errors="replace"))
-            storage.replace(folder.best, _as_config(asked, best, settings).encode())
         say(f"{len(ledger.trials):,} trials in {ledger.seconds:.0f} s. {verdict.text}")
         if best:
             say(f"Its settings: {display.pairs(best)}.")
         say(f"The report is in {folder.path / folder.report.name}")
         config = str(folder.path / folder.best.name)
-        say(f"To train: {command_line(['briskrl', 'train', '--config', config])}")
+        beside = names_beside(asked.encoder, settings.env_args)
+        say(f"To train: {command_with(['train', '--config', config], beside)}")
     return results.Search(
         path=folder.path,
         config=folder.best,
@@ -112,30 +121,57 @@ def _first_trials(asked: Training, start: Settings, space: spaces.Space) -> list
     return [{}] if values.items() <= start.flat().items() else [{}, values]
 
 
-def _ledger(folder: SearchFolder, settings: Settings, space: spaces.Space) -> Ledger:
+def _was_unlucky(trial: Trial) -> bool:
+    """It failed by the machine's fault, and so runs again."""
+    return trial.is_lost or is_out_of_room(trial.error or "")
+
+
+def _ledger(
+    folder: SearchFolder, training: Training, settings: Settings, space: spaces.Space
+) -> Ledger:
+    assert training.preloaded
+    ledger, fingerprint = folder.claim(), Fingerprint({}, known=training.preloaded.inputs)
+    asked = _asked(settings, space, like=ledger.asked if ledger else {})
+    if not ledger:
+        return Ledger(asked, inputs=fingerprint.checksums)
+    # An older release saved more, and secrets as they were.
+    old = {key: text for key, text in ledger.asked.items() if key not in _INCIDENTAL}
+    old |= {key: repr(_A_FILE) for key in FILES if old.get(key, "None") != "None"}
+    plain = {_ARGUMENT + key: repr(value) for key, value in settings.env_args.items()}
+    keys = [*old, *(key for key in asked if key.startswith(_ARGUMENT) and key not in old)]
+    texts = ((key, old.get(key, "not given"), asked.get(key, "not given")) for key in keys)
+    lines = [
+        f"  {key}: has changed"
+        if _HASHED in was + now
+        else f"  {key}: was {was:.200}, now {now:.200}"
+        for key, was, now in texts
+        if was not in (now, plain.get(key)) and not (now == _OBJECT and key not in old)
+    ]
+    if changes := fingerprint.changes_since(ledger.inputs):
+        lines.append(f"  {in_words(changes)}")
+    if lines:
+        raise InputError(
+            f"{folder.path} holds a search with other settings or inputs. Give them as they were "
+            "to resume it, or choose another folder with --out.\n" + "\n".join(lines)
+        )
+    fingerprint.follow(ledger.inputs)
+    ledger.asked, ledger.inputs = asked, fingerprint.checksums
+    return ledger
+
+
+def _asked(settings: Settings, space: spaces.Space, like: dict[str, str]) -> dict[str, str]:
+    """A secret keeps the salt that it has in `like`."""
     values = settings.flat() | {"env": Path(settings.run.env).name}  # a file may have moved
     values["wrappers"] = wrappers.short_names(settings.run.wrappers or ())
-    asked = {
-        key: repr(value)
-        for key, value in values.items()
-        if key not in LayoutSettings.__struct_fields__
-    }
-    asked |= {
-        f"the environment's {key}": repr(value)
-        for key, value in files.as_saved(settings.env_args).items()
-        if not isinstance(value, files.Unsaved)
-    }
-    asked["the space"] = msgspec.json.encode(space, order="sorted").decode()
-    if not (ledger := folder.claim()):
-        return Ledger(asked)
-    old = ledger.asked
-    if changed := [key for key in old if old[key] != asked.get(key)]:
-        lines = (f"  {key}: was {old[key]:.200}, now {asked.get(key)!s:.200}" for key in changed)
-        raise InputError(
-            f"{folder.path} holds a search with other settings. Type them as they were to resume "
-            "it, or choose another folder with --out.\n" + "\n".join(lines)
-        )
-    return ledger
+    values |= {key: _A_FILE for key in FILES if values[key]}  # its content is in the fingerprint
+    asked = {key: repr(value) for key, value in values.items() if key not in _INCIDENTAL}
+    for key, saved in files.as_saved(settings.env_args).items():
+        name, text = _ARGUMENT + key, _OBJECT if isinstance(saved, files.Unsaved) else repr(saved)
+        if isinstance(saved, files.Secret):
+            salt = like.get(name, "").removeprefix(_HASHED)
+            text = _HASHED + secrets.salted_hash(key, settings.env_args[key], salt)
+        asked[name] = text
+    return asked | {"the space": msgspec.json.encode(space, order="sorted").decode()}
 
 
 def _opening(ledger: Ledger, space: spaces.Space, settings: Settings, width: int) -> str:
@@ -154,4 +190,12 @@ def _as_config(asked: Training, values: dict[str, Any], settings: Settings) -> s
     if chosen.get("horizon") == chosen.get("steps"):
         chosen.pop("horizon", None)
     chosen.pop("seed", None)
-    return files.to_toml(chosen, settings.env_args)
+    if asked.encoder is not None:  # so that it is refused without one
+        chosen["network"] = "custom"
+    arguments = {
+        key: user_code.absolute_if_there(value)
+        if type(value) is str and names_a_path(value)
+        else value
+        for key, value in settings.env_args.items()
+    }
+    return files.to_toml(chosen, files.as_saved(arguments))

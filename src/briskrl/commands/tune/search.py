@@ -10,7 +10,7 @@ from typing import Any
 
 from briskrl.commands.tune.study import Study
 from briskrl.commands.whole_runs import Job, Outcome
-from briskrl.core.errors import RunError, WorkerLost
+from briskrl.core.errors import RunError, WorkerLost, is_out_of_room
 from briskrl.pools.jobs import JobPool
 from briskrl.run import display
 from briskrl.run.interrupts import Stop
@@ -28,8 +28,9 @@ _Key = tuple[int, int | None]  # the trial, and the round if it is a rerun
 
 
 def _score(outcome: Outcome) -> float | None:
-    best = outcome.summary.get("best")
-    return best["mean"] if best and not outcome.is_pruned else outcome.summary.get("recent_mean")
+    """A pruned trial's is from training, and is compared only with others of its kind."""
+    score: float | None = outcome.summary.get("recent_mean" if outcome.is_pruned else "final_score")
+    return score
 
 
 def _status(outcome: Outcome) -> Status:
@@ -55,6 +56,17 @@ class Search:
 
     def run(self, budget: float, started: float, first: list[dict[str, Any]], stop: Stop) -> None:
         """`first` has the values of the first trials. It ends with the time, or with the work."""
+        try:
+            self._run(budget, started, first, stop)
+        except OSError as error:
+            if not is_out_of_room(str(error)):
+                raise
+            raise RunError(
+                f"the disk is full, so the search in {self._folder.path} has stopped. Make room, "
+                "and type the same command again: the trials that were under way will run again."
+            ) from error
+
+    def _run(self, budget: float, started: float, first: list[dict[str, Any]], stop: Stop) -> None:
         ledger, origin = self._ledger, started - self._ledger.seconds
         try:
             while not stop.signal and (left := budget - (time.perf_counter() - origin)) > 0:
@@ -125,12 +137,15 @@ class Search:
         return (key for key in keys if key not in done)
 
     def _record(self, key: _Key, outcome: Outcome | WorkerLost) -> None:
-        (number, round), (job, began), trials = key, self._busy.pop(key), self._ledger.trials
+        (number, round), (job, began), trials = key, self._busy[key], self._ledger.trials
         is_lost = isinstance(outcome, WorkerLost)
         if isinstance(outcome, WorkerLost):
             outcome = Outcome(error=str(outcome))
+        if outcome.error and is_out_of_room(outcome.error):
+            raise OSError(outcome.error)
         if outcome.parcel:
-            parcels.unpack(outcome.parcel, job.out)
+            parcels.unpack(outcome.parcel, job.out, outcome.is_new_run)
+        del self._busy[key]
         status, score = _status(outcome), _score(outcome)
         said = status + (f": {outcome.error}" if outcome.error else f", {display.text(score)}")
         if round is not None:
@@ -140,7 +155,7 @@ class Search:
             return
         seconds = time.perf_counter() - began
         trials.append(
-            Trial(number, job.values, status, score, outcome.rungs, seconds, outcome.error)
+            Trial(number, job.values, status, score, outcome.rungs, seconds, outcome.error, is_lost)
         )
         self._say(f"Trial {number}: {said} | {display.pairs(job.values) or 'the start'}")
         if len(trials) >= _MOST_FAILURES and all(trial.status == "failed" for trial in trials):

@@ -11,17 +11,18 @@ import numpy as np
 
 from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.rollout import Rollout
+from briskrl.envs.agents import rivalry
 from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.spaces.codecs import spec_without_network
 
-_GAMES, _ENOUGH_GAMES, _ACTIONS = 40, 20, 3000
+_GAMES, _ACTIONS = 64, 3000
 _BRIEF = 50  # actions of an agent in a game
-_CANCELLED = 0.5  # of the sides' variances: a sum that varies less shows that they compete
 
 
 class AgentsTrial(NamedTuple):
-    sides: tuple[tuple[int, ...], ...]
+    sides: rivalry.Sides
     is_competitive: bool
+    is_open: bool  # whether training may yet show that they compete
     scores: list[float]  # of the games that ended
     is_brief: bool
 
@@ -68,18 +69,14 @@ def try_agents(env: MultiAgentEnv, name: str) -> AgentsTrial:
             if taken >= _ACTIONS or len(games) == _GAMES:
                 break
     is_brief = taken <= _BRIEF * len(scores) * len(agents)
-    returns, alike = np.array(games).T, dict[bytes, list[int]]()
-    for agent in agents:
-        alike.setdefault(returns[agent].round(6).tobytes(), []).append(agent)
-    if len(alike) == 1:
-        # Random play may never win a long game, such as chess.
-        is_duel = env.is_turn_based and len(agents) == 2 and not returns.any()
-        return AgentsTrial(env.roster.sides, is_duel, scores, is_brief)
-    sides = tuple(map(tuple, alike.values()))
-    by_side = returns[[side[0] for side in sides]]
-    is_zero_sum = np.allclose(by_side.sum(0), 0, atol=1e-6) or np.allclose(
-        returns.sum(0), 0, atol=1e-6
+    returns = np.array(games)
+    is_competitive = rivalry.compete(returns)
+    sides = rivalry.sides_of(returns)
+    return AgentsTrial(
+        # One game, or only draws, would put agents together by chance.
+        sides=sides if len(sides) > 1 and len(games) > 1 else env.roster.sides,
+        is_competitive=is_competitive,
+        is_open=not (is_competitive or rivalry.is_settled(returns)),
+        scores=scores,
+        is_brief=is_brief,
     )
-    cancels = by_side.sum(0).var() < _CANCELLED * by_side.var(1).sum()
-    is_competitive = is_zero_sum or (cancels and len(games) >= _ENOUGH_GAMES)
-    return AgentsTrial(sides, bool(is_competitive), scores, is_brief)
