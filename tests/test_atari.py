@@ -46,7 +46,7 @@ def test_frames_are_skipped_once(id, preset):
     for _ in range(100):
         env.step([0])
     assert ale.getEpisodeFrameNumber() - before == 400
-    assert (before > 0) == (preset == "sb3" and "NoFrameskip" in id)
+    assert (before > 0) == ("NoFrameskip" in id or (preset == "fast" and "v4" in id))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_frames_are_skipped_once(id, preset):
     ],
 )
 def test_training_sees_what_a_loaded_policy_will(id, stock, settings):
-    recipe = recipe_for(id, life_loss_terminal=False, **settings)
+    recipe = recipe_for(id, life_loss_terminal=False, **{"noop_max": 0} | settings)
     pooled = recipe.settings.atari.max_pool
     theirs = gymnasium.make(
         f"ALE/{stock}-v5",
@@ -133,7 +133,7 @@ class FakeConsole:
 )
 def test_scores_are_raw_and_whole_game(monkeypatch, timeout, episode, terminals):
     monkeypatch.setattr(atari, "load", lambda game: FakeConsole(timeout))
-    recipe = recipe_for("Pong-ram-v4", {"frameskip": 1}, num_envs=1, rollout_length=32)
+    recipe = recipe_for("Pong-ram-v4", {"frameskip": 1}, noop_max=0, num_envs=1, rollout_length=32)
     rollout, _ = collect(recipe)
     assert [(e.score, e.shaped, e.length) for e in rollout.episodes[:2]] == [episode] * 2
     assert np.flatnonzero(rollout.terminal[:16]).tolist() == terminals
@@ -184,7 +184,7 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
     while not done:
         frame, _, done, *_ = env.step(policy.act(frame))
         length += 1
-    assert [length] == summary["best"]["lengths"]
+    assert length > 700 and "scored from varied starts" in out
     with pytest.raises(briskrl.InputError, match=r"\(210, 160, 3\)"):
         policy.act(np.zeros((84, 84)))
     result = json.loads(cli("eval", run, "--episodes", 1, "--env", "ALE/Pong-v5", "--json")[1])
@@ -196,8 +196,7 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
     [
         ("ALE/Pong-v5", {}, {"horizon": 2_000_000, "network": "small", "idle_penalty": 0}),
         ("ALE/Pong-v5", {"target": 0}, {"horizon": 900_000}),
-        ("PongDeterministic-v4", {"target": 0}, {"horizon": 200_000}),
-        ("PongDeterministic-v4", {"target": 0, "noop_max": 30}, {"horizon": 900_000}),
+        ("PongDeterministic-v4", {"target": 0}, {"horizon": 900_000, "noop_max": 30}),
         ("ALE/Pong-v5", {"seconds": 3600}, {"network": "medium", "mute_slow_pixels": False}),
         ("ALE/Pong-v5", {"seconds": 3600, "steps": 1000}, {"network": "small"}),
         ("ALE/DoubleDunk-v5", {}, {"idle_penalty": 0.02}),

@@ -1,5 +1,6 @@
 import json
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -11,7 +12,7 @@ from briskrl.settings.schema import EvalSettings
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from helpers import TASKS, column, rows
-from tasks import Counter
+from tasks import Counter, Quiz
 
 
 def test_an_endless_episode_is_capped(train, cli):
@@ -72,16 +73,18 @@ def test_evaluating_changes_nothing_else(train):
 def test_the_best_checkpoint_outlasts_a_decline(train):
     made = []
 
-    def spoil(progress):
-        for env in made:
-            env.reward = -progress.steps
+    def make():
+        made.append(gymnasium.wrappers.TransformReward(Quiz(), lambda reward: reward))
+        return made[-1]
 
-    run = train(
-        lambda: made.append(Counter()) or made[-1], steps=5000, eval_every=1400, callback=spoil
-    )
+    def spoil(progress):
+        for env in made[1:] if progress.steps > 5000 else ():  # the first is evaluated on
+            env.func = lambda reward: -reward
+
+    run = train(make, steps=12_000, eval_every=2500, callback=spoil)
     folder = RunFolder(run)
     best, latest = (checkpoints.read(p, "policy")["weights"] for p in (folder.best, folder.latest))
-    assert run.summary["best"]["steps"] < 2000 and (best != latest).any()
+    assert run.summary["best"]["steps"] < 6000 and (best != latest).any()
 
 
 def test_default_evaluation_plays_few_steps(train):

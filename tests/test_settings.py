@@ -61,7 +61,7 @@ def test_the_fast_atari_preset_is_one_recipe():
     pong, other = (
         recipe_for(id).settings.flat() for id in ("PongDeterministic-v4", "ALE/Boxing-v5")
     )
-    assert {key for key in pong if pong[key] != other[key]} == {"env"}
+    assert {key for key in pong if pong[key] != other[key]} == {"env", "noop_max"}
 
 
 def test_sb3_preset_on_atari_is_rl_zoos():

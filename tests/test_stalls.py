@@ -28,8 +28,10 @@ class Serve(gymnasium.Env):
 
 def test_where_idling_is_penalised_a_stall_is_cut_reported_and_not_the_best(train, cli):
     penalised = {"stall_steps": 500, "idle_penalty": 1e-4}
-    run = train(f"{__file__}:Serve", algo="dqn", steps=5000, eval_episodes=2, **penalised)
-    assert run.summary["best"]["mean"] == -3  # and not 0, whether it served or stalled
+    np.savez("serves.npz", observations=np.arange(3), actions=np.ones(3, int))
+    start = {"demonstrations": "serves.npz", "cloning_updates": 100}
+    run = train(f"{__file__}:Serve", algo="dqn", steps=5000, eval_episodes=2, **penalised | start)
+    assert run.summary["best"]["mean"] == -3  # and not the latest policy's 0
     result = briskrl.evaluate(run, 2, env=Serve, checkpoint="latest")
     assert (result.scores, result.details["stalled"]) == ([0, 0], [True, True])
     assert max(result.lengths) < 600

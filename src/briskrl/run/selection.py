@@ -112,12 +112,12 @@ class PolicySelection:
         best, look, recent = self.checkpoint.incumbent, self._look, list(tally.scores)
         if not best or best.score.task != self._task:
             return True
-        if not recent or (look and look.training == recent):
+        if self.has_hit_target or not recent or (look and look.training == recent):
             return False
-        if evidence.lead(recent, best.score.scores) > _RISE:
+        if evidence.lead(best.score.scores, recent) < -_RISE:
             return True
         # Exploration may keep training scores below the policy's own, so their rise counts too.
-        if not (look and look.training and evidence.lead(recent, look.training) > _RISE):
+        if not (look and look.training and evidence.lead(look.training, recent) < -_RISE):
             return False
         return look.mean + fmean(recent) - fmean(look.training) > best.score.mean
 
