@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.wrappers.vector import DictInfoToList
 
 
 class Clock(gymnasium.Env):
@@ -53,7 +54,18 @@ class InTorch(VectorWrapper):
         return *map(torch.as_tensor, arrays), own
 
 
-MODES = ("NextStep", "SameStep", "Disabled", "sb3", "torch")
+class Unsaid(VectorWrapper):
+    """Doesn't say when it resets, and gives no final observations."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.metadata = {}
+
+    def step(self, actions):
+        return *self.env.step(actions)[:4], {}
+
+
+MODES = ("NextStep", "SameStep", "Disabled", "sb3", "torch", "list NextStep", "list SameStep")
 
 
 def batch_of(makers, mode):
@@ -61,6 +73,9 @@ def batch_of(makers, mode):
         from stable_baselines3.common.vec_env import DummyVecEnv
 
         return DummyVecEnv(makers)
+    if mode.startswith(("list ", "unsaid ")):
+        wrapper = DictInfoToList if mode.startswith("list") else Unsaid
+        return wrapper(batch_of(makers, mode.split()[1]))
     if mode in ("torch", "lost"):
         return InTorch(SyncVectorEnv(makers, autoreset_mode="SameStep"), mode == "torch")
     return SyncVectorEnv(makers, autoreset_mode=mode)
@@ -86,5 +101,6 @@ class Broken(VectorEnv):
         seen = np.zeros((2 if self.fault == "rows" else 3, 2), np.float32)
         rewards = {"scalar": 1.0, "nan": np.array([0, np.nan, 0])}.get(self.fault, np.ones(3))
         ends = np.array([False, False, self.fault == "at once"])
+        ends = np.array([0, np.nan, 0]) if self.fault == "nan ending" else ends
         result = seen, rewards, ends, np.zeros(3, bool), {}
         return result[:4] if self.fault == "old" else result

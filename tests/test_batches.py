@@ -5,11 +5,13 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 import batch_tasks
 import briskrl
 import tasks
-from batch_tasks import MODES, Broken, batch_of, clocks
+from batch_tasks import MODES, Broken, Clock, batch_of, clocks
 from briskrl.algorithms.gae import gae
 from briskrl.envs.task import EnvSettings
 from helpers import collect, column, greedy_score, recipe_for, rollouts_of
@@ -51,6 +53,92 @@ def test_a_replay_gets_every_step_once_whatever_the_rollouts_length(mode, length
 def test_a_lost_final_observation_is_said_once(train, caplog):
     train(clocks, env_args={"mode": "lost"}, steps=300, rollout_length=16)
     assert caplog.text.count("no final observation") == 1
+
+
+class Coins(gymnasium.Env):
+    """Never pays, and ends at random. It shows its step or, if `is_blind`, only noise."""
+
+    observation_space, action_space = Box(0, 1000, (1,)), Discrete(2)
+
+    def __init__(self, is_blind=False):
+        self.is_blind = is_blind
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.length = -1, self.np_random.integers(3, 9)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.t += 1
+        seen = np.float32([self.np_random.random() if self.is_blind else self.t])
+        return seen, 0.0, self.t >= self.length, False, {}
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+@pytest.mark.parametrize("make", [lambda: Clock(4), Coins, lambda: gymnasium.make("CartPole-v1")])
+def test_a_reset_mode_that_is_not_declared_is_found(make, mode):
+    assert recipe_for(lambda: batch_of([make] * 4, f"unsaid {mode}")).task.reset_mode.value == mode
+
+
+def test_a_reset_mode_that_play_doesnt_show_is_said_to_be_a_guess(caplog):
+    collect(recipe_for(lambda: batch_of([lambda: Coins(is_blind=True)] * 4, "unsaid NextStep")))
+    assert caplog.text.count("taken to be AutoresetMode.NEXT_STEP") == 1
+
+
+def test_a_batch_that_never_resets_is_refused():
+    class Stuck(Broken):
+        metadata = {}
+
+        def __init__(self):
+            self.fault, self.t = None, 0
+
+        def step(self, actions):
+            self.t += 1
+            seen, rewards, ends, *rest = super().step(actions)
+            return seen, rewards, ends | (self.t > 3), *rest
+
+    with pytest.raises(briskrl.InputError, match="never resets"):
+        recipe_for(Stuck)
+
+
+@pytest.mark.parametrize("mode", ["list NextStep", "list SameStep", "sb3"])
+def test_masks_are_read_from_a_list_of_infos(mode):
+    rollout, _ = collect(recipe_for(lambda: batch_of([tasks.Masked] * 3, mode), rollout_length=32))
+    acts = ~rollout.last
+    assert (rollout.mask[acts] == rollout.observations[0][acts]).all()
+    assert not rollout.mask[acts].all()
+
+
+@pytest.mark.parametrize("base", ["gymnasium", "stable_baselines3"])
+def test_supersuits_batches_keep_their_time_limits(base):
+    supersuit = pytest.importorskip("supersuit")
+    from mpe2 import simple_spread_v4
+
+    def make():
+        game = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env(max_cycles=4))
+        return supersuit.concat_vec_envs_v1(game, 2, base_class=base)
+
+    first, second = (collect(recipe_for(make, rollout_length=12))[0] for _ in range(2))
+    assert {episode.length for episode in first.episodes} == {4}
+    assert not first.terminal.any()
+    assert (first.observations[0] == second.observations[0]).all()
+
+
+def test_a_seed_reaches_envpool():
+    envpool = pytest.importorskip("envpool")
+
+    def make():
+        return RecordEpisodeStatistics(envpool.make_gymnasium("CartPole-v1", num_envs=4))
+
+    def starts(seed):
+        batch = task.make_batch()
+        batch.reset(seed)
+        return batch.shown[0].tolist()
+
+    task = recipe_for(make).task
+    assert starts(1) == starts(1) != starts(2)
+    first, second = (collect(recipe_for(make, seed=seed))[0].observations[0][0] for seed in (0, 1))
+    assert (first != second).all()
 
 
 def test_no_python_runs_for_each_copy():
@@ -120,6 +208,7 @@ def test_a_callback_reaches_each_copy(train):
         ("rows", "2 observations for 3"),
         ("scalar", "one number for each of the 3"),
         ("nan", "reward of environment 1 is nan"),
+        ("nan ending", "`terminated` of environment 1 is nan"),
         ("at once", "AutoresetMode.SAME_STEP"),
         ("mode", "autoreset_mode"),
     ],

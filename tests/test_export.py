@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium import spaces
 from torch import nn
 
 import briskrl
@@ -113,6 +114,35 @@ def test_each_part_of_a_mixed_action_is_an_output(train, mask):
         found = session.run(names, dict(feed(session, seen, info)))
         for ours, theirs in zip((action["price"], *action["order"]), found, strict=True):
             np.testing.assert_allclose(theirs[2], ours, atol=1e-5, strict=True)
+
+
+class Numbered(gymnasium.Env):
+    """Its action's keys are numbers, out of order. Each part has one legal choice."""
+
+    action_space = spaces.Dict([(1, spaces.Discrete(3)), (0, spaces.Discrete(3))])
+
+    def __init__(self, is_tuple):
+        flags = spaces.MultiBinary(3)
+        mask = spaces.Tuple([flags] * 2) if is_tuple else spaces.Dict({0: flags, 1: flags})
+        self.observation_space, self.is_tuple = spaces.Dict(action_mask=mask), is_tuple
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        flags = np.eye(3, dtype=np.int8)[self.np_random.permutation(3)[:2]]
+        return {"action_mask": tuple(flags) if self.is_tuple else dict(enumerate(flags))}, {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+
+
+@pytest.mark.parametrize("is_tuple", [False, True])
+def test_a_mask_is_paired_with_an_action_whose_keys_are_numbers(train, is_tuple):
+    run = train(Numbered, env_args={"is_tuple": is_tuple}, eval_episodes=0, **BRIEF)
+    session = onnxruntime.InferenceSession(briskrl.export(run, "policy.onnx"))
+    seen, _ = Numbered(is_tuple).reset(seed=0)
+    inputs = {f"observation.action_mask.{k}": seen["action_mask"][k][None] for k in (0, 1)}
+    found = np.ravel(session.run(["action.0", "action.1"], inputs))
+    assert dict(enumerate(found)) == briskrl.load(run).act(seen)
 
 
 def test_a_custom_encoder_must_be_handed_over(train, cli):

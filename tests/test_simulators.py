@@ -156,11 +156,10 @@ def test_workers_know_the_ids_that_the_script_registered(train, monkeypatch):
 
 def test_wrappers_with_running_statistics_are_named(cli, caplog):
     assert cli("train", f"{FILE}:normalized", "--steps=200", "--out=r")[0] == 0
-    assert "NormalizeReward and NormalizeObservation" in caplog.text
+    assert "wrapped in NormalizeObservation." in caplog.text
     assert "not saved" in caplog.text and "normalize_observations=true" in caplog.text
-    assert "Protocol: normalised scores" in cli("eval", "r", "--env", f"{FILE}:normalized")[1]
     status, said, _ = cli("check", f"{FILE}:normalized")
-    assert status == 0 and "NormalizeReward" in said and "seed is ignored" not in said
+    assert status == 0 and "NormalizeObservation" in said and "seed is ignored" not in said
 
 
 def test_a_segfault_is_named_by_the_next_command_and_leaves_no_process(cli, caplog):

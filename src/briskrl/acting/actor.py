@@ -16,6 +16,7 @@ from briskrl.core.errors import FAULTS, Hung, place, raised
 from briskrl.core.protocols import ActorPostprocess, Environment
 from briskrl.core.rollout import Episode, Rollout, Slots, require_sound
 from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs.results import RAW_SCORE
 from briskrl.envs.task import EnvSettings
 
 
@@ -117,7 +118,8 @@ class Actor:
                             rollout.terminal[row, b] = True
                         if last or episode_steps[b] >= limit:
                             rollout.last[row, b] = ended[b] = True
-                            totals = (episode_steps[b], scores[b], shaped[b], env.report())
+                            score = (report := env.report()).pop(RAW_SCORE, scores[b])
+                            totals = (episode_steps[b], score, shaped[b], report)
                             rollout.episodes.append(Episode(row, self._first + b, *totals))
                     env.show(rollout, row, b)
                     rewards[row, b], episode_step[row, b] = reward, episode_steps[b]  # type: ignore[call-overload]

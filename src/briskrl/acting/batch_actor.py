@@ -63,9 +63,9 @@ class BatchActor:
                 self._stepping += perf_counter() - before
                 self._add_row(restarted)
                 continue
-            raw, terminal, last = batch.step(tracks.actions)
+            rewards, terminal, last, raw = batch.step(tracks.actions)
             self._stepping += perf_counter() - before
-            rewards = self._settings.shape_all(raw) if self._settings.is_shaping else raw
+            rewards = self._settings.shape_all(rewards) if self._settings.is_shaping else rewards
             self._scores += raw
             self._shaped += rewards
             self._add_row(self._all, rewards, terminal, last)

@@ -4,6 +4,8 @@ It repeats in tensor operations what the codecs do. Tests hold the two equal.
 """
 
 import math
+from collections import Counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +13,10 @@ from torch import Tensor, nn
 
 from briskrl.acting.feedback import FEEDBACK, has_feedback
 from briskrl.core.distribution import Steerable
+from briskrl.core.errors import InputError
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
-from briskrl.core.trees import Path, from_paths
+from briskrl.core.trees import Path
 from briskrl.engines.torch.network import Module
 from briskrl.engines.torch.preprocessing import scaled, stacked
 from briskrl.envs.spaces.actions import ActionSpace, axes
@@ -29,6 +32,28 @@ _DOOM_SCREEN = "observation.screen"
 
 def _name(path: Path, root: str = "observation") -> str:
     return ".".join((root, *map(str, path)))
+
+
+def _require_distinct(names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"two parts of a space would both be named {name} in ONNX.")
+
+
+def _mask_tree(parts: dict[Path, Any], interface: Interface, path: Path = ()) -> Any:
+    """Nested as the observation's mask is: a dict is paired by keys, and a tuple by places."""
+    if path in parts:
+        return parts[path]
+    keys = {each[len(path)]: None for each in parts if each[: len(path)] == path}
+    inner = {key: _mask_tree(parts, interface, (*path, key)) for key in keys}
+    if interface.tuples is not None:
+        is_tuple = ("action_mask", *path) in interface.tuples
+    else:  # an older checkpoint, whose mask is taken to be nested as its action is
+        is_tuple = keys.keys() == set(range(len(keys))) and not any(
+            leaf.path[: len(path) + 1] == (*path, 0) and leaf.containers[len(path)] == "dict"
+            for leaf in interface.actions.leaves
+        )
+    return tuple(inner[place] for place in range(len(inner))) if is_tuple else inner
 
 
 def _doubles(values: object) -> Tensor:
@@ -69,6 +94,8 @@ class Graph(nn.Module):
         self._fed_back = spec.actions.outputs if has_feedback(spec) else 0
         self._scaling = [torch.tensor(rows) for rows in scaling.parts]
         self.resizable = None if interface.variables is None else _DOOM_SCREEN
+        _require_distinct([_name(leaf.path) for leaf in interface.leaves])
+        _require_distinct([_name(leaf.path, "action") for leaf in interface.actions.leaves])
         self.examples = self._examples(takes_mask)
         self._mask_inputs, self._mask_places = self._mask_sources()
         self.outputs = [
@@ -192,7 +219,8 @@ class Graph(nn.Module):
             names, tree = ["mask"], {(): np.arange(2, 2 + space.own_count)}
         if not (names and space.counts):
             return [], torch.zeros(0)
-        places = np.resize(Masks(space).flat(from_paths(tree)), sum(space.counts))
+        flat = Masks(space).flat(_mask_tree(tree, self._interface))
+        places = np.resize(flat, sum(space.counts))
         return names, torch.tensor(places)
 
     def _pick(self, outputs: Tensor, given: dict[str, Tensor]) -> Tensor:

@@ -12,13 +12,14 @@ from briskrl.core.protocols import Environment
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.agents.trial import try_agents
 from briskrl.envs.batched.first_copy import FirstCopy
-from briskrl.envs.batched.libraries import as_vector_env, reset_mode
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.contract import Inspector
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.random_play import RandomPlay
 from briskrl.envs.checks.step_cost import StepCost
+from briskrl.envs.normalizers import has_running_statistics
 from briskrl.envs.probe import EnvProbe
+from briskrl.envs.results import RAW_SCORE
 from briskrl.envs.spaces.codecs import Codec, spec_without_network
 from briskrl.envs.task import Task
 from briskrl.run.display import pairs
@@ -40,8 +41,10 @@ def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) ->
         if task.roster:
             return _conclude(_try(lambda: _check_agents(probe, task)))
         if task.batch_size:
-            mode = reset_mode(as_vector_env(probe.env, name)).value
+            mode = task.reset_mode.value if task.reset_mode else "unknown"
             print(f"A batch of {task.batch_size:,}, with the reset mode {mode}")
+            if task.altered_scores:
+                print(f"Its scores are not raw: they are {task.altered_scores}")
         print(f"Observation space: {probe.observation_space}")
         print(f"Action space: {probe.action_space}")
         seen = " and ".join(f"{part.dtype} {part.shape}" for part in spec.parts)
@@ -92,6 +95,8 @@ def _check_agents(probe: EnvProbe, task: Task) -> None:
             f"Random policy: mean score {fmean(scores):.2f}, deviation {pstdev(scores):.2f}, over "
             f"{len(scores)} episodes. A score is the mean of the agents' returns."
         )
+    if env.breach:
+        raise InputError(env.breach)
 
 
 def _conclude(breaches: list[str]) -> bool:
@@ -107,7 +112,7 @@ def _inspect(probe: EnvProbe, task: Task) -> list[str]:
         for step, _ in enumerate(inspector.play(0)):
             if step >= _STEPS or perf_counter() > started + _SECONDS:
                 break
-        if not probe.warning:  # running statistics would make two plays of one seed differ
+        if not has_running_statistics(probe.env):  # which make two plays of one seed differ
             inspector.check_seeding()
     inspector.ask_gymnasium()
     if inspector.has_seen_mask:
@@ -143,7 +148,7 @@ def _play(env: Environment, spec: PolicySpec) -> StepCost:
         for move in play:
             steps, score = steps + bool(move.episode_step), score + move.reward
             if move.last:
-                scores.append(score)
+                scores.append(env.report().get(RAW_SCORE, score))
                 score, finished_steps = 0.0, steps
             if len(scores) == _EPISODES or perf_counter() > deadline:
                 break
@@ -155,6 +160,7 @@ def _play(env: Environment, spec: PolicySpec) -> StepCost:
             f"{len(scores)} episodes of {finished_steps / len(scores):.0f} steps on average"
         )
     else:
+        score = env.report().get(RAW_SCORE, score)
         print(
             f"Random policy: score {score:g} in {steps:,} steps, and the episode had not ended. "
             "If it never does, set max_episode_steps."

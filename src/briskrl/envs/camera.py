@@ -65,7 +65,9 @@ class Camera:
         else:
             with blaming(f"drawing {self._probe.name}"):
                 picture = env.render()
-            if self._probe.batch_size and picture is not None:
+            # SuperSuit's batch draws only its first copy.
+            is_one = getattr(picture, "ndim", 0) == 3 and picture.shape[2] in (3, 4)
+            if self._probe.batch_size and picture is not None and not is_one:
                 picture = picture[0]
         picture = np.atleast_3d(picture)
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (1, 3, 4):

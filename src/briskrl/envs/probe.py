@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
 from msgspec.structs import replace
 
+from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs import janitor, sources
 from briskrl.envs.agents.roster import Roster, Spaces, agent_spaces
 from briskrl.envs.atari.ids import AtariSettings, Game
-from briskrl.envs.batched import libraries
+from briskrl.envs.batched import libraries, raw_rewards
+from briskrl.envs.batched.environment import BatchedEnv
+from briskrl.envs.batched.reset_trial import NeverResets, try_reset_mode
 from briskrl.envs.doom import buttons
 from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.doom.scenarios import Scenario
@@ -22,7 +26,7 @@ from briskrl.envs.families import family_of
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
 from briskrl.envs.spaces import actions, observations
-from briskrl.envs.spaces.codecs import Interface, Screen
+from briskrl.envs.spaces.codecs import Codec, Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
 from briskrl.envs.wrappers import WrapperLike
 
@@ -51,6 +55,7 @@ class EnvProbe:
         self._screen: tuple[int, int] | None = None
         self._variables: tuple[str, ...] | None = None
         self.batch_size: int | None = None
+        self._altered_scores: str | None = None
         self.agents: dict[str, Spaces] = {}  # if it has several; the spaces above are the first's
         self._threshold, self._kind = None, ""
         self._living_costs = self._waits = False
@@ -104,9 +109,11 @@ class EnvProbe:
         if family == "agents":
             self.agents = agent_spaces(env, self.name)
             self.observation_space, self.action_space = next(iter(self.agents.values()))
+            self._require_agents_spaces()
         elif family == "batch":
             batch = libraries.as_vector_env(env, self.name)
             self.batch_size = int(libraries.attribute(batch, "num_envs"))
+            self._altered_scores = raw_rewards.altered_scores(env)
             self.observation_space = libraries.attribute(batch, "single_observation_space")
             self.action_space = libraries.attribute(batch, "single_action_space")
         else:
@@ -119,6 +126,30 @@ class EnvProbe:
         thresholds = (getattr(holder, "reward_threshold", None) for holder in holders)
         self._threshold = next((value for value in thresholds if value is not None), None)
         self._actions = actions.describe(self.action_space)
+
+    def _require_agents_spaces(self) -> None:
+        for agent, (seen, moves) in self.agents.items():
+            try:
+                observations.describe(seen)
+                actions.describe(moves)
+            except InputError as error:
+                raise InputError(f"for {agent}, {error}") from None
+
+    @functools.cached_property
+    def _reset_mode(self) -> AutoresetMode | None:
+        """A batch's, as it says or as a trial shows."""
+        if mode := libraries.declared_reset_mode(libraries.as_vector_env(self.env, self.name)):
+            return mode
+        interface = self._interface(self.observation_space, self._actions, EnvSettings())
+        try:
+            batch = BatchedEnv(self.env, self.name, interface, AutoresetMode.SAME_STEP)
+            return try_reset_mode(batch, Codec(interface).actions)
+        except NeverResets:
+            raise
+        except Exception:  # the next trial will meet it too, and say where
+            return None
+        except FAULTS as error:
+            raise raised(f"{self.name}, in a trial of random play", error) from error
 
     @functools.cached_property
     def goals(self) -> GoalTrial | None:
@@ -174,7 +205,9 @@ class EnvProbe:
             kind=self._kind,
             process_parts=() if self.is_stock else None,
             batch_size=self.batch_size,
+            reset_mode=self._reset_mode if self.batch_size else None,
             roster=roster,
+            altered_scores=self._altered_scores,
         )
 
     def _interface(
@@ -188,7 +221,8 @@ class EnvProbe:
             return Interface(moves, variables=self._variables)
         leaves = observations.describe(seen, settings.channels)
         holders = (leaf if leaf.kind == "text" else leaf.find(seen) for leaf in leaves)
-        return Interface(moves, leaves, dtypes=tuple(str(holder.dtype) for holder in holders))
+        dtypes = tuple(str(holder.dtype) for holder in holders)
+        return Interface(moves, leaves, dtypes=dtypes, tuples=observations.tuples_in(seen))
 
     def close(self) -> None:
         self._closing.close()

@@ -9,6 +9,8 @@ from briskrl.core.errors import InputError, short_repr
 
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 MOST_INFO_NESTING = 4
+RAW_SCORE = "briskrl_raw_score"
+"""In an episode's report: its score, where that is not the sum of the rewards for learning."""
 
 
 def reward_of(reward: Any) -> float:

@@ -16,9 +16,13 @@ from briskrl.core.errors import InputError, unknown
 from briskrl.core.user_code import blaming, import_module, is_from_python
 from briskrl.envs.agents import ids as agents_ids
 from briskrl.envs.atari import ids as atari_ids
+from briskrl.envs.batched import libraries, raw_rewards
 from briskrl.envs.doom import scenarios as doom_scenarios
-from briskrl.envs.families import family_of, layers
+from briskrl.envs.families import family_of
 from briskrl.envs.isolation import Isolated
+from briskrl.envs.normalizers import of_observations
+from briskrl.envs.raw_rewards import with_raw_rewards
+from briskrl.envs.spaces.supported import require_space
 from briskrl.envs.wrappers import WrapperLike, put_on
 
 GymEnv = gymnasium.Env[Any, Any]
@@ -209,21 +213,21 @@ def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None =
             extras = (extra for extra in ("box2d", "mujoco") if extra in str(error).lower())
             advice = "".join(f" Install briskrl's `{extra}` extra." for extra in extras)
             raise InputError(f"making {name} failed: {error}.{advice}") from error
+        if (family := family_of(env)) == "batch":
+            return raw_rewards.attach(libraries.adapted(env), make_again=factory)
         own = process_state.take(process_state.all_parts())
-    if not (family := family_of(env)):
+    if not family:
         raise InputError(
             f"{name} made a {type(env).__name__}, which is not a gymnasium.Env, a VectorEnv, an "
             "SB3 VecEnv or a PettingZoo environment."
         )
-    if family == "batch":
-        return env
     if family == "agents":
         _claim(env, name)
         return env
     for space in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, space, None), gymnasium.Space):
-            raise InputError(f"{name} needs a `{space}` attribute from gymnasium.spaces.")
+        require_space(getattr(env, space, None), f"the `{space}` of {name}")
     _claim(env, name)
+    env = with_raw_rewards(env)
     return env if parts == () else Isolated(env, own, parts or tuple(own))
 
 
@@ -233,24 +237,13 @@ def _claim(env: Any, name: str) -> None:
     setattr(env.unwrapped, _IN_USE, id(env.unwrapped))
 
 
-def _is_running_moments(value: object) -> bool:
-    """As Gymnasium's and Stable-Baselines3's RunningMeanStd, and most copies of it, have them."""
-    return {"mean", "count"} <= getattr(value, "__dict__", {}).keys()
-
-
 def normalizers(env: GymEnv) -> str | None:
-    """A warning about wrappers that keep running statistics, if it has any."""
-    *wrappers, _ = layers(env)
-    names = [
-        type(layer).__name__
-        for layer in wrappers
-        if any(map(_is_running_moments, vars(layer).values()))
-    ]
-    if not names:
+    """A warning about wrappers that keep running statistics of observations, if it has any."""
+    if not (names := of_observations(env)):
         return None
     return (
         f"the environment is wrapped in {' and '.join(names)}. A wrapper's running statistics are "
-        "not saved with the policy, and each instance has its own, so scores are not raw and a "
-        "saved policy sees other numbers than it trained on. Take the wrappers off, and use the "
-        "settings normalize_observations=true and normalize_values=true."
+        "not saved with the policy, and each instance has its own, so a saved policy sees other "
+        "numbers than it trained on. Take the wrapper off: normalize_observations=true does its "
+        "job."
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
+from gymnasium.vector import AutoresetMode
 from msgspec import Meta, Struct
 
 from briskrl.core.arrays import Doubles
@@ -17,10 +18,11 @@ from briskrl.envs.agents.roster import Roster
 from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.batched.environment import BatchedEnv
 from briskrl.envs.batched.first_copy import FirstCopy
-from briskrl.envs.batched.libraries import as_vector_env
 from briskrl.envs.blanking import Blanking
 from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.families import layers
 from briskrl.envs.gym import GymEnvironment
+from briskrl.envs.raw_rewards import RawRewards, RawScoreEnvironment
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface
 
@@ -71,6 +73,7 @@ class Task:
     wrapper: EnvWrapper | None = None  # the algorithm's
     process_parts: tuple[str, ...] | None = None  # that it uses, once that is known; see Isolated
     batch_size: int | None = None  # if its source makes a batch
+    reset_mode: AutoresetMode | None = None  # the batch's, if it says or a trial has shown it
     roster: Roster | None = None  # if it has several agents; `interface` is then the first policy's
     # If its raw scores can't be had, what they are instead, as in "clipped, and of one life".
     altered_scores: str | None = None
@@ -103,8 +106,8 @@ class Task:
         return Blanking(env, self.rules.blank_frames) if self.rules.blank_frames else env
 
     def make_batch(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> BatchedEnv:
-        env = as_vector_env(self._instance(instance, seed), self.name)
-        return BatchedEnv(env, self.interface, is_quiet)
+        env = self._instance(instance, seed)
+        return BatchedEnv(env, self.name, self.interface, self.reset_mode, is_quiet)
 
     def make_agents(self, instance: Any = None, seed: int = 0) -> MultiAgentEnv:
         assert self.roster
@@ -126,7 +129,9 @@ class Task:
 
             return DoomEnvironment(instance or Engine(self.source), self.source, self.interface)
         if not isinstance(self.source, Game):
-            return GymEnvironment(self._instance(instance, seed), self.interface)
+            env = self._instance(instance, seed)
+            is_altered = any(isinstance(layer, RawRewards) for layer in layers(env))
+            return (RawScoreEnvironment if is_altered else GymEnvironment)(env, self.interface)
         from briskrl.envs.atari import environment as atari
 
         ale = instance or atari.load(self.source)

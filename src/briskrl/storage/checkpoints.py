@@ -14,7 +14,7 @@ from briskrl.core.errors import MALFORMED, InputError
 from briskrl.storage import files, formats
 
 MOST_BYTES = 4 * 10**9
-_ARRAY, _CHECKSUM = "$array", "crc32"
+_ARRAY, _CHECKSUM, _ENTRIES = "$array", "crc32", "entries"
 
 
 class Damaged(InputError):
@@ -28,10 +28,15 @@ def _checksum(array: Array) -> int:
 def _lift(node: Any, name: str, arrays: Arrays) -> Any:
     """Not a closure: one that calls itself keeps the arrays until garbage is collected."""
     if isinstance(node, np.ndarray):
-        array = arrays[name[1:]] = np.ascontiguousarray(node)
-        return {_ARRAY: name[1:], _CHECKSUM: _checksum(array)}
+        # A key may be any text: one with a slash can make two paths alike.
+        name = name[1:].encode(errors="backslashreplace").decode()
+        while name in arrays:
+            name += "'"
+        array = arrays[name] = np.ascontiguousarray(node)
+        return {_ARRAY: name, _CHECKSUM: _checksum(array)}
     if isinstance(node, dict):
-        return {key: _lift(value, f"{name}/{key}", arrays) for key, value in node.items()}
+        entries = {key: _lift(value, f"{name}/{key}", arrays) for key, value in node.items()}
+        return {_ARRAY: None, _ENTRIES: entries} if _ARRAY in entries else entries
     if isinstance(node, list):
         return [_lift(value, f"{name}/{index}", arrays) for index, value in enumerate(node)]
     return node
@@ -54,8 +59,10 @@ def _lower(node: Any, file: Any, unread: set[str]) -> Any:
         return [_lower(value, file, unread) for value in node]
     if not isinstance(node, dict):
         return node
-    if _ARRAY not in node:
-        return {key: _lower(value, file, unread) for key, value in node.items()}
+    if not isinstance(node.get(_ARRAY), str):
+        is_escaped = node.keys() == {_ARRAY, _ENTRIES} and node[_ARRAY] is None
+        entries = node[_ENTRIES] if is_escaped else node
+        return {key: _lower(value, file, unread) for key, value in entries.items()}
     unread.remove(node[_ARRAY])  # so that a small file can't ask for much memory
     array = file.get_tensor(node[_ARRAY])
     if _CHECKSUM in node and node[_CHECKSUM] != _checksum(array):

@@ -49,8 +49,8 @@ class BatchArena:
             for stored, part in zip(player.now.observations, parts, strict=True):
                 stored[-1] = part
             player.decide(fixture.rng)
-            rewards, _, last = batch.step_some(player.now.action[0])
-            scores += rewards[:count] * is_playing
+            rewards, _, last, raw = batch.step_some(player.now.action[0])
+            scores += raw[:count] * is_playing
             paid = self._settings.shape_all(rewards[:count])
             shaped += paid * is_playing
             lengths += is_playing

@@ -9,6 +9,7 @@ from briskrl.acting.player import Player
 from briskrl.core.arrays import Arrays
 from briskrl.core.errors import FAULTS, raised
 from briskrl.core.protocols import Environment
+from briskrl.envs.results import RAW_SCORE
 from briskrl.envs.task import EnvSettings
 
 
@@ -47,6 +48,5 @@ class SingleArena:
                     watch()
             except FAULTS as error:
                 raise raised(f"evaluation episode {episode}, step {length}", error) from error
-            yield Played(
-                score, shaped, length, not last, env.report(), length, is_stalled=is_stalled
-            )
+            score = (report := env.report()).pop(RAW_SCORE, score)
+            yield Played(score, shaped, length, not last, report, length, is_stalled=is_stalled)

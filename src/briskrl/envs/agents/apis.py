@@ -1,9 +1,12 @@
 """PettingZoo's two APIs, each as a list of what some agents are shown after a call."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from briskrl.core.errors import InputError, short_repr
+from briskrl.envs.agents.dues import Dues
+from briskrl.envs.results import is_flag
 
 _STEP = ("observations", "rewards", "terminations", "truncations", "infos")
 
@@ -17,27 +20,38 @@ class Sight(NamedTuple):
     info: Any
 
 
+def require_flags(agent: Any, terminated: Any, truncated: Any) -> None:
+    for name, flag in (("terminations", terminated), ("truncations", truncated)):
+        if not is_flag(flag):
+            raise InputError(
+                f"`{name}` has {short_repr(flag)} for {agent}, but should have True or False."
+            )
+
+
 class TurnBased:
     """One agent is shown something at a time. A finished one has a last turn, with no action."""
 
     def __init__(self, env: Any) -> None:
         self._env = env
         self._selected: Any = None
+        self.dues = Dues(env)
 
     def reset(self, seed: int) -> list[Sight]:
         self._env.reset(seed=seed)
+        self.dues.reset()
         return self._look()
 
     def step(self, actions: dict[Any, Any]) -> list[Sight]:
         self._env.step(actions.get(self._selected))
+        self.dues.add_step(self._selected, has_acted=bool(actions))
         return self._look()
 
     def cut(self, shown: list[Sight]) -> list[Sight]:
         """What every agent is left with, when we end the episode."""
         env = self._env
+        rewards = {a: self.dues.settle(a, env._cumulative_rewards[a]) for a in env.agents}
         return [
-            Sight(a, env.observe(a), env._cumulative_rewards[a], env.terminations[a], True, {})
-            for a in env.agents
+            Sight(a, env.observe(a), r, env.terminations[a], True, {}) for a, r in rewards.items()
         ]
 
     def _look(self) -> list[Sight]:
@@ -47,16 +61,28 @@ class TurnBased:
         self._selected = env.agent_selection
         if self._selected not in agents:
             raise InputError(f"`agent_selection` is {self._selected!r}, which is not in `agents`.")
-        return [Sight(self._selected, *env.last())]
+        observation, reward, *rest = env.last()
+        sight = Sight(self._selected, observation, self.dues.settle(self._selected, reward), *rest)
+        require_flags(sight.agent, sight.terminated, sight.truncated)
+        return [sight]
 
 
 class Parallel:
-    """Every agent that is there acts at once."""
+    """Every agent that is there acts at once. The game goes on for as long as `agents` has any.
+
+    One that finishes and stays in `agents` starts a new trajectory. An agent is shown one thing
+    at a time, so the endings come first, and the rest is `held` for a step with no actions.
+    """
 
     def __init__(self, env: Any) -> None:
+        self.held: list[Sight] = []
         self._env = env
+        # Whether it empties `agents` at the end. If not, a game ends when all are terminated.
+        self._empties_agents: bool | None = None
+        self._is_in_doubt = False  # all were terminated, and the next step will show which it is
 
     def reset(self, seed: int) -> list[Sight]:
+        self.held, self._is_in_doubt = [], False
         result = self._env.reset(seed=seed)
         observations, infos = _dicts(result, "reset", ("observations", "infos"))
         return [
@@ -65,16 +91,55 @@ class Parallel:
         ]
 
     def step(self, actions: dict[Any, Any]) -> list[Sight]:
+        if self.held:
+            sights, self.held = self.held, []
+            return sights
+        sights = self._step_in_doubt(actions) if self._is_in_doubt else self._step(actions)
+        ended = [sight for sight in sights if sight.terminated or sight.truncated]
+        if not ended:
+            return sights
+        if not (present := set(self._env.agents)):
+            self._empties_agents = True
+        if not (staying := [sight for sight in ended if sight.agent in present]):
+            return sights
+        if len(ended) == len(sights) and not self._empties_agents:
+            if self._empties_agents is False or any(sight.truncated for sight in staying):
+                return sights
+            self._is_in_doubt = True
+        self.held = [sight for sight in sights if not (sight.terminated or sight.truncated)]
+        self.held += [sight._replace(reward=0, terminated=0, truncated=0) for sight in staying]
+        return ended
+
+    def cut(self, shown: list[Sight]) -> list[Sight]:
+        ended = {sight.agent for sight in shown}
+        others, self.held = [sight for sight in self.held if sight.agent not in ended], []
+        return [sight._replace(truncated=True) for sight in (*shown, *others)]
+
+    def _step_in_doubt(self, actions: dict[Any, Any]) -> list[Sight]:
+        """A game that is over stays over, or fails. Such a step earns nothing."""
+        self._is_in_doubt, sights = False, []
+        with suppress(Exception):
+            sights = self._step(actions)
+        goes_on = not all(sight.terminated for sight in sights)
+        self._empties_agents = goes_on or bool(sights and not self._env.agents)
+        if self._empties_agents:
+            return sights
+        return [Sight(agent, None, 0, True, False, None) for agent in actions]
+
+    def _step(self, actions: dict[Any, Any]) -> list[Sight]:
         result = _dicts(self._env.step(dict(actions)), "step", _STEP)
         observations, rewards, terminations, truncations, infos = result
         sights, present = [], dict.fromkeys(self._env.agents)
         for agent in actions:
             reward, terminated, truncated = (_entry(result[k], agent, _STEP[k]) for k in (1, 2, 3))
+            require_flags(agent, terminated, truncated)
             seen, info = observations.get(agent), infos.get(agent)
             sights.append(Sight(agent, seen, reward, terminated, truncated, info))
         for agent in present:
-            has_left = terminations.get(agent) or truncations.get(agent)
-            if agent not in actions and agent in observations and not has_left:
+            if agent in actions or agent not in observations:
+                continue
+            require_flags(agent, *(ends := (terminations.get(agent), truncations.get(agent))))
+            if not any(ends):
                 reward = rewards.get(agent, 0)
                 sights.append(Sight(agent, observations[agent], reward, 0, 0, infos.get(agent)))
         for sight in sights:
@@ -83,9 +148,6 @@ class Parallel:
                     f"{sight.agent} has left `agents`, but is neither terminated nor truncated."
                 )
         return sights
-
-    def cut(self, shown: list[Sight]) -> list[Sight]:
-        return [sight._replace(truncated=True) for sight in shown]
 
 
 def _dicts(result: Any, method: str, names: tuple[str, ...]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Bools
-from briskrl.core.errors import InputError, short_repr, unknown
+from briskrl.core.errors import InputError, unknown
 from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
@@ -16,7 +16,7 @@ from briskrl.envs.agents.apis import Parallel, Sight, TurnBased
 from briskrl.envs.agents.roster import Roster
 from briskrl.envs.checks.random_play import random_action
 from briskrl.envs.families import is_turn_based
-from briskrl.envs.results import info_numbers, is_flag, reward_of
+from briskrl.envs.results import info_numbers, reward_of
 from briskrl.envs.spaces.codecs import Codec
 
 
@@ -52,6 +52,11 @@ class MultiAgentEnv:
         self._finished: set[int] = set()
         self._infos: dict[str, Any] = {}
         self.seed(0)
+
+    @property
+    def breach(self) -> str | None:
+        """Of PettingZoo's contract, if play has met one that it could work around."""
+        return self._api.dues.breach if isinstance(self._api, TurnBased) else None
 
     def seed(self, seed: int) -> None:
         self._seeds = np.random.default_rng(seed)
@@ -115,7 +120,8 @@ class MultiAgentEnv:
 
     def _turns(self, sights: list[Sight]) -> list[Turn]:
         turns = [turn for sight in sights if (turn := self._turn(sight))]
-        self.is_over = not (sights if self.is_turn_based else self._live)
+        api = self._api
+        self.is_over = not (self._live or api.held if isinstance(api, Parallel) else sights)
         if self.is_over and self._live:
             raise InputError(
                 f"`agents` is empty, but {self._ids[next(iter(self._live))]} never had a last "
@@ -132,9 +138,6 @@ class MultiAgentEnv:
             reward = 0.0 if type(given) is int and not given else reward_of(given)
         except InputError as error:
             raise InputError(f"for {name}, {error}") from None
-        if not (is_flag(terminated) and is_flag(truncated)):
-            flags = short_repr((terminated, truncated))
-            raise InputError(f"the endings of {name} are {flags}, but should be True or False.")
         self.returns[agent] = self.returns.get(agent, 0.0) + reward
         if info and isinstance(info, Mapping):
             self._infos[str(name)] = info

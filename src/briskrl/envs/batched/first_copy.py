@@ -9,6 +9,7 @@ from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.envs.batched.environment import BatchedEnv
+from briskrl.envs.results import RAW_SCORE
 
 
 class FirstCopy:
@@ -16,17 +17,20 @@ class FirstCopy:
 
     def __init__(self, batch: BatchedEnv) -> None:
         self.batch = batch
+        self._score = 0.0
         self.seed(0)
 
     def seed(self, seed: int) -> None:
         self._seeds = np.random.default_rng(seed)
 
     def reset(self) -> None:
-        self.batch.reset(draw_seed(self._seeds))
+        self._score = 0.0
+        self.batch.reset(draw_seed(self._seeds), is_trial=True)
 
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
         self.batch.restart()
-        rewards, terminal, last = self.batch.step_some(np.array([action], np.float32))
+        rewards, terminal, last, raw = self.batch.step_some(np.array([action], np.float32))
+        self._score += float(raw[0])
         return float(rewards[0]), bool(terminal[0]), bool(last[0])
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
@@ -36,10 +40,10 @@ class FirstCopy:
         rollout.mask[row, column] = mask[0]
 
     def numbers(self) -> dict[str, float]:
-        return self.report()
+        return self.batch.reports(np.zeros(1, np.int64))[0]
 
     def report(self) -> dict[str, float]:
-        return self.batch.reports(np.zeros(1, np.int64))[0]
+        return self.numbers() | {RAW_SCORE: self._score}
 
     def call(self, call: Call) -> Any:
         return self.batch.call(call)

@@ -1,37 +1,46 @@
 """Gives each library's batch the interface of Gymnasium's VectorEnv."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from briskrl.core.arrays import Array, Bools
 from briskrl.core.errors import InputError, short_repr
+from briskrl.envs.batched.pools import pool_of, reseedable
 from briskrl.envs.families import is_a, layers
+from briskrl.envs.spaces.supported import require_space
 
 MOST_ENVS = 65_536
 
 
 class FromSB3(VectorEnv[Any, Any, Any]):
-    """Stable-Baselines3 gives an info for each copy. Only those that matter are read."""
+    """Stable-Baselines3 gives an info for each copy. It is passed on as a list."""
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": ["rgb_array"]}
 
     def __init__(self, venv: Any) -> None:
         self._venv = venv
         *_, self._inner = layers(venv)
+        # Beneath SuperSuit's and EnvPool's adapters is a batch in Gymnasium's manner.
+        self._is_native = is_a(self._inner, "stable_baselines3", "VecEnv")
         self.num_envs, self.render_mode = venv.num_envs, venv.render_mode
         self.single_observation_space = venv.observation_space
         self.single_action_space = venv.action_space
-        with suppress(NotImplementedError):  # a user's own VecEnv may have no copies to ask
+        with suppress(NotImplementedError, AttributeError):  # it may have no copies to ask
             if venv.has_attr("action_masks"):
                 self.action_masks = lambda: venv.env_method("action_masks")
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        self._venv.seed(seed)
-        return self._venv.reset(), _masks(self._inner.reset_infos)
+        if self._is_native:
+            self._venv.seed(seed)
+            return self._venv.reset(), list(self._inner.reset_infos)
+        if not pool_of(self._venv):
+            self._inner.reset(seed=seed)  # its adapter has no way to pass a seed on
+        observations = self._venv.reset()
+        adapter = [layer for layer in layers(self._venv) if "reset_infos" in vars(layer)][-1:]
+        return observations, list(adapter[0].reset_infos) if adapter else []
 
     def step(self, actions: Any) -> Any:
         result = self._venv.step(actions)
@@ -41,16 +50,16 @@ class FromSB3(VectorEnv[Any, Any, Any]):
                 f"infos) for {self.num_envs} environments."
             )
         observations, rewards, dones, infos = result
-        dones, truncated = np.asarray(dones, bool), np.zeros(self.num_envs, bool)
-        infos, info = list(infos), dict[str, Any]()
+        dones, truncated = flags("dones", np.asarray(dones)), np.zeros(self.num_envs, bool)
+        infos = list(infos)
         for index in np.flatnonzero(dones).tolist():
-            final = dict(infos[index])
-            truncated[index] = final.pop("TimeLimit.truncated", False)
+            final = infos[index]
+            truncated[index] = final.get("TimeLimit.truncated", False)
+            first = self._inner.reset_infos[index] if self._is_native else final
+            infos[index] = {**first, "final_info": final}
             if "terminal_observation" in final:
-                self._add_info(info, {"final_obs": final.pop("terminal_observation")}, index)
-            self._add_info(info, {"final_info": final}, index)
-            infos[index] = self._inner.reset_infos[index]
-        return observations, rewards, dones & ~truncated, truncated, info | _masks(infos)
+                infos[index]["terminal_observation"] = final["terminal_observation"]
+        return observations, rewards, dones & ~truncated, truncated, infos
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         return self._venv.env_method(name, *args, **kwargs)
@@ -62,9 +71,40 @@ class FromSB3(VectorEnv[Any, Any, Any]):
         self._venv.close()
 
 
-def _masks(infos: list[Mapping[str, Any]]) -> dict[str, Any]:
-    has_masks = "action_mask" in infos[0]
-    return {"action_mask": [info.get("action_mask") for info in infos]} if has_masks else {}
+def flags(name: str, values: Array) -> Bools:
+    """NumPy would take any number but 0 for True, and a NaN too."""
+    values = values.ravel()
+    if values.dtype != bool and not (fits := (values == 0) | (values == 1)).all():
+        index = fits.argmin()
+        raise InputError(
+            f"`{name}` of environment {index} is {values[index]}, but should be True or False."
+        )
+    return values.astype(bool)
+
+
+def adapted(env: Any) -> Any:
+    """A batch that has just been made, with what its library leaves out."""
+    *wrappers, inner = layers(env)
+    is_supersuit = any(kind.__module__.startswith("supersuit.") for kind in type(inner).__mro__)
+    if is_supersuit and not hasattr(inner, "single_observation_space"):
+        inner.single_observation_space = inner.observation_space
+        inner.single_action_space = inner.action_space
+        if wrappers and is_a(wrappers[-1], "stable_baselines3", "VecEnv"):
+            _mark_time_limits(inner)
+    return reseedable(env)
+
+
+def _mark_time_limits(batch: Any) -> None:
+    """SuperSuit's adapter for Stable-Baselines3 would pass them on as real endings."""
+    step_wait = batch.step_wait
+
+    def marked() -> Any:
+        _, _, terminated, truncated, infos = result = step_wait()
+        for index in np.flatnonzero(truncated).tolist():
+            infos[index] = {**infos[index], "TimeLimit.truncated": not terminated[index]}
+        return result
+
+    batch.step_wait = marked
 
 
 def as_vector_env(env: Any, name: str) -> Any:
@@ -72,12 +112,11 @@ def as_vector_env(env: Any, name: str) -> Any:
     if is_a(env, "stable_baselines3", "VecEnv"):
         env = FromSB3(env)
     for space in ("single_observation_space", "single_action_space"):
-        if not isinstance(attribute(env, space), gymnasium.Space):
-            raise InputError(f"{name} needs a `{space}` attribute from gymnasium.spaces.")
+        require_space(attribute(env, space), f"the `{space}` of {name}")
     count = attribute(env, "num_envs")
     if not (isinstance(count, int | np.integer) and 1 <= count <= MOST_ENVS):
         raise InputError(f"`num_envs` of {name} is {count!r}. The range is 1 to {MOST_ENVS:,}.")
-    if is_envpool(env):
+    if pool_of(env):
         if attribute(env, "is_async"):
             raise InputError(f"{name} is an asynchronous pool. Leave its batch_size out.")
         if attribute(env, "config").get("max_num_players", 1) > 1:
@@ -90,17 +129,19 @@ def attribute(env: Any, name: str) -> Any:
     return next((getattr(layer, name) for layer in layers(env) if hasattr(layer, name)), None)
 
 
-def is_envpool(env: Any) -> bool:
-    return any(is_a(layer, "envpool", "EnvPoolMixin") for layer in layers(env))
-
-
-def reset_mode(env: Any) -> AutoresetMode:
-    """One that doesn't say has Gymnasium's default. Other libraries' batches reset at once."""
-    usual = AutoresetMode.NEXT_STEP if isinstance(env, VectorEnv) else AutoresetMode.SAME_STEP
-    mode = (attribute(env, "metadata") or {}).get("autoreset_mode", usual)
+def declared_reset_mode(env: Any) -> AutoresetMode | None:
+    metadata = attribute(env, "metadata") or {}
+    # ALE writes to the dict that VectorEnv shares with every subclass that has none of its own.
+    is_shared = metadata is VectorEnv.metadata
+    mode = attribute(env, "autoreset_mode") if is_shared else metadata.get("autoreset_mode")
     try:
-        return AutoresetMode(mode)
+        return None if mode is None else AutoresetMode(mode)
     except ValueError:
         raise InputError(
             f'metadata["autoreset_mode"] is {mode!r}, and not a gymnasium.vector.AutoresetMode.'
         ) from None
+
+
+def usual_reset_mode(env: Any) -> AutoresetMode:
+    """Gymnasium's default. Other libraries' batches reset at once."""
+    return AutoresetMode.NEXT_STEP if isinstance(env, VectorEnv) else AutoresetMode.SAME_STEP

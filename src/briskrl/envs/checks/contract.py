@@ -6,20 +6,27 @@ import itertools
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from briskrl.core.errors import InputError
+from briskrl.core.errors import InputError, short_repr
 from briskrl.core.user_code import explain
 from briskrl.envs.checks.random_play import random_action
 from briskrl.envs.gym import mask_finder
+from briskrl.envs.results import is_flag
 from briskrl.envs.sources import GymEnv
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.envs.spaces.observations import conform
 
 _REPLAYED_STEPS = 20
+
+
+class _WouldStep(BaseException):
+    """Stops Gymnasium's checker, which picks its actions with no regard to a mask."""
 
 
 class Inspector:
@@ -48,20 +55,28 @@ class Inspector:
 
     def play(self, seed: int) -> Iterator[Any]:
         """Yields each observation, with its reward. An exception is a breach that ends the play."""
-        rng, step = np.random.default_rng(seed), 0
+        rng, step, action = np.random.default_rng(seed), 0, None
         try:
             while True:
+                action = None
                 yield self._reset(seed + step, step), 0.0
                 done = False
                 while not done:
                     step += 1
-                    action = random_action(self._codec.actions, self._mask, rng)
-                    observation, reward, done = self._step(self._codec.action(action), step)
+                    action = self._codec.action(random_action(self._codec.actions, self._mask, rng))
+                    observation, reward, done = self._step(action, step)
                     yield observation, reward
         except Exception as error:
             if self._is_mask_lost:  # so we may have played an illegal action
                 return
-            self._breach("raises", f"step {step} raised {explain(error)}.", "Mend that line.")
+            fault, fix = f"step {step} raised {explain(error)}.", "Mend that line."
+            if action is not None and self._mask.size and not self.has_seen_mask:
+                shown = short_repr(action.tolist() if hasattr(action, "tolist") else action)
+                fix = (
+                    f"With no action mask, `check` chose {shown} at random, as training would. If "
+                    "that is illegal there, give a mask. If not, mend that line."
+                )
+            self._breach("raises", fault, fix)
 
     def check_seeding(self) -> None:
         first, second = (
@@ -82,12 +97,16 @@ class Inspector:
         """Its checker stops at the first fault, so it is asked only if we have found none."""
         if self.breaches:
             return
+        env = self._env.unwrapped
+        no_steps = mock.patch.object(env, "step", side_effect=_WouldStep)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                check_env(self._env.unwrapped, skip_render_check=True, skip_close_check=True)
-            except Exception as error:
-                # Only a note: it also objects to reused arrays, and it plays illegal moves.
+                with no_steps if self.has_seen_mask else nullcontext():
+                    check_env(env, skip_render_check=True, skip_close_check=True)
+            except _WouldStep:
+                pass
+            except Exception as error:  # only a note, since it also objects to reused arrays
                 caught.append(warnings.WarningMessage(str(error), UserWarning, "", 0))
         said = (re.sub(r"\x1b\[\d+m|WARN: ", "", str(warning.message)) for warning in caught)
         self.notes += [f"Gymnasium's checker says: {text}" for text in dict.fromkeys(said)]
@@ -128,7 +147,11 @@ class Inspector:
             self._breach(
                 "info", f"info is a {type(info).__name__}.", "Return a dict, even if empty."
             )
-            info = {}
+            info, self._is_mask_lost = {}, self._is_mask_lost or self.has_seen_mask
+        for name, flag in (("terminated", terminated), ("truncated", truncated)):
+            if not is_flag(flag):
+                fault = f"`{name}` is {short_repr(flag)} at step {step}."
+                self._breach("flag", fault, "Return True or False.")
         number = np.asarray(reward)
         if number.size != 1 or number.dtype.kind not in "biuf" or not np.isfinite(number).all():
             fault = f"the reward at step {step} is {reward!r}."
@@ -143,6 +166,7 @@ class Inspector:
         except (LookupError, TypeError):  # the mask is in an observation that is already faulted
             if "shape" not in self.breaches:
                 raise
+            self._is_mask_lost = True
 
     def _look_at_mask(
         self, observation: Any, info: dict[str, Any], step: int, is_last: bool

@@ -9,9 +9,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from briskrl.core.arrays import Array, Floats
-from briskrl.core.errors import InputError, warn
+from briskrl.core.errors import InputError, short_repr, warn
 from briskrl.core.specs import ActionSpec
 from briskrl.core.trees import Path, path_name
+from briskrl.envs.spaces import supported
 from briskrl.envs.spaces.observations import MOST_NESTING
 
 MOST_OUTPUTS = 2**20
@@ -62,7 +63,8 @@ def describe(space: spaces.Space[Any]) -> ActionSpace:
             break
     if not 0 < outputs <= MOST_OUTPUTS:
         raise InputError(
-            f"the actions need {outputs:,} outputs. The range is 1 to {MOST_OUTPUTS:,}."
+            f"the actions of {supported.named(space)} need {outputs:,} outputs. The range is 1 to "
+            f"{MOST_OUTPUTS:,}."
         )
     if not leaves[0].path:
         return parts[0]
@@ -81,7 +83,7 @@ def _leaves(
         raise InputError(f"the action space is nested more than {MOST_NESTING} deep.")
     name = path_name("action", path)
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        part = _describe_leaf(space, name if path else "the action space")
+        part = _describe_leaf(space, f"the space of {name}" if path else "the action space")
         yield ActionLeaf(path, containers, part.shape, part.dtype, bool(part.counts)), part
         return
     if not space.spaces:
@@ -107,9 +109,22 @@ def _describe_leaf(space: spaces.Space[Any], name: str) -> ActionSpace:
         low, high = (flat(bound.astype(np.float64)) for bound in (space.low, space.high))
         return ActionSpace(shape, dtype, low=low, high=high)
     raise InputError(
-        f"{name} is a {type(space).__name__}, which no algorithm here can act in. a3c, impala, ppo "
-        "and a2c take Discrete, MultiDiscrete, MultiBinary, Box, and Dicts and Tuples of them."
+        f"{name} is {supported.named(space)}, which no algorithm here can act in. a3c, impala, "
+        f"ppo and a2c take {supported.ACTIONS}."
     )
+
+
+def name_of(space: ActionSpace) -> str:
+    """As Gymnasium would print it, but for a Box's bounds."""
+    if space.leaves:
+        return f"a {space.leaves[0].containers[0].title()} of {len(space.leaves)} parts"
+    if not space.counts:
+        return f"Box{space.shape}"
+    if not space.shape:
+        return f"Discrete({space.own_count})"
+    if space.dtype == "int8" and set(space.counts) == {2}:
+        return f"MultiBinary({len(space.counts)})"
+    return f"MultiDiscrete({short_repr(list(space.counts))})"
 
 
 def of_buttons(presses: tuple[tuple[float, ...], ...]) -> ActionSpace:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from briskrl.core.arrays import Array, Bools, Bytes
 from briskrl.core.errors import InputError
 from briskrl.core.specs import Part, PolicySpec
+from briskrl.core.trees import Path
 from briskrl.envs.spaces import frames
 from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
 from briskrl.envs.spaces.masks import Masks
@@ -32,9 +33,10 @@ class Interface(Struct, frozen=True):
     screen: Screen | None = None
     variables: tuple[str, ...] | None = None  # in Doom, those that are shown beside the screen
     dtypes: tuple[str, ...] = ()  # the space's own, for each leaf; older checkpoints have none
+    tuples: tuple[Path, ...] | None = None  # where an observation has Tuples; as for `dtypes`
 
     def equals(self, other: "Interface") -> bool:
-        return replace(self, dtypes=other.dtypes) == other
+        return replace(self, dtypes=other.dtypes, tuples=other.tuples) == other
 
     def fits(self, other: "Interface") -> bool:
         """Whether a policy for one can play the other. Games may share a policy's outputs."""

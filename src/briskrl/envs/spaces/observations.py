@@ -16,7 +16,7 @@ from briskrl.core.errors import InputError, short_repr
 from briskrl.core.protocols import Place
 from briskrl.core.specs import Part
 from briskrl.core.trees import Path, path_name
-from briskrl.envs.spaces import batches, text
+from briskrl.envs.spaces import batches, supported, text
 
 Channels = Literal["first", "last"]
 
@@ -139,8 +139,8 @@ def describe(space: spaces.Space[Any], channels: Channels | None = None) -> tupl
     size = sum(leaf.size for leaf in leaves)
     if not 0 < size <= MOST_FEATURES:
         raise InputError(
-            f"an observation comes to {size:,} numbers, counting one for each value of a Discrete. "
-            f"The range is 1 to {MOST_FEATURES:,}."
+            f"an observation of {supported.named(space)} comes to {size:,} numbers, counting one "
+            f"for each value of a Discrete. The range is 1 to {MOST_FEATURES:,}."
         )
     return leaves
 
@@ -166,9 +166,18 @@ def _leaves(space: spaces.Space[Any], path: Path, channels: Channels | None) -> 
         yield Leaf(path, "text", (text.BITS,))
     else:
         raise InputError(
-            f"{path_name('observation', path)} is a {type(space).__name__} space. Supported: Box, "
-            "Discrete, MultiDiscrete, MultiBinary, Text, and Dicts and Tuples of them."
+            f"the space of {path_name('observation', path)} is {supported.named(space)}, which no "
+            f"network here can read. These work: {supported.OBSERVATIONS}."
         )
+
+
+def tuples_in(space: spaces.Space[Any], path: Path = ()) -> tuple[Path, ...]:
+    """A leaf's path doesn't tell a Tuple from a Dict whose keys are numbers."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return ()
+    parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    inner = (found for key, part in parts for found in tuples_in(part, (*path, key)))
+    return (path, *inner) if isinstance(space, spaces.Tuple) else tuple(inner)
 
 
 def _box(space: spaces.Box, path: Path, channels: Channels | None) -> Leaf:
