@@ -138,12 +138,16 @@ def test_check_doesnt_blame_an_environment_for_its_own_illegal_action(cli):
 @pytest.mark.parametrize(
     ("env", "arguments", "message"),
     [
-        (Deathmatch, {"moves": spaces.Text(3)}, r"for y, the action space is Text\(1, 3.*Discrete"),
+        (
+            Deathmatch,
+            {"moves": spaces.Text(3)},
+            r"for y, the action space is a Text\(1, 3.*Discrete",
+        ),
         (Strict, {"observation_space": (4,)}, "is a tuple, and must be from .*Box, Discrete"),
         (
             Strict,
             {"observation_space": spaces.Dict(cards=spaces.Sequence(spaces.Discrete(5)))},
-            r"observation\['cards'\] is Sequence\(Discrete\(5\).*These work: Box",
+            r"observation\['cards'\] is a Sequence\(Discrete\(5\).*These work: Box",
         ),
     ],
 )

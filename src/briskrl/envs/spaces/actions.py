@@ -83,7 +83,7 @@ def _leaves(
         raise InputError(f"the action space is nested more than {MOST_NESTING} deep.")
     name = path_name("action", path)
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        part = _describe_leaf(space, f"the space of {name}" if path else "the action space")
+        part = _describe_leaf(space, name if path else "the action space")
         yield ActionLeaf(path, containers, part.shape, part.dtype, bool(part.counts)), part
         return
     if not space.spaces:
@@ -109,7 +109,7 @@ def _describe_leaf(space: spaces.Space[Any], name: str) -> ActionSpace:
         low, high = (flat(bound.astype(np.float64)) for bound in (space.low, space.high))
         return ActionSpace(shape, dtype, low=low, high=high)
     raise InputError(
-        f"{name} is {supported.named(space)}, which no algorithm here can act in. a3c, impala, "
+        f"{name} is a {supported.named(space)}, which no algorithm here can act in. a3c, impala, "
         f"ppo and a2c take {supported.ACTIONS}."
     )
 

@@ -166,8 +166,8 @@ def _leaves(space: spaces.Space[Any], path: Path, channels: Channels | None) -> 
         yield Leaf(path, "text", (text.BITS,))
     else:
         raise InputError(
-            f"the space of {path_name('observation', path)} is {supported.named(space)}, which no "
-            f"network here can read. These work: {supported.OBSERVATIONS}."
+            f"{path_name('observation', path)} is a {supported.named(space)} space, which "
+            f"no network here can read. These work: {supported.OBSERVATIONS}."
         )
 
 
