@@ -42,7 +42,13 @@ class Camera:
                         f'{probe.name} draws no pictures: it needs "rgb_array" in '
                         'metadata["render_modes"], and a `render` that returns one.'
                     )
-                env.unwrapped.render_mode = "rgb_array"
+                try:
+                    env.unwrapped.render_mode = "rgb_array"
+                except AttributeError:  # as in EnvPool
+                    raise InputError(
+                        f"{probe.name} must be told to draw as it is made: add --env-arg "
+                        "render_mode=rgb_array."
+                    ) from None
             self.fps = env.metadata.get("render_fps") or _USUAL_FPS
 
     def close(self) -> None:
