@@ -270,7 +270,9 @@ def _checked_step(result: Any, width: int) -> tuple[Any, Doubles, Bools, Bools, 
     rewards = arrays[0].ravel().astype(np.float64)
     if not (fits := np.abs(rewards) < LARGEST_REWARD).all():
         raise InputError(f"the reward of environment {fits.argmin()} is {rewards[fits.argmin()]}.")
-    if not isinstance(info, Mapping | list):
+    if isinstance(info, list):
+        info = infos.as_dict(info, width)
+    elif not isinstance(info, Mapping):
         raise InputError(f"the info is a {type(info).__name__}, but should be a dict.")
-    terminal, truncated = map(libraries.flags, ("terminated", "truncated"), arrays[1:])
-    return observations, rewards, terminal, truncated, infos.as_dict(info, width)
+    terminal = libraries.flags("terminated", arrays[1])
+    return observations, rewards, terminal, libraries.flags("truncated", arrays[2]), info

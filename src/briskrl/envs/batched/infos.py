@@ -34,7 +34,7 @@ def as_dict(info: Any, width: int) -> Mapping[str, Any]:
 
 def is_list(values: Any) -> bool:
     """Whether it has an entry of any type for each copy."""
-    return isinstance(values, list) or getattr(values, "dtype", None) == np.dtype(object)
+    return isinstance(values, list) or (isinstance(values, np.ndarray) and values.dtype == object)
 
 
 def column(info: Any, key: str) -> tuple[Any, Bools | None]:

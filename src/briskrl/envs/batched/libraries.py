@@ -74,7 +74,7 @@ class FromSB3(VectorEnv[Any, Any, Any]):
 def flags(name: str, values: Array) -> Bools:
     """NumPy would take any number but 0 for True, and a NaN too."""
     values = values.ravel()
-    if values.dtype != bool and not (fits := (values == 0) | (values == 1)).all():
+    if values.dtype.kind != "b" and not (fits := (values == 0) | (values == 1)).all():
         index = fits.argmin()
         raise InputError(
             f"`{name}` of environment {index} is {values[index]}, but should be True or False."
