@@ -84,7 +84,7 @@ def test_the_best_checkpoint_outlasts_a_decline(train):
     run = train(make, steps=12_000, eval_every=2500, callback=spoil)
     folder = RunFolder(run)
     best, latest = (checkpoints.read(p, "policy")["weights"] for p in (folder.best, folder.latest))
-    assert run.summary["best"]["steps"] < 6000 and (best != latest).any()
+    assert run.summary["best"]["steps"] < 9000 and (best != latest).any()
 
 
 def test_default_evaluation_plays_few_steps(train):

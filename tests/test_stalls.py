@@ -29,7 +29,8 @@ class Serve(gymnasium.Env):
 def test_where_idling_is_penalised_a_stall_is_cut_reported_and_not_the_best(train, cli):
     penalised = {"stall_steps": 500, "idle_penalty": 1e-4}
     np.savez("serves.npz", observations=np.arange(3), actions=np.ones(3, int))
-    start = {"demonstrations": "serves.npz", "cloning_updates": 100}
+    start = {"demonstrations": "serves.npz", "cloning_updates": 20, "epsilon_start": 1}
+    start |= {"learning_rate": 5e-3, "warmup_steps": 0, "gamma": 0.9}
     run = train(f"{__file__}:Serve", algo="dqn", steps=5000, eval_episodes=2, **penalised | start)
     assert run.summary["best"]["mean"] == -3  # and not the latest policy's 0
     result = briskrl.evaluate(run, 2, env=Serve, checkpoint="latest")

@@ -84,7 +84,7 @@ def train(
         quiet: Print nothing.
         section: The part of a JSON config file to run.
         cluster: HOST:PORT of a running Ray cluster, to put the actors on.
-        overwrite: Start afresh, even if `out` holds a run. That is kept until this one has started.
+        overwrite: Start afresh, even if `out` holds a run. That is kept until this one has saved.
         init_from: A run whose best policy, network and scaling this one starts from.
         demonstrations: A Minari dataset or an .npz file. Its behaviour is cloned first, and it
             fills any replay. With `steps=0`, that is all.
@@ -199,7 +199,7 @@ def load(
 
     Args:
         run: The run folder.
-        checkpoint: "best" or "latest".
+        checkpoint: "best", "latest", or one of the summary's `former_bests`.
         encoder: The custom encoder that the run was trained with, if it had one.
     """
     from briskrl.run.saved import load_policy
@@ -231,7 +231,7 @@ def evaluate(
         episodes: How many to play.
         env: As for `train`. It is the run's own id by default. Your own code must be named again.
         env_args: Laid over those that the run was trained with.
-        checkpoint: "best" or "latest".
+        checkpoint: "best", "latest", or one of the summary's `former_bests`.
         greedy: If False, actions are drawn as in training.
         seed: The run's by default.
         max_steps: Cuts episodes short. It is the run's `eval_max_steps` by default.

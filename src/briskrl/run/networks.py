@@ -23,6 +23,7 @@ from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.encoders import NATURE_SMALLEST_SIDE
 from briskrl.envs import sources
 from briskrl.envs.checks import step_cost
+from briskrl.envs.spaces.actions import name_of
 from briskrl.envs.spaces.codecs import Codec, Interface, spec_without_network
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
@@ -56,7 +57,7 @@ def describe(
     the network.
     """
     net, codec, algorithm = settings.net, Codec(interface), settings.definition
-    _require_actions(settings, codec.actions)
+    _require_actions(settings, codec.actions, name_of(interface.actions))
     kind = _network_name(settings, codec, has_encoder, is_named)
     hidden = net.hidden
     if hidden is None:
@@ -99,7 +100,7 @@ def describe(
     return dataclasses.replace(settings, net=net, algorithm=own), spec, design
 
 
-def _require_actions(settings: Settings, actions: ActionSpec) -> None:
+def _require_actions(settings: Settings, actions: ActionSpec, space: str) -> None:
     algorithm = settings.definition
     if actions.kind in algorithm.actions:
         return
@@ -111,8 +112,8 @@ def _require_actions(settings: Settings, actions: ActionSpec) -> None:
     *others, last = (name for name in BUILT_IN if actions.kind in built_in(name).actions)
     raise InputError(
         f"{algorithm.name} {' or '.join(_ACTIONS[kind] for kind in algorithm.actions)}, but those "
-        f"of {settings.run.env} {are.get(actions.kind, f'have {len(actions.choices)} parts')}. "
-        f"Use --algo {', '.join(others)} or {last}."
+        f"of {settings.run.env} {are.get(actions.kind, f'have {len(actions.choices)} parts')}: "
+        f"{space}. Use --algo {', '.join(others)} or {last}."
     )
 
 
