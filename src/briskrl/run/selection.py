@@ -200,7 +200,7 @@ class PolicySelection:
 
     def _ranked(self, tally: Tally, score: Score) -> list[float]:
         """Where idling is penalised, a policy that never serves ranks below one that loses."""
-        charge = tally.lowest if self._idle_penalty else 0.0
+        charge = tally.lowest - self._idle_penalty if self._idle_penalty else 0.0
         stalled = score.stalled or [False] * len(score.scores)
         return [each + charge * flag for each, flag in zip(score.scores, stalled, strict=True)]
 
