@@ -26,6 +26,11 @@ RUNS = {
     "lstm": ("CartPole-v1", {"memory": "lstm", "memory_size": 8}),
     "continuous": ("Pendulum-v1", {"max_episode_steps": 50}),
     "atari": ("ALE/Pong-v5", {"screen": [24, 24], "max_episode_steps": 60, "epochs": 1}),
+    # Since format 2.
+    "pqn": ("CartPole-v1", {"algo": "pqn"}),
+    "histogram": ("CartPole-v1", {"algo": "dqn", "value_bins": 16, "value_range": 5, **REPLAY}),
+    "sac": ("Pendulum-v1", {"algo": "sac", "max_episode_steps": 50, **REPLAY}),
+    "td3": ("Pendulum-v1", {"algo": "td3", "max_episode_steps": 50, **REPLAY}),
 }
 SHAPES = {"CartPole-v1": (4,), "Pendulum-v1": (3,), "ALE/Pong-v5": (210, 160, 3)}
 STEPS = 400

@@ -19,17 +19,21 @@ from briskrl.cli import parser
 from briskrl.settings.algorithms import built_in_annotations as annotations
 from helpers import column, rows
 
-FOLDER = released.FIXTURES / "format-1"
-ACTIONS = json.loads((FOLDER / "actions.json").read_text())
+RELEASED = [
+    pytest.param(folder / name, actions, id=f"{folder.name}-{name}")
+    for folder in sorted(released.FIXTURES.glob("format-?"))
+    for name, actions in json.loads((folder / "actions.json").read_text()).items()
+]
 # Members of `briskrl.extend`'s classes that only the built-in algorithms and the trainer use.
 UNDOCUMENTED = {"design", "why_no_kernels", "keep", "needs", "optimizer_spec", "gradient"}
 UNDOCUMENTED |= {"start_from", "join", "rows", "by_cell", "warmup", "critic_rate"}
 
 
-@pytest.mark.parametrize("name", released.RUNS)
-def test_a_released_run_acts_as_it_did_and_goes_on(cli, name):
-    shutil.copytree(FOLDER / name, "run")
-    np.testing.assert_allclose(released.actions(name, "run"), ACTIONS[name], atol=1e-5)
+@pytest.mark.parametrize(("folder", "actions"), RELEASED)
+def test_a_released_run_acts_as_it_did_and_goes_on(cli, folder, actions):
+    shutil.copytree(folder, "run")
+    name = folder.name
+    np.testing.assert_allclose(released.actions(name, "run"), actions, atol=1e-5)
     status, said, _ = cli("eval", "run", "--episodes=1", "--json")
     assert status == 0 and json.loads(said)["lengths"][0] > 0
     assert cli("diagnose", "run")[0] == 0
@@ -43,16 +47,16 @@ def test_a_released_run_acts_as_it_did_and_goes_on(cli, name):
     assert column(run, "Episode #").tolist() == list(range(1, run.summary["episodes"] + 1))
 
 
-@pytest.mark.parametrize("name", released.RUNS)
-def test_a_released_run_exports(cli, name):
-    assert cli("export", FOLDER / name, "--out=policy.onnx")[0] == 0
+@pytest.mark.parametrize(("folder", "actions"), RELEASED)
+def test_a_released_run_exports(cli, folder, actions):
+    assert cli("export", folder, "--out=policy.onnx")[0] == 0
     session, taken = onnxruntime.InferenceSession("policy.onnx"), []
     state = {x.name: np.zeros((1, x.shape[1]), "float32") for x in session.get_inputs()[1:]}
-    for observation in released.observations(name):
+    for observation in released.observations(folder.name):
         action, *after = session.run(None, {"observation": observation[None]} | state)
         state = dict(zip(state, after, strict=True))
         taken.append(action[0])
-    np.testing.assert_allclose(taken, ACTIONS[name], atol=1e-5)
+    np.testing.assert_allclose(taken, actions, atol=1e-5)
 
 
 def members(name, value):
