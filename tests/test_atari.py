@@ -196,7 +196,7 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
     [
         ("ALE/Pong-v5", {}, {"horizon": 2_000_000, "network": "small", "idle_penalty": 0}),
         ("ALE/Pong-v5", {"target": 0}, {"horizon": 900_000}),
-        ("PongDeterministic-v4", {"target": 0}, {"horizon": 900_000, "noop_max": 30}),
+        ("PongDeterministic-v4", {"target": 0}, {"horizon": 400_000, "noop_max": 30}),
         ("ALE/Pong-v5", {"seconds": 3600}, {"network": "medium", "mute_slow_pixels": False}),
         ("ALE/Pong-v5", {"seconds": 3600, "steps": 1000}, {"network": "small"}),
         ("ALE/DoubleDunk-v5", {}, {"idle_penalty": 0.02}),

@@ -219,13 +219,18 @@ def _traits_of(given: Mapping[str, Any], of_task: list[str]) -> list[str]:
     """Those that follow from the user's own settings."""
     is_atari = "atari_screen" in of_task
     has_target = is_atari and given.get("target") is not None
+    is_predictable = "deterministic" in of_task and not given.get("blank_frames")
     are_long = [given[key] >= least for key, least in _HOURS.items() if given.get(key)]
     clones = given.get("demonstrations") and given.get("cloning_updates", 1)
     holds = {
         "recurrent": given.get("memory"),
         "pretrained": given.get("init_from") or clones,
         "atari_target": has_target,
-        "atari_hours": is_atari and are_long and all(are_long),
+        "deterministic_target": has_target and is_predictable,
+        "atari_hours": is_atari
+        and are_long
+        and all(are_long)
+        and not (has_target and is_predictable),
     }
     return [trait for trait, does in holds.items() if does]
 

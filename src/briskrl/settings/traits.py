@@ -20,6 +20,7 @@ TRAITS = {
     "atari_screen": "it shows an Atari screen",
     "deterministic": "the game has no chance in it",
     "atari_target": "it has a target, which a short schedule reaches soonest",
+    "deterministic_target": "it has a target, in a game that varies only in how it starts",
     "atari_hours": "its budget is at least 5 million steps, or half an hour",
     "waits": "left alone, the game comes to a standstill",
     "no_frameskip": "it skips no frames",
