@@ -11,6 +11,7 @@ from gymnasium import spaces
 import briskrl
 from briskrl.envs.goals import GoalRewards, GoalTrial
 from briskrl.replay.buffer import Window
+from briskrl.replay.hindsight import Hindsight
 from briskrl.run.layout import Layout
 from goal_tasks import Bits, Reach, goal_space
 from helpers import collect, column, recipe_for
@@ -96,6 +97,110 @@ def test_a_sparse_goal_is_reached_with_hindsight_alone(train, env, algo, steps):
     assert run.summary["best"]["success_rate"] > 0.8
     assert column(run, "Success Rate")[-1] > 0.7 and len(column(run, "Info/is_success"))
     assert train(env, hindsight=False, **job).summary["best"]["success_rate"] < 0.3
+
+
+class Corridor(gymnasium.Env):
+    """The goal ends the episode, unless it `stays`. A leap costs 2, and one into cell 5 crashes.
+
+    Neither happens in an instance's first 16 steps, so the trial sees neither.
+    """
+
+    observation_space, action_space = goal_space(spaces.Discrete(99)), spaces.Discrete(2)
+
+    def __init__(self, is_dense=False, stays=False):
+        self.is_dense, self.stays, self.played = is_dense, stays, 0
+
+    def look(self):
+        return {"observation": self.cell, "achieved_goal": self.cell, "desired_goal": self.goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell, self.goal = 0, int(self.np_random.integers(3, 9))
+        return self.look(), {}
+
+    def step(self, action):
+        self.cell, self.played = self.cell + 1, self.played + 1
+        info = {"leapt": bool(action and self.played > 16)}
+        ends = (self.cell == self.goal and not self.stays) or (info["leapt"] and self.cell == 5)
+        reward = self.compute_reward(self.cell, self.goal, info)
+        return self.look(), reward, ends, self.cell == 9, info
+
+    def compute_reward(self, achieved, desired, info):
+        cost = abs(achieved - desired) if self.is_dense else achieved != desired
+        return -float(cost) - 2 * info.get("leapt", False)
+
+
+class Told(Corridor):
+    def compute_terminated(self, achieved, desired, info):
+        return achieved == desired
+
+
+class NeedsInfo(Corridor):
+    def compute_terminated(self, achieved, desired, info):
+        return info["is_success"]
+
+
+def corridor_store(env, **arguments):
+    settings = {"num_envs": 2, "rollout_length": 200, "reward_scale": 3}
+    recipe = recipe_for(env, arguments, algo="dqn", **settings)
+    goals = GoalRewards(GoalTrial(env(**arguments)), recipe.task.interface, recipe.task.rules)
+    return recipe.agent(Layout(1), goals).store, goals, recipe
+
+
+@pytest.mark.parametrize(
+    ("env", "arguments"),
+    [
+        (Told, {}),
+        (Told, {"stays": True}),  # real steps overrule the method
+        (NeedsInfo, {}),
+        (Corridor, {}),
+        (Corridor, {"is_dense": True}),
+        (Corridor, {"stays": True}),
+        (Corridor, {"stays": True, "is_dense": True}),
+    ],
+)
+def test_only_the_goals_part_of_a_reward_or_an_ending_changes(env, arguments):
+    first, goals, recipe = corridor_store(env, **arguments)
+    rollout = collect(recipe)[0]
+    first.add(rollout)
+    store = corridor_store(env, **arguments)[0]  # as if it were resumed
+    store.replay.add(rollout)
+    store.restore(first.state())
+    steps, windows, drawn = store.sample(3000, Window(0, 1, 1), 0)
+    after = windows.cells[:, 1]
+    cell, goal = (
+        steps.observations[place.part].reshape(steps.reward.size, -1)[after, place.span].argmax(1)
+        for place in (goals.achieved, goals.desired)
+    )
+    is_late = drawn // 2 > 24  # by when leaps count
+    leapt = steps.action.take(windows.starts) == 1
+    cost = abs(cell - goal) if arguments.get("is_dense") else cell != goal
+    ends = ((cell == goal) & (not arguments.get("stays"))) | (leapt & (cell == 5))
+    assert (steps.reward.take(after) == 3 * (-1.0 * cost - 2 * leapt))[is_late].all()
+    assert (steps.terminal.take(after) == ends)[is_late].all()
+
+
+class Moving(Walk):
+    """Each step is judged by the goal that was shown before it, and then the goal moves."""
+
+    def look(self):
+        return super().look() | {"desired_goal": self.shown(50 + self.count * (self.count > 4))}
+
+
+def test_a_goal_that_has_moved_leaves_no_part_of_the_reward_over():
+    recipe = recipe_for(Moving, {"kind": "box"}, algo="dqn", num_envs=1, rollout_length=30)
+    goals = GoalRewards(GoalTrial(Walk("box")), recipe.task.interface, recipe.task.rules)
+    hindsight, rollout = Hindsight(goals, share=1), collect(recipe)[0]
+    replay = recipe.agent(Layout(1), goals).store.replay
+    replay.add(rollout)
+    window = Window(0, 1, 1)
+    steps, _ = hindsight.relabel(
+        replay, replay.sample(99, window), window, np.random.default_rng(0)
+    )
+    achieved, desired = (
+        steps.observations[0][1, :, p.span.start] for p in (goals.achieved, goals.desired)
+    )
+    assert 5 in achieved and (steps.reward[1] == achieved - desired).all()
 
 
 class Taxed(Reach):

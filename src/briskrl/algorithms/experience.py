@@ -16,7 +16,7 @@ from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import generator
 from briskrl.core.status import Status
 from briskrl.replay.buffer import Replay, Window, Windows
-from briskrl.replay.hindsight import Relabelled, relabel
+from briskrl.replay.hindsight import Hindsight, Relabelled
 
 _SAMPLES_PER_STEP = 4  # that learning gets through in the time of one step
 MinibatchSize = Annotated[int, Meta(ge=1, le=65536)]
@@ -107,6 +107,9 @@ class Experience:
         self._powers = exploration.powers
         self._target_period = self._settings.steps_per_target_update
         self._unlearned = needs.heatup_steps  # more, if the replay has had to be filled again
+        self._hindsight: Hindsight | None = None
+        if needs.hindsight and setup.goals:
+            self._hindsight = Hindsight(setup.goals, needs.hindsight)
 
     @property
     def steps_since_heatup(self) -> int:
@@ -122,6 +125,8 @@ class Experience:
 
     def add(self, rollout: Rollout) -> None:
         self.replay.add(rollout, rollout.extras.get("errors"))
+        if self._hindsight:
+            self._hindsight.add(rollout)
         cells = rollout.steps()
         self.steps += len(cells)
         if rollout.episodes:  # `status` needs it for each, and it is slow to count
@@ -134,6 +139,8 @@ class Experience:
         width, longest = self._setup.shape.num_envs, self._setup.shape.rollout_length
         ends = np.flatnonzero(episodes.last[:, 0])
         marks = np.linspace(0, episodes.length, width + 1)[1:]
+        if self._hindsight:
+            self._hindsight.add(episodes)
         start = 0
         for column, end in enumerate(np.unique(ends[ends.searchsorted(marks)]).tolist()):
             for row in range(start, end, longest):
@@ -144,11 +151,10 @@ class Experience:
 
     def sample(self, count: int, window: Window, importance: float) -> Sample:
         """With hindsight, some of the windows have another goal."""
-        windows, goals = self.replay.sample(count, window, importance), self._setup.goals
-        if not (share := self._settings.relabelled_share):
+        windows = self.replay.sample(count, window, importance)
+        if not self._hindsight:
             return Sample(self.replay, windows, windows.starts)
-        assert goals
-        steps, relabelled = relabel(self.replay, windows, window, goals, share, self._setup.rng)
+        steps, relabelled = self._hindsight.relabel(self.replay, windows, window, self._setup.rng)
         return Sample(steps, relabelled, windows.starts)
 
     def status(self, steps: int, episodes: int, env: int) -> Status:
@@ -170,9 +176,12 @@ class Experience:
 
     def state(self, *counts: int) -> State:
         """With the learner's own `counts`, which `restore` returns."""
-        return {"counts": [self.steps, *counts], "unlearned": self._unlearned}
+        endings = {"goal_endings": self._hindsight.endings.state()} if self._hindsight else {}
+        return {"counts": [self.steps, *counts], "unlearned": self._unlearned, **endings}
 
     def restore(self, state: State) -> list[int]:
         self.steps, *counts = map(int, state["counts"])
         self._unlearned = int(state.get("unlearned", self._settings.heatup_steps))
+        if self._hindsight and "goal_endings" in state:
+            self._hindsight.endings.restore(state["goal_endings"])
         return counts

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from briskrl.core.arrays import Array, Arrays, Doubles, Ints, Shapes, State
+from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Ints, Shapes, State
 from briskrl.core.rollout import Rollout
 from briskrl.core.status import Status
 
@@ -64,7 +64,13 @@ class Goals(Protocol):
     desired: Place
 
     def rewards(self, achieved: Array, desired: Array) -> Doubles:
-        """Scaled and clipped, for rows of goals as they are stored."""
+        """Raw, for rows of goals as they are stored."""
+
+    def terminations(self, achieved: Array, desired: Array) -> Bools:
+        """What `compute_terminated` says. All are false if there is none that works."""
+
+    def relabelled(self, stored: Array, old: Doubles, new: Doubles) -> Doubles:
+        """Stored rewards, in which the goal's raw part changes from `old` to `new`."""
 
 
 class Buffer(Stateful, Protocol):

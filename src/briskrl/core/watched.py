@@ -1,4 +1,4 @@
-"""Marks the methods that call an environment's own code, so that the watchdog can time them."""
+"""Marks the functions that call an environment's own code, so that the watchdog can time them."""
 
 from collections.abc import Callable
 from types import CodeType

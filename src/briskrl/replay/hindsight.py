@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Ints
+from briskrl.core.arrays import Array, Doubles, Ints
 from briskrl.core.jit import kernel
-from briskrl.core.protocols import Goals
+from briskrl.core.protocols import Goals, Place
+from briskrl.core.rollout import Rollout
 from briskrl.replay.buffer import Replay, Window, Windows
+from briskrl.replay.goal_endings import GoalEndings
 
 
 class Relabelled:
@@ -25,36 +27,75 @@ class Relabelled:
         self.reward, self.terminal = copied(replay.reward), copied(replay.terminal)
 
 
-def relabel(
-    replay: Replay,
-    windows: Windows,
-    window: Window,
-    goals: Goals,
-    share: float,
-    rng: np.random.Generator,
-) -> tuple[Relabelled, Windows]:
-    """Gives that share of the windows a goal that was reached later in their episode.
+class Hindsight:
+    def __init__(self, goals: Goals, share: float) -> None:
+        self._goals, self._share = goals, share
+        self.endings = GoalEndings(goals)
 
-    The goal changes in all of a window's observations. Each reward is worked out again, from the
-    goal that was achieved after its action.
-    """
-    count, history = len(windows.starts), replay.history
-    copy = Relabelled(replay, windows.starts, window, history)
-    chosen = np.flatnonzero(rng.random(count) < share)
-    future = windows.starts[chosen]
-    draw_futures(future, replay.episode_step, replay.written, rng.random(len(chosen)))
-    achieved, desired = goals.achieved, goals.desired
-    reached = replay.observations[achieved.part]
-    new_goals = reached.reshape(-1, reached.shape[2])[future, achieved.span]
-    copy.observations[desired.part][:, chosen, desired.span] = new_goals
+    def add(self, rollout: Rollout) -> None:
+        """Learns from real steps whether reaching the goal ends an episode."""
+        if len(cells := rollout.steps()):
+            after = cells + rollout.width
+            self.endings.add(*self._as_played(rollout, cells, after), rollout.terminal.take(after))
 
-    rows, first, final = np.arange(sum(window)), windows.spans[:, :1], windows.spans[:, 1:]
-    which, row = np.nonzero((window.burn_in < rows) & (rows <= final[chosen]))
-    if len(row):
-        after = copy.observations[achieved.part][history + row, chosen[which], achieved.span]
-        copy.reward[row, chosen[which]] = goals.rewards(after, new_goals[which])
-    cells = rows.clip(first, final) * count + np.arange(count)[:, None]
-    return copy, windows._replace(starts=cells[:, window.burn_in].copy(), cells=cells)
+    def relabel(
+        self, replay: Replay, windows: Windows, window: Window, rng: np.random.Generator
+    ) -> tuple[Relabelled, Windows]:
+        """Gives a share of the windows a goal that was reached later in their episode.
+
+        The goal changes in all of a window's observations.
+        """
+        count, achieved, desired = len(windows.starts), self._goals.achieved, self._goals.desired
+        copy = Relabelled(replay, windows.starts, window, replay.history)
+        chosen = np.flatnonzero(rng.random(count) < self._share)
+        future = windows.starts[chosen]
+        draw_futures(future, replay.episode_step, replay.written, rng.random(len(chosen)))
+        reached = replay.observations[achieved.part]
+        new_goals = reached.reshape(-1, reached.shape[2])[future, achieved.span]
+
+        rows, first, final = np.arange(sum(window)), windows.spans[:, :1], windows.spans[:, 1:]
+        which, row = np.nonzero((window.burn_in < rows) & (rows <= final[chosen]))
+        if len(row):
+            self._recompute(copy, row * count + chosen[which], new_goals[which])
+        copy.observations[desired.part][:, chosen, desired.span] = new_goals
+        cells = rows.clip(first, final) * count + np.arange(count)[:, None]
+        return copy, windows._replace(starts=cells[:, window.burn_in].copy(), cells=cells)
+
+    def _recompute(self, copy: Relabelled, after: Ints, new_goals: Array) -> None:
+        """The rewards and endings on the way into the cells `after`.
+
+        Only the goal's part of each changes. A fine for slipping stays, and so does a crash.
+        """
+        achieved, old_goals, old = self._as_played(copy, after - copy.reward.shape[1], after)
+        new = self._goals.rewards(achieved, new_goals)
+        copy.reward.put(after, self._goals.relabelled(copy.reward.take(after), old, new))
+        terminal = copy.terminal.take(after)
+        if len(ended := np.flatnonzero(terminal)):
+            terminal[ended] = ~self.endings(achieved[ended], old_goals[ended], old[ended])
+        copy.terminal.put(after, terminal | self.endings(achieved, new_goals, new))
+
+    def _as_played(
+        self, steps: Rollout | Relabelled, before: Ints, after: Ints
+    ) -> tuple[Array, Array, Doubles]:
+        """What each step achieved, the goal that it was judged by, and that goal's raw reward."""
+        goals = self._goals
+        achieved, desired = _read(steps, goals.achieved, after), _read(steps, goals.desired, after)
+        rewards = goals.rewards(achieved, desired)
+        # If the goal moved, the step was judged by whichever one leaves less of its reward over.
+        earlier = _read(steps, goals.desired, before)
+        if len(moved := np.flatnonzero((earlier != desired).any(1))):
+            others = goals.rewards(achieved[moved], earlier[moved])
+            stored, none = steps.reward.take(after[moved]), np.zeros(len(moved))
+            left, other_left = (goals.relabelled(stored, r, none) for r in (rewards[moved], others))
+            is_earlier = np.abs(other_left) < np.abs(left)
+            moved = moved[is_earlier]
+            desired[moved], rewards[moved] = earlier[moved], others[is_earlier]
+        return achieved, desired, rewards
+
+
+def _read(steps: Rollout | Relabelled, place: Place, cells: Ints) -> Array:
+    stored = steps.observations[place.part][-len(steps.reward) :]  # without the stack's history
+    return stored.reshape(-1, stored.shape[2])[:, place.span][cells]
 
 
 @kernel
