@@ -1,24 +1,28 @@
 """Notices an environment that hangs. It looks at the stack now and then, so steps pay nothing."""
 
 import os
-import signal
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 from briskrl.acting.actor import locate
-from briskrl.core.errors import Hung
+from briskrl.core.errors import Hung, raised
 from briskrl.core.processes import WATCHDOG, interrupt_main
 from briskrl.core.watched import WATCHED
+from briskrl.run import gil_watchdog
 
 _LONGEST_NAP, _GRACE = 1.0, 10.0  # seconds
+_SLACK = 2.0  # seconds for which a busy machine may keep the thread from running
 
 
 def _call_under_way(frame: FrameType | None) -> FrameType | None:
     while frame and frame.f_code not in WATCHED:
+        if gil_watchdog.DEBUGGER.search(frame.f_code.co_filename):
+            return None
         frame = frame.f_back
     return frame
 
@@ -30,11 +34,19 @@ class _Watchdog:
         self._thread = threading.get_ident()
         self._call: FrameType | None = None
         self._message = f"it gave no answer in {seconds:g} s (step_timeout)."
+        self._nap, self._woke_at = min(seconds / 4, _LONGEST_NAP), time.monotonic()
 
-    def watch(self) -> None:
+    def orders(self) -> gil_watchdog.Orders:
+        names = [gil_watchdog.call_name(code.co_filename, code.co_name) for code in WATCHED]
+        timeout = self._seconds + _SLACK
+        return gil_watchdog.Orders(int(WATCHDOG), self._nap, timeout, _GRACE, self._message, names)
+
+    def watch(self, beat: Callable[[], None]) -> None:
         # Naps are counted, and not the clock read, so a suspended process hasn't hung.
-        nap, waited = min(self._seconds / 4, _LONGEST_NAP), 0.0
+        nap, waited = self._nap, 0.0
         while not self.done.wait(nap):
+            self._woke_at = time.monotonic()
+            beat()
             # No other frame may be kept: its locals would then be freed in this thread, at any
             # moment, and Ray's handles end the process if that is as it shuts down.
             call = _call_under_way(sys._current_frames().get(self._thread))
@@ -49,26 +61,32 @@ class _Watchdog:
                 interrupt_main(WATCHDOG)
 
     def interrupt(self, number: int, frame: FrameType | None) -> None:
-        if self._call and _call_under_way(frame) is self._call:
+        call, is_locked_out = (
+            _call_under_way(frame),
+            time.monotonic() - self._woke_at > self._seconds,
+        )
+        if call and (call is self._call or is_locked_out):
             raise Hung(self._message)
 
 
 @contextmanager
 def watchdog(seconds: float | None, status: int = 1) -> Iterator[None]:
-    """Raises Hung within a reset or step that lasts this long, if it is in the main thread.
+    """Raises Hung within a `watched` call that lasts this long, if it is in the main thread.
 
-    If that has no effect, the process exits with `status`.
+    If that has no effect, the process exits with `status`. If the call also holds the global
+    interpreter lock, the process is killed.
     """
     if seconds is None or threading.current_thread() is not threading.main_thread():
         yield
         return
     dog = _Watchdog(seconds, status)
-    before = signal.signal(WATCHDOG, dog.interrupt)
-    thread = threading.Thread(target=dog.watch, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        dog.done.set()
-        thread.join()
-        signal.signal(WATCHDOG, before or signal.SIG_DFL)
+    with gil_watchdog.watching(dog.orders(), dog.interrupt) as beat:
+        thread = threading.Thread(target=dog.watch, args=(beat,), daemon=True)
+        thread.start()
+        try:
+            yield
+        except Hung as error:  # from a call whose caller names no place
+            raise raised("the environment", error) from error
+        finally:
+            dog.done.set()
+            thread.join()
