@@ -94,3 +94,23 @@ def test_a_histogram_gives_values_in_units_of_reward(train):
     env = Counter(**arguments)
     seen = env.reset()[0]
     assert briskrl.load(run).q_values(seen)[0] == pytest.approx(env.step(0)[1], abs=0.05)
+
+
+@pytest.mark.parametrize("algo", ["dqn", "pqn"])
+def test_value_range_is_in_the_units_of_the_rewards(train, algo):
+    """Each step pays 0.01, for ever, so the value is 0.05: five times a reward's size."""
+    arguments = {"reward": 0.01, "constant": True, "terminate": False, "truncate": True}
+    job = {"algo": algo, "gamma": 0.8, "value_bins": 32, "value_range": 0.1, "eval_episodes": 0}
+    job |= {"dqn": {"steps": 5000, "target_every_steps": 100}, "pqn": {"steps": 30_000}}[algo]
+    run = train(Counter, env_args=arguments, **job)
+    seen = Counter(**arguments).reset()[0]
+    assert briskrl.load(run).value(seen) == pytest.approx(0.05, rel=0.15)
+
+
+def test_a_fine_tuned_histogram_keeps_its_parents_range(train):
+    arguments = {"reward": 7, "length": 1, "constant": True}
+    parent = train(Counter, env_args=arguments, algo="dqn", value_bins=32, gamma=0.5, steps=1500)
+    child = train(Counter, env_args=arguments, init_from=parent, gamma=0.9, steps=1)
+    assert "value_range = 28.0" in (child.path / "config.toml").read_text()
+    seen = Counter(**arguments).reset()[0]
+    assert briskrl.load(child).value(seen) == pytest.approx(briskrl.load(parent).value(seen), 1e-4)

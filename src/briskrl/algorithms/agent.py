@@ -39,6 +39,11 @@ class Agent:
                 Rollout.empty(setup.spec, setup.shape.rollout_length, width)
             )
 
+    def clip_rewards(self, rollout: Rollout) -> None:
+        """Only outliers, and only if the scale of values follows the rewards."""
+        if getattr(self.setup.settings, "normalize_values", False):
+            self.setup.normalizer.reward_outliers.clip(rollout)
+
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """Returns a row of `signals` for each update made. `steps` came before this rollout."""
         if self.store:  # which has had the rollout already
@@ -86,7 +91,10 @@ class Agent:
         """Starts from a trained policy. `state` is that of the agent that trained it, or empty."""
         model, normalizer = self.setup.model, self.setup.normalizer
         model.restore(model.state() | dict.fromkeys(("weights", "target"), parameters["weights"]))
+        is_fixed, unit = normalizer.keeps_values, float(normalizer.scaling.value[1])
         normalizer.scaling.vector[:] = parameters["scaling"]
+        if is_fixed:  # by `value_range`
+            normalizer.fix_unit(unit)
         normalizer.keeps_inputs = normalizer.keeps_values = True
         if inherit := getattr(self.learner, "inherit", None):
             inherit(state)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from briskrl.algorithms.outliers import RewardOutliers, add_clipped_moments, first_fences
 from briskrl.core.arrays import Array, Doubles, Ints, State
 from briskrl.core.moments import add_changes, add_moments
 from briskrl.core.rollout import Rollout
@@ -40,6 +41,27 @@ class Moments:
         self._moments[:] = state["moments"]
 
 
+class ClippedMoments(Moments):
+    """Outliers count as the nearest value that is trusted."""
+
+    _fences: Doubles | None = None
+
+    def add(self, samples: Array, picks: Ints) -> None:
+        if self._fences is None:
+            self._fences = first_fences(samples[picks, : len(self.mean)])
+        add_clipped_moments(samples, picks, self.count, self._moments, self._fences)
+        self.count += len(picks)
+
+    def state(self) -> State:
+        return super().state() | ({} if self._fences is None else {"fences": self._fences})
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._fences = None
+        if "fences" in state:
+            self._fences = np.array(state["fences"], np.float64).reshape(3, len(self.mean))
+
+
 def pixel_variance(variance: Doubles, change: Doubles | None) -> Doubles:
     """What to scale [channels, pixels] by. `change` is their mean square change in a step."""
     # The floor limits how much a rarely lit pixel, as on a ball's path, is amplified.
@@ -68,8 +90,12 @@ class Normalizer:
             np.zeros(part.size * (mutes and are_pixels))
             for part, are_pixels in zip(spec.parts, self._are_pixels, strict=True)
         ]
-        self._observations = [Moments(part.size - part.one_hot) for part in spec.parts]
+        self._observations = [
+            (Moments if part.dtype == "uint8" else ClippedMoments)(part.size - part.one_hot)
+            for part in spec.parts
+        ]
         self._returns = Moments(1)
+        self.reward_outliers = RewardOutliers()
         # A policy that is trained already must go on seeing, and meaning, what it did.
         self.keeps_inputs = self.keeps_values = False
 
@@ -111,12 +137,17 @@ class Normalizer:
         self._returns.add(rewards.reshape(-1, 1), cells)
         self.scaling.value[1] = np.sqrt(self._returns.variance + self._returns.mean**2)[0] or 1.0
 
+    def fix_unit(self, unit: float) -> None:
+        """Of action values, for a network whose outputs must keep their meaning."""
+        self.scaling.value[1], self.keeps_values = unit, True
+
     def state(self) -> State:
         return {
             "scaling": self.scaling.vector,
             "observations": [moments.state() for moments in self._observations],
             "changes": self._changes,
             "returns": self._returns.state(),
+            "reward_outliers": self.reward_outliers.state(),
             "keeps": [self.keeps_inputs, self.keeps_values],
         }
 
@@ -128,4 +159,8 @@ class Normalizer:
             if len(changes) and len(saved):
                 changes[:] = saved
         self._returns.restore(state["returns"])
+        if "reward_outliers" in state:
+            self.reward_outliers.restore(state["reward_outliers"])
+        else:  # an older run's rewards were about as large as its unit of value
+            self.reward_outliers.largest = float(self.scaling.value[1])
         self.keeps_inputs, self.keeps_values = map(bool, state.get("keeps", (False, False)))

@@ -36,6 +36,7 @@ class Setup:
         make_model: Callable[[Scaling], Model],
         goals: Goals | None = None,
         is_pretrained: bool = False,
+        reward_scale: float = 1.0,
     ) -> None:
         self.settings = settings
         self.objectives = objectives
@@ -46,6 +47,7 @@ class Setup:
         self.seed = seed
         self.goals = goals
         self.is_pretrained = is_pretrained
+        self.reward_scale = reward_scale
         self.rng = generator(seed, "minibatches")
         self.normalizer = Normalizer(
             spec, Scaling(spec), mutes=settings.mute_slow_pixels, band=settings.observation_band

@@ -41,8 +41,10 @@ class Team:
 
     def add(self, rollouts: Sequence[Rollout]) -> None:
         """Comes first for every round, even one that is not then learned from."""
-        for store, rollout in zip(self.stores, rollouts, strict=False):
-            store.add(rollout)
+        for agent, rollout in zip(self.agents, rollouts, strict=True):
+            agent.clip_rewards(rollout)
+            if agent.store:
+                agent.store.add(rollout)
         if self._others:
             self._count(self._steps + [len(rollout.steps()) for rollout in rollouts])
 

@@ -8,27 +8,49 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from briskrl.acting.distributions.histogram import HistogramGreedy
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.agent import Agent
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError
 from briskrl.core.specs import PolicySpec
+from briskrl.core.value_rescaling import unscale
 from briskrl.envs.spaces.codecs import Interface
 from briskrl.run import display
 from briskrl.run.recipe import Recipe
 from briskrl.run.saved import describe_policy
 from briskrl.settings import files
 from briskrl.settings.layers import Layer
-from briskrl.storage.folder import RunFolder
+from briskrl.storage.folder import RunFolder, default_path
 
 
-def algorithm_of(*runs: str | Path) -> dict[str, str]:
-    """As a setting, from the first of these that is there, if it is built in."""
-    for folder in map(RunFolder, runs):
-        if folder.config.is_file():
-            name = str(files.read(folder.config).layer.values.get("algo")).lower()
-            return {"algo": name} if name in BUILT_IN else {}
-    return {}
+def algorithm_of(parent: str | Path, *runs: str | Path) -> dict[str, str]:
+    """As a setting, if it is built in: from `parent`, or else from a run that started from it."""
+    folder = next((each for each in map(RunFolder, (parent, *runs)) if each.config.is_file()), None)
+    name = files.read(folder.config).layer.values.get("algo") if folder else _recorded(parent)
+    return {"algo": str(name).lower()} if str(name).lower() in BUILT_IN else {}
+
+
+def _recorded(parent: str | Path) -> str | None:
+    """The algorithm of a deleted run, as its newest child in a default folder recorded it."""
+    configs = default_path("", "", "").parent.glob("*-finetuned-*/config.toml")
+    for config in sorted(configs, key=lambda path: -path.stat().st_mtime):
+        with suppress(InputError, *MALFORMED):
+            child, named = RunFolder(config.parent), files.read(config).layer.values["init_from"]
+            if RunFolder(named).root.resolve() == RunFolder(parent).root.resolve():
+                for _, state in child.saves("session"):
+                    return str(state["init_from"]["algo"])
+    return None
+
+
+def _value_range(spec: PolicySpec, policy: State, settings: Layer) -> dict[str, float]:
+    """As a setting, what a histogram really covers: by default, that depends on the run."""
+    if not isinstance(spec.distribution, HistogramGreedy):
+        return {}
+    limit, values = spec.distribution.limit, settings.values
+    limit = unscale(limit) if values.get("rescale_values") else limit
+    reach = limit * float(policy["scaling"][1]) / values.get("reward_scale", 1.0)
+    return {"value_range": float(f"{reach:.9g}")}
 
 
 def _spaces(interface: Interface) -> dict[str, Any]:
@@ -75,12 +97,14 @@ class Parent:
     def read(cls, name: str) -> "Parent":
         folder = RunFolder(name)
         checkpoint, policy = folder.policy("best")
-        describe_policy(checkpoint, policy)
+        spec, _ = describe_policy(checkpoint, policy)
         if "spec@1" in policy:
             raise InputError(f"can't start from {folder.path}, which has several policies.")
         if not np.isfinite(policy["weights"]).all():
             raise InputError(f"the weights in {checkpoint} are not finite.")
         settings, agent = files.read(folder.config).layer, {}
+        with suppress(*MALFORMED):  # a setting of the wrong type is refused later, by name
+            settings.values |= _value_range(spec, policy, settings)
         with suppress(InputError):  # its policy is enough
             agent = next(folder.saves("algorithm"), (None, {}))[1]
         origin = {key: str(settings.values.get(key)) for key in ("env", "algo")}

@@ -32,6 +32,8 @@ class QFunction:
         if isinstance(distribution, HistogramGreedy):
             kind, self._readout = setup.objectives[-1], histogram_readout(distribution)
             self._objective = functools.partial(kind, histogram=distribution)
+            if s.value_range:  # which is in raw rewards, so the network must count in those
+                setup.normalizer.fix_unit(setup.reward_scale)
         else:
             kind, self._readout = setup.objectives[0], q_readout(s.dueling)
             self._objective = functools.partial(kind, huber=s.loss == "huber", dueling=s.dueling)

@@ -1,6 +1,5 @@
 """The settings and the networks that the Q-learners share."""
 
-import dataclasses
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -101,11 +100,10 @@ def q_networks(settings: QValueSettings, problem: Problem) -> Design:
     s, (choices,) = settings, problem.actions.choices
     distribution: Distribution = EpsilonGreedy(choices)
     if s.value_bins:
-        # By default, twice the return of a reward of 1 on every step.
+        # By default, twice the return of one unit on every step. `QFunction` sets the unit.
         reach = s.value_range or round(2 / max(1 - s.gamma, _LEAST_DISCOUNTING))
         limit = rescale(float(reach)) if s.rescale_values else float(reach)
         distribution = HistogramGreedy(choices, s.value_bins, limit, s.dueling)
-        s = dataclasses.replace(s, value_range=float(reach))
     heads = [problem.policy_head(distribution.outputs, hidden_bias=LIVE_BIAS)]
     if s.dueling and not s.value_bins:
         heads.append(problem.value_head(hidden_bias=LIVE_BIAS))
@@ -113,5 +111,4 @@ def q_networks(settings: QValueSettings, problem: Problem) -> Design:
         heads=tuple(replace(head, norm=s.layer_norm) for head in heads),
         distribution=distribution,
         encoder_norm=s.layer_norm,
-        settings=s,
     )
