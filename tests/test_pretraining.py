@@ -15,7 +15,7 @@ from briskrl.core.pairing import loss_checksum
 from briskrl.run.demonstrations import as_rollout
 from briskrl.run.layout import Layout
 from briskrl.storage import demonstrations
-from helpers import collect, column, greedy_score, recipe_for, rows
+from helpers import TASKS, collect, column, greedy_score, recipe_for, rows
 from tasks import Counter, Masked, Quiz, Recall, Shop
 from traps import Aim
 
@@ -46,13 +46,14 @@ def test_the_start_is_the_parents_policy_and_stays_the_best(train):
     assert briskrl.load(child).value(state) == briskrl.load(parent).value(state)
 
 
-def test_it_resumes_exactly_and_without_its_parent(train):
+@pytest.mark.parametrize("out", ["cut", None])
+def test_it_resumes_exactly_and_without_its_parent(train, out):
     parent = train("CartPole-v1", algo="dqn", steps=1500)
     job = {"init_from": parent, "steps": 3000, "quiet": True, "settings": {"workers": 0}}
     whole = briskrl.train("CartPole-v1", out="whole", **job)
-    briskrl.train("CartPole-v1", out="cut", callback=lambda now: now.steps < 1500, **job)
+    briskrl.train("CartPole-v1", out=out, callback=lambda now: now.steps < 1500, **job)
     shutil.rmtree(parent)
-    resumed = briskrl.train("CartPole-v1", out="cut", **job)
+    resumed = briskrl.train("CartPole-v1", out=out, **job)
     assert resumed.summary["init_from"] and rows(resumed, timings=False) == rows(
         whole, timings=False
     )
@@ -145,6 +146,56 @@ def test_demonstrations_become_the_record_by_hand():
     assert steps.action.ravel()[steps.steps()].tolist() == [1, 0, 1]
 
 
+@pytest.mark.parametrize(
+    ("flags", "ends", "terminations"),
+    [
+        ({"dones": "0111", "timeouts": "0101"}, "0111", "0010"),
+        ({"terminals": "0111", "timeouts": "0101"}, "0111", "0010"),
+        ({"terminals": "0110", "timeouts": "0101"}, "0111", "0110"),
+        ({"terminations": "0101", "truncations": "0101"}, "0101", "0101"),
+        ({"terminals": "0100", "dones": "0111"}, "0111", "0100"),
+        ({"dones": "0101", "masks": "1010"}, "0101", "0101"),
+        ({"dones": "0101", "masks": "1011"}, "0101", "0100"),  # 1 at a time limit
+        ({"dones": "0101", "masks": "0101"}, "0101", "0101"),  # 0 at an episode's first step
+        ({"masks": "1011"}, "0101", "0100"),
+    ],
+)
+def test_each_convention_for_endings_is_read(flags, ends, terminations):
+    arrays = {name: [float(flag) for flag in text] for name, text in flags.items()}
+    np.savez("shown.npz", obs=np.zeros((4, 1)), acts=[0] * 4, **arrays)
+    shown = demonstrations.read("shown.npz", 10**6)
+    read = ["".join(str(int(flag)) for flag in each) for each in (shown.ends, shown.terminations)]
+    assert read == [ends, terminations] and shown.masks is None
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_minari_datasets_flags_are_read_alike(monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = Counter()
+    spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+
+    def terminations(name, *flags):
+        step = {"observations": np.zeros((2, 1), "f"), "actions": np.int64([0]), "rewards": [0.0]}
+        episodes = [EpisodeBuffer(**step, terminations=[a], truncations=[b]) for a, b in flags]
+        minari.create_dataset_from_buffers(name, episodes, **spaces)
+        return demonstrations.read(name, 10**6).terminations.tolist()
+
+    assert terminations("dones-v0", (True, True), (True, False)) == [False, True]
+    assert terminations("apart-v0", (True, True), (False, True)) == [True, False]
+    with pytest.raises(briskrl.InputError, match="row 0 of terminations is nan"):
+        terminations("broken-v0", (np.nan, False))
+
+
+def test_cloning_shows_progress_and_keeps_to_the_seconds(cli, monkeypatch):
+    monkeypatch.setattr("briskrl.run.demonstrations._FIRST_LINE", 0)
+    np.savez("shown.npz", **record(Quiz(), answer, 40))
+    job = ["train", f"{TASKS}:Quiz", "--demonstrations=shown.npz", "--set=workers=0"]
+    cli(*job, "--steps=0", "--set=cloning_updates=1", "--out=compiles")
+    status, said, _ = cli(*job, "--seconds=1.5", "--set=cloning_updates=200000", "--out=run")
+    assert status == 0 and "Cloning: 1 of 200,000 updates" in said and "1.5 s ran out" in said
+    assert "Stopped by seconds" in said and greedy_score("run", Quiz()) > 0.9
+
+
 @pytest.mark.parametrize("dropped", ["nothing", "next_observations"])
 def test_the_replay_teaches_what_only_the_demonstrations_show(dropped):
     """They pay 1 for each of 3 steps, and time out. The live environment shows other states."""
@@ -193,6 +244,10 @@ GOOD = {"observations": np.zeros((3, 4)), "actions": [0, 1, 0]}
         ({"actions": [0, 2, 0]}, [], "action 1 is 2"),
         ({"actions": [0, 0.5, 0]}, [], "action 1 is 0.5"),
         ({"action_masks": [[1, 0]] * 3}, [], "action 1 is one that its mask forbids"),
+        ({"masks": np.ones((3, 3))}, [], "`masks`), the action mask has 3 entries"),
+        ({"terminations": [0, np.nan, 1]}, [], "row 1 of terminations is nan"),
+        ({"timeouts": [0, 0, 1e9]}, [], "row 2 of timeouts is 1000000000.0"),
+        ({"masks": [np.nan, 1, 0]}, [], "row 0 of masks is nan"),
         ({"obs": np.zeros((3, 4))}, [], "observations twice"),
         ({}, ["--set=stack=2"], "needs terminations"),
         ({}, ["--algo=dfp"], "dfp can't learn from"),

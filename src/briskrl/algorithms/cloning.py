@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from time import perf_counter
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats
 from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD
 from briskrl.core.errors import Diverged
-from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+from briskrl.core.model import Batch, CompiledBatch, CompiledHead, Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
 from briskrl.core.specs import ENCODER, POLICY
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _MINIBATCH_SIZE = 256
-_UPDATES_AT_ONCE = 50  # under one rate
+_UPDATES_AT_ONE_RATE = 50
+_SHORT_FIT = 0.1  # seconds
 _RATE_FLOOR = 0.02
 
 
@@ -100,20 +103,38 @@ def objective_for(steps: Rollout) -> CrossEntropy | SquaredError:
     return SquaredError(steps.spec.distribution.outputs_for(steps.action))
 
 
-def clone(setup: Setup, steps: Rollout, updates: int, rate: float) -> float:
-    """Leaves the optimiser as it was, and returns the final loss."""
-    model, objective, done = setup.model, objective_for(steps), 0
+class Cloned(NamedTuple):
+    updates: int
+    loss: float  # the mean of the latest ones
+
+
+def clone(setup: Setup, steps: Rollout, updates: int, rate: float) -> Generator[Cloned, None, None]:
+    """Yields several times a second. Close it to stop. It leaves the optimiser as it was."""
+    model, objective, done, at_once = setup.model, objective_for(steps), 0, 1
     fresh = copy.deepcopy(model.state())
+    try:
+        for block in _blocks(setup, steps, updates):
+            block_rate, losses = decay(rate, _RATE_FLOOR, done, updates), list[float]()
+            while minibatches := block[len(losses) :][:at_once]:
+                started = perf_counter()
+                losses += model.fit(objective, steps, minibatches, block_rate)[:, 0].tolist()
+                if perf_counter() - started < _SHORT_FIT:
+                    at_once = min(2 * at_once, _UPDATES_AT_ONE_RATE)
+                if not math.isfinite(loss := sum(losses) / len(losses)):
+                    raise Diverged("cloning diverged. Try a lower cloning_rate.")
+                done += len(minibatches)
+                yield Cloned(done, loss)
+    finally:
+        model.restore(fresh | dict.fromkeys(("weights", "target"), model.weights().copy()))
+
+
+def _blocks(setup: Setup, steps: Rollout, updates: int) -> Iterator[list[Minibatch]]:
+    """That many minibatches, in blocks that share a learning rate."""
     per_epoch = math.ceil(len(steps.steps()) / _MINIBATCH_SIZE)
+    epochs = math.ceil(_UPDATES_AT_ONE_RATE / per_epoch)
     longest = int(steps.episode_step.max())  # no memory was recorded, so episodes stay whole
-    while done < updates:
-        epochs = math.ceil(_UPDATES_AT_ONCE / per_epoch)
-        dealt = deal(steps, per_epoch, epochs, setup.rng, run_length=longest)[: updates - done]
-        for start in range(0, len(dealt), _UPDATES_AT_ONCE):
-            minibatches = dealt[start : start + _UPDATES_AT_ONCE]
-            rows = model.fit(objective, steps, minibatches, decay(rate, _RATE_FLOOR, done, updates))
-            if not math.isfinite(loss := float(rows[:, 0].mean())):
-                raise Diverged("cloning diverged. Try a lower cloning_rate.")
-            done += len(minibatches)
-    model.restore(fresh | dict.fromkeys(("weights", "target"), model.weights().copy()))
-    return loss
+    while updates:
+        dealt = deal(steps, per_epoch, epochs, setup.rng, run_length=longest)[:updates]
+        updates -= len(dealt)
+        for start in range(0, len(dealt), _UPDATES_AT_ONE_RATE):
+            yield dealt[start : start + _UPDATES_AT_ONE_RATE]

@@ -1,6 +1,7 @@
 """Turns demonstrations into the record that learners read, and learns from them."""
 
 import math
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,12 @@ from briskrl.envs.results import LARGEST_REWARD
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.pools.machine import usable_memory
+from briskrl.run.clock import Clock
+from briskrl.run.display import Display
 from briskrl.run.recipe import Recipe
 from briskrl.storage.demonstrations import Demonstrations
+
+_FIRST_LINE, _SECONDS_PER_LINE = 1.0, 5.0  # of progress in cloning
 
 
 def most_bytes() -> int:
@@ -63,8 +68,8 @@ def _as_rollout(given: Demonstrations, recipe: Recipe) -> Rollout:
         for stored in rollout.observations:
             stored[rollout.history + finals] = stored[rollout.history + finals - 1]
     if given.rewards is not None:
-        if not (np.abs(given.rewards) < LARGEST_REWARD).all():
-            raise InputError("a reward is not finite.")
+        if not (is_finite := np.abs(given.rewards) < LARGEST_REWARD).all():
+            raise InputError(f"reward {is_finite.argmin()} is not finite.")
         rollout.reward[rows + 1, 0] = recipe.settings.env.shape_all(given.rewards.astype(float))
     if has_feedback(spec):
         is_shown = generator(0, "feedback").random(rollout.last.shape) >= UNREWARDED_SHARE
@@ -91,11 +96,39 @@ def _write(
     if masks is None and codec.has_mask:
         masks = batches.under(observations, "action_mask")
     if masks is not None and codec.actions.choices:
-        codec.masks.write_all(masks, legal := rollout.mask[rows, 0])
+        try:
+            codec.masks.write_all(masks, legal := rollout.mask[rows, 0])
+        except InputError as error:
+            raise InputError(f"in its action masks (`action_masks` or `masks`), {error}") from error
         rollout.mask[rows, 0] = legal
 
 
-def learn_from(given: Demonstrations, steps: Rollout, recipe: Recipe, agent: Agent) -> list[str]:
+def _clone(steps: Rollout, recipe: Recipe, agent: Agent, display: Display, clock: Clock) -> str:
+    """Shows progress, and stops when the run's time is up. Returns how it went."""
+    run, seconds = recipe.settings.run, recipe.settings.limits.seconds or math.inf
+    total, due = run.cloning_updates, clock.seconds + _FIRST_LINE
+    display.say(f"Cloning the demonstrations, in {total:,} updates.")
+    with closing(clone(agent.setup, steps, total, run.cloning_rate)) as progress:
+        for done, loss in progress:
+            if clock.seconds >= seconds and done < total:
+                return (
+                    f"The {seconds:g} s ran out after {done:,} of {total:,} updates of cloning, at "
+                    f"a loss of {loss:.3g}. To clone in full, give more time, and add --overwrite."
+                )
+            if clock.seconds >= due:
+                due = clock.seconds + _SECONDS_PER_LINE
+                display.say(f"Cloning: {done:,} of {total:,} updates | loss {loss:.3g}")
+    return f"They were cloned in {total:,} updates, to a loss of {loss:.3g}."
+
+
+def learn_from(
+    given: Demonstrations,
+    steps: Rollout,
+    recipe: Recipe,
+    agent: Agent,
+    display: Display,
+    clock: Clock,
+) -> list[str]:
     """Clones, and fills any replay. Returns what the user should be told."""
     run, setup, cells = recipe.settings.run, agent.setup, steps.steps()
     notes = [
@@ -105,17 +138,17 @@ def learn_from(given: Demonstrations, steps: Rollout, recipe: Recipe, agent: Age
         setup.normalizer.add_observations(steps, cells)
     if run.cloning_updates:
         setup.normalizer.keeps_inputs = True
-        loss = clone(setup, steps, run.cloning_updates, run.cloning_rate)
-        notes.append(
-            f"They were cloned in {run.cloning_updates:,} updates, to a loss of {loss:.3g}."
-        )
+        notes.append(_clone(steps, recipe, agent, display, clock))
     if not (agent.store and setup.needs.replay):
         return notes
     if given.rewards is None or given.ends is None:
         return [*notes, "They are not in the replay, which needs rewards and terminations."]
     if given.finals is None:
         # Nothing is known to bootstrap a time limit from, so such an episode ends a step sooner.
-        steps.last[:-1] |= steps.last[1:] & ~steps.terminal[1:]
+        # With hindsight all do, since the goal that a last step achieved is not known either.
+        is_known = steps.terminal[1:] & (not setup.needs.replay.hindsight)
+        steps.last[:-1] |= steps.last[1:] & ~is_known
+    agent.clip_rewards(steps)
     agent.store.fill(steps)
     if steps.length > setup.needs.replay.capacity:
         notes.append("The replay holds only some of them. To keep all, raise replay_steps.")

@@ -45,6 +45,8 @@ class Pretraining:
             if parent:
                 parent.hand_over(agent)
                 notes.append(f"It starts from the best policy of {parent.path}, with its scaling.")
-            return notes + (learn_from(given, steps, recipe, agent) if given and steps else [])
+            if given and steps:
+                notes += learn_from(given, steps, recipe, agent, display, clock)
+            return notes
 
         return train

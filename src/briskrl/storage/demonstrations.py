@@ -20,12 +20,16 @@ _NAMES = {
     "observations": ("observation", "obs", "states"),
     "actions": ("action", "acts"),
     "rewards": ("reward", "rews"),
-    "terminations": ("terminated", "terminals", "terminal", "dones", "done"),
+    "terminations": ("terminated",),
+    "terminals": ("terminal",),
+    "dones": ("done",),
     "truncations": ("truncated", "timeouts"),
     "next_observations": ("next_observation", "next_obs", "next_states"),
-    "action_masks": ("action_mask", "masks"),
+    "action_masks": ("action_mask",),
+    "masks": (),  # action masks or, with one number a step, 1 - done
     "episode_starts": (),
 }
+_FLAGS = ("terminations", "terminals", "dones", "truncations", "episode_starts", "masks")
 _OURS = {alias: name for name, aliases in _NAMES.items() for alias in (name, *aliases)}
 _FAULTS = (OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, *MALFORMED)
 
@@ -83,6 +87,7 @@ def _from_npz(path: Path, most_bytes: int) -> Demonstrations:
     if not zipfile.is_zipfile(path):
         raise InputError("it is not a whole .npz file. Write one with numpy.savez.")
     found: dict[str, Arrays] = {}
+    spelt: dict[str, str] = {}  # the file's own name for each
     with np.load(path, allow_pickle=False) as file:
         if sum(entry.file_size for entry in file.zip.infolist()) > most_bytes:
             raise _too_large(most_bytes)
@@ -91,6 +96,7 @@ def _from_npz(path: Path, most_bytes: int) -> Demonstrations:
             if name := _OURS.get(re.sub(r"[ -]", "_", first.strip().lower())):
                 if rest in found.setdefault(name, {}):
                     raise InputError(f"it has {name} twice, once as {key}.")
+                spelt[name] = first
                 found[name][rest] = _array(file, key, may_be_text=name.endswith("observations"))
         if missing := [name for name in ("observations", "actions") if name not in found]:
             raise InputError(f"it has no array named {missing[0]}. It has: {', '.join(file):.300}.")
@@ -101,28 +107,58 @@ def _from_npz(path: Path, most_bytes: int) -> Demonstrations:
         for array in arrays.values():
             if len(array) != count:
                 raise InputError(
-                    f"it has {len(array):,} {name} and {count:,} actions. Each needs a row for "
-                    "each step. An episode's final observation goes in next_observations."
+                    f"it has {len(array):,} {spelt[name]} and {count:,} actions. Each needs a "
+                    "row for each step. An episode's final observation goes in next_observations."
                 )
 
-    flags = {
-        name: _one_each(name, found[name][""]).astype(bool)
-        for name in ("terminations", "truncations", "episode_starts")
-        if name in found
-    }
-    if "episode_starts" in flags:
-        flags["episode_starts"] = np.roll(flags["episode_starts"], -1)
-    ends = np.any([*flags.values(), np.arange(count) == count - 1], axis=0)
+    if "masks" in found and found["masks"].get("", np.empty(0)).size != count:
+        if "action_masks" in found:
+            raise InputError(f"it has action_masks twice, once as {spelt['masks']}.")
+        found["action_masks"] = found.pop("masks")
+    flags = {name: _flags(spelt[name], found[name][""]) for name in _FLAGS if name in found}
+    ends, terminations = _endings(flags, count)
     after = found.get("next_observations")
     return Demonstrations(
         observations=_nested(found["observations"]),
         actions=_nested(found["actions"]),
         ends=ends if flags else None,
-        terminations=flags.get("terminations", np.zeros(count, bool)),
+        terminations=terminations,
         rewards=_one_each("rewards", found["rewards"][""]) if "rewards" in found else None,
         finals=_nested({key: array[ends] for key, array in after.items()}) if after else None,
         masks=_nested(found["action_masks"]) if "action_masks" in found else None,
     )
+
+
+def _flags(name: str, array: Array) -> Bools:
+    values = _one_each(name, np.asarray(array))
+    if not (is_flag := (values == 0) | (values == 1)).all():
+        row = is_flag.argmin()
+        raise InputError(f"row {row} of {name} is {values[row]}, but should be 0 or 1.")
+    return values.astype(bool)
+
+
+def _endings(flags: dict[str, Bools], count: int) -> tuple[Bools, Bools]:
+    """Where episodes end, and where they really do, by the conventions that recorders follow."""
+    none = np.zeros(count, bool)
+    truncations, stops = flags.get("truncations", none), ~flags.get("masks", ~none)
+    marks = [flags[name] for name in flags.keys() - {"masks", "episode_starts"}]
+    marks += [np.roll(flags["episode_starts"], -1)] if "episode_starts" in flags else []
+    ends = np.any([*(marks or [stops]), np.arange(count) == count - 1], axis=0)
+    if "terminations" in flags:  # in Gymnasium, a step with both flags is a real ending
+        return ends, flags["terminations"]
+    if "terminals" in flags:
+        terminations = _without_time_limits(flags["terminals"], truncations)
+    else:  # Stable-Baselines3's `dones` are true at time limits too
+        terminations = flags.get("dones", stops & ends) & ~truncations
+    # Masks that are 0 only at episodes' ends say which of those are not to be bootstrapped.
+    if "masks" in flags and not (stops & ~ends).any():
+        terminations = terminations & stops
+    return ends, terminations
+
+
+def _without_time_limits(terminations: Bools, truncations: Bools) -> Bools:
+    """If no truncation is marked alone, then the terminations were copied from `done`."""
+    return terminations if (truncations & ~terminations).any() else terminations & ~truncations
 
 
 def _array(file: Any, key: str, may_be_text: bool) -> Array:
@@ -176,7 +212,10 @@ def _from_minari(path: Path, most_bytes: int) -> Demonstrations:
         observations=joined(seen, slice(-1)),
         actions=joined(e.actions for e in episodes),
         ends=joined(np.arange(len(e)) == len(e) - 1 for e in episodes),
-        terminations=joined(e.terminations for e in episodes).astype(bool),
+        terminations=_without_time_limits(
+            _flags("terminations", joined(e.terminations for e in episodes)),
+            _flags("truncations", joined(e.truncations for e in episodes)),
+        ),
         rewards=joined(e.rewards for e in episodes),
         finals=joined(seen, slice(-1, None)),
         masks=None if any(mask is None for mask in masks) else joined(masks, slice(-1)),
