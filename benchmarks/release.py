@@ -1,4 +1,4 @@
-"""Differences of a few percent: today's code beside the first release, and the checks' cost.
+"""Differences of a few percent: today's code beside the last release, and the checks' cost.
 
 A machine's speed swings by more than that within seconds, so two live runs take brief turns.
 """
@@ -18,25 +18,38 @@ import gymnasium
 
 from benchmarks.harness import ROOT, Result, fresh_folder, play, timed, train
 
-FIRST_RELEASE = "d9a49d8"
+RELEASE = "e7e2347"
 _SKIPPED_TURNS = 2  # they hold the start-up and the heat-up
 _PAIRS = 3  # of processes, since each one's layout in memory moves its speed a little
 _CARTPOLE, _PONG = {"env": "CartPole-v1", "one_core": True}, {"env": "PongNoFrameskip-v4"}
+_FAST, _CONNECT_FOUR = {"preset": "fast"}, "pettingzoo.classic.connect_four_v3:env"
+_BATCH = {"env": "gymnasium:make_vec", "env_args": {"id": "CartPole-v1", "num_envs": 1024}}
 _JOBS = {  # with the number of turns
     "PPO, CartPole": (_CARTPOLE | {"rollouts_per_turn": 1}, 30),
     "DQN, CartPole": (_CARTPOLE | {"algo": "dqn", "rollouts_per_turn": 20}, 60),
+    "PPO, CartPole, default settings": (_CARTPOLE | _FAST | {"rollouts_per_turn": 5}, 30),
+    "DQN, CartPole, default settings": (
+        _CARTPOLE | _FAST | {"algo": "dqn", "rollouts_per_turn": 20},
+        40,
+    ),
     "PPO, Pong": (_PONG | {"rollouts_per_turn": 1}, 4),
     "DQN, Pong": (_PONG | {"algo": "dqn", "rollouts_per_turn": 15}, 12),
+    "SAC, HalfCheetah": (
+        _FAST | {"env": "HalfCheetah-v5", "algo": "sac", "rollouts_per_turn": 10},
+        20,
+    ),
+    "PPO, 1,024 CartPoles": (_FAST | _BATCH | {"rollouts_per_turn": 2}, 20),
+    "PPO, Connect Four": (_FAST | {"env": _CONNECT_FOUR, "rollouts_per_turn": 1}, 8),
 }
 _ALIKE = {"preset": "sb3", "steps": 10_000_000, "quiet": True}
 
 
 @cache
 def _released() -> dict[str, str]:
-    """The environment variables under which `briskrl` is the first release."""
+    """The environment variables under which `briskrl` is the last release."""
     folder = Path(fresh_folder())
     archive = folder / "release.tar"
-    subprocess.run(["git", "archive", FIRST_RELEASE, "src", "-o", archive], cwd=ROOT, check=True)
+    subprocess.run(["git", "archive", RELEASE, "src", "-o", archive], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, folder)
     return {"PYTHONPATH": str(folder / "src")}
 
@@ -84,7 +97,7 @@ def _start_up() -> float:
 
 
 def release() -> Result:
-    """Today's speed over the first release's."""
+    """Today's speed over the last release's."""
     speeds = {
         name: _median_ratio(turns, (job, {}), (job, _released()))
         for name, (job, turns) in _JOBS.items()
@@ -97,7 +110,7 @@ def value_checks() -> Result:
     return {
         name: _median_ratio(turns, (job, {}), (job | {"unchecked": True}, {}))
         for name, (job, turns) in _JOBS.items()
-        if job["env"] == _CARTPOLE["env"]
+        if job["env"] == _CARTPOLE["env"] and "preset" not in job
     }
 
 

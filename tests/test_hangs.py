@@ -8,8 +8,6 @@ import time
 import pytest
 
 import briskrl
-from briskrl.envs.goals import GoalTrial
-from briskrl.run.watchdog import watchdog
 from goal_tasks import Reach
 
 pytestmark = pytest.mark.posix
@@ -28,8 +26,10 @@ class Hanging(Reach):
 
 def test_a_hang_in_compute_reward_is_named(train):
     cause = "(?s)trial of its goals.*0.2 s.*time.sleep"
-    with pytest.raises(briskrl.RunError, match=cause), watchdog(0.2):
-        GoalTrial(Hanging(rows=1))
+    with pytest.raises(briskrl.RunError, match=cause):
+        train(Hanging, env_args={"rows": 1}, step_timeout=0.2)
+    with pytest.raises(briskrl.RunError, match="(?s)no answer in 0.2 s.*time.sleep"):
+        train(lambda: time.sleep(1000), step_timeout=0.2)
     with pytest.raises(briskrl.RunError, match="`compute_reward`: it gave no answer in 0.5 s"):
         train(Hanging, env_args={"rows": 50}, algo="sac", step_timeout=0.5)
 

@@ -194,11 +194,11 @@ def test_a_signal_saves_and_leaves_no_worker(tmp_path, number, status):
         [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as parent:
         wait_for(lambda: Path("run/episodes.csv").exists() and rows("run"))
-        (child,) = psutil.Process(parent.pid).children()
+        family = psutil.Process(parent.pid).children(recursive=True)
         parent.send_signal(number)
         assert parent.communicate(timeout=120)[1] == b""
     assert parent.returncode == status
-    assert not survivors([child], seconds=120)
+    assert family and not survivors(family, seconds=120)
     if number != KILL:
         assert '"stopped_by": "interrupt"' in Path("run/summary.json").read_text()
         assert briskrl.load("run", checkpoint="latest").act(np.zeros(4)) in (0, 1)

@@ -101,6 +101,7 @@ def test_value_range_is_in_the_units_of_the_rewards(train, algo):
     """Each step pays 0.01, for ever, so the value is 0.05: five times a reward's size."""
     arguments = {"reward": 0.01, "constant": True, "terminate": False, "truncate": True}
     job = {"algo": algo, "gamma": 0.8, "value_bins": 32, "value_range": 0.1, "eval_episodes": 0}
+    job["reward_scale"] = 10
     job |= {"dqn": {"steps": 5000, "target_every_steps": 100}, "pqn": {"steps": 30_000}}[algo]
     run = train(Counter, env_args=arguments, **job)
     seen = Counter(**arguments).reset()[0]

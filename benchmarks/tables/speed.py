@@ -1,4 +1,4 @@
-"""Speed beside other trainers, and beside the first release."""
+"""Speed beside other trainers, and beside the last release."""
 
 from statistics import median
 
@@ -60,7 +60,7 @@ def small_races(results: Result) -> Rows:
 
 def release(results: Result) -> Rows:
     yield "Benchmark", "Job", "Speed, as a share", "Goal"
-    for name, what in (("release", "against d9a49d8"), ("value_checks", "against no checks")):
+    for name, what in (("release", "against e7e2347"), ("value_checks", "against no checks")):
         for job, share in results.get(name, {}).items():
             goal = 1 if job == "Start-up" else 0.97
             yield f"`{name}`", f"{job}, {what}", f"{share:.3f}", verdict(share >= goal, str(goal))

@@ -24,7 +24,9 @@ from briskrl.envs.spaces.codecs import Codec, spec_without_network
 from briskrl.envs.task import Task
 from briskrl.run.display import pairs
 from briskrl.run.several import task_for, width_of
+from briskrl.run.watchdog import watchdog
 from briskrl.settings.resolve import Request
+from briskrl.settings.schema import STEP_TIMEOUT
 
 _SECONDS, _STEPS, _EPISODES = 3.0, 5000, 100
 _MASK_PLACES = "observation['action_mask'], env.action_masks() or info['action_mask']"
@@ -32,7 +34,7 @@ _MASK_PLACES = "observation['action_mask'], env.action_masks() or info['action_m
 
 def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) -> bool:
     """Prints the findings. Returns whether the environment keeps its contract."""
-    with closing(EnvProbe(name, arguments, wrappers=wrappers)) as probe:
+    with watchdog(STEP_TIMEOUT), closing(EnvProbe(name, arguments, wrappers=wrappers)) as probe:
         task = task_for(probe, Request([]).resolve(probe.name, probe.traits, width_of(probe)))
         spec = spec_without_network(task.interface)
         print(f"Environment: {name}")

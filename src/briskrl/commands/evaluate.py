@@ -37,6 +37,7 @@ from briskrl.run.workers import one_thread
 from briskrl.settings import files, resolve
 from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
+from briskrl.settings.schema import STEP_TIMEOUT
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
 
@@ -91,6 +92,7 @@ def evaluate(
     seed = request.values.get("seed", 0)
     with (
         process_state.borrowed(seed),
+        watchdog(request.values.get("step_timeout", STEP_TIMEOUT)),
         closing(EnvProbe(env or trained_on, arguments, seed, request.wrappers)) as probe,
     ):
         if probe.warning:
@@ -125,7 +127,6 @@ def evaluate(
         cap = settings.evaluation.most_steps(vitals.longest_episode if vitals else 0)
         with (
             one_thread(engine),
-            watchdog(settings.run.step_timeout),
             video.of(probe, played) if video else nullcontext() as watch,
         ):
             result = evaluator.play(episodes, cap, greedy, watch=watch)

@@ -158,7 +158,10 @@ class Pool(Protocol):
     def next(self) -> tuple[int, Arrays, Any]:
         """Waits for an order to be done: the worker, its slot and its report."""
 
-    def call(self, message: Any, topic: str | None = None) -> list[Any]:
-        """Each worker's reply. A replacement is sent the latest message on each `topic` again."""
+    def call(self, message: Any) -> list[Any]:
+        """Each worker's reply."""
+
+    def repeat(self, topic: str, message: Any) -> None:
+        """A worker that replaces a lost one is called with the latest message on each topic."""
 
     def close(self) -> None: ...

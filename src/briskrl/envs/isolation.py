@@ -8,6 +8,7 @@ import gymnasium
 
 from briskrl.core import process_state
 from briskrl.core.process_state import Snapshot
+from briskrl.core.watched import watched
 
 
 class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -34,9 +35,11 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         return self.isolate(self.env.step, action) if self.parts else self.env.step(action)
 
+    @watched
     def render(self) -> Any:
         return self.isolate(self.env.render)
 
+    @watched
     def close(self) -> None:
         self.isolate(self.env.close)
 

@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from briskrl.core import process_state, user_code
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.user_code import blaming, import_module, is_from_python
+from briskrl.core.watched import watched
 from briskrl.envs.agents import ids as agents_ids
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.envs.batched import libraries, raw_rewards
@@ -204,6 +205,7 @@ def is_stock(name: EnvLike) -> bool:
     return spec is not None and str(spec.entry_point).startswith("gymnasium.envs.")
 
 
+@watched
 def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None = None) -> Any:
     """`seed` is for the global generators. `parts` are as `Isolated` has them; by default, all."""
     with blaming(f"making {name}"), process_state.borrowed(seed):

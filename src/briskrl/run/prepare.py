@@ -36,7 +36,7 @@ from briskrl.run.resume import Record
 from briskrl.run.watchdog import watchdog
 from briskrl.settings import files
 from briskrl.settings.resolve import Request
-from briskrl.settings.schema import Settings
+from briskrl.settings.schema import STEP_TIMEOUT, Settings
 from briskrl.storage.folder import RunFolder, default_path
 from briskrl.storage.vitals import Vitals
 
@@ -114,6 +114,7 @@ def specify(
     seed = request.values.get("seed", 0)
     # This covers an environment that turns to the global generators, or moves, only later on.
     stack.enter_context(process_state.borrowed(draw_seed(generator(seed, "main process"))))
+    stack.enter_context(watchdog(request.values.get("step_timeout", STEP_TIMEOUT)))
     probe = stack.enter_context(
         closing(EnvProbe(request.env, request.env_args, seed, request.wrappers))
     )
@@ -121,7 +122,6 @@ def specify(
         warn(probe.warning)
     width = several.width_of(probe)
     settings = request.resolve(probe.name, probe.traits, width)
-    stack.enter_context(watchdog(settings.run.step_timeout))
     task, traits, rewards, trial = (
         several.task_for(probe, settings),
         probe.traits,

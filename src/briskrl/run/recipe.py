@@ -178,6 +178,7 @@ class Recipe:
             seed=settings.run.seed,
             goals=goals,
             is_pretrained=settings.run.is_pretrained,
+            reward_scale=settings.env.reward_scale,
             make_model=functools.partial(
                 networks.model,
                 settings,

@@ -21,6 +21,7 @@ PRESETS = ("fast", "paper", "sb3")
 _MOST_SEPARATE_ENVS = 4096
 Device = Annotated[str, Meta(pattern=r"^(auto|cpu|cuda|cuda:\d+|mps)$")]
 _FAR_OFF, _USUAL_CAP = 10**15, 10_000  # steps
+STEP_TIMEOUT = 300.0  # seconds
 
 
 class RunSettings(Struct, frozen=True, kw_only=True):
@@ -35,7 +36,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     rollout_length: Count = 2048
     env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
-    step_timeout: Seconds | None = 300.0
+    step_timeout: Seconds | None = STEP_TIMEOUT
     init_from: str | None = None
     demonstrations: str | None = None
     cloning_updates: Natural = 4000
