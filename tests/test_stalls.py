@@ -5,7 +5,7 @@ import numpy as np
 from gymnasium import spaces
 
 import briskrl
-from briskrl.acting.arenas.stalls import StallWatch
+from briskrl.acting.rules import StallWatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
 
@@ -47,7 +47,8 @@ def test_new_sights_or_rewards_are_no_stall():
         watch, found = StallWatch(100), []
         for step in range(400):
             now.observations[0][:] = seen(step)
-            found.append(watch.has_stalled(now, reward(step)))
+            now.reward[:] = reward(step)
+            found.append(watch.has_stalled(now, 0, 0))
         return np.any(found)
 
     assert stalls(lambda step: step % 7, lambda step: 0)

@@ -1,11 +1,10 @@
-"""Acting a step at a time: for evaluation, and behind `Policy`."""
+"""Acting a step at a time: behind `Policy`."""
 
 from typing import Any
 
 import numpy as np
 
-from briskrl.acting.selector import ActionSelector
-from briskrl.acting.wide import WideNetwork
+from briskrl.acting.selector import ActionSelector, WideNetwork
 from briskrl.core.arrays import Bools, Floats
 from briskrl.core.distribution import Estimates
 from briskrl.core.model import Network

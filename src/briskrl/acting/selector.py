@@ -6,20 +6,42 @@ from typing import NoReturn
 
 import numpy as np
 
-from briskrl.acting.feedback import UNREWARDED_SHARE, has_feedback, write_feedback
+from briskrl.acting.feedback import has_feedback, write_feedback
 from briskrl.core.arrays import Arrays, Floats, Ints
 from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Exploration, Noise
-from briskrl.core.errors import Diverged, EnvFault, place
+from briskrl.core.errors import Diverged, EnvFault
 from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
-from briskrl.core.specs import PolicySpec
+from briskrl.core.specs import POLICY, VALUE, PolicySpec
 from briskrl.engines.compiled.fused import ActingMLP
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.inputs import Inputs
+from briskrl.envs.vector.protocol import place
 
+_ROWS_AT_ONCE = 256  # which keeps a layer's outputs in the cache
 _ALIKE = Exploration()
 _HOLDING = 0.5  # the share of the schedules over which holds shorten to one step
+
+
+class WideNetwork:
+    """It takes the quickest route, on which a row's rounding may depend on the batch."""
+
+    def __init__(self, network: Network, has_value: bool = False) -> None:
+        self._has_value = has_value
+        self.weights, self.features, self.head = network.weights, network.features, network.head
+
+    def forward(
+        self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
+    ) -> None:
+        for start in range(0, len(inputs), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            features = self.features(inputs[rows], memory[rows], next_memory[rows])
+            if self._has_value:
+                value[rows] = self.head(VALUE, features)[:, 0]
+            own = self.head(POLICY, features)
+            outputs[rows, : own.shape[1]] = own
+            outputs[rows, own.shape[1] :] = self.weights[: outputs.shape[1] - own.shape[1]]
 
 
 class ActionSelector:
@@ -33,7 +55,9 @@ class ActionSelector:
         width: int,
         names: Sequence[object] = (),
         exploration: Exploration = _ALIKE,
+        hidden_rewards: float = 0.0,
     ) -> None:
+        """A policy with feedback is not shown its rewards in that share of the episodes."""
         self.spec, self.length, self.width = spec, length, width
         self.scaling = Scaling(spec)
         self.parameters: Arrays = {"weights": network.weights, "scaling": self.scaling.vector}
@@ -43,7 +67,7 @@ class ActionSelector:
             self.parameters["epsilon"] = np.zeros(1)
         self._powers, self._hold = np.array(exploration.powers), exploration.hold
         self._longest_hold = exploration.longest_hold
-        self._network = network
+        self.network = network
         self._inputs = Inputs(spec, self.scaling)
         self._names = names or range(width)
         self._cells = np.arange((length + 1) * width).reshape(-1, width)
@@ -53,7 +77,8 @@ class ActionSelector:
         self._outputs = None if is_direct else np.zeros((width, distribution.outputs), np.float32)
         self.final_memory = np.zeros((width, 2 * spec.memory), np.float32)  # after the last row
         # For each cell, whether an episode that began a step ago is to see its rewards.
-        self.shows_reward = np.zeros((length + 1, width), bool) if has_feedback(spec) else None
+        self.shows_reward = np.ones((length + 1, width), bool) if has_feedback(spec) else None
+        self._hidden_rewards = hidden_rewards
         is_plain = len(spec.parts) == 1 and not spec.input_columns
         can_fuse = is_plain and isinstance(network, CompiledNetwork) and network.is_mlp
         self._fused = getattr(distribution, "sample_rows", None) if can_fuse else None
@@ -85,8 +110,8 @@ class ActionSelector:
         if holds is not None:
             draws = draws[np.arange(len(own))[:, None] // holds, np.arange(own.shape[1])]
         own[:] = draws
-        if self.shows_reward is not None and self.length:
-            self.shows_reward[:, columns] = rng.random(own.shape[:2]) >= UNREWARDED_SHARE
+        if self.shows_reward is not None and self._hidden_rewards:
+            self.shows_reward[:, columns] = rng.random(own.shape[:2]) >= self._hidden_rewards
 
     def select(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
         """Leaves the value in the network's own units."""
@@ -94,7 +119,9 @@ class ActionSelector:
         if status:
             self.fail(rollout, t, status, column)
 
-    def select_cells(self, rollout: Rollout, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
+    def select_cells(
+        self, rollout: Rollout, rows: Ints, columns: Ints, greedy: bool
+    ) -> tuple[Floats, Floats]:
         """For columns that stand at different rows. Returns their actions, and their next memory.
 
         It leaves the values in units of reward.
@@ -104,10 +131,10 @@ class ActionSelector:
         outputs = now.head[0] if self._outputs is None else self._outputs[: len(rows)]
         memory = rollout.memory[rows, columns] if self.spec.memory else now.memory[0]
         inputs = self._inputs_of(rollout, cells)
-        self._network.forward(inputs, outputs, now.value[0], memory, now.memory[0])
+        self.network.forward(inputs, outputs, now.value[0], memory, now.memory[0])
         draws = self._noise.draws.reshape(self._cells.size, -1).take(cells, axis=0)
         noise = Noise(draws[None], self._noise.epsilon[columns])
-        status, k = self._distribution.sample(outputs, now, 0, noise, False)
+        status, k = self._distribution.sample(outputs, now, 0, noise, greedy)
         if status:
             self.fail(rollout, int(rows[k]), status, int(columns[k]))
         (mean, deviation), taken = self.scaling.value.tolist(), rollout.by_cell
@@ -126,20 +153,30 @@ class ActionSelector:
             self._scratch[width] = Rollout(self.spec, views)
         return self._scratch[width]
 
-    def rows(self, rollout: Rollout) -> Iterator[tuple[int, int]]:
+    def rows(self, rollout: Rollout, greedy: bool | None) -> Iterator[tuple[int, int]]:
         """Selects one more row each time. A status other than 0 is for `fail`, with its column.
 
         For a small MLP, the distribution may have one generator kernel that does all of this. It
-        goes round the rollout for ever, so take all of the rows each time.
+        goes round the rollout for ever, so it serves only training, where `greedy` is None.
         """
-        if self._fused is None:
-            return (self._select(rollout, t, False) for t in range(rollout.length + 1))
+        if self._fused is None or greedy is not None:
+            return (self._select(rollout, t, bool(greedy)) for t in range(rollout.length + 1))
         if rollout not in self._generators:
             self._generators[rollout] = self._fused(self._acting_mlp(rollout), rollout, self._noise)
         return itertools.islice(self._generators[rollout], rollout.length + 1)
 
+    def unscale_values(self, rollout: Rollout) -> None:
+        """`rows` leaves them in the network's own units."""
+        mean, deviation = self.scaling.value.tolist()
+        if (mean, deviation) != (0, 1):
+            rollout.value *= deviation
+            rollout.value += mean
+
+    def _place(self, rollout: Rollout, t: int, column: int) -> str:
+        return place(self._names[column], rollout.episode_step[t, column])
+
     def _acting_mlp(self, rollout: Rollout) -> ActingMLP:
-        network = self._network
+        network = self.network
         assert isinstance(network, CompiledNetwork)
         return ActingMLP(
             stored=rollout.observations[0],
@@ -156,7 +193,7 @@ class ActionSelector:
         )
 
     def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:
-        where = place(self._names[column], rollout.episode_step[t, column])
+        where = self._place(rollout, t, column)
         if status == NO_LEGAL_ACTION:
             raise EnvFault(f"{where}: the action mask allows no action, but the episode goes on.")
         self.require_finite(rollout, t + 1)
@@ -171,7 +208,7 @@ class ActionSelector:
         if self.spec.memory:
             memory, next_memory = r.memory[t], r.memory[t + 1] if t < r.length else next_memory
         outputs = r.head[t] if self._outputs is None else self._outputs
-        self._network.forward(inputs, outputs, r.value[t], memory, next_memory)
+        self.network.forward(inputs, outputs, r.value[t], memory, next_memory)
         return self._distribution.sample(outputs, r, t, self._noise, greedy)
 
     def _inputs_of(self, rollout: Rollout, cells: Ints) -> Floats:
@@ -186,4 +223,4 @@ class ActionSelector:
             if seen.dtype.kind == "f" and np.count_nonzero(np.isfinite(seen)) < seen.size:
                 t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
                 what = f"element {index} of the observation is {seen[t, b, index]}."
-                raise EnvFault(f"{place(self._names[b], rollout.episode_step[t, b])}: {what}")
+                raise EnvFault(f"{self._place(rollout, t, b)}: {what}")

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from briskrl.acting.player import Player
 from briskrl.commands import matches
 from briskrl.commands.video import Video
 from briskrl.core import process_state, secrets
@@ -18,14 +19,12 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.results import Run
 from briskrl.envs import sources
-from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.agents.trial import try_agents
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.wrappers import WrapperLike, listed
 from briskrl.insight.score import Score, shown
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
-from briskrl.run.arenas import arena_for
 from briskrl.run.evaluation import Evaluator
 from briskrl.run.naming import code_names, eval_command
 from briskrl.run.networks import EncoderFactory, can_compile
@@ -111,15 +110,11 @@ def evaluate(
                 raise InputError(f"--opponent is for several agents, and {task.name} has one.")
             task = task_for(probe, settings, try_agents(task.make_agents(probe.env), task.name))
         played = for_evaluation(task, spec, probe.env)
-        evaluator = Evaluator(
-            arena=matches.seated(played, policies, rival, settings, encoder)
-            if isinstance(played, MultiAgentEnv)
-            else arena_for(played, policies.players, settings),
-            reward_threshold=task.reward_threshold,
-            seed=settings.run.seed,
-            role="test",  # not the episodes that picked the best checkpoint, which would flatter it
-            altered_scores=task.altered_scores,
-        )
+        players, matchmaking, rivals = policies.players, None, list[Player]()
+        if task.roster:
+            players, matchmaking, rivals = matches.lineups(task.roster, policies, rival, encoder)
+        # Its role keeps it from the episodes that picked the checkpoint, which would flatter it.
+        evaluator = Evaluator(task, played, players, settings, "test", matchmaking, rivals)
         engine = "compiled" if can_compile(spec) else "torch"
         vitals = None
         with suppress(InputError):  # it can be scored without them

@@ -3,9 +3,10 @@
 import os
 from typing import Any
 
-from briskrl.acting.arenas.agents import AgentsArena, Lineup
+from briskrl.acting.player import Player
 from briskrl.core.errors import InputError
-from briskrl.envs.agents.environment import MultiAgentEnv
+from briskrl.envs.agents.roster import Roster
+from briskrl.envs.vector.teams import Matchmaking
 from briskrl.run.networks import EncoderFactory
 from briskrl.run.saved import Policies, read_policies
 from briskrl.settings.schema import Settings
@@ -21,34 +22,37 @@ def opponent_named(given: str | os.PathLike[str] | None, settings: Settings) -> 
     return RANDOM if isinstance(given, str) and given.lower() == RANDOM else os.fspath(given)
 
 
-def seated(
-    env: MultiAgentEnv,
-    policies: Policies,
-    opponent: str | None,
-    settings: Settings,
-    encoder: EncoderFactory | None,
-) -> AgentsArena:
-    theirs = None
-    if opponent is not None and len(env.roster.sides) < 2:
+def lineups(
+    roster: Roster, policies: Policies, opponent: str | None, encoder: EncoderFactory | None
+) -> tuple[list[Player], Matchmaking, list[Player]]:
+    """Our players, who plays each agent, and the players of any opposing run."""
+    players, own = _lineup(roster, policies, "this run")
+    if opponent is None:
+        return players, Matchmaking(own), []
+    if len(roster.sides) < 2:
         raise InputError("--opponent needs two agents or more, and this environment has one.")
-    if opponent is not None and opponent != RANDOM:
-        path, saved = RunFolder(opponent).policy("best")
-        is_custom = str(saved.get("spec", {}).get("network")) == "custom"
-        rival = read_policies(path, saved, encoder if is_custom else None)
-        theirs = _lineup(env, rival, f"the opponent {opponent}")
-    own = _lineup(env, policies, "this run")
-    return AgentsArena(env, own, settings.env, is_match=opponent is not None, opponent=theirs)
+    if opponent == RANDOM:
+        return players, Matchmaking(own, random_share=1), []
+    path, saved = RunFolder(opponent).policy("best")
+    is_custom = str(saved.get("spec", {}).get("network")) == "custom"
+    rival = read_policies(path, saved, encoder if is_custom else None)
+    rivals, theirs = _lineup(roster, rival, f"the opponent {opponent}")
+    return players, Matchmaking(own, [len(players) + k for k in theirs], 1), rivals
 
 
-def _lineup(env: MultiAgentEnv, policies: Policies, whose: str) -> Lineup:
-    """A policy that all agents shared can also play agents that it has not met."""
-    roster, numbers = env.roster, []
+def _lineup(roster: Roster, policies: Policies, whose: str) -> tuple[list[Player], list[int]]:
+    """The players that are needed, and which plays each agent.
+
+    A policy that all agents shared can also play agents that it has not met.
+    """
+    numbers = []
     for name, own in zip(roster.names, roster.policies, strict=True):
         number = policies.agents.get(name, 0 if len(policies.players) == 1 else None)
         if number is None or not roster.interfaces[own].fits(policies.interfaces[number]):
             raise InputError(f"{whose} has no policy for the spaces of {name}.")
         numbers.append(number)
-    return Lineup(policies.players, numbers)
+    needed = sorted(set(numbers))
+    return [policies.players[k] for k in needed], [*map(needed.index, numbers)]
 
 
 def describe(result: dict[str, Any]) -> list[str]:

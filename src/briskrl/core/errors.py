@@ -66,10 +66,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(message)
 
 
-def place(env: object, step: int) -> str:
-    return f"environment {env}, step {step} of its episode"
-
-
 def raised(where: str, error: BaseException) -> BaseException:
     """The error for one of the user's code's FAULTS, with its traceback."""
     if isinstance(error, Terminated | EnvFault):

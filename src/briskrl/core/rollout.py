@@ -16,6 +16,13 @@ AGAINST_RANDOM = "Against random"
 """In self-play, the key of an episode's `info` that flags the games which measure progress."""
 
 
+class Match(NamedTuple):
+    """A game against an opponent."""
+
+    seat: str
+    outcome: int  # 1 for a win, 0 for a draw and -1 for a loss
+
+
 class Episode(NamedTuple):
     row: int  # where it ended
     env: int
@@ -23,7 +30,9 @@ class Episode(NamedTuple):
     score: float  # raw, and for the whole game
     shaped: float  # after reward scaling and clipping
     info: dict[str, float]
+    is_cut: bool = False  # by the trainer, and not by the environment
     is_progress: bool = True  # a game against its own past tells nothing of how good a policy is
+    match: Match | None = None
 
 
 class ByCell(NamedTuple):

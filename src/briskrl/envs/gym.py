@@ -1,8 +1,6 @@
 """A Gymnasium environment, as an actor drives it."""
 
 import functools
-import time
-import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,11 +8,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from briskrl.core import replay_budget
 from briskrl.core.arrays import Bools, State
 from briskrl.core.errors import InputError, RunError, short_repr, unknown
 from briskrl.core.protocols import Call
-from briskrl.core.replay_budget import TooLong
+from briskrl.core.replay_budget import LONGEST_TRAIL, paced
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
 from briskrl.core.watched import watched
@@ -22,7 +19,6 @@ from briskrl.envs.isolation import Isolated
 from briskrl.envs.results import LARGEST_REWARD, info_numbers, is_flag, reward_of
 from briskrl.envs.spaces.codecs import Codec, Interface
 
-_LONGEST_TRAIL = 2**20  # numbers of action kept for one episode
 _OLD_API = "It may follow the old Gym API: `briskrl check` lists what to fix."
 _LONGEST_NAMED_VECTOR = 64
 # A Box2D world remembers its earlier bodies, in the order that it solves contacts. So that an
@@ -77,7 +73,7 @@ class GymEnvironment:
             goes_on = not (terminated or truncated)
         except (AttributeError, TypeError, ValueError):
             raise InputError(_what_is_wrong(result)) from None
-        if len(self._trail) < _LONGEST_TRAIL:
+        if len(self._trail) < LONGEST_TRAIL:
             self._trail += action
         if not (type(reward) is float and abs(reward) < LARGEST_REWARD):
             reward = reward_of(reward)
@@ -132,25 +128,21 @@ class GymEnvironment:
             "seeds": self._seeds.bit_generator.state,
             "episode_seed": self._episode_seed,
             "actions": np.array(self._trail, np.float32),
-            "checksum": self._checksum(),
+            "checksum": self._codec.checksum(self._observation),
             "is_over": self._is_over,
         }
 
     def restore(self, state: State) -> None:
         self._seeds.bit_generator.state = state["seeds"]
         self._begin(state["episode_seed"])
-        if state["actions"].size >= _LONGEST_TRAIL:
-            raise TooLong
         actions = state["actions"].reshape(-1, self._codec.actions.size).tolist()
-        started = time.perf_counter()
-        for done, action in enumerate(actions):
-            replay_budget.check(started, done, total=len(actions))
+        for action in paced(actions, state["actions"].size):
             if self._is_over:
                 raise RunError("the episode ended sooner when it was played again.")
             self.step(action)
-        if self._checksum() != state["checksum"] or self._is_over != state.get(
-            "is_over", self._is_over
-        ):
+        if self._codec.checksum(self._observation) != state[
+            "checksum"
+        ] or self._is_over != state.get("is_over", self._is_over):
             raise RunError("the episode's seed and actions did not lead to the same observation.")
 
     def _begin(self, seed: int) -> None:
@@ -168,11 +160,6 @@ class GymEnvironment:
         self._episode_seed, self._is_over, self._is_terminal = seed, False, False
         self._trail.clear()
         self._seen = dict(self._info or {})
-
-    def _checksum(self) -> int:
-        parts = [np.zeros((1, 1, part.size), part.dtype) for part in self._codec.parts]
-        self._write(self._observation, parts, 0, 0)
-        return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
 def _what_is_wrong(result: Any) -> str:

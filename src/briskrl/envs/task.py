@@ -1,6 +1,7 @@
 """The recipe for making an environment, with what the trainer adds to it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -18,13 +19,16 @@ from briskrl.envs.agents.roster import Roster
 from briskrl.envs.atari.ids import AtariSettings, Game
 from briskrl.envs.batched.environment import BatchedEnv
 from briskrl.envs.batched.first_copy import FirstCopy
-from briskrl.envs.blanking import Blanking
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.families import layers
 from briskrl.envs.gym import GymEnvironment
 from briskrl.envs.raw_rewards import RawRewards, RawScoreEnvironment
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface
+from briskrl.envs.vector.batch import BatchEnvs
+from briskrl.envs.vector.protocol import VectorEnv
+from briskrl.envs.vector.separate import SeparateEnvs
+from briskrl.envs.vector.teams import Matchmaking, TeamEnvs
 
 AnyEnv = Environment | MultiAgentEnv
 """A batch passes for one environment, by its `FirstCopy`."""
@@ -95,15 +99,26 @@ class Task:
     def is_doom(self) -> bool:
         return isinstance(self.source, Scenario)
 
-    def make(self, instance: Any = None, seed: int = 0) -> Environment:
+    def make(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> Environment:
         """`instance` is a game or an environment that was already made, to be put to use.
 
         `seed` is for a constructor that draws from the global generators.
         """
-        env = self._make(instance, seed)
-        if self.wrapper:
-            env = self.wrapper(env)
-        return Blanking(env, self.rules.blank_frames) if self.rules.blank_frames else env
+        env = self._make(instance, seed, is_quiet)
+        return self.wrapper(env) if self.wrapper else env
+
+    def make_any(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> AnyEnv:
+        return (
+            self.make_agents(instance, seed) if self.roster else self.make(instance, seed, is_quiet)
+        )
+
+    def vectorized(
+        self, envs: Mapping[int, Any], matchmaking: Matchmaking | None = None
+    ) -> VectorEnv:
+        """`envs` come from `make_any`, and are keyed by their consecutive numbers in the run."""
+        if self.roster:
+            return TeamEnvs(envs, matchmaking or Matchmaking(self.roster.policies))
+        return BatchEnvs(envs[0].batch) if self.batch_size else SeparateEnvs(envs)
 
     def make_batch(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> BatchedEnv:
         env = self._instance(instance, seed)
@@ -112,7 +127,7 @@ class Task:
     def make_agents(self, instance: Any = None, seed: int = 0) -> MultiAgentEnv:
         assert self.roster
         env = self._instance(instance, seed)
-        return MultiAgentEnv(env, self.roster, self.rules.max_episode_steps)
+        return MultiAgentEnv(env, self.roster)
 
     def _instance(self, instance: Any, seed: int) -> Any:
         assert not isinstance(self.source, Game | Scenario)
@@ -120,9 +135,9 @@ class Task:
             return instance
         return sources.make(self.source, self.name, seed, self.process_parts)
 
-    def _make(self, instance: Any, seed: int) -> Environment:
+    def _make(self, instance: Any, seed: int, is_quiet: bool) -> Environment:
         if self.batch_size:
-            return FirstCopy(self.make_batch(instance, seed))
+            return FirstCopy(self.make_batch(instance, seed, is_quiet))
         if isinstance(self.source, Scenario):
             from briskrl.envs.doom.engine import Engine
             from briskrl.envs.doom.environment import DoomEnvironment

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from briskrl.algorithms.team import Team
 from briskrl.envs.agents.rivalry import Rivalry
 from briskrl.envs.lending import Lender
-from briskrl.run.arenas import arena_for, duels
 from briskrl.run.best import BestCheckpoint
 from briskrl.run.clock import Clock
 from briskrl.run.eval_scheduler import EvalScheduler
@@ -34,10 +33,11 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack, is_compared
     # If the acting kernels need compiling, it happens here once, and not in every worker.
     players[0].advance()
     players[0].decide()
-    arena = arena_for(plan.env, players, settings)
-    evaluator = Evaluator(
-        arena, task.reward_threshold, settings.run.seed, altered_scores=task.altered_scores
-    )
+    evaluator = Evaluator(task, plan.env, players, settings, matchmaking=recipe.matchmaking(0, 1))
+    duel = None
+    if matchmaking := recipe.matchmaking(earlier=1, random=0):
+        ours, theirs = recipe.players(layout.engine), recipe.players(layout.engine)
+        duel = Evaluator(task, plan.env, ours, settings, "duel", matchmaking, theirs)
     best = BestCheckpoint(plan.folder, functools.partial(policy_state, recipe))
     pace = layout.parallelism / settings.needs.step_cost
     # Exploration keeps training scores below the policy's own. But a game's episodes are long, so
@@ -71,7 +71,7 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack, is_compared
             best,
             stop,
             settings.env.idle_penalty,
-            duels(plan.env, recipe, layout.engine),
+            duel,
         ),
         limits=settings.limits,
         horizon_at=settings.run.horizon_at,

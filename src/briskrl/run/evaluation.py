@@ -1,20 +1,27 @@
 """Playing whole episodes to score a policy."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from briskrl.acting.arenas.arena import Arena, Fixture, Match, Played
+from briskrl.acting.collector import Collector, EvaluationConfig
+from briskrl.acting.player import Player
+from briskrl.acting.selector import ActionSelector, WideNetwork
+from briskrl.core.rollout import Episode, Match
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.agents.rivalry import RETURN, sides_of
+from briskrl.envs.task import AnyEnv, Task
+from briskrl.envs.vector.teams import Matchmaking
 from briskrl.insight.levels import standard_error
+from briskrl.settings.schema import Settings
 from briskrl.storage.episodes import MOST_INFO_COLUMNS
 
 _MOST_AGENTS, _MOST_SIDES = 64, 8  # whose scores are given apart
+_CELLS = 2**15  # in one of the rollouts that evaluation is played in
 
 
 @dataclass
@@ -103,15 +110,30 @@ class Evaluation:
         return counts() | {"seats": {seat: counts(seat) for seat in seats}} if seats else {}
 
 
-@dataclass
 class Evaluator:
     """Its seeds differ from training's, and between episodes."""
 
-    arena: Arena
-    reward_threshold: float | None
-    seed: int
-    role: str = "evaluation"  # names its random streams
-    altered_scores: str | None = None
+    def __init__(
+        self,
+        task: Task,
+        env: AnyEnv,
+        players: Sequence[Player],
+        settings: Settings,
+        role: str = "evaluation",
+        matchmaking: Matchmaking | None = None,
+        opponents: Sequence[Player] = (),
+    ) -> None:
+        """There is a player for each policy. `role` names its random streams."""
+        self._task, self._settings, self._role = task, settings, role
+        played = task.vectorized({0: env}, matchmaking)
+        selectors, length = [], min(max(_CELLS // max(map(len, played.names)), 4), 128)
+        for player, names in zip((*players, *opponents), played.names, strict=True):
+            spec, network = player.selector.spec, player.selector.network
+            wide = WideNetwork(network) if len(names) > 1 else network
+            selectors.append(ActionSelector(spec, wide, length, len(names), names))
+            selectors[-1].adopt(player.selector.parameters)
+        self._collector = Collector(played, selectors, len(players), settings.env)
+        self.adopt = self._collector.adopt
 
     def play(
         self,
@@ -126,27 +148,29 @@ class Evaluator:
 
         Calls with the same `stream` start from the same seeds.
         """
-        result = Evaluation(greedy, cap, self.altered_scores)
-        rng = None if greedy else generator(self.seed, f"{self.role} actions")
-        seed = draw_seed(generator(self.seed, self.role, stream))
-        for played in self.arena.play(Fixture(episodes, cap, seed, rng, watch)):
-            result.scores.append(played.score)
-            result.shaped.append(played.shaped)
-            result.lengths.append(played.length)
-            result.capped.append(played.is_capped)
-            result.stalled.append(played.is_stalled)
-            result.reports.append(played.report)
-            result.successes.append(self._succeeded(played))
-            result.matches += [played.match] if played.match else []
-            result.cost += played.cost
+        result, settings = Evaluation(greedy, cap, self._task.altered_scores), self._settings
+        seed = draw_seed(generator(settings.run.seed, self._role, stream))
+        config = EvaluationConfig(
+            episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch
+        )
+        for episode, is_capped, is_stalled, cost in self._collector.evaluate(config):
+            result.scores.append(episode.score)
+            result.shaped.append(episode.shaped)
+            result.lengths.append(episode.length)
+            result.capped.append(is_capped)
+            result.stalled.append(is_stalled)
+            result.reports.append(episode.info)
+            result.successes.append(self._succeeded(episode))
+            result.matches += [episode.match] if episode.match else []
+            result.cost += cost
             if is_enough(result):
                 break
         return result
 
-    def _succeeded(self, played: Played) -> bool | None:
-        report, score = played.report, played.score
-        if played.match:
-            return played.match.outcome > 0
-        if (flag := report.get("is_success", report.get("success"))) is not None:
+    def _succeeded(self, episode: Episode) -> bool | None:
+        threshold = self._task.reward_threshold
+        if episode.match:
+            return episode.match.outcome > 0
+        if (flag := episode.info.get("is_success", episode.info.get("success"))) is not None:
             return bool(flag)
-        return None if self.reward_threshold is None else score >= self.reward_threshold
+        return None if threshold is None else episode.score >= threshold

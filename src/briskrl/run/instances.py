@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from briskrl.core.errors import InputError, brief
 from briskrl.envs import sources
 from briskrl.envs.agents.environment import MultiAgentEnv
-from briskrl.envs.batched.environment import BatchedEnv
 from briskrl.envs.batched.first_copy import FirstCopy
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
@@ -22,7 +21,7 @@ from briskrl.run.recipe import Recipe
 @dataclass(frozen=True)
 class Instances:
     cost: StepCost
-    first: Lender | BatchedEnv | None = None  # environment 0 or the batch, if it is made already
+    first: Lender | FirstCopy | None = None  # environment 0 or the batch, if it is made already
     bytes_each: int = 0
     note: str | None = None
     is_shared: bool = False  # whether `first` plays the instance that is evaluated on
@@ -99,11 +98,11 @@ def _batches(
     except InputError as error:
         second, trouble = probe.env, brief(str(error))
     if second is not probe.env:
-        batch = task.make_batch(second, is_quiet=False)
+        batch = FirstCopy(task.make_batch(second, is_quiet=False))
         return Instances(cost, stack.enter_context(closing(batch)))
     env.batch = task.make_batch(probe.env, is_quiet=False)
     note = (
         f"There is no second batch ({trouble}), so each evaluation borrows this one, and its "
         "episodes then start afresh."
     )
-    return Instances(cost, env.batch, note=note, is_shared=True)
+    return Instances(cost, env, note=note, is_shared=True)

@@ -1,6 +1,6 @@
 """Self-play's pool of earlier policies. It is saved with the run."""
 
-from briskrl.acting.orders import OPPONENT
+from briskrl.acting.collector import OPPONENT
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.seeds import generator
 

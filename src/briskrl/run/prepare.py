@@ -129,7 +129,7 @@ def specify(
         None,
     )
     if task.roster:
-        trial = try_agents(task.make_agents(probe.env), task.name)
+        trial = try_agents(task.make_agents(probe.env), task.name, task.rules.max_episode_steps)
         trial = trial._replace(sides=sides or trial.sides)
         traits += trial.traits
     elif not task.is_game and request.inherited is None and (task.batch_size or 0) <= _WIDEST_TRIED:

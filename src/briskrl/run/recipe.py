@@ -10,12 +10,10 @@ import cloudpickle
 import msgspec
 
 from briskrl.acting.actor import Actor
-from briskrl.acting.agents_actor import AgentsActor, Opponents
-from briskrl.acting.batch_actor import BatchActor
+from briskrl.acting.collector import Collector
+from briskrl.acting.feedback import UNREWARDED_SHARE
 from briskrl.acting.player import Player
-from briskrl.acting.selector import ActionSelector
-from briskrl.acting.tracks import Tracks
-from briskrl.acting.wide import WideNetwork
+from briskrl.acting.selector import ActionSelector, WideNetwork
 from briskrl.algorithms.agent import Agent
 from briskrl.algorithms.setup import Setup
 from briskrl.core.distribution import Exploration
@@ -26,6 +24,7 @@ from briskrl.core.seeds import draw_seed, generator
 from briskrl.core.specs import VALUE, PolicySpec
 from briskrl.envs.checks.rewards import RewardTrial
 from briskrl.envs.task import Task
+from briskrl.envs.vector.teams import Matchmaking
 from briskrl.run import networks
 from briskrl.run.layout import Layout
 from briskrl.settings.schema import Settings
@@ -68,34 +67,38 @@ class Recipe:
     def actor(self, engine: str, numbers: list[int], life: int = 0, first: Any = None) -> Worker:
         """An actor that replaces a dead one has a later `life`, and so plays other episodes.
 
-        `first` is environment 0, if that is made already.
+        `first` is instance 0, if that is made already.
         """
-        run, rules, task = self.settings.run, self.settings.env, self.task
-        seed = draw_seed(generator(run.seed, "lives", life)) if life else run.seed
-        if task.batch_size:
-            batch = first or task.make_batch(seed=self.instance_seed(0), is_quiet=False)
-            return BatchActor(batch, self._tracks(engine, numbers), rules, seed, owns=not first)
+        run, agents, count = self.settings.run, self.settings.agents, len(self.specs)
+        matchmaking = self.matchmaking(agents.pool_share, agents.random_share)
         with ExitStack() as stack:  # closes them, unless an actor comes to own them
             envs = {
                 n: first if first and not n else stack.enter_context(closing(self._make(n)))
-                for n in numbers
+                for n in (numbers[:1] if self.settings.is_batch else numbers)
             }
-            actor: Worker
-            if task.roster:
-                tracks = [self._tracks(engine, numbers, k) for k in range(len(self.specs))]
-                actor = AgentsActor(envs, tracks, self._opponents(engine, numbers), rules, seed)
-            else:
-                selector = self._selector(engine, numbers)
-                actor = Actor(envs, selector, rules, seed, self._postprocess(engine, len(numbers)))
-            stack.pop_all()
-        return actor
+            env = self.task.vectorized(envs, matchmaking)
+            selectors = [
+                self._selector(engine, k % count, names, numbers[0])
+                for k, names in enumerate(env.names)
+            ]
+            collector = Collector(env, selectors, count, self.settings.env)
+            collector.reset(draw_seed(generator(run.seed, "lives", life)) if life else run.seed)
+            postprocesses = [self._postprocess(engine, each.width) for each in selectors[:count]]
+            return Actor(collector, postprocesses, stack.pop_all())
 
-    def _selector(self, engine: str, numbers: list[int], policy: int = 0) -> ActionSelector:
+    def matchmaking(self, earlier: float, random: float) -> Matchmaking | None:
+        """For self-play, with those shares of its games against each kind of opponent."""
+        if not (self.task.roster and self.settings.agents.self_play):
+            return None
+        policies = self.task.roster.policies
+        opponents = [len(self.specs) + policy for policy in policies] if earlier else []
+        return Matchmaking(policies, opponents, earlier, random)
+
+    def _selector(
+        self, engine: str, policy: int, names: Sequence[str], first: int
+    ) -> ActionSelector:
         settings, spec = self._settings_of(policy), self.specs[policy]
-        names: Sequence[object] = numbers
-        if roster := self.task.roster:
-            names = [f"{n} ({roster.names[a]})" for n in numbers for a in roster.agents_of(policy)]
-        exploration, first = Exploration(), numbers[0] * settings.seats
+        exploration, first = Exploration(), first * settings.seats
         if shared := settings.needs.exploration:
             exploration = shared._replace(powers=shared.powers[first : first + len(names)])
         network = self.network(engine, policy)
@@ -106,22 +109,12 @@ class Recipe:
             width=len(names),
             names=names,
             exploration=exploration._replace(longest_hold=settings.algorithm.longest_hold),
+            hidden_rewards=UNREWARDED_SHARE,
         )
 
     def _postprocess(self, engine: str, width: int) -> ActorPostprocess | None:
         make = self.settings.definition.postprocess
         return make(self._setup(Layout(cores=1, engine=engine)), width) if make else None
-
-    def _tracks(self, engine: str, numbers: list[int], policy: int = 0) -> Tracks:
-        selector = self._selector(engine, numbers, policy)
-        return Tracks(selector, self._postprocess(engine, selector.width))
-
-    def _opponents(self, engine: str, numbers: list[int]) -> Opponents | None:
-        agents = self.settings.agents
-        if not agents.self_play:
-            return None
-        tracks = [Tracks(self._selector(engine, numbers, k)) for k in range(len(self.specs))]
-        return Opponents(tracks, agents.pool_share, agents.random_share)
 
     def _settings_of(self, policy: int) -> Settings:
         roster = self.task.roster
@@ -143,7 +136,7 @@ class Recipe:
     def _make(self, number: int) -> Any:
         task = self.listed[number % len(self.listed)] if self.listed else self.task
         try:
-            return (task.make_agents if task.roster else task.make)(seed=self.instance_seed(number))
+            return task.make_any(seed=self.instance_seed(number), is_quiet=False)
         except InputError as error:
             raise InputError(
                 f"{error}. That was environment {number}, with others open. If only so many "

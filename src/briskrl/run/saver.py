@@ -114,8 +114,8 @@ class Saver:
         why = _NOT_REPLAYED if known else "they were not saved"
         if loop.group and not known:
             why = "asynchronous actors run ahead of the learner"
-        if not self._plan.recipe.task.is_single:
-            why = "a batch or a game of several agents can't be saved. They start afresh"
+        if self._plan.recipe.settings.is_batch:
+            why = "a batch can't be saved. They start afresh"
         return [f"the episodes under way in {lost} of {envs} environments, since {why}"]
 
     def _adopt_best(self) -> None:

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from briskrl.acting.collector import OPPONENT
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import warn
 from briskrl.insight.score import Score, shown
@@ -37,9 +38,9 @@ class PolicySelection:
         checkpoint: BestCheckpoint,
         stop: Stop,
         idle_penalty: float = 0.0,
-        duel: Callable[[Arrays], Evaluator] | None = None,
+        duel: Evaluator | None = None,
     ) -> None:
-        """For self-play, `duel` gives an evaluator whose opponent has those parameters."""
+        """For self-play, `duel` plays against an opposing policy."""
         self.scheduler, self.checkpoint = scheduler, checkpoint
         self._evaluator, self._stop, self._duel = evaluator, stop, duel
         self._idle_penalty = idle_penalty
@@ -210,10 +211,9 @@ class PolicySelection:
         Actions are sampled, or every game would be the same. More training wins a close duel.
         """
         assert self._duel
-        evaluator = self._duel(holder.parameters)
-        evaluator.arena.adopt(parameters)
+        self._duel.adopt(parameters | {OPPONENT + k: v for k, v in holder.parameters.items()})
         episodes, cap = self.scheduler.episodes, self.scheduler.cap(tally)
-        result = evaluator.play(episodes, cap, greedy=False, stream=tally.steps)
+        result = self._duel.play(episodes, cap, greedy=False, stream=tally.steps)
         self.scheduler.played(result)
         return evidence.lead([match.outcome for match in result.matches], [0]) > -1
 
@@ -260,7 +260,7 @@ class PolicySelection:
         is_whole: bool = False,
     ) -> Evaluation:
         """`is_enough` is for a trial, which stops as soon as it can tell."""
-        self._evaluator.arena.adopt(parameters)
+        self._evaluator.adopt(parameters)
         result = self._evaluator.play(
             episodes,
             cap=self.scheduler.most_steps(tally) if is_whole else self.scheduler.cap(tally),

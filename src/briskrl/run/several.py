@@ -29,18 +29,11 @@ def require_supported(settings: Settings, task: Task, design: Design | None = No
     if task.is_single:
         return
     run, name = settings.run, settings.definition.name
-    unusable: dict[str, object] = {
-        "blank_frames": settings.env.blank_frames,
-        "env_list": run.env_list,
-    }
-    unusable["idle_penalty"] = settings.env.idle_penalty
+    unusable: dict[str, object] = {"env_list": run.env_list}
     unusable[name] = bool(design and (design.wrapper or design.columns))
     what, advice = "it has several agents", ""
     if task.batch_size:
         what = "it is a batch"
-        if settings.env.max_episode_steps:
-            unusable["max_episode_steps"] = True
-            advice = " Give the batch a time limit of its own, as by --env-arg."
     elif len(task.interfaces) > 1:
         what = f"its agents have {len(task.interfaces)} policies"
         unusable |= {"init_from": run.init_from, "demonstrations": run.demonstrations}

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from briskrl.acting.actor import locate
 from briskrl.core.errors import Hung, raised
 from briskrl.core.processes import WATCHDOG, interrupt_main
 from briskrl.core.watched import WATCHED
+from briskrl.envs.vector.separate import locate
 from briskrl.run import gil_watchdog
 
 _LONGEST_NAP, _GRACE = 1.0, 10.0  # seconds

@@ -46,10 +46,11 @@ class TurnBased:
         self.dues.add_step(self._selected, has_acted=bool(actions))
         return self._look()
 
-    def cut(self, shown: list[Sight]) -> list[Sight]:
-        """What every agent is left with, when we end the episode."""
+    def cut(self) -> list[Sight]:
+        """What the agents that were not just shown something are left with, when we end it."""
         env = self._env
-        rewards = {a: self.dues.settle(a, env._cumulative_rewards[a]) for a in env.agents}
+        others = [agent for agent in env.agents if agent != self._selected]
+        rewards = {a: self.dues.settle(a, env._cumulative_rewards[a]) for a in others}
         return [
             Sight(a, env.observe(a), r, env.terminations[a], True, {}) for a, r in rewards.items()
         ]
@@ -110,10 +111,9 @@ class Parallel:
         self.held += [sight._replace(reward=0, terminated=0, truncated=0) for sight in staying]
         return ended
 
-    def cut(self, shown: list[Sight]) -> list[Sight]:
-        ended = {sight.agent for sight in shown}
-        others, self.held = [sight for sight in self.held if sight.agent not in ended], []
-        return [sight._replace(truncated=True) for sight in (*shown, *others)]
+    def cut(self) -> list[Sight]:
+        held, self.held = self.held, []
+        return [sight._replace(truncated=True) for sight in held]
 
     def _step_in_doubt(self, actions: dict[Any, Any]) -> list[Sight]:
         """A game that is over stays over, or fails. Such a step earns nothing."""

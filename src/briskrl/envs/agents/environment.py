@@ -1,13 +1,16 @@
 """An environment with several agents, as an actor drives it: a stream of turns."""
 
+import zlib
 from collections.abc import Mapping
+from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from briskrl.core.arrays import Bools
-from briskrl.core.errors import InputError, unknown
+from briskrl.core import replay_budget
+from briskrl.core.arrays import Bools, State
+from briskrl.core.errors import InputError, RunError, unknown
 from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
@@ -34,8 +37,7 @@ class Turn(NamedTuple):
 class MultiAgentEnv:
     """Use each turn before the next call, since the environment may reuse its arrays."""
 
-    def __init__(self, env: Any, roster: Roster, longest: int | None = None) -> None:
-        """An episode is cut after `longest` steps."""
+    def __init__(self, env: Any, roster: Roster) -> None:
         self.roster = roster
         self.is_turn_based = is_turn_based(env)
         self.is_over = True
@@ -47,7 +49,9 @@ class MultiAgentEnv:
         self._numbers = {agent: number for number, agent in enumerate(self._ids)}
         codecs = [Codec(interface) for interface in roster.interfaces]
         self._codecs = [codecs[policy] for policy in roster.policies]
-        self._longest = longest
+        self._trail: list[float] = []  # the actions of the episode, and how many steps took them
+        self._steps = self._episode_seed = 0
+        self._shown: list[Turn] = []
         self._live: dict[int, Any] = {}  # each with its latest observation
         self._finished: set[int] = set()
         self._infos: dict[str, Any] = {}
@@ -63,9 +67,13 @@ class MultiAgentEnv:
 
     @watched
     def reset(self) -> list[Turn]:
+        return self._begin(draw_seed(self._seeds))
+
+    def _begin(self, seed: int) -> list[Turn]:
         self.length, self.returns, self._infos = 0, {}, {}
         self._live, self._finished = {}, set()
-        turns = self._turns(self._api.reset(draw_seed(self._seeds)))
+        self._episode_seed, self._trail, self._steps = seed, [], 0
+        turns = self._turns(self._api.reset(seed))
         if self.is_over:
             raise InputError("`agents` is empty after `reset`.")
         return turns
@@ -75,12 +83,22 @@ class MultiAgentEnv:
         """Takes an action for each of the latest turns that was not `last`. There may be none."""
         own = {self._ids[a]: self._codecs[a].action(numbers) for a, numbers in actions.items()}
         sights = self._api.step(own)
-        self.length += bool(actions)
-        if self.length != self._longest:
-            return self._turns(sights)
-        turns = self._turns(self._api.cut(sights))
-        self.is_over = True
+        self.length, self._steps = self.length + bool(actions), self._steps + 1
+        for agent in sorted(actions) if len(self._trail) < replay_budget.LONGEST_TRAIL else ():
+            self._trail += actions[agent]
+        return self._turns(sights)
+
+    @watched
+    def cut(self) -> list[Turn]:
+        """Ends the episode after a step. Returns the last turns of those that it showed nothing."""
+        sights = (s for s in self._api.cut() if self._numbers.get(s.agent) not in self._finished)
+        turns = [turn for sight in sights if (turn := self._turn(sight))]
+        self.is_over, self._shown = True, []
         return turns
+
+    @property
+    def to_act(self) -> set[int]:
+        return {turn.agent for turn in self._shown if not turn.last}
 
     def show(self, turn: Turn, rollout: Rollout, row: int, column: int) -> None:
         try:
@@ -118,8 +136,34 @@ class MultiAgentEnv:
     def close(self) -> None:
         self._env.close()
 
+    def state(self) -> State:
+        """An episode's seed and actions are enough to play it again."""
+        state = {"seeds": self._seeds.bit_generator.state, "is_over": self.is_over}
+        return state | {
+            "episode_seed": self._episode_seed,
+            "steps": self._steps,
+            "actions": np.array(self._trail, np.float64),
+            "checksum": self._checksum(),
+        }
+
+    def restore(self, state: State) -> None:
+        self._seeds.bit_generator.state, self.is_over, self._shown = state["seeds"], True, []
+        if state["is_over"]:
+            return
+        self._begin(state["episode_seed"])
+        numbers = iter(state["actions"].tolist())
+        for _ in replay_budget.paced(range(state["steps"]), state["actions"].size):
+            sizes = {agent: self._codecs[agent].actions.size for agent in sorted(self.to_act)}
+            self.step({agent: [*islice(numbers, size)] for agent, size in sizes.items()})
+        if self.is_over or self._checksum() != state["checksum"]:
+            raise RunError("the episode's seed and actions did not lead to the same observations.")
+
+    def _checksum(self) -> int:
+        shown = [self._codecs[turn.agent].checksum(turn.observation) for turn in self._shown]
+        return zlib.crc32(repr([shown, sorted(self.returns.items())]).encode())
+
     def _turns(self, sights: list[Sight]) -> list[Turn]:
-        turns = [turn for sight in sights if (turn := self._turn(sight))]
+        self._shown = turns = [turn for sight in sights if (turn := self._turn(sight))]
         api = self._api
         self.is_over = not (self._live or api.held if isinstance(api, Parallel) else sights)
         if self.is_over and self._live:

@@ -42,7 +42,7 @@ def blaming(env: MultiAgentEnv, name: str) -> Iterator[None]:
         raise raised(where, error) from error
 
 
-def random_play(env: MultiAgentEnv) -> Iterator[int]:
+def random_play(env: MultiAgentEnv, longest: int | None = None) -> Iterator[int]:
     """Yields after each reset or step, with the number of agents that are to act."""
     rng, roster = np.random.default_rng(0), env.roster
     specs = map(spec_without_network, roster.interfaces)
@@ -53,15 +53,17 @@ def random_play(env: MultiAgentEnv) -> Iterator[int]:
         for turn in turns:
             env.show(turn, rows[roster.policies[turn.agent]], 0, 0)
         actions = {turn.agent: env.random_action(turn, rng) for turn in turns if not turn.last}
+        if env.length == longest and not env.is_over:
+            env.cut()
         yield len(actions)
         turns = env.reset() if env.is_over else env.step(actions)
 
 
-def try_agents(env: MultiAgentEnv, name: str) -> AgentsTrial:
+def try_agents(env: MultiAgentEnv, name: str, longest: int | None = None) -> AgentsTrial:
     agents, scores, taken = range(len(env.roster.names)), [], 0
     games: list[list[float]] = []  # each agent's return in each
     with blaming(env, name):
-        for count in random_play(env):
+        for count in random_play(env, longest):
             taken += count
             if env.is_over or (taken >= _ACTIONS and not games):
                 games.append([env.returns.get(agent, 0.0) for agent in agents])

@@ -115,13 +115,13 @@ class BatchedEnv:
             mask[ended] |= ~mask[ended].any(1, keepdims=True)
         return Outcome(rewards, terminal, last, raw)
 
-    def step_some(self, actions: Floats) -> Outcome:
-        """Takes actions for the first copies only. The rest take their first legal one."""
+    def step_some(self, actions: Floats, copies: Ints) -> Outcome:
+        """Takes the actions of those copies only. The rest take their first legal one."""
         every, start = np.zeros((self.width, actions.shape[1]), np.float32), 0
         for part, count in enumerate(self._codec.actions.choices):
             if not (mask := self.shown[-1][:, start : (start := start + count)]).all():
                 every[:, part] = mask.argmax(1)
-        every[: len(actions)] = actions
+        every[copies] = actions[copies]
         return self.step(every)
 
     @watched

@@ -11,6 +11,8 @@ from briskrl.core.seeds import draw_seed
 from briskrl.envs.batched.environment import BatchedEnv
 from briskrl.envs.results import RAW_SCORE
 
+_FIRST = np.zeros(1, np.int64)
+
 
 class FirstCopy:
     """Each reset is of the whole batch."""
@@ -29,7 +31,7 @@ class FirstCopy:
 
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
         self.batch.restart()
-        rewards, terminal, last, raw = self.batch.step_some(np.array([action], np.float32))
+        rewards, terminal, last, raw = self.batch.step_some(np.array([action], np.float32), _FIRST)
         self._score += float(raw[0])
         return float(rewards[0]), bool(terminal[0]), bool(last[0])
 
@@ -40,7 +42,7 @@ class FirstCopy:
         rollout.mask[row, column] = mask[0]
 
     def numbers(self) -> dict[str, float]:
-        return self.batch.reports(np.zeros(1, np.int64))[0]
+        return self.batch.reports(_FIRST)[0]
 
     def report(self) -> dict[str, float]:
         return self.numbers() | {RAW_SCORE: self._score}

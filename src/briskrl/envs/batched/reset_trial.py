@@ -29,7 +29,7 @@ def try_reset_mode(batch: BatchedEnv, actions: ActionSpec) -> AutoresetMode | No
     deadline, endings = perf_counter() + _SECONDS, np.zeros(count, int)
     while len(seen) <= _STEPS and perf_counter() < deadline:
         moves = [random_action(actions, mask, rng) for mask in batch.shown[-1][:count]]
-        outcome = batch.step_some(np.array(moves, np.float32))
+        outcome = batch.step_some(np.array(moves, np.float32), np.arange(len(moves)))
         if batch.has_given_finals:
             return AutoresetMode.SAME_STEP
         batch.restart()

@@ -1,5 +1,6 @@
 """What a policy must know of its environment to act without it. Checkpoints hold one Interface."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -138,6 +139,11 @@ class Codec:
         self.action, self.actions = self.decoder.decode, self.decoder.spec
         self.wrap = actions.wrap
         self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)
+
+    def checksum(self, observation: Any) -> int:
+        parts = [np.zeros((1, 1, part.size), part.dtype) for part in self.parts]
+        self.write(observation, parts, 0, 0)
+        return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
     def write_all(self, observations: Any, parts: list[Array]) -> None:
         """Checks a batch, and writes each of its observations to a row of `parts`."""

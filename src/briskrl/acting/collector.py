@@ -1,0 +1,260 @@
+"""The one episode loop. It plays any kind of environment, for training and for evaluation."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from briskrl.acting.rules import Blanking, Rule, Shaping, Stalls, TimeLimit, is_idle
+from briskrl.acting.selector import ActionSelector
+from briskrl.core import replay_budget
+from briskrl.core.arrays import Arrays, State
+from briskrl.core.errors import Hung, raised
+from briskrl.core.policies import of_policy, together
+from briskrl.core.rollout import Episode, Rollout
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs.task import EnvSettings
+from briskrl.envs.vector.protocol import VectorEnv
+from briskrl.envs.vector.writer import TrajectoryWriter
+
+OPPONENT = "opponent "
+"""Comes before the name of each parameter of an opposing policy."""
+
+# For each row and agent. A rollout must end even while nothing is being recorded.
+_MOST_STEPS = 8
+
+
+class EvaluationConfig(NamedTuple):
+    episodes: int
+    cap: int  # steps in one
+    seed: int
+    greedy: bool = True
+    stall_steps: int | None = None
+    watch: Callable[[], None] | None = None  # is called when there is something new to show
+
+
+class EpisodeResult(NamedTuple):
+    episode: Episode
+    is_capped: bool  # cut short, and not by the task's own time limit
+    is_stalled: bool
+    cost: float  # in steps of one environment
+
+
+class Collector:
+    """Each instance has random streams of its own, so it plays the same under any layout."""
+
+    def __init__(
+        self, env: VectorEnv, selectors: Sequence[ActionSelector], own: int, settings: EnvSettings
+    ) -> None:
+        """`selectors` has one for each of our `own` policies, and then any opponents'."""
+        self.env, self.selectors, self._own, self._settings = env, selectors, own, settings
+        self.environment_seconds = 0.0  # of the latest rollout
+        self._writers = [TrajectoryWriter(s.spec, s.width, env.is_lockstep) for s in selectors]
+        self._policies = list(zip(selectors, self._writers, strict=True))
+        self._spare: dict[int, Rollout] = {}  # for the rows that nobody learns from
+        self._noise: dict[int, np.random.Generator] = {}
+        self._shaping: Shaping | None = None
+        self._blanking: Blanking | None = None
+        if settings.is_shaping:
+            self._shaping = Shaping(env.games, self._writers, own, settings)
+        if settings.blank_frames:
+            self._blanking = Blanking(self._writers, selectors[0].length, settings.blank_frames)
+        env.attach(self._writers)
+
+    def adopt(self, parameters: Arrays) -> None:
+        """An opponent whose parameters are not among them keeps its own."""
+        for policy, selector in enumerate(self.selectors[: self._own]):
+            selector.adopt(of_policy(policy, parameters))
+        theirs = {k.removeprefix(OPPONENT): v for k, v in parameters.items() if OPPONENT in k}
+        for policy, selector in enumerate(self.selectors[self._own :] if theirs else ()):
+            selector.adopt(of_policy(policy, theirs))
+
+    def reset(self, seed: int) -> None:
+        for instance in range(len(self.env.instances)):
+            self._reset(instance, seed)
+
+    def collect(self, rollouts: Sequence[Rollout], progress: float) -> list[Episode]:
+        """Fills a rollout for each of our policies. `progress` is through the schedules."""
+        self._draw_noise(progress)
+        limit = self._settings.max_episode_steps
+        rules = self._rules(*[TimeLimit(self.env, limit)] if limit else [])
+        return list(self._play(rollouts, rules, greedy=None))
+
+    def evaluate(self, config: EvaluationConfig) -> Iterator[EpisodeResult]:
+        """Plays rounds of one episode to a game, so that short ones are no likelier to count."""
+        env, limit = self.env, self._settings.max_episode_steps
+        seeds = np.random.default_rng(config.seed)
+        for first in range(0, config.episodes, env.games):
+            episodes = range(first, min(first + env.games, config.episodes))
+            stalls = Stalls(env, self._writers, config.stall_steps or 0)
+            cuts: list[Rule] = [TimeLimit(env, min(config.cap, limit or config.cap))]
+            rules = self._rules(*cuts, *[stalls] * bool(config.stall_steps))
+            self._reset(0, draw_seed(seeds), episodes)
+            ended = sorted(self._round(len(episodes), rules, config), key=lambda e: e.env)
+            cost = env.step_cost * max(episode.length for episode in ended)
+            for episode in ended:
+                is_capped = episode.is_cut and episode.length != limit
+                yield EpisodeResult(episode, is_capped, episode.env in stalls.games, cost)
+                cost = 0  # the caller may stop at the first
+
+    def _round(self, count: int, rules: list[Rule], config: EvaluationConfig) -> list[Episode]:
+        ended: list[Episode] = []
+
+        def watch() -> None:
+            if config.watch and all(episode.env for episode in ended):  # the first game is shown
+                config.watch()
+
+        if self.env.is_lockstep:  # any other resets in its first step
+            watch()
+        while True:
+            if not config.greedy or self._blanking:
+                self._draw_noise(progress=1.0)
+            for episode in self._play((), rules, config.greedy, watch):
+                ended.append(episode)
+                if len(ended) == count:
+                    return ended
+
+    def _play(
+        self,
+        rollouts: Sequence[Rollout],
+        rules: list[Rule],
+        greedy: bool | None,
+        after_step: Callable[[], None] | None = None,
+    ) -> Iterator[Episode]:
+        """One rollout. Yields each episode as it ends. `greedy` is None for training."""
+        env, self.environment_seconds = self.env, 0.0
+        for number, writer in enumerate(self._writers):
+            writer.open(rollouts[number] if number < len(rollouts) else self._spare_rollout(number))
+        env.open()
+        decide, stepping = self._decider(greedy), 0.0
+        decide()
+        agents = sum(writer.width for writer in self._writers) // env.games
+        for _ in range(_MOST_STEPS * agents * self.selectors[0].length):
+            started = perf_counter()
+            if not env.step():
+                break
+            stepping += perf_counter() - started
+            for rule in rules:
+                rule.apply()
+            if after_step:
+                after_step()
+            if finished := env.finished:
+                env.finished = []
+                yield from map(self._shaping.settle, finished) if self._shaping else finished
+            decide()
+        self.environment_seconds = stepping
+        for selector, writer in self._policies:
+            self._finish(selector, writer)
+
+    def _decider(self, greedy: bool | None) -> Callable[[], None]:
+        """Returns a function that chooses the actions that are due."""
+        selector, writer = self._policies[0]
+        if not self.env.is_lockstep:
+            return lambda: self._decide_by_column(bool(greedy))
+        rollout = writer.rollout
+        rows = selector.rows(rollout, greedy)
+
+        def decide_row() -> None:
+            status, column = next(rows)
+            if status:
+                selector.fail(rollout, writer.row, status, column)
+
+        return decide_row
+
+    def _decide_by_column(self, greedy: bool) -> None:
+        """An episode's last row is among them, since a time limit needs its value."""
+        for selector, writer in self._policies:
+            if not writer.written:
+                continue
+            (rows, columns), rollout, writer.written = writer.newest(), writer.rollout, []
+            if len(columns):
+                actions, memory = selector.select_cells(rollout, rows, columns, greedy)
+                writer.actions[columns] = actions
+                if memory.size:
+                    writer.next_memory[columns] = memory
+
+    def _finish(self, selector: ActionSelector, writer: TrajectoryWriter) -> None:
+        rollout = writer.rollout
+        selector.require_finite(rollout)
+        if penalty := self._settings.idle_penalty:
+            rollout.reward[1:] -= penalty * is_idle(rollout)
+        if writer.is_lockstep:
+            selector.unscale_values(rollout)
+        writer.close()
+
+    def _rules(self, *cutting: Rule) -> list[Rule]:
+        return [*cutting, *(rule for rule in (self._shaping, self._blanking) if rule)]
+
+    def _spare_rollout(self, number: int) -> Rollout:
+        if number not in self._spare:
+            selector = self.selectors[number]
+            self._spare[number] = Rollout.empty(selector.spec, selector.length, selector.width)
+        return self._spare[number]
+
+    def _share(self, instance: int, total: int) -> slice:
+        """That instance's part of the columns, or of the games."""
+        each = total // len(self.env.instances)
+        return slice(instance * each, (instance + 1) * each)
+
+    def _draw_noise(self, progress: float) -> None:
+        for (instance, rng), (number, selector) in itertools.product(
+            self._noise.items(), enumerate(self.selectors)
+        ):
+            selector.draw_noise(columns := self._share(instance, selector.width), rng, progress)
+            if self._blanking:
+                self._blanking.draw(number, columns, rng)
+
+    def _reset(self, instance: int, seed: int, episodes: range | None = None) -> None:
+        number = self.env.instances[instance]
+        self._noise[instance], self.env.finished = generator(seed, "actions", number), []
+        for writer in self._writers:
+            writer.abandon()
+            writer.forget(self._share(instance, writer.width))
+        for totals in self._shaping.totals if self._shaping else ():
+            totals[self._share(instance, self.env.games)] = 0
+        self.env.reset(instance, draw_seed(generator(seed, "environment", number)), episodes)
+
+    def state(self) -> State:
+        """Kept by instance, so that another layout can share them out afresh."""
+        saved = {}
+        for instance, number in enumerate(self.env.instances):
+            if (state := self.env.state(instance)) is not None:
+                games = self._share(instance, self.env.games)
+                shaped = self._shaping.totals if self._shaping else ()
+                saved[str(number)] = {
+                    **state,
+                    "noise": self._noise[instance].bit_generator.state,
+                    **together({"shaped": totals[games].copy()} for totals in shaped),
+                    **together(
+                        {"tail": writer.state(self._share(instance, writer.width))}
+                        for writer in self._writers
+                    ),
+                }
+        return saved
+
+    @replay_budget.limited()
+    def restore(self, saved: State, seed: int) -> int:
+        """An instance that can't be brought back starts afresh. Returns how many games did."""
+        lost = 0
+        for instance, number in enumerate(self.env.instances):
+            try:
+                self._restore(instance, saved[str(number)])
+            except Exception:  # off its old path, the user's code may raise anything
+                self._reset(instance, seed)
+                lost += self.env.games // len(self.env.instances)
+            except Hung as error:
+                raise raised(f"environment {number}, on resuming", error) from error
+        return lost
+
+    def _restore(self, instance: int, state: State) -> None:
+        for number, writer in enumerate(self._writers):
+            writer.restore(self._share(instance, writer.width), of_policy(number, state)["tail"])
+        self.env.restore(instance, state)
+        self._noise[instance].bit_generator.state = state["noise"]
+        for number, totals in enumerate(self._shaping.totals if self._shaping else ()):
+            shaped = of_policy(number, state)["shaped"]
+            if not isinstance(shaped, np.ndarray):  # formats 1 and 2 kept it until the next reset
+                shaped = (shaped, 1) if self.env.lengths[instance] else 0
+            totals[self._share(instance, self.env.games)] = shaped

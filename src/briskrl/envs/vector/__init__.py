@@ -1,0 +1,1 @@
+"""Every kind of environment behind one protocol, which is all that the collector knows."""
