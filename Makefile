@@ -2,9 +2,9 @@
 PYTHON ?= python3
 PEERS := .venv-peers/ready .venv-rl-games/ready
 
-.PHONY: demo test install bench bench-long
+.PHONY: demo quick test ranges oldest newest install bench bench-long
 
-demo test install:
+demo quick test ranges oldest newest install:
 	$(PYTHON) tasks.py $@
 
 # ONLY="pong cartpole_race" picks benchmarks by name.

@@ -1,11 +1,17 @@
 """Sets up .venv from the pinned versions, and runs a job in it. Needs only Python itself.
 
 python tasks.py demo      trains Pong, and ends with a video and a report
-python tasks.py test      lints, type-checks and tests
+python tasks.py quick     lints, type-checks, and runs the tests that are not marked slow
+python tasks.py test      lints, type-checks, and runs every test
+python tasks.py ranges    runs the quick tests on the oldest and the newest allowed versions
+python tasks.py oldest    the first half of that; `newest` is the second
 python tasks.py install   installs all that the tests and benchmarks need
 python tasks.py pin       writes the pinned versions anew, and checks each platform (needs uv)
+
+For `ranges`, HOLD="torch ray" keeps those packages at their pinned versions.
 """
 
+import itertools
 import os
 import re
 import subprocess
@@ -16,7 +22,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+BIN = VENV / SCRIPTS
 EVERYTHING, DEMO = ROOT / "requirements.txt", ROOT / "requirements-demo.txt"
 PLATFORMS = (
     "x86_64-manylinux_2_28",
@@ -26,6 +33,8 @@ PLATFORMS = (
 )
 # PyTorch's build decides whether these are needed, and it pins them itself.
 _CUDA = re.compile(r"^(nvidia-|cuda-|triton==).*\n", re.MULTILINE)
+_PARALLEL = ("-n", 2, "--dist", "worksteal")
+_QUICK = ("-m", "not slow")
 
 
 def run(*words: object) -> None:
@@ -56,13 +65,65 @@ def demo() -> None:
     run(briskrl, "report", out, "--out", out / "report.html")
 
 
-def test() -> None:
+def lint() -> None:
     install()
     run(BIN / "ruff", "check", ".")
     run(BIN / "ruff", "format", "--check", ".")
     run(BIN / "mypy")
     run(BIN / "lint-imports")
-    run(BIN / "pytest", "-n", 2, "--dist", "worksteal")
+
+
+def quick() -> None:
+    lint()
+    run(BIN / "pytest", *_PARALLEL, *_QUICK)
+
+
+def test() -> None:
+    lint()
+    run(BIN / "pytest", *_PARALLEL)
+
+
+def _test_range_end(end: str) -> None:
+    """Installs every extra in a new environment, at that end of each range in pyproject.toml."""
+    import tomllib  # only after the check of Python's version
+
+    pyproject = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    project, groups = pyproject["project"], pyproject["dependency-groups"]
+    extras = (each for name, each in project["optional-dependencies"].items() if name != "all")
+    wanted = [*project["dependencies"], *itertools.chain(*extras)]
+    if end == "oldest":
+        wanted = [requirement.replace(">=", "==") for requirement in wanted]
+    held = os.environ.get("HOLD", "").split()
+    wanted = [requirement for requirement in wanted if _name(requirement) not in held]
+    wanted += [pin for pin in EVERYTHING.read_text().splitlines() if _name(pin) in held]
+
+    venv = ROOT / f".venv-{end}"
+    python = venv / SCRIPTS / "python"
+    run(sys.executable, "-m", "venv", "--clear", venv)
+    pip = (python, "-m", "pip", "install", "--quiet", "--no-compile", "--prefer-binary")
+    run(*pip, *wanted, *groups["build"], *groups["test"])
+    run(*pip, "--no-deps", "--no-build-isolation", "--editable", ".")
+    run(python, "-m", "pip", "freeze", "--exclude-editable")
+    # Two versions of Numba would each overwrite the other's cache.
+    os.environ["NUMBA_CACHE_DIR"] = str(venv / "kernels")
+    run(python, "-m", "pytest", *_PARALLEL, *_QUICK)
+
+
+def _name(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
+
+
+def oldest() -> None:
+    _test_range_end("oldest")
+
+
+def newest() -> None:
+    _test_range_end("newest")
+
+
+def ranges() -> None:
+    oldest()
+    newest()
 
 
 def _resolve(*options: object) -> str:
@@ -90,7 +151,7 @@ def pin() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (demo, test, install, pin)}
+    jobs = {job.__name__: job for job in (demo, quick, test, ranges, oldest, newest, install, pin)}
     if len(sys.argv) != 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036  (this file runs before any install can refuse)

@@ -4,13 +4,16 @@ import functools
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+
+from briskrl.core.kernel_cache import KernelCache
+from briskrl.core.kernel_linking import SelfContainedCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,11 +46,11 @@ def kernel(function: Function) -> Function:
     options["no_cfunc_wrapper"] = True
     # A kernel that only kernels call compiles sooner without a way in from Python.
     options["no_cpython_wrapper"] = function.__name__.startswith("_")
-    try:
-        # In a read-only install, Numba keeps its cache in the user's cache folder.
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # that can't be written either
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher: Any = numba.njit(pipeline_class=SelfContainedCompiler, **options)(function)
+    # In a read-only install, the cache is in the user's cache folder.
+    with suppress(RuntimeError):  # that can't be written either
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 class _AtStart(event.Listener):
