@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,25 @@ client = mlflow.MlflowClient()
 (run,) = client.search_runs(["0"])
 points = [each.step for each in client.get_metric_history(run.info.run_id, "Training Reward")]
 print(json.dumps([run.info.status, run.data.params, run.data.tags, run.data.metrics, points]))
+"""
+READ_CURVES = """
+import json, mlflow
+client = mlflow.MlflowClient()
+(run,) = client.search_runs(["0"])
+history = {key: client.get_metric_history(run.info.run_id, key) for key in run.data.metrics}
+curves = {key: [(each.step, each.value) for each in curve] for key, curve in history.items()}
+print(json.dumps([run.data.params, curves]))
+"""
+MOCK_WANDB = """
+import json, uuid
+from unittest.mock import Mock as Settings
+
+def log(point):
+    with open("logged", "a") as file:
+        print(json.dumps(point), file=file)
+
+def init(id, **others):
+    return Settings(id=id or uuid.uuid4().hex, log=log)
 """
 
 
@@ -69,3 +89,42 @@ def test_a_tracker_that_fails_ends_no_run(monkeypatch, caplog, tmp_path, code, c
 def test_an_unknown_tracker_is_refused(cli):
     status, _, errors = cli("train", "CartPole-v1", "--log=wanb")
     assert status == 2 and "Did you mean 'wandb'" in errors and not Path("runs").exists()
+
+
+def send(tracker, points, settings=None, summary=None):
+    """One session of a run. Without a summary, it is one that was killed."""
+    Path("run").mkdir(exist_ok=True)
+    with closing(feed.Feed(tracker, Path("run"), settings or {})) as sent:
+        for steps, scalars in points:
+            sent.write(steps, scalars)
+        if summary:
+            sent.conclude(summary)
+
+
+def test_mlflow_has_one_point_a_step_and_one_curve_a_name(monkeypatch, tmp_path, caplog):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    names = {"x.y": 1, "xy": 2, "x?y": 3, "xy/z": 4, "XY": 5}
+    settings = {"a.b": 1, "ab": 2, "c/d": 3, "c": {"d": 4}}
+    summary = {"steps": 30, "stopped_by": "steps"}
+    send("mlflow", [(n, names) for n in (10, 20, 30)], settings, summary | {"best": 1})
+    backwards = dict(reversed(names.items()))
+    send("mlflow", [(n, backwards) for n in (20, 25, 30, 40)], settings, summary | {"best": 2})
+    assert not caplog.text
+
+    parameters, curves = json.loads(python(READ_CURVES))
+    assert parameters == {"ab": "2", "ab-2": "1", "c/d": "4", "c/d-2": "3"}
+    assert curves.pop("summary/best") == [[30, 1], [31, 2]] and curves.pop("summary/steps")
+    assert sorted(curves.values()) == [[[n, v] for n in (10, 20, 30, 40)] for v in names.values()]
+    assert curves["xy"][0] == [10, 2]
+
+
+def test_wandb_has_one_point_a_step(monkeypatch, tmp_path, caplog):
+    Path("wandb.py").write_text(MOCK_WANDB)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    send("wandb", [(10, {"a": 1}), (20, {"a": 2})])
+    send("wandb", [(20, {"a": 3}), (20, {"b": 4}), (30, {"a": 5})])
+    Path("run/wandb.id").unlink()  # as for a new run in the same folder
+    send("wandb", [(10, {"a": 6})])
+    logged = [list(json.loads(line).values()) for line in Path("logged").read_text().splitlines()]
+    assert logged == [[1, 10], [2, 20], [4, 20], [5, 30], [6, 10]] and not caplog.text
