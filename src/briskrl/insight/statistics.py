@@ -1,5 +1,6 @@
 """How sure a mean is, and whether one group of seeds beats another (Agarwal et al. 2021)."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,11 +24,10 @@ class Estimate(NamedTuple):
 
 def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
     """Student's 95% interval."""
-    if (count := len(scores)) < 2:
+    if len(scores) < 2:
         return None
-    error = standard_error(scores)
-    mean, reach = float(np.mean(scores)), error * float(special.stdtrit(count - 1, 1 - _DOUBT / 2))
-    return mean - reach, mean + reach
+    mean, margin = float(np.mean(scores)), _welch_margin([scores])
+    return mean - margin, mean + margin
 
 
 def interquartile_mean(values: Doubles) -> Doubles:
@@ -38,16 +38,31 @@ def interquartile_mean(values: Doubles) -> Doubles:
     return mean
 
 
+def _welch_margin(groups: Sequence[Sequence[float]]) -> float:
+    """Half the 95% interval of a difference of means. It is Student's if one group varies."""
+    varied = [(error**2, len(g) - 1) for g in groups if (error := standard_error(g))]
+    if not (variance := sum(each for each, _ in varied)):
+        return 0.0
+    freedom = 1 / sum((each / variance) ** 2 / degrees for each, degrees in varied)
+    return math.sqrt(variance) * float(special.stdtrit(freedom, 1 - _DOUBT / 2))
+
+
 def bootstrap(values: Sequence[float], less: Sequence[float] = (0.0,)) -> Estimate:
-    """The interquartile mean of `values` less that of another group, and its 95% interval."""
+    """The interquartile mean of `values` less that of another group, and its 95% interval.
+
+    A resample stays within the scores seen, so with 3 seeds the bootstrap's own interval holds the
+    truth only 3 times in 4. It is widened to at least the margin of a t interval.
+    """
     rng, groups = np.random.default_rng(0), [np.array(values), np.array(less)]
     ours, theirs = (interquartile_mean(rng.choice(g, (_RESAMPLES, len(g)))) for g in groups)
     low, high = np.quantile(ours - theirs, [_DOUBT / 2, 1 - _DOUBT / 2]).tolist()
-    return Estimate(float(interquartile_mean(groups[0]) - interquartile_mean(groups[1])), low, high)
+    value = float(interquartile_mean(groups[0]) - interquartile_mean(groups[1]))
+    margin = _welch_margin([values, less])
+    return Estimate(value, min(low, value - margin), max(high, value + margin))
 
 
 def beats(ours: Sequence[float], theirs: Sequence[float], comparisons: int = 1) -> bool:
-    """With few seeds a bootstrap is far too sure of itself, so Welch's test must agree."""
+    """The gap's interval must be above 0, and Welch's test must agree over all the comparisons."""
     from scipy import stats
 
     if min(len(ours), len(theirs)) < FEWEST_SEEDS or bootstrap(ours, theirs).low <= 0:

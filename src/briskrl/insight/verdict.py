@@ -9,11 +9,10 @@ from typing import NamedTuple
 from scipy import stats
 
 from briskrl.insight.levels import standard_error
-from briskrl.insight.statistics import mean_interval
+from briskrl.insight.statistics import FEWEST_SEEDS, mean_interval
 from briskrl.storage.search import START, Ledger
 
 _DOUBT = 0.05
-_FEWEST_SEEDS = 2
 
 
 class Contender(NamedTuple):
@@ -31,9 +30,16 @@ class Contender(NamedTuple):
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return mean_interval(self.scores)
+        return mean_interval(self.scores) if len(self.scores) >= FEWEST_SEEDS else None
+
+    @property
+    def varies(self) -> bool:
+        """Equal scores say nothing of the spread, so no level of confidence is claimed for them."""
+        return standard_error(self.scores) > 0
 
     def __str__(self) -> str:
+        if not self.varies:
+            return f"{self.mean:.4g} on each of {len(self.scores)} fresh seeds"
         spread = " (95% interval {:.4g} to {:.4g})".format(*self.interval) if self.interval else ""
         return f"{self.mean:.4g}{spread} over {len(self.scores)} fresh seeds"
 
@@ -62,21 +68,21 @@ def judge(ledger: Ledger) -> Verdict:
     contenders = sorted(
         (Contender(*each) for each in scores.items()), key=lambda c: -c.cautious_mean
     )
-    tested = [each for each in contenders if len(each.scores) >= _FEWEST_SEEDS]
+    tested = [each for each in contenders if len(each.scores) >= FEWEST_SEEDS]
     leaders = [each for each in tested if each.trial != START]
     start = next((each for each in tested if each.trial == START), None)
     if not (start and leaders):
         text = (
-            "Nothing beat the start: too few runs finished to tell. Type the command again with "
-            "more --seconds, or search elsewhere with fewer --steps."
+            "The search can't tell whether anything beats the start: too few runs finished. That "
+            f"takes {FEWEST_SEEDS} fresh seeds of the start and of a leader. Type the command "
+            "again with more --seconds, or search elsewhere with fewer --steps."
         )
         return Verdict(contenders, None, text)
     for leader in leaders:
         if (gain := _least_gain(leader.scores, start.scores, len(leaders))) > 0:
-            text = (
-                f"The winner is trial {leader.trial}: {leader}. The start has {start}. The gain is "
-                f"at least {gain:.3g}, with 95% confidence."
-            )
+            text = f"The winner is trial {leader.trial}: {leader}. The start has {start}."
+            if leader.varies or start.varies:
+                text += f" The gain is at least {gain:.3g}, with 95% confidence."
             return Verdict(contenders, leader, text)
     text = (
         f"Nothing beat the start by more than luck would explain. It has {start}. The best leader, "

@@ -17,6 +17,7 @@ from optuna.distributions import (
 from optuna.trial import TrialState
 from scipy.stats import rankdata
 
+from briskrl.core.errors import brief, warn
 from briskrl.settings.space import Range, Space
 from briskrl.storage.search import Trial
 
@@ -78,6 +79,15 @@ class Study:
 
     def importances(self, trials: list[Trial]) -> dict[str, float]:
         """Shares that add up to 1 (PED-ANOVA; Watanabe et al. 2023). Few trials have none."""
+        try:
+            return self._importances(trials)
+        except (
+            Exception
+        ) as error:  # Optuna calls this experimental, and the winner is known without
+            warn(f"the settings can't be ranked by importance: {brief(repr(error))}")
+            return {}
+
+    def _importances(self, trials: list[Trial]) -> dict[str, float]:
         with _silence():
             study = self._study(trials)
             if len({trial.value for trial in study.trials}) < _RANDOM_TRIALS:
