@@ -49,7 +49,7 @@ def test_a_bad_start_is_beaten_and_its_config_trains(cli, monkeypatch, capsys):
 
 def test_where_no_setting_matters_nothing_wins(monkeypatch):
     monkeypatch.setattr(search, "MOST_TRIALS", 2)
-    monkeypatch.setattr(search, "_MOST_SEEDS", 2)
+    monkeypatch.setattr(search, "_MOST_SEEDS", 3)
     found = briskrl.tune(lambda: Counter(), seconds=3000, steps=100, settings=FIXED, out="s")
     assert found.winner is None and "Nothing beat the start by more" in found.verdict
     assert "learning_rate" not in found.config.read_text()
@@ -84,7 +84,7 @@ def test_the_verdict_by_hand():
     assert "at least 8.26," in judge(ledger_of([0, 1, 2], [10, 11, 12])).text
     assert judge(ledger_of([0, 1, 2], [1, 2, 3])).winner is None
     assert judge(ledger_of([0, 1, 2], [10, None, 12])).winner is None
-    assert judge(ledger_of([1, 1], [2, 2], [3, 3])).winner.trial == 2
+    assert judge(ledger_of([1] * 3, [2] * 3, [3] * 3)).winner.trial == 2
     # The first has the higher mean, by 1, and the standard errors are 49 and 3.
     assert judge(ledger_of([-900, -901, -902], [230, 84, 232], [176, 181, 186])).winner.trial == 2
     assert "too few" in judge(ledger_of([0, 1], [9])).text

@@ -68,7 +68,7 @@ class RunFolder:
     def files(self) -> list[Path]:
         """Its own and none of the user's, in an order in which each needs only those before it."""
         found = [self.config, self.episodes, self.vitals, self.curve, self.crash]
-        found += [self.root / f"{name}.id" for name in NAMES]
+        found += [self.root / f"{name}.{kind}" for name in NAMES for kind in ("id", "json")]
         found += [*self.root.glob("events.out.tfevents.*.briskrl"), *self.root.glob("last-video.*")]
         found += [path for path in self.replay.rglob("*.safetensors") if path.stem.isdecimal()]
         found += map(self.best.with_stem, self.former_bests())
