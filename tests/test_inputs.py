@@ -10,7 +10,9 @@ import torch
 
 import briskrl
 from briskrl.commands.tune import search
+from briskrl.envs import sources
 from briskrl.run.content import Content
+from briskrl.run.fingerprint import Fingerprint
 from helpers import TASKS
 from tasks import Counter
 
@@ -140,3 +142,31 @@ def test_a_search_refuses_an_edit_and_its_config_works_from_anywhere(cli, monkey
     monkeypatch.chdir("elsewhere")
     assert "api_key was a secret" in cli("train", "--config=../s/best.toml")[2]
     assert cli("train", "--config=../s/best.toml", words[-1])[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "is_edit"),
+    [
+        ("X = {{'pay': {}}}\ndef f(): X.update(steps=len(X))", True),
+        ("X = {}\ndef f():\n    global X\n    X += 1", True),
+        ("import gymnasium\nX = gymnasium.spaces.Discrete({})\ndef f(): return X", True),
+        ("import time  # {}\nX = f'{{time.time_ns()}}.log'\ndef f(): return X", False),
+        ("import numpy  # {}\nX = numpy.random.RandomState()\ndef f(): return X", False),
+    ],
+)
+def test_a_global_counts_by_its_definition_where_its_value_would_mislead(source, is_edit):
+    def checksums(number):
+        Path(name := f"module{number}.py").write_text(source.format(number))
+        return Content(sources.find(f"{name}:f")).parts
+
+    assert (checksums(1) != checksums(2)) == is_edit
+
+
+def test_a_folder_of_data_counts_by_all_that_is_under_it():
+    Path("prices/train").mkdir(parents=True)
+    seen = []
+    for name, text in (("train/a.csv", "1"), ("train/a.csv", "22"), ("b.csv", "")):
+        Path("prices", name).write_text(text)
+        now = Fingerprint({"it": {"data_dir": "prices"}}, known={})
+        assert all(now.changes_since(old) for old in seen)
+        seen.append(now.checksums)

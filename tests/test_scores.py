@@ -144,3 +144,14 @@ def test_one_final_score_leads_everywhere(cli):
     assert f"Final score: {score}. It is the mean of 10 greedy episode(s)" in said
     page = briskrl.report("run", "report.html").read_text("utf-8")
     assert f"<span>Final score</span><b>{score}</b>" in page
+
+
+def test_a_target_is_refused_where_scores_cannot_be_raw(train):
+    class Holder(Counter):
+        def __init__(self):
+            super().__init__()
+            self.inner = gymnasium.wrappers.NormalizeReward(Counter())
+
+    with pytest.raises(briskrl.InputError, match="--target is a raw score"):
+        train(Holder, target=1)
+    assert "not raw" in train(Holder, steps=10).summary["final_score_basis"]

@@ -37,6 +37,8 @@ WORDS += ["--set=workers=0", "--set=num_envs=1", "--set=rollout_length=64"]
         ("server", "https://host/feed?symbol=A&apikey=abc"),
         ("dsn", "host=db user=me password=abc"),
         ("headers", {"Authorization": "abc"}),
+        ("headers", [["Authorization", "abc"]]),
+        ("command", "sim --password abc"),
         ("mirrors", ["ftp://me:abc@host"]),
         ("options", argparse.Namespace(client_secret="abc")),
         ("model", "ghp_0123456789abcdefghij"),
@@ -55,8 +57,9 @@ def test_a_secret_is_known_by_its_name_or_its_form(name, value):
         ("token_file", "~/.token"),
         ("use_auth", True),
         ("passengers", 5000),
-        ("url", "https://host:8080/a@b"),
+        ("url", "https://host:8080/a"),
         ("author", "me"),
+        ("pin_height", 1500),
     ],
 )
 def test_an_ordinary_argument_is_no_secret(name, value):

@@ -5,6 +5,7 @@ import functools
 import gc
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -213,6 +214,9 @@ def run(words: Sequence[str], overwrite_id: str = "") -> int:
     try:
         if words and not words[0].startswith("-") and words[0] not in _COMMANDS:
             raise unknown("command", words[0], _COMMANDS)
+        for word in words:  # a usage error quotes what it can't read
+            key, *value = re.split("[=:]", word.removeprefix("--env-arg="), maxsplit=1)
+            secrets.remember({key: "".join(value)})
         grammar = parser.build()
         args = grammar.parse_args(words)
         args.overwrite_id = overwrite_id

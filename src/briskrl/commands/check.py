@@ -9,6 +9,7 @@ from typing import Any
 
 from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Environment
+from briskrl.core.secrets import scrubbed
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.agents.trial import try_agents
 from briskrl.envs.batched.first_copy import FirstCopy
@@ -103,7 +104,7 @@ def _check_agents(probe: EnvProbe, task: Task) -> None:
 
 def _conclude(breaches: list[str]) -> bool:
     for breach in breaches:
-        print(f"Problem: {breach}")
+        print(f"Problem: {scrubbed(breach)}")
     print(f"{len(breaches)} problem(s) found." if breaches else "No problems found.")
     return not breaches
 
@@ -122,7 +123,7 @@ def _inspect(probe: EnvProbe, task: Task) -> list[str]:
     elif Codec(task.interface).actions.choices:
         print(f"Action mask: none in {_MASK_PLACES}, so every action counts as legal")
     for note in inspector.notes:
-        print(f"Note: {note}")
+        print(f"Note: {scrubbed(note)}")
     return list(inspector.breaches.values())
 
 

@@ -53,6 +53,7 @@ def overrides(seed: object, max_steps: object) -> dict[str, Any]:
     }
 
 
+@secrets.without_causes()
 def evaluate(
     folder: RunFolder,
     episodes: int,

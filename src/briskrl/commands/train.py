@@ -67,7 +67,6 @@ class Training:
     trial: Layer | None = None  # a search's values, which go between the config and the flags
     preloaded: Preloaded | None = None
     evaluates_if_stopped: bool = True  # by the callback
-    is_compared: bool = False  # with the other trials of a search
 
     def request(self) -> Request:
         """A run that starts from another has its algorithm, unless it names one."""
@@ -85,6 +84,7 @@ def read_config(path: str | os.PathLike[str] | None, section: str | None) -> Con
     return Config(Layer({})) if path is None else files.read(path, section)
 
 
+@secrets.without_causes()
 @tolerant_output()
 def train(job: Training, started: float) -> Run:
     run = _train(job, started)
@@ -120,6 +120,9 @@ def _train(job: Training, started: float) -> Run:
 
             return run_test(config.test, request, folder, encoder, display)
         holds_run = stack.enter_context(closing(folder)).claim()
+        if Replaced(folder).exists and not folder.latest.exists():  # a kill left it waiting
+            Replaced(folder).put_back()
+            holds_run = folder.claim()
         overwrite = job.overwrite_id or ALONE
         resume = find_saved_run(folder, request) if holds_run and not job.overwrite else None
         if holds_run and job.overwrite and (resume := _begun_by(job, overwrite, folder)):
@@ -140,9 +143,10 @@ def _train(job: Training, started: float) -> Run:
         record.init_from = pretraining.parent.origin if pretraining.parent else record.init_from
         pretrain = pretraining.prepare(recipe)
         plan = prepare(recipe, probe, env, folder, record, stack, job.cluster)
-        loop = assemble(plan, Clock(started, compiling), stop, stack, is_compared=job.is_compared)
+        loop = assemble(plan, Clock(started, compiling), stop, stack)
         saver = Saver(plan, loop, fingerprint)
-        require_savable(loop.team.state())
+        for agent in loop.team.agents:
+            require_savable(agent.learner)
         notes = _resume(resume, plan, loop, saver) if resume else []
         if any(change.alters_scores for change in changes):
             loop.change_task(repr(fingerprint.checksums))
@@ -211,8 +215,10 @@ def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | No
             found.require_same(recipe)
             now, was = recipe.settings.flat(), found.saved.values
             has_limits = all(now[key] == was.get(key) for key in Limits.__struct_fields__)
-            if has_limits and not fingerprint.changes_since(found.record.inputs):
+            if has_limits and not (changes := fingerprint.changes_since(found.record.inputs)):
                 return found
+            if has_limits:
+                warn(f"{in_words(changes)}, so the unfinished run in {folder.path} is replaced.")
     return None
 
 

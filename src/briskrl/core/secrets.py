@@ -1,10 +1,12 @@
 """Keeps passwords and keys among an environment's arguments out of all that is printed or saved."""
 
 import hashlib
+import json
 import os
 import re
+import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,9 +16,9 @@ _SHORTEST = 4  # characters: hiding less would garble every message
 
 _SECRET_NAME = re.compile(
     r"(pass(word|wd|phrase|code)|secret|credential|api_?key)"
-    r"|\b(pass|pwd|pin|token|auth|authorization|bearer|cookie|jwt|signature|sig)\b"
-    r"|(access|auth|api|session|refresh)token"
-    r"|(api|access|account|app|auth|client|encryption|licen[cs]e|private|ssh|subscription) ?key"
+    r"|\b(pwd|token|auth|authorization|bearer|cookie|jwt)\b|\b(pass|pw|pin|signature|sig)$|token$"
+    r"|(api|access|account|app|auth|client|encryption|licen[cs]e|private|ssh|subscription"
+    r"|anthropic|aws|azure|google|hf|openai|wandb) ?key"
 )
 # A name that is about a secret, and a language model's tokens.
 _PLAIN_NAME = re.compile(
@@ -25,9 +27,11 @@ _PLAIN_NAME = re.compile(
 )
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{16,}")
 _SECRET_FORMS = (
-    re.compile(r"://[^\s/:@]{0,200}:(?!\d+/)(\S{1,500})@"),  # a URL's password
+    re.compile(r"://[^\s/:@]{0,200}:(\S{1,500})@"),  # a URL's password
     re.compile(r"://([^\s/:@]{16,500})@"),  # or a token in the user's place
-    re.compile(r"\bBearer\s+([\w.~+/=-]{8,})"),
+    re.compile(r"^[\w.-]{1,100}:(\S{1,500})@tcp\("),  # as MySQL's drivers take it
+    re.compile(r"//(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(\S+)"),
+    re.compile(r"\b(?:Bearer|Basic)\s+((?=[a-z]*[^a-z\s])[\w.~+/=-]{8,})"),
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*)"),
     re.compile(
         r"\b((?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[a-z]-|AIza|AKIA|eyJ)"
@@ -36,6 +40,7 @@ _SECRET_FORMS = (
 )
 # As in a URL's query, a connection string or JSON.
 _PAIR = re.compile(r"""\b([A-Za-z][\w-]{0,40})["']?\s?(?:=|:(?=[\s"']))\s?["']?([^\s&;,"')}]+)""")
+_FLAG = re.compile(r"--([\w-]{1,40})\s+(?!-)(\S+)")
 
 _known: set[str] = set()
 
@@ -57,10 +62,13 @@ def found_in(name: str, value: Any, depth: int = 0) -> Iterator[str]:
         text = value[:_LONGEST]
         yield from [value] if value and _is_named_secret(name, value) else ()
         yield from (found for form in _SECRET_FORMS for found in form.findall(text))
-        yield from (found for key, found in _PAIR.findall(text) if _is_named_secret(key, found))
+        pairs = (*_PAIR.findall(text), *_FLAG.findall(text))
+        yield from (found for key, found in pairs if _is_named_secret(key, found))
     elif type(value) is int:  # the command line makes a number of any run of digits
         yield from [str(value)] if value >= 1000 and _is_named_secret(name, value) else ()
     elif depth < _DEEPEST and isinstance(value, list | tuple):
+        is_pair = len(value) == 2 and isinstance(value[0], str)  # as a header may be
+        yield from found_in(value[0], value[1], depth + 1) if is_pair else ()
         for inner in value[:_MOST_ITEMS]:
             yield from found_in(name, inner, depth + 1)
     elif depth < _DEEPEST and not callable(value):
@@ -82,13 +90,25 @@ def remember(arguments: Mapping[str, Any]) -> None:
     """From now on, `scrubbed` hides their secrets. An environment may quote one in an error."""
     for key, value in arguments.items():
         for found in found_in(key, value):
-            _known.update(each for each in (found, unquote(found)) if len(each) >= _SHORTEST)
+            forms = (found, unquote(found), repr(found)[1:-1], json.dumps(found)[1:-1])
+            _known.update(each for each in forms if len(each) >= _SHORTEST)
 
 
 def scrubbed(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return text
+
+
+@contextmanager
+def without_causes() -> Iterator[None]:
+    """Cuts an error off from its causes, if a traceback of those would show a secret."""
+    try:
+        yield
+    except Exception as error:
+        if _known and scrubbed(text := "".join(traceback.format_exception(error))) != text:
+            error.__cause__, error.__suppress_context__ = None, True
+        raise
 
 
 def salted_hash(name: str, value: Any, like: str = "") -> str:

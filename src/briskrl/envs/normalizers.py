@@ -58,6 +58,12 @@ def has_running_statistics(env: Any) -> bool:
     return any(map(_statistics, wrappers))
 
 
+def hides_normalized_rewards(env: Any) -> bool:
+    """Whether it keeps an environment of its own inside, whose raw rewards can't be told apart."""
+    held = (each for each in vars(env.unwrapped).values() if isinstance(each, gymnasium.Wrapper))
+    return any("rewards" in _statistics(layer) for each in held for layer in [*layers(each)][:-1])
+
+
 def of_observations(env: Any) -> list[str]:
     """The names of the wrappers that keep statistics of observations, in a batch's copies too."""
     *wrappers, inner = layers(env)

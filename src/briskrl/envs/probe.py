@@ -25,6 +25,7 @@ from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.families import family_of
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
+from briskrl.envs.normalizers import hides_normalized_rewards
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Codec, Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
@@ -118,6 +119,8 @@ class EnvProbe:
             self.action_space = libraries.attribute(batch, "single_action_space")
         else:
             self.observation_space, self.action_space = env.observation_space, env.action_space
+            if not self.is_stock and hides_normalized_rewards(env):
+                self._altered_scores = "normalised by a wrapper that it keeps inside"
         spec, inner = getattr(env, "spec", None), getattr(env, "unwrapped", env)
         if isinstance(spec, EnvSpec) and doom_scenarios.is_registered(spec.entry_point):
             doom_scenarios.require_start(env, self.name)

@@ -22,8 +22,8 @@ from briskrl.run.selection import PolicySelection
 from briskrl.run.workers import one_thread, ready_pool, start_pool
 
 
-def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack, is_compared: bool) -> Loop:
-    """None of the parts writes anything yet. A run that `is_compared` is a trial of a search."""
+def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
+    """None of the parts writes anything yet."""
     recipe, layout = plan.recipe, plan.layout
     settings, task = recipe.settings, recipe.task
     pool = stack.enter_context(closing(start_pool(recipe, layout, plan.instances.first)))
@@ -50,7 +50,6 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack, is_compared
         pace=pace,
         target=settings.limits.target,
         tries_early=tries_early,
-        ends_whole=is_compared,
     )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.vitals)

@@ -8,7 +8,7 @@ import dis
 import functools
 import inspect
 import itertools
-import os
+import random
 import sys
 import zlib
 from collections import defaultdict
@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import msgspec
@@ -26,30 +26,24 @@ from gymnasium.envs.registration import EnvSpec
 from briskrl.algorithms.definition import Algorithm
 from briskrl.core import secrets
 from briskrl.core.user_code import is_users
+from briskrl.run import data_files
+from briskrl.run.definitions import Definition, definitions
 
 STATE = ""
 """In place of the checksum of a part that the code changes as it runs."""
-FILE = "file "
-"""Comes before the name of a part that is a file."""
+FILE, DEFINITION = "file ", "definition "
+"""Come before the name of a part that is a file, or the source that defines a variable."""
 
 _PLAIN = (bool, int, float, complex, type(None), np.generic, range)
-_DEEPEST, _MOST_FILES = 100, 256
+_DEEPEST = 100
 _FEW, _SPLITS = 64, 2  # a table of so few entries gives each a part, down to this depth
 _NOT_CODE = ("__module__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl")
-_MUTATORS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault"}
-_MUTATORS |= {"pop", "popleft", "remove", "discard", "clear"}
+_OLD_GENERATORS = (random.Random, np.random.RandomState)
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"  # another's bytecode differs
 
 
 def is_users_code(value: Any) -> bool:
     return is_users(sys.modules.get(getattr(value, "__module__", None) or ""))
-
-
-def names_a_path(text: object) -> bool:
-    """A bare word such as "val" is not taken for one, whatever the working folder holds."""
-    if isinstance(text, PurePath):
-        return True
-    return isinstance(text, str) and len(text) < 1000 and bool(set(text.strip(".")) & {".", "/"})
 
 
 class Content:
@@ -63,7 +57,8 @@ class Content:
         self._sums: dict[str, int] = defaultdict(int)
         self._state: set[str] = set()
         self._code: dict[int, object] = {}
-        self._folders = {Path()}
+        self._globals: set[tuple[int, str]] = set()
+        self._folders = {Path(): None}  # that a path may be relative to
         self._root(name, value)
 
     @property
@@ -100,25 +95,31 @@ class Content:
 
     def _text(self, value: str | PurePath, part: str) -> None:
         """A checksum could give a short password away."""
-        is_secret = secrets.is_secret(
-            "" if part.startswith("code ") else part.split("/")[-1], value
-        )
+        name = part.rpartition("/")[2]
+        is_secret = secrets.is_secret(name, value)
         self._add(part, secrets.HIDDEN if is_secret else repr(str(value)))
-        if is_secret or self._is_instance or not names_a_path(value):
-            return
-        for folder in self._folders:
-            with suppress(OSError, ValueError, RuntimeError):  # most text is no file's name
-                path = folder / Path(value).expanduser()
-                is_listed = path.is_dir() and Path(value).name not in ("", "..")
-                for file in sorted(path.iterdir())[:_MOST_FILES] if is_listed else [path]:
-                    if file.is_file() and file.suffix != ".py":
-                        name = Path(value, file.name) if is_listed else value
-                        self._sums[f"{FILE}{name}"] = _file_checksum(file.resolve(), *_stamp(file))
+        if not is_secret and data_files.names_a_path(name, value):
+            self._files(value)
+
+    def _files(self, path: str | PurePath) -> None:
+        if not self._is_instance:
+            found = data_files.checksums(path, self._folders)
+            self._sums |= {FILE + name: checksum for name, checksum in found}
+
+    def _variable(self, kind: str, key: str, value: object, file: str, depth: int) -> None:
+        """A global or a class's attribute. Its definition counts too, in case it is state."""
+        definition = Definition() if self._is_instance else definitions(file).get(key, Definition())
+        if definition.text and not secrets.is_secret(key, value):
+            self._add(f"{DEFINITION}{key}", definition.text)
+        # An unseeded generator can't be told from a seeded one.
+        if not (definition.is_volatile or isinstance(value, _OLD_GENERATORS)):
+            self._root(f"{kind} {key}", value, depth)
 
     def _members(self, value: Any, part: str) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, Mapping | list | tuple) and len(value) > _FEW:
-            with suppress(TypeError, OverflowError, RecursionError):  # it is not all plain data
-                return self._add(part, msgspec.msgpack.encode(value, order="deterministic"))
+        if isinstance(value, Mapping | list | tuple | set | frozenset) and len(value) > _FEW:
+            with suppress(TypeError, OverflowError, RuntimeError):  # it is not all plain data
+                packed = msgspec.msgpack.encode(value, order="deterministic", enc_hook=_plain)
+                return self._add(part, packed)
         if isinstance(value, Mapping):
             yield from self._entries(dict(value), part)
         elif isinstance(value, list | tuple):
@@ -160,8 +161,13 @@ class Content:
             case Algorithm():  # its settings are compared one by one, as the run's
                 parts = (value.learner, value.objectives, value.design, value.postprocess)
                 return [p for p in parts if not isinstance(p, FunctionType) or is_users_code(p)]
-            case ModuleType() | gymnasium.Space():
+            case ModuleType():
                 return ()
+            case gymnasium.Space():
+                return {key: inner for key, inner in vars(value).items() if key != "_np_random"}
+            case random.Random() | np.random.RandomState():
+                self.is_whole = False  # it may be unseeded, and so never the same again
+                return value.getstate() if isinstance(value, random.Random) else value.get_state()
             case gymnasium.Env() if not self._is_instance:
                 return ()
             case np.random.Generator():  # by its seed, unless that came from the system
@@ -175,7 +181,7 @@ class Content:
             with suppress(TypeError):  # a cell holds a list
                 rows = sys.modules["pandas"].util.hash_pandas_object(value)
                 return rows.to_numpy(), value.axes[-1].tolist() if value.ndim > 1 else None
-        return () if library in ("logging", "random", "matplotlib") else None
+        return () if library in ("logging", "matplotlib") else None
 
     def _attributes(self, value: Any, part: str) -> Iterator[tuple[str, Any]]:
         yield part, type(value)
@@ -194,51 +200,64 @@ class Content:
             yield from ((part, piece) for piece in pieces)
 
     def _class(self, kind: Any, depth: int) -> None:
-        for owner in filter(is_users_code, kind.__mro__ * (not self._is_instance)):
-            for key, inner in vars(owner).items():
+        for owner in filter(is_users_code, kind.__mro__):
+            file = str(getattr(sys.modules[owner.__module__], "__file__", ""))
+            for key, inner in list(vars(owner).items()):
                 if callable(inner) or isinstance(inner, property | classmethod):
                     self._add(f"class {kind.__qualname__}", key)
                 if key not in _NOT_CODE and not inspect.isgetsetdescriptor(inner):
-                    self._root(f"attribute {key}", inner, depth)
+                    self._variable("attribute", key, inner, file, depth)
 
     def _function(self, function: Any, depth: int) -> None:
-        if self._is_instance or not is_users_code(function):
+        if not is_users_code(function):
             return
-        part, scope = f"code {_PYTHON} {function.__qualname__}", function.__globals__
-        self._folders.add(Path(function.__code__.co_filename).parent)
-        names: dict[str, None] = {}
-        for code in _code_objects(function.__code__):
-            steps = list(dis.get_instructions(code))
-            for step in steps:
-                self._add(part, step.opname)
-                self._visit(_operand(step), part, {}, depth)
-            self._state.update(_assigned(code, steps))
-            names |= dict.fromkeys(code.co_names)
+        code, scope, scanned = function.__code__, function.__globals__, _scan(function.__code__)
+        self._folders[Path(code.co_filename).parent] = None
+        self._add(f"code {_PYTHON} {function.__qualname__}", scanned.text)
+        self._state.update(() if self._is_instance else scanned.assigned)
+        for path in scanned.paths:
+            self._files(path)
         defaults = function.__defaults__, function.__kwdefaults__
         self._root(f"defaults {function.__qualname__}", defaults, depth)
-        for key, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it has no value yet
                 self._root(f"nonlocal {key}", cell.cell_contents, depth)
-        named = [scope.get(key, sys.modules.get(key)) for key in names]
+        named = [scope.get(key, sys.modules.get(key)) for key in scanned.names]
         modules = [value for value in named if isinstance(value, ModuleType) and is_users(value)]
-        for prefix, owner in (("global", scope), *(("attribute", vars(m)) for m in modules)):
-            for key in (key for key in names if key in owner and key[:2] != "__"):
-                if self._code.setdefault(hash((id(owner), key)), function) is function:
-                    self._root(f"{prefix} {key}", owner[key], depth)
+        for kind, owner in (("global", scope), *(("attribute", vars(m)) for m in modules)):
+            for key in (key for key in scanned.names if key in owner and key[:2] != "__"):
+                if (id(owner), key) not in self._globals:
+                    self._globals.add((id(owner), key))
+                    self._variable(kind, key, owner[key], str(owner.get("__file__")), depth)
 
 
-def _stamp(file: Path) -> tuple[int, int]:
-    status = file.stat()
-    return status.st_size, status.st_ctime_ns if os.name == "posix" else status.st_mtime_ns
+class _Scanned(NamedTuple):
+    text: str  # its instructions
+    names: list[str]
+    assigned: set[str]  # the parts that it writes to, even if it has not done so yet
+    paths: list[str]  # that its constants may name, alone or joined
+
+
+def _scan(outer: CodeType) -> _Scanned:
+    return _scanned(
+        outer, id(outer)
+    )  # code objects are equal even if their constants' types differ
 
 
 @functools.lru_cache(maxsize=4096)
-def _file_checksum(path: Path, _size: int, _changed: int) -> int:
-    with path.open("rb") as file:
-        blocks = iter(functools.partial(file.read, 2**20), b"")
-        return functools.reduce(lambda checksum, block: zlib.crc32(block, checksum), blocks, 0)
+def _scanned(outer: CodeType, _identity: int) -> _Scanned:
+    lines, names, assigned, words = [], dict[str, None](), set[str](), list[str]()
+    for code in _code_objects(outer):
+        steps = list(dis.get_instructions(code))
+        lines += [f"{step.opname} {_operand(step)!r}" for step in steps]
+        names |= dict.fromkeys(code.co_names)
+        assigned.update(_assigned(code, steps))
+        words += [s.argval for s in steps if s.opname == "LOAD_CONST" and type(s.argval) is str]
+    joined = (
+        "/".join(words[max(end - n, 0) : end + 1]) for end in range(len(words)) for n in range(3)
+    )
+    paths = [path for path in dict.fromkeys(joined) if data_files.names_a_path("", path)]
+    return _Scanned("\n".join(lines), list(names), assigned, paths)
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -252,19 +271,22 @@ def _operand(step: dis.Instruction) -> object:
     """A name or a constant in place of its index, which an edit elsewhere could move."""
     if isinstance(step.argval, CodeType):
         return None
+    if isinstance(step.argval, frozenset):  # whose order differs between processes
+        return sorted(map(repr, step.argval))
     return step.argval if step.opcode in dis.hasconst or isinstance(step.argval, str) else step.arg
 
 
 def _assigned(code: CodeType, steps: list[dis.Instruction]) -> Iterator[str]:
-    """The parts that this code plainly writes to, even if it has not done so yet."""
     for before, step in itertools.pairwise(steps):
-        is_mutation = step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS
-        subject = before if is_mutation else step
-        if not (is_mutation or step.opname.startswith("STORE_")):
-            continue
-        if subject.opname.endswith("_GLOBAL"):
-            yield from (f"global {subject.argval}", f"attribute {subject.argval}")
-        elif subject.opname.endswith("_DEREF") and subject.argval in code.co_freevars:
-            yield f"nonlocal {subject.argval}"
+        if step.opname == "STORE_GLOBAL":
+            yield from (f"global {step.argval}", f"attribute {step.argval}")
+        elif step.opname == "STORE_DEREF" and step.argval in code.co_freevars:
+            yield f"nonlocal {step.argval}"
         elif step.opname == "STORE_ATTR" and before.argval != "self":
             yield f"attribute {step.argval}"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import ast
 import pickle
+from time import perf_counter
 from typing import Any
 
 import cloudpickle
@@ -21,7 +22,7 @@ _LONGEST_KEPT = 10_000  # characters of a call's arguments
 _MOST_KEPT = 1000  # calls in order, after which only the latest on each topic is kept
 _READERS = ("get_wrapper_attr", "has_wrapper_attr", "get_attr", "has_attr", "render")
 _NUMBERED = " #"
-_COSTLY = 10**6  # bytes of an environment, above which a call is found harmless only once
+_COSTLY = 2e-3  # seconds to look at an environment, above which a reader is checked only once
 
 
 def _topic(call: Call) -> str:
@@ -44,7 +45,7 @@ class Controls:
         self._latest = {
             key.partition(_NUMBERED)[0]: text for key, text in plan.record.calls.items()
         }
-        self._harmless: set[str] = set()  # the calls that changed nothing, since the last that did
+        self._readers = set(_READERS)
 
     def policy(self) -> Policy:
         recipe, loop = self._plan.recipe, self._loop
@@ -60,18 +61,22 @@ class Controls:
         if not isinstance(call.name, str) or call.name.startswith("_"):
             raise InputError(f"progress.call takes a public method's name: got {call.name!r:.80}.")
         topic, text, message = _topic(call), _as_text(call), _pickled(call)
-        if call.name in _READERS or text in self._harmless:
+        if call.name in self._readers:
             return self._send(message)
-        before = Content(self._plan.instance, is_instance=True)
-        results = self._send(message)
+        started, before = perf_counter(), Content(self._plan.instance, is_instance=True)
+        is_costly, results = perf_counter() - started > _COSTLY, self._send(message)
         after = Content(self._plan.instance, is_instance=True)
-        # A setter may also reach what can't be seen from here, such as a simulator's own process.
+        is_setter = call.name.startswith("set") or all(result is None for result in results)
+        # A call may also reach what can't be seen from here, such as a simulator's own process.
         is_new = bool(call.args or call.kwargs) and not (text and text == self._latest.get(topic))
-        may_set = not after.is_whole or all(result is None for result in results)
-        if before.parts != after.parts or (is_new and may_set):
+        is_hidden = is_new and not after.is_whole
+        if before.parts != after.parts or (is_hidden and is_setter):
+            self._record(f"{topic}{_NUMBERED}{len(self._plan.record.calls)}", text, message)
+            self._loop.selection.change_task(text)
+        elif is_hidden and text:
             self._record(topic, text, message)
-        elif text and after.size > _COSTLY and len(self._harmless) < _MOST_KEPT:
-            self._harmless.add(text)
+        elif is_costly and not is_setter:
+            self._readers.add(call.name)
         return results
 
     def repeat_calls(self) -> list[str]:
@@ -90,14 +95,12 @@ class Controls:
                 self._loop.pool.repeat(key, message)
         return list(lost.values())
 
-    def _record(self, topic: str, text: str, message: bytes) -> None:
-        calls = self._plan.record.calls
-        key = f"{topic}{_NUMBERED}{len(calls)}" if text and len(calls) < _MOST_KEPT else topic
+    def _record(self, key: str, text: str, message: bytes) -> None:
+        calls, topic = self._plan.record.calls, key.partition(_NUMBERED)[0]
+        key = key if text and len(calls) < _MOST_KEPT else topic
         calls.pop(key, None)
         calls[key] = self._latest[topic] = text
-        self._harmless.clear()
         self._loop.pool.repeat(key, message)
-        self._loop.selection.change_task(text)
 
     def _send(self, message: bytes) -> list[Any]:
         # Evaluation's goes first, so that a slip raises here, and ends no worker.

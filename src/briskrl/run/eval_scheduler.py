@@ -18,6 +18,7 @@ _SHORTEST_GAP, _PROMISING_GAP = 1.05, 1.08
 # Training is promising once it has come this share of the way from its lowest score to the target.
 _PROMISING = 0.85
 _FREE_TRIAL_STEPS = 20_000  # once the target is near, so that a short run can end
+_FINAL_SHARE = 0.1
 _PLAY_OFF_SHARE = 0.4  # of the evaluations' budget, that each of the two last contenders may add
 
 
@@ -28,12 +29,10 @@ class EvalScheduler:
         pace: float,
         target: float | None = None,
         tries_early: bool = False,
-        ends_whole: bool = False,
     ) -> None:
         """`pace` is how many steps training takes in the time of one evaluation step, roughly.
 
         One that `tries_early` tries for the `target` before training scores have reached it.
-        One that `ends_whole` cuts no episode of the final evaluation sooner than it must.
         """
         self._settings = settings
         self._price = _STEPS_PER_EVALUATION_STEP * pace
@@ -41,7 +40,7 @@ class EvalScheduler:
         self._spent = self._longest = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
         episodes = RECENT if self._tries_early else settings.eval_episodes
-        self.episodes, self.ends_whole = episodes, ends_whole  # so many as a rule
+        self.episodes = episodes  # as a rule
         self.target = target if episodes else None
 
     def is_due(self, tally: Tally, is_near_target: bool) -> bool:
@@ -85,6 +84,10 @@ class EvalScheduler:
         """Those that are left for trying for the target."""
         earned = tally.steps / min(self._price, _LOWEST_PRICE)
         return earned + _FREE_TRIAL_STEPS * is_near - self._spent
+
+    def final_steps(self, tally: Tally) -> float:
+        """Those that a final evaluation may spend on long episodes."""
+        return max(_FREE_TRIAL_STEPS, _FINAL_SHARE * tally.steps)
 
     def confirming_episodes(self, tally: Tally, like: Evaluation) -> int:
         return self._episodes_for(tally.steps / self._price - self._spent, like)

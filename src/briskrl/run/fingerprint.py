@@ -10,7 +10,7 @@ from briskrl.envs import sources
 from briskrl.envs.doom.scenarios import Scenario
 from briskrl.envs.families import layers
 from briskrl.envs.probe import EnvProbe
-from briskrl.run.content import FILE, STATE, Content, is_users_code
+from briskrl.run.content import DEFINITION, FILE, STATE, Content, is_users_code
 from briskrl.run.demonstrations import most_bytes
 from briskrl.run.pretraining import Pretraining
 from briskrl.run.recipe import Recipe
@@ -39,6 +39,7 @@ class Fingerprint:
     def __init__(self, inputs: Mapping[str, object], known: Checksums) -> None:
         """`known` is of inputs that will not be looked at again."""
         self._inputs = inputs
+        self._fixed: set[str] = set()
         self.checksums = known | self._look()
 
     @classmethod
@@ -56,15 +57,23 @@ class Fingerprint:
     def _look(self) -> Checksums:
         checksums = {}
         for name, value in self._inputs.items():
+            if name in self._fixed:
+                continue
             content = Content(value, name.rpartition(" ")[2])
             checksums[name] = content.parts | ({} if content.is_whole else {_CONNECTION: STATE})
+            # An environment gets a copy of such an argument, so only its files could change.
+            is_data = name.startswith(_ARGUMENT) and content.is_whole and not callable(value)
+            if is_data and not any(part.startswith(FILE) for part in content.parts):
+                self._fixed.add(name)
         return checksums
 
     def refresh(self) -> Checksums:
         """Looks again, and marks what has changed since the first look as state."""
         for name, now in self._look().items():
             first = self.checksums[name]
-            first |= {part: STATE for part in first | now if now.get(part) != first.get(part)}
+            moved = (part for part in first | now if now.get(part) != first.get(part))
+            # A file of code that is edited meanwhile is an edit all the same.
+            first |= {part: STATE for part in moved if not part.startswith(DEFINITION)}
         return self.checksums
 
     def follow(self, old: Checksums) -> None:

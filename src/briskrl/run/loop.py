@@ -159,7 +159,11 @@ class Loop:
         tally = self.recorder.tally
         if self._has_hit_target():
             return "target"
-        return self.limits.reached(tally.steps, tally.episodes, self.clock.seconds)
+        limits = self.limits
+        has_no_end = not (limits.steps or limits.seconds or limits.max_episodes)
+        if has_no_end and self.selection.is_target_cut_off and tally.steps >= self.horizon:
+            return "steps"  # its target may never be confirmed
+        return limits.reached(tally.steps, tally.episodes, self.clock.seconds)
 
     def _has_hit_target(self) -> bool:
         if self.selection.scheduler.target is not None:

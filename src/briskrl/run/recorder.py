@@ -64,8 +64,6 @@ class Recorder:
         rollout, *others = rollouts
         tally, cells, seconds = self.tally, rollout.steps(), self._clock.seconds
         count = len(cells) + sum(len(other.steps()) for other in others) if others else len(cells)
-        for each in rollouts:
-            tally.least_reward = min(tally.least_reward, each.reward.item(each.reward.argmin()))
         if rollout.episodes:
             if self.rivalry:
                 self.rivalry.watch(episode.info for episode in rollout.episodes)

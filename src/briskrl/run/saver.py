@@ -1,15 +1,14 @@
 """Writes a run's checkpoints, and brings a run back from one."""
 
 import itertools
-import json
 
 import msgspec
-import numpy as np
 
 from briskrl.core import replay_budget
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError, warn
 from briskrl.core.policies import together
+from briskrl.core.protocols import Stateful
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.run.controls import Controls
 from briskrl.run.fingerprint import Fingerprint
@@ -127,19 +126,10 @@ class Saver:
             warn(f"{fault}. The best checkpoint is chosen afresh from here on.")
 
 
-def require_savable(state: object, name: str = "state()") -> None:
-    """For a learner's own state, which would otherwise fail only at the first checkpoint."""
-    if isinstance(state, dict) and all(isinstance(key, str) for key in state):
-        for key, inner in state.items():
-            require_savable(inner, f"{name}[{key!r}]")
-    elif isinstance(state, list):
-        for index, inner in enumerate(state):
-            require_savable(inner, f"{name}[{index}]")
-    elif not (isinstance(state, np.ndarray) and state.dtype.kind in "biuf"):
-        try:
-            json.dumps(state)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"the learner's {name} is of type {type(state).__name__}, which a checkpoint can't "
-                "hold. Use dicts and lists of NumPy arrays, Python numbers and text."
-            ) from None
+def require_savable(learner: object) -> None:
+    """A learner's own state would otherwise fail only at the first checkpoint."""
+    if not isinstance(state := learner.state() if isinstance(learner, Stateful) else {}, dict):
+        raise InputError(
+            f"the learner's state() must return a dict, and not a {type(state).__name__}."
+        )
+    checkpoints.require_savable(state, "the learner's state()")

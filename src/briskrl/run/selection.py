@@ -5,7 +5,6 @@ from collections.abc import Callable
 from statistics import fmean
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 
 from briskrl.core.arrays import Arrays, State
@@ -46,7 +45,7 @@ class PolicySelection:
         self._task = ""
         self._passed: float | None = None  # the latest evaluation, if it met the target
         self._look: _Look | None = None
-        self._has_told_of_cuts = False
+        self.is_target_cut_off = False  # whether only cut episodes have met it
 
     @property
     def has_hit_target(self) -> bool:
@@ -131,8 +130,7 @@ class PolicySelection:
             if passed:
                 return result, True, self._candidate(tally.steps, parameters, result, True)
         else:
-            is_whole = is_final and scheduler.ends_whole
-            result = self._play(tally, parameters, _FIRST_LOOK, scheduler.episodes, None, is_whole)
+            result = self._play(tally, parameters, _FIRST_LOOK, scheduler.episodes, None, is_final)
         holder = self._holder(tally, result.max_steps)
         choose = self._finalist if is_final else self._leader
         return result, False, choose(tally, parameters, result, holder)
@@ -231,12 +229,10 @@ class PolicySelection:
             result = self._play(tally, parameters, _FIRST_LOOK, most, is_enough, is_whole=True)
         if not evidence.confirms(result, target):
             return result, False
-        # If whole episodes have never had a cost, what was cut off could only have added.
-        never_costs = tally.episodes and tally.least_reward >= -np.float32(self._idle_penalty)
-        if not any(result.capped) or (never_costs and min(result.scores) >= 0):
+        if not any(result.capped):
             return result, True
-        if not self._has_told_of_cuts:
-            self._has_told_of_cuts = True
+        if not self.is_target_cut_off:
+            self.is_target_cut_off = True
             warn(
                 f"evaluation scores {shown(result.mean)}, but {sum(result.capped)} of its episodes "
                 "were cut short, so they can't confirm the target. If they are that long, raise "
@@ -259,15 +255,24 @@ class PolicySelection:
         is_enough: Callable[[Evaluation], bool] | None = None,
         is_whole: bool = False,
     ) -> Evaluation:
-        """`is_enough` is for a trial, which stops as soon as it can tell."""
+        """`is_enough` is for a trial, which stops as soon as it can tell.
+
+        Any other that `is_whole` plays fewer episodes, if they prove far longer than training's.
+        """
         self._evaluator.arena.adopt(parameters)
+        is_trial, usual = is_enough is not None, self.scheduler.cap(tally)
+
+        def is_too_costly(so_far: Evaluation) -> bool:
+            is_long = len(so_far.lengths) > 1 and max(so_far.lengths) > usual
+            return is_long and so_far.cost > self.scheduler.final_steps(tally)
+
         result = self._evaluator.play(
             episodes,
-            cap=self.scheduler.most_steps(tally) if is_whole else self.scheduler.cap(tally),
-            is_enough=is_enough or (lambda so_far: False),
+            cap=self.scheduler.most_steps(tally) if is_whole else usual,
+            is_enough=is_enough or is_too_costly,
             stream=len(_PURPOSES) * tally.steps + purpose,
         )
-        self.scheduler.played(result, is_trial=is_enough is not None)
+        self.scheduler.played(result, is_trial)
         return result
 
     def state(self) -> State:

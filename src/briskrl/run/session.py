@@ -29,7 +29,7 @@ from briskrl.run.loop import Loop
 from briskrl.run.naming import code_names, eval_command, names_beside
 from briskrl.run.outrunning import Outrunning
 from briskrl.run.prepare import Plan
-from briskrl.run.saver import Saver
+from briskrl.run.saver import Saver, require_savable
 from briskrl.storage.replaced import Replaced
 
 Callback = Callable[[Progress], bool | None]
@@ -211,6 +211,9 @@ class Session:
         is_late = self.loop.limits.reached(0, 0, progress.seconds) == "seconds"
         if is_first := bool(progress.updates and not (self._has_learned or is_late)):
             self._has_learned = True
+            require_savable(
+                self.loop.team.first.learner
+            )  # it may hold more, now that it has learned
         if self.loop.recorder.monitor.vitals.has_masks and not self._has_told_of_masks:
             self._has_told_of_masks = True
             self.display.say(_USES_MASKS)

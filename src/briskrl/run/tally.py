@@ -22,7 +22,6 @@ class Tally:
         self.epoch = 0  # rollouts learned from
         self.longest = 0
         self.lowest = 0.0  # of the scores, if any is below this
-        self.least_reward = 0.0  # of any step, likewise
         self.running_reward: float | None = None
         self.scores: deque[float] = deque(maxlen=RECENT)
         self.lengths: deque[int] = deque(maxlen=RECENT)
@@ -48,7 +47,7 @@ class Tally:
 
     def state(self) -> State:
         recent = {"scores": list(self.scores), "lengths": list(self.lengths)}
-        seen = {"lowest": self.lowest, "least_reward": self.least_reward}
+        seen = {"lowest": self.lowest}
         return {name: getattr(self, name) for name in self._SCALARS} | recent | seen
 
     def restore(self, state: State) -> None:
@@ -57,5 +56,4 @@ class Tally:
             setattr(self, name, msgspec.convert(state[name], kind))
         self.scores = deque(map(float, state["scores"]), RECENT)
         self.lowest = float(state.get("lowest", min([0.0, *self.scores])))
-        self.least_reward = float(state.get("least_reward", self.lowest))
         self.lengths = deque(map(int, state["lengths"]), RECENT)

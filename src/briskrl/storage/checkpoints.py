@@ -37,9 +37,28 @@ def _lift(node: Any, name: str, arrays: Arrays) -> Any:
     if isinstance(node, dict):
         entries = {key: _lift(value, f"{name}/{key}", arrays) for key, value in node.items()}
         return {_ARRAY: None, _ENTRIES: entries} if _ARRAY in entries else entries
-    if isinstance(node, list):
+    if isinstance(node, np.generic):
+        return node.item()
+    if isinstance(node, list | tuple):
         return [_lift(value, f"{name}/{index}", arrays) for index, value in enumerate(node)]
     return node
+
+
+def require_savable(node: object, name: str) -> None:
+    """Refuses what would not come back as it was, but for a tuple, which becomes a list."""
+    if isinstance(node, dict) and all(isinstance(key, str) for key in node):
+        for key, inner in node.items():
+            require_savable(inner, f"{name}[{key!r}]")
+    elif isinstance(node, list | tuple):
+        for index, inner in enumerate(node):
+            require_savable(inner, f"{name}[{index}]")
+    elif not isinstance(node, str | int | float | None):
+        dtype = node.dtype if isinstance(node, np.ndarray | np.generic) else np.dtype(object)
+        if dtype.kind not in "biuf" or dtype.itemsize > 8:
+            raise InputError(
+                f"{name} is of type {type(node).__name__}, which a checkpoint can't hold as it is. "
+                "Use numbers, text, NumPy arrays of numbers, lists, and dicts whose keys are text."
+            )
 
 
 def write(path: Path, state: State, old: Path | None = None) -> None:

@@ -18,7 +18,7 @@ from briskrl.envs import sources, wrappers
 from briskrl.insight import search_report
 from briskrl.insight.verdict import judge
 from briskrl.run import display
-from briskrl.run.content import names_a_path
+from briskrl.run.data_files import names_a_path
 from briskrl.run.fingerprint import Fingerprint, in_words
 from briskrl.run.interrupts import stopping
 from briskrl.run.naming import command_with, names_beside
@@ -38,6 +38,7 @@ _INCIDENTAL = {*LayoutSettings.__struct_fields__, "eval_max_steps", "stall_steps
 _ARGUMENT, _HASHED, _OBJECT, _A_FILE = "the environment's ", "hash ", "an object", "a file"
 
 
+@secrets.without_causes()
 @tolerant_output()
 def tune(
     asked: Training, seconds: object, space: spaces.SpaceLike, say: Callable[[str], None]
@@ -59,7 +60,7 @@ def tune(
             ledger = _ledger(folder, training, settings, searched)
             if ledger.finished_at < budget:
                 ledger.trials = [trial for trial in ledger.trials if not _was_unlucky(trial)]
-                with job_pool(replace(training, is_compared=True), settings, asked.cluster) as pool:
+                with job_pool(training, settings, asked.cluster) as pool:
                     folder.write(ledger)
                     say(_opening(ledger, searched, settings, pool.size))
                     first = _first_trials(asked, settings, searched)
@@ -194,7 +195,7 @@ def _as_config(asked: Training, values: dict[str, Any], settings: Settings) -> s
         chosen["network"] = "custom"
     arguments = {
         key: user_code.absolute_if_there(value)
-        if type(value) is str and names_a_path(value)
+        if type(value) is str and names_a_path(key, value)
         else value
         for key, value in settings.env_args.items()
     }
