@@ -109,7 +109,7 @@ class Content:
     def _variable(self, kind: str, key: str, value: object, file: str, depth: int) -> None:
         """A global or a class's attribute. Its definition counts too, in case it is state."""
         definition = Definition() if self._is_instance else definitions(file).get(key, Definition())
-        if definition.text and not secrets.is_secret(key, value):
+        if definition.text:
             self._add(f"{DEFINITION}{key}", definition.text)
         # An unseeded generator can't be told from a seeded one.
         if not (definition.is_volatile or isinstance(value, _OLD_GENERATORS)):
