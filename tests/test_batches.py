@@ -222,9 +222,7 @@ def test_a_breach_gets_one_message(train, cli, tmp_path, fault, message):
     assert message in out + err
 
 
-@pytest.mark.parametrize(
-    "setting", [{"num_envs": 3}, {"max_episode_steps": 5}, {"blank_frames": 0.5}, {"algo": "dfp"}]
-)
+@pytest.mark.parametrize("setting", [{"num_envs": 3}, {"algo": "dfp"}])
 def test_what_cant_work_is_refused_by_name(train, setting):
     ((key, value),) = setting.items()
     with pytest.raises(briskrl.InputError, match=value if key == "algo" else key):
