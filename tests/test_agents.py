@@ -99,7 +99,7 @@ def test_self_play_solves_nim(train, cli, algo):
     policy = briskrl.load(run)
     moves = [policy.act(pile, mask=[1, 1], agent="second") + 1 for pile in (2, 4, 5, 7)]
     assert moves == [2, 1, 2, 1]
-    assert run.summary["running_reward"] > 0.3  # against itself it would be 0
+    assert run.summary["recent_mean"] > 0.3  # against itself it would be 0
     assert (
         len(checkpoints.read(run.path / "checkpoints/latest.safetensors")["opponents"]["members"])
         > 4

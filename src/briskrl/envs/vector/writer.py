@@ -39,11 +39,14 @@ class TrajectoryWriter:
     def open(self, rollout: Rollout) -> None:
         self.rollout, self.row, self.written = rollout, 0, []
         rollout.last[:], rollout.terminal[:], rollout.mask[:] = not self.is_lockstep, False, True
-        if not self.is_lockstep:
-            rollout.reward[:], rollout.episode_step[:] = 0, 0
-            # A trajectory that has ended was whole in the rollout before.
-            self.heads[:] = np.where(self._tail.last[0], -1, 0)
-        rollout.start_from(self._tail)
+        if self.is_lockstep:
+            rollout.start_from(self._tail)
+            return
+        rollout.reward[:], rollout.episode_step[:] = 0, 0
+        for name, newest in self._tail.arrays.items():
+            rollout.arrays[name][: len(newest)] = newest
+        # A trajectory that has ended was whole in the rollout before.
+        self.heads[:] = np.where(self._tail.last[0], -1, 0)
 
     def advance(self, columns: Ints | int, reward: Any, terminal: Any, last: Any) -> Any:
         """Begins the next row of those columns, and returns its number for each."""
@@ -75,13 +78,13 @@ class TrajectoryWriter:
     def close(self) -> None:
         rollout, self.rollout = self.rollout, self._tail
         if self.is_lockstep:
-            return self._tail.start_from(rollout)
+            self._tail.start_from(rollout)
+            return
         heads = np.maximum(self.heads, 0)
         for name, newest in self._tail.arrays.items():
             rows = heads + np.arange(len(newest))[:, None]
             newest[:] = rollout.arrays[name][rows, self._columns]
         rollout.last[heads, self._columns] |= heads < rollout.length
-        return None
 
     def abandon(self) -> None:
         """Leaves a rollout that will not be finished."""
