@@ -11,6 +11,7 @@ from briskrl.acting.rules import Blanking, Rule, Shaping, Stalls, TimeLimit, is_
 from briskrl.acting.selector import ActionSelector
 from briskrl.core import replay_budget
 from briskrl.core.arrays import Arrays, State
+from briskrl.core.distribution import FINE
 from briskrl.core.errors import Hung, raised
 from briskrl.core.policies import of_policy, together
 from briskrl.core.rollout import Episode, Rollout
@@ -111,57 +112,54 @@ class Collector:
         while True:
             if not config.greedy or self._blanking:
                 self._draw_noise(progress=1.0)
-            for episode in self._play((), rules, config.greedy, watch):
+            for episode in self._play(
+                (), [*rules, watch] if config.watch else rules, config.greedy
+            ):
                 ended.append(episode)
                 if len(ended) == count:
                     return ended
 
     def _play(
-        self,
-        rollouts: Sequence[Rollout],
-        rules: list[Rule],
-        greedy: bool | None,
-        after_step: Callable[[], None] | None = None,
+        self, rollouts: Sequence[Rollout], rules: list[Rule], greedy: bool | None
     ) -> Iterator[Episode]:
         """One rollout. Yields each episode as it ends. `greedy` is None for training."""
         env, self.environment_seconds = self.env, 0.0
         for number, writer in enumerate(self._writers):
             writer.open(rollouts[number] if number < len(rollouts) else self._spare_rollout(number))
         env.open()
-        decide, stepping = self._decider(greedy), 0.0
-        decide()
-        agents = sum(writer.width for writer in self._writers) // env.games
-        for _ in range(_MOST_STEPS * agents * self.selectors[0].length):
+        step, stepping = env.step, 0.0
+        for status, column in self._decisions(greedy):
+            if status:
+                selector, writer = self._policies[0]
+                selector.fail(writer.rollout, writer.row, status, column)
             started = perf_counter()
-            if not env.step():
+            if not step():
                 break
             stepping += perf_counter() - started
-            for rule in rules:
-                rule.apply()
-            if after_step:
-                after_step()
-            if finished := env.finished:
-                env.finished = []
+            if rules:
+                for rule in rules:
+                    rule()
+            if env.finished:
+                finished, env.finished = env.finished, []
                 yield from map(self._shaping.settle, finished) if self._shaping else finished
-            decide()
         self.environment_seconds = stepping
         for selector, writer in self._policies:
             self._finish(selector, writer)
 
-    def _decider(self, greedy: bool | None) -> Callable[[], None]:
-        """Returns a function that chooses the actions that are due."""
+    def _decisions(self, greedy: bool | None) -> Iterator[tuple[int, int]]:
+        """Chooses the actions that are due, each time. See `ActionSelector.rows`."""
         selector, writer = self._policies[0]
-        if not self.env.is_lockstep:
-            return lambda: self._decide_by_column(bool(greedy))
-        rollout = writer.rollout
-        rows = selector.rows(rollout, greedy)
+        if self.env.is_lockstep:
+            return selector.rows(writer.rollout, greedy)
+        agents = sum(writer.width for writer in self._writers) // self.env.games
 
-        def decide_row() -> None:
-            status, column = next(rows)
-            if status:
-                selector.fail(rollout, writer.row, status, column)
+        def by_column() -> Iterator[tuple[int, int]]:
+            for _ in range(_MOST_STEPS * agents * selector.length):
+                self._decide_by_column(bool(greedy))
+                yield FINE, 0
+            self._decide_by_column(bool(greedy))
 
-        return decide_row
+        return by_column()
 
     def _decide_by_column(self, greedy: bool) -> None:
         """An episode's last row is among them, since a time limit needs its value."""

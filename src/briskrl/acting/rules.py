@@ -4,8 +4,7 @@ A rule looks at the rows that a step has written, before any action is chosen on
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,13 +14,10 @@ from briskrl.envs.task import EnvSettings
 from briskrl.envs.vector.protocol import VectorEnv
 from briskrl.envs.vector.writer import TrajectoryWriter
 
+Rule = Callable[[], None]
 Writers = Sequence[TrajectoryWriter]
 
 _UNWATCHED = 50  # steps after a reward, so that dense rewards pay nothing for watching
-
-
-class Rule(Protocol):
-    def apply(self) -> None: ...
 
 
 class TimeLimit:
@@ -29,7 +25,7 @@ class TimeLimit:
         self._env, self._steps = env, steps
         self._safe = 0  # steps for which no episode can reach it
 
-    def apply(self) -> None:
+    def __call__(self) -> None:
         self._safe -= 1
         if self._safe > 0:
             return
@@ -48,7 +44,7 @@ class Shaping:
         # For each agent of each game: its shaped return, and how many rows it has had.
         self.totals = [np.zeros((games, writer.width // games, 2)) for writer in writers[:own]]
 
-    def apply(self) -> None:
+    def __call__(self) -> None:
         for number, writer in enumerate(self._writers):
             _, columns = cells = writer.newest()
             rewards = writer.rollout.reward
@@ -78,7 +74,7 @@ class Blanking:
         own = self._is_blank[writer][:, columns]
         own[:] = rng.random(own.shape) < self._probability
 
-    def apply(self) -> None:
+    def __call__(self) -> None:
         for writer, flags in zip(self._writers, self._is_blank, strict=True):
             (rows, columns), rollout = writer.newest(), writer.rollout
             is_blank = flags[rows, columns]
@@ -113,7 +109,7 @@ class Stalls:
         self._env, self._writers = env, writers
         self._watches: dict[int, StallWatch] = defaultdict(lambda: StallWatch(patience))
 
-    def apply(self) -> None:
+    def __call__(self) -> None:
         stalled = set()
         for writer in self._writers:
             rows, columns = writer.newest()

@@ -86,16 +86,14 @@ class BatchEnvs:
         batch, playing = self._batch, self._playing
         actions = self._writer.actions
         outcome = batch.step(actions) if playing is self._all else batch.step_some(actions, playing)
-        rewards, terminal, last, raw = (
-            outcome if playing is self._all else (each[playing] for each in outcome)
-        )
         copies = slice(None) if playing is self._all else playing
+        rewards, terminal, last, raw = (each[copies] for each in outcome)
         self._scores[copies] += raw
         self._returns[copies] += rewards
         self.lengths[copies] += ~self._is_resetting[copies]
         self._write(playing, rewards, terminal, last)
         self._is_resetting = outcome.last
-        if len(ended := playing[outcome.last[copies]]):
+        if len(ended := playing[np.flatnonzero(last)]):
             self._finish(ended, is_cut=False)
         if self._is_draining:
             self._park(ended)

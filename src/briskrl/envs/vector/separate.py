@@ -45,21 +45,21 @@ class SeparateEnvs:
     def open(self) -> None:
         rollout = self._writer.rollout
         # A memoryview takes a number three times as fast as an array does.
-        self._views: tuple[Any, Any] = rollout.reward.data, rollout.episode_step.data
+        arrays = rollout.action, rollout.reward.data, rollout.episode_step.data
+        lists = self.lengths, self._returns, self._is_over, self._envs
+        self._at_hand: tuple[Any, ...] = self._writer, rollout, *arrays, *lists
 
     def step(self) -> bool:
         """Every line here is paid for each step."""
-        writer = self._writer
-        rollout, row = writer.rollout, writer.row
-        if row == rollout.length:
+        writer, rollout, action, rewards, steps, lengths, returns, is_over, envs = self._at_hand
+        if (row := writer.row) == rollout.length:
             return False
-        actions, (rewards, episode_step) = rollout.action[row].tolist(), self._views
-        lengths, returns, is_over = self.lengths, self._returns, self._is_over
+        actions = action[row].tolist()
         writer.row = row = row + 1
-        for b, env in self._envs:
+        for b, env in envs:
             try:
                 if is_over[b]:
-                    is_over[b], reward, length = False, 0.0, 0
+                    is_over[b], reward, length, last = False, 0.0, 0, False
                     rollout.memory[row, b] = 0
                     env.reset()
                 else:
@@ -68,13 +68,10 @@ class SeparateEnvs:
                     returns[b] += reward
                     if terminal:
                         rollout.terminal[row, b] = True
-                    if last:
-                        env.show(rollout, row, b)
-                        rewards[row, b], episode_step[row, b] = reward, length
-                        self._finish(b, is_cut=False)
-                        continue
                 env.show(rollout, row, b)
-                rewards[row, b], episode_step[row, b] = reward, length
+                rewards[row, b], steps[row, b] = reward, length
+                if last:
+                    self._finish(b, is_cut=False)
             except FAULTS as error:
                 raise raised(self.place(b), error) from error
         return True
