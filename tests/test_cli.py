@@ -129,7 +129,7 @@ def test_a_file_can_import_its_neighbour_on_workers(cli):
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "tasks:Counter", "tasks:Masked", "ALE/Pong-v5"])
 def test_check_passes_a_sound_environment(cli, monkeypatch, env):
-    monkeypatch.setattr("briskrl.commands.check._SECONDS", 0.3)
+    monkeypatch.setattr("briskrl.envs.checks.inspection._SECONDS", 0.3)
     status, out, _ = cli("check", env)
     assert status == 0 and "No problems" in out
     assert ("Action mask: found" in out) == (env == "tasks:Masked")

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 import briskrl
 from briskrl.insight.score import shown
-from briskrl.run.prepare import for_evaluation
+from briskrl.run.eval_plan import for_evaluation
 from briskrl.storage.folder import RunFolder
 from helpers import greedy_score, recipe_for, rows
 from tasks import Counter, Quiz

@@ -10,8 +10,6 @@ from typing import Any
 
 import msgspec
 
-from briskrl.acting.player import Player
-from briskrl.commands import matches
 from briskrl.commands.video import Video
 from briskrl.core import process_state, secrets
 from briskrl.core.distribution import Steerable
@@ -19,18 +17,15 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.results import Run
 from briskrl.envs import sources
-from briskrl.envs.agents.trial import try_agents
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.wrappers import WrapperLike, listed
 from briskrl.insight.score import Score, shown
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
-from briskrl.run.evaluation import Evaluator
+from briskrl.run.eval_plan import RANDOM, plan_evaluation
 from briskrl.run.naming import code_names, eval_command
 from briskrl.run.networks import EncoderFactory, can_compile
-from briskrl.run.prepare import as_evaluated, for_evaluation
 from briskrl.run.saved import read_policies, steered
-from briskrl.run.several import task_for, width_of
 from briskrl.run.watchdog import watchdog
 from briskrl.run.workers import one_thread
 from briskrl.settings import files, resolve
@@ -39,9 +34,6 @@ from briskrl.settings.resolve import Request
 from briskrl.settings.schema import STEP_TIMEOUT
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
-
-# The settings that only a game's run has, only Atari's, and only one of several agents.
-_MARKS = ("screen", "noop_max", "self_play")
 
 
 def overrides(seed: object, max_steps: object) -> dict[str, Any]:
@@ -97,25 +89,8 @@ def evaluate(
     ):
         if probe.warning:
             warn(probe.warning)
-        task = None
-        family = (probe.is_game, probe.is_atari, bool(probe.agents))
-        if family == tuple(key in request.values for key in _MARKS):
-            settings = request.resolve(probe.name, probe.traits, width_of(probe))
-            task = task_for(probe, settings)
-        if task is None or not (task.roster or task.interface.fits(policies.interfaces[0])):
-            raise InputError(
-                f"{probe.name} has other spaces than {trained_on}, which the run knows."
-            )
-        if rival := matches.opponent_named(opponent, settings):
-            if not task.roster:
-                raise InputError(f"--opponent is for several agents, and {task.name} has one.")
-            task = task_for(probe, settings, try_agents(task.make_agents(probe.env), task.name))
-        played = for_evaluation(task, spec, probe.env)
-        players, matchmaking, rivals = policies.players, None, list[Player]()
-        if task.roster:
-            players, matchmaking, rivals = matches.lineups(task.roster, policies, rival, encoder)
-        # Its role keeps it from the episodes that picked the checkpoint, which would flatter it.
-        evaluator = Evaluator(task, played, players, settings, "test", matchmaking, rivals)
+        plan = plan_evaluation(request, probe, policies, spec, opponent, encoder)
+        task, settings = plan.task, plan.settings
         engine = "compiled" if can_compile(spec) else "torch"
         vitals = None
         with suppress(InputError):  # it can be scored without them
@@ -123,9 +98,9 @@ def evaluate(
         cap = settings.evaluation.most_steps(vitals.longest_episode if vitals else 0)
         with (
             one_thread(engine),
-            video.of(probe, played) if video else nullcontext() as watch,
+            video.of(probe, plan.env) if video else nullcontext() as watch,
         ):
-            result = evaluator.play(episodes, cap, greedy, watch=watch)
+            result = plan.evaluator.play(episodes, cap, greedy, watch=watch)
     return result.as_json() | {
         "interval": mean_interval(result.scores),
         "seed": settings.run.seed,
@@ -133,9 +108,9 @@ def evaluate(
         "env": task.name,
         "raw_scores": not task.altered_scores,
         "checkpoint": checkpoint,
-        "has_agents": bool(task.roster),
-        "opponent": rival,
-        "protocol": as_evaluated(task).protocol(),
+        "has_agents": plan.has_agents,
+        "opponent": plan.opponent,
+        "protocol": task.protocol(),
         "goal": spec.distribution.goal_weights() if is_steerable else None,
     }
 
@@ -171,7 +146,7 @@ def describe(result: dict[str, Any]) -> str:
         + success
     )
     lines += msgspec.convert(result, Score).reservations()
-    lines += matches.describe(result)
+    lines += _describe_matches(result)
     if result["interval"]:
         lines.append("The mean's 95% interval is {:.2f} to {:.2f}.".format(*result["interval"]))
     else:
@@ -185,6 +160,22 @@ def describe(result: dict[str, Any]) -> str:
     if result["final"]:
         lines.append(f"Mean final values: {display.pairs(result['final'])}.")
     return "\n".join(lines)
+
+
+def _describe_matches(result: dict[str, Any]) -> list[str]:
+    def record(counts: dict[str, int]) -> str:
+        games = sum(counts[key] for key in ("wins", "draws", "losses"))
+        shares = (f"{counts[k]} {k} ({counts[k] / games:.1%})" for k in ("wins", "draws", "losses"))
+        return ", ".join(shares)
+
+    if "seats" not in result:
+        return ["A score is the mean of the agents' returns."] * result["has_agents"]
+    lines = [f"Against {result['opponent']}: {record(result)}."]
+    lines += [f"  As {seat}: {record(counts)}." for seat, counts in result["seats"].items()]
+    games = set(zip(result["scores"], result["lengths"], strict=True))
+    if result["opponent"] != RANDOM and len(games) <= len(result["seats"]) < len(result["scores"]):
+        lines.append("The games from each seat were all alike. For varied ones, add --sample.")
+    return [*lines, "A score is the mean return of the policy's own side."]
 
 
 def run_test(

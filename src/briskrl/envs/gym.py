@@ -14,10 +14,10 @@ from briskrl.core.protocols import Call
 from briskrl.core.replay_budget import LONGEST_TRAIL, paced
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
-from briskrl.core.watched import watched
 from briskrl.envs.isolation import Isolated
 from briskrl.envs.results import LARGEST_REWARD, info_numbers, is_flag, reward_of
 from briskrl.envs.spaces.codecs import Codec, Interface
+from briskrl.run.watchdog import watched
 
 _OLD_API = "It may follow the old Gym API: `briskrl check` lists what to fix."
 _LONGEST_NAMED_VECTOR = 64

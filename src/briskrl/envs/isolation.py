@@ -8,7 +8,7 @@ import gymnasium
 
 from briskrl.core import process_state
 from briskrl.core.process_state import Snapshot
-from briskrl.core.watched import watched
+from briskrl.run.watchdog import watched
 
 
 class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -4,11 +4,11 @@ from typing import Any
 
 import gymnasium
 
-from briskrl.core.watched import watched
 from briskrl.envs.families import layers
 from briskrl.envs.gym import GymEnvironment
 from briskrl.envs.normalizers import rescales_rewards
 from briskrl.envs.results import RAW_SCORE, reward_of
+from briskrl.run.watchdog import watched
 
 RAW_REWARD, LIFE_LOST = "briskrl_raw_reward", "briskrl_life_lost"
 _LIFE_FLAG = "was_real_done"  # of Baselines' EpisodicLifeEnv, and of its copies

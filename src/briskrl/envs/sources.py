@@ -14,7 +14,6 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from briskrl.core import process_state, user_code
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.user_code import blaming, import_module, is_from_python
-from briskrl.core.watched import watched
 from briskrl.envs.agents import ids as agents_ids
 from briskrl.envs.atari import ids as atari_ids
 from briskrl.envs.batched import libraries, raw_rewards
@@ -25,6 +24,7 @@ from briskrl.envs.normalizers import of_observations
 from briskrl.envs.raw_rewards import with_raw_rewards
 from briskrl.envs.spaces.supported import require_space
 from briskrl.envs.wrappers import WrapperLike, put_on
+from briskrl.run.watchdog import watched
 
 GymEnv = gymnasium.Env[Any, Any]
 Factory = Callable[..., Any]
@@ -196,7 +196,12 @@ def _resolve(
 
 def runs_own_code(name: str) -> bool:
     """Whether it names code that a run folder may not ask for by itself."""
-    return names_code(name) and not agents_ids.is_stock(name)
+    is_own = names_code(name) and not agents_ids.is_stock(name)
+    return is_own or doom_scenarios.has_engine_arguments(name)
+
+
+def names_file(name: str) -> bool:
+    return names_code(name) or doom_scenarios.is_file(name)
 
 
 def is_stock(name: EnvLike) -> bool:

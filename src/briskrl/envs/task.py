@@ -88,6 +88,16 @@ class Task:
         return self.roster.interfaces if self.roster else (self.interface,)
 
     @property
+    def agent_policies(self) -> dict[str, int]:
+        """The policy of each agent, by its name. It is empty where agents have no names."""
+        roster = self.roster
+        return dict(zip(roster.names, roster.policies, strict=True)) if roster else {}
+
+    @property
+    def why_unsavable(self) -> str | None:
+        return "a batch can't be saved. They start afresh" if self.batch_size else None
+
+    @property
     def is_single(self) -> bool:
         return not (self.batch_size or self.roster)
 

@@ -40,20 +40,15 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         duel = Evaluator(task, plan.env, ours, settings, "duel", matchmaking, theirs)
     best = BestCheckpoint(plan.folder, functools.partial(policy_state, recipe))
     pace = layout.parallelism / settings.needs.step_cost
-    # Exploration keeps training scores below the policy's own. But a game's episodes are long, so
-    # it is tried early only if its training scores would never get there.
-    tries_early = recipe.spec.distribution.has_epsilon or bool(
-        settings.evaluation.eval_episodes and not task.is_game
-    )
     scheduler = EvalScheduler(
         settings=settings.evaluation,
         pace=pace,
         target=settings.limits.target,
-        tries_early=tries_early,
+        tries_early=recipe.tries_target_early,
     )
     pool = ready_pool(pool, recipe, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.vitals)
-    rivalry = Rivalry(task.roster.names) if task.roster and recipe.if_competitive else None
+    rivalry = Rivalry([*task.agent_policies]) if recipe.if_competitive else None
     recorder = Recorder(
         plan.folder, team.first.signals, clock, monitor, settings.run.env_list or (), rivalry
     )

@@ -8,7 +8,6 @@ from briskrl.core import secrets
 from briskrl.core.processes import command_line
 from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
-from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.envs.wrappers import WrapperLike, is_stock
 
 _UNNAMED = "file.py:Name"
@@ -17,7 +16,7 @@ _UNNAMED = "file.py:Name"
 def code_names(env: str, wrappers: Sequence[WrapperLike]) -> dict[str, list[str]]:
     """By the flag that takes them."""
     return {
-        "--env": [env] * (sources.runs_own_code(env) or doom_scenarios.has_engine_arguments(env)),
+        "--env": [env] * sources.runs_own_code(env),
         "--wrapper": [] if all(map(is_stock, wrappers)) else [*map(str, wrappers)],
     }
 

@@ -9,11 +9,9 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from briskrl.core import process_state, secrets
-from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
 from briskrl.core.protocols import Goals
 from briskrl.core.seeds import draw_seed, generator
-from briskrl.core.specs import PolicySpec
 from briskrl.engines import accelerators
 from briskrl.envs.agents.environment import MultiAgentEnv
 from briskrl.envs.agents.ids import short_name
@@ -30,6 +28,7 @@ from briskrl.envs.wrappers import WrapperLike
 from briskrl.pools.joining import joined
 from briskrl.pools.machine import usable_cores, usable_memory
 from briskrl.run import devices, display, layout, memory_budget, networks, several
+from briskrl.run.eval_plan import as_evaluated, for_evaluation
 from briskrl.run.instances import Instances, try_instances
 from briskrl.run.recipe import Recipe
 from briskrl.run.resume import Record
@@ -42,7 +41,6 @@ from briskrl.storage.vitals import Vitals
 
 _SLOWEST_TRIED = 5e-3  # seconds a step, beyond which a trial of its actions would hold the start up
 _WIDEST_TRIED = 256  # copies in a batch, beyond which a trial of its rewards would
-_IDLE_FRAMES = 30  # at most, before a game starts (Mnih et al. 2015)
 
 
 @dataclass(frozen=True)
@@ -179,24 +177,6 @@ def _try_rewards(task: Task, probe: EnvProbe) -> RewardTrial:
     env, longest = task.make(probe.env), task.rules.max_episode_steps
     with probe.observed():
         return try_rewards(env, spec, task.interface.actions, longest)
-
-
-def as_evaluated(task: Task) -> Task:
-    """A game with no chance in it gets varied starts, or one memorised game would be its score."""
-    if not task.is_deterministic:
-        return task
-    return replace(task, atari=msgspec.structs.replace(task.atari, noop_max=_IDLE_FRAMES))
-
-
-def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> AnyEnv:
-    """`instance` as a trained policy plays it: toward its one goal, if it takes any."""
-    if task.roster:
-        return task.make_agents(instance)
-    task = as_evaluated(task)
-    if isinstance(spec.distribution, Steerable):
-        numbers = functools.partial(networks.numbers_shown, task, task.make(instance))
-        task = replace(task, wrapper=spec.distribution.wrapper(numbers, task.rules.shape))
-    return task.make(instance)
 
 
 def prepare(

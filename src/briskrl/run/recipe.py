@@ -50,6 +50,13 @@ class Recipe:
     def specs(self) -> tuple[PolicySpec, ...]:
         return (self.spec, *self.other_specs)
 
+    @property
+    def tries_target_early(self) -> bool:
+        """Exploration keeps training scores below the policy's own. But a game's episodes are long,
+        so it is tried early only if its training scores would never get there."""
+        is_cheap = bool(self.settings.evaluation.eval_episodes) and not self.task.is_game
+        return is_cheap or self.spec.distribution.has_epsilon
+
     def network(self, engine: str, policy: int = 0) -> Network:
         """Actors act on kernels even while PyTorch learns, unless an MLP was asked to run on it.
 

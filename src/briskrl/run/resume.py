@@ -15,7 +15,6 @@ from briskrl.core.results import Run
 from briskrl.core.secrets import HIDDEN
 from briskrl.envs import sources, wrappers
 from briskrl.envs.agents.rivalry import Sides
-from briskrl.envs.doom import scenarios as doom_scenarios
 from briskrl.run import display
 from briskrl.run.fingerprint import Checksums
 from briskrl.run.layout import Kept
@@ -173,7 +172,7 @@ def _refuse(folder: RunFolder, old: dict[str, Any], new: dict[str, Any]) -> None
 
 def _plain(env: str) -> str:
     """A file may have moved with the run."""
-    if sources.names_code(env) or doom_scenarios.is_file(env):
+    if sources.names_file(env):
         return Path(env).name.removeprefix("ale_py:")
     return env.removeprefix("ale_py:")
 

@@ -48,8 +48,7 @@ def policy_state(recipe: Recipe, parameters: Arrays) -> State:
 
 
 def agents_state(recipe: Recipe) -> State:
-    roster = recipe.task.roster
-    return {"agents": dict(zip(roster.names, roster.policies, strict=True))} if roster else {}
+    return {"agents": agents} if (agents := recipe.task.agent_policies) else {}
 
 
 def describe_policy(path: Path, saved: State) -> tuple[PolicySpec, Interface]:

@@ -113,8 +113,7 @@ class Saver:
         why = _NOT_REPLAYED if known else "they were not saved"
         if loop.group and not known:
             why = "asynchronous actors run ahead of the learner"
-        if self._plan.recipe.settings.is_batch:
-            why = "a batch can't be saved. They start afresh"
+        why = self._plan.recipe.task.why_unsavable or why
         return [f"the episodes under way in {lost} of {envs} environments, since {why}"]
 
     def _adopt_best(self) -> None:

@@ -7,20 +7,37 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Any, TypeVar
 
 from briskrl.core.errors import Hung, raised
 from briskrl.core.processes import WATCHDOG, interrupt_main
-from briskrl.core.watched import WATCHED
-from briskrl.envs.vector.separate import locate
 from briskrl.run import gil_watchdog
 
 _LONGEST_NAP, _GRACE = 1.0, 10.0  # seconds
 _SLACK = 2.0  # seconds for which a busy machine may keep the thread from running
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_WATCHED: set[CodeType] = set()
+LOCATORS: dict[CodeType, Callable[[dict[str, Any]], str]] = {}
+"""For a loop over environments: says from its local variables which one it is at."""
+
+
+def watched(method: Method) -> Method:
+    """Marks a function that calls an environment's own code. It adds no wrapper, and so no cost."""
+    _WATCHED.add(method.__code__)
+    return method
+
+
+def _locate(frame: FrameType | None) -> str:
+    while frame and frame.f_code not in LOCATORS:
+        frame = frame.f_back
+    return LOCATORS[frame.f_code](frame.f_locals) if frame else "an environment"
+
 
 def _call_under_way(frame: FrameType | None) -> FrameType | None:
-    while frame and frame.f_code not in WATCHED:
+    while frame and frame.f_code not in _WATCHED:
         if gil_watchdog.DEBUGGER.search(frame.f_code.co_filename):
             return None
         frame = frame.f_back
@@ -37,7 +54,7 @@ class _Watchdog:
         self._nap, self._woke_at = min(seconds / 4, _LONGEST_NAP), time.monotonic()
 
     def orders(self) -> gil_watchdog.Orders:
-        names = [gil_watchdog.call_name(code.co_filename, code.co_name) for code in WATCHED]
+        names = [gil_watchdog.call_name(code.co_filename, code.co_name) for code in _WATCHED]
         timeout = self._seconds + _SLACK
         return gil_watchdog.Orders(int(WATCHDOG), self._nap, timeout, _GRACE, self._message, names)
 
@@ -55,7 +72,7 @@ class _Watchdog:
             if waited >= self._seconds + _GRACE:  # in compiled code, which no exception gets into
                 top = sys._current_frames().get(self._thread)
                 stack = "".join(traceback.format_stack(top, limit=8))
-                os.write(2, f"briskrl: error: {locate(top)}: {self._message}\n{stack}".encode())
+                os.write(2, f"briskrl: error: {_locate(top)}: {self._message}\n{stack}".encode())
                 os._exit(self._status)
             if waited >= self._seconds:
                 interrupt_main(WATCHDOG)

@@ -14,13 +14,13 @@ from briskrl.core.errors import InputError, RunError, unknown
 from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
-from briskrl.core.watched import watched
 from briskrl.envs.agents.apis import Parallel, Sight, TurnBased
 from briskrl.envs.agents.roster import Roster
 from briskrl.envs.checks.random_play import random_action
 from briskrl.envs.families import is_turn_based
 from briskrl.envs.results import info_numbers, reward_of
 from briskrl.envs.spaces.codecs import Codec
+from briskrl.run.watchdog import watched
 
 
 class Turn(NamedTuple):

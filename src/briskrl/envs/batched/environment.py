@@ -9,7 +9,6 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
 from briskrl.core.errors import InputError, short_repr, unknown, warn
 from briskrl.core.protocols import Call
-from briskrl.core.watched import watched
 from briskrl.envs.batched import infos, libraries, raw_rewards
 from briskrl.envs.batched.pools import pool_of
 from briskrl.envs.batched.tensors import device_of, to_device, to_numpy
@@ -17,6 +16,7 @@ from briskrl.envs.families import layers
 from briskrl.envs.results import LARGEST_REWARD
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec, Interface
+from briskrl.run.watchdog import watched
 
 _LOST_FINAL = (
     "this batch resets at once, and has no final observation in its info (final_obs). So a time "

@@ -11,10 +11,10 @@ from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
-from briskrl.core.watched import watched
 from briskrl.envs.doom.engine import Engine
 from briskrl.envs.doom.scenarios import Scenario, variables
 from briskrl.envs.spaces.codecs import DoomScreens, Interface
+from briskrl.run.watchdog import watched
 
 
 class DoomEnvironment:

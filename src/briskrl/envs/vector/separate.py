@@ -1,7 +1,6 @@
 """Environments of one agent, stepped one after another: Gymnasium's, Atari games and Doom."""
 
 from collections.abc import Mapping, Sequence
-from types import FrameType
 from typing import Any
 
 from briskrl.core.arrays import State
@@ -11,6 +10,7 @@ from briskrl.core.rollout import Episode
 from briskrl.envs.results import RAW_SCORE
 from briskrl.envs.vector.protocol import place
 from briskrl.envs.vector.writer import TrajectoryWriter
+from briskrl.run.watchdog import LOCATORS
 
 
 class SeparateEnvs:
@@ -105,8 +105,5 @@ class SeparateEnvs:
         return [self._envs[instance][1].call(call)]
 
 
-def locate(frame: FrameType | None) -> str:
-    """Which environment is being stepped, from the stack: a note of that would slow every step."""
-    while frame and frame.f_code is not SeparateEnvs.step.__code__:
-        frame = frame.f_back
-    return str(frame.f_locals["self"].place(frame.f_locals["b"])) if frame else "an environment"
+# Noting which environment is being stepped would slow every step.
+LOCATORS[SeparateEnvs.step.__code__] = lambda names: names["self"].place(names["b"])
