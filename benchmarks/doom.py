@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.harness import Result, evaluate, traced
-from briskrl.envs.doom import scenarios as doom_scenarios
-from briskrl.envs.doom.engine import Engine
-from briskrl.pools.machine import usable_cores
+from briskrl.envs.adapters.doom import scenarios as doom_scenarios
+from briskrl.envs.adapters.doom.engine import Engine
+from briskrl.system.machine import usable_cores
 
 _SECONDS = 6
 _WHOLE_EPISODE = 525  # steps

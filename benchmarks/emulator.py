@@ -7,7 +7,7 @@ import time
 from ale_py import ALEInterface, LoggerMode, roms
 
 from benchmarks.harness import Result
-from briskrl.pools.machine import usable_cores
+from briskrl.system.machine import usable_cores
 
 SECONDS = 8
 

@@ -13,7 +13,7 @@ from benchmarks import emulator
 from benchmarks.atari import PONG, UNSKIPPED
 from benchmarks.harness import Result, fresh_folder, ours, peer, side_by_side, train
 from briskrl.engines.accelerators import accelerators
-from briskrl.pools.machine import usable_cores
+from briskrl.system.machine import usable_cores
 
 _CORES, _SEEDS = (2, 4, 8, 16), (0, 11, 12)
 _NETWORKS = {

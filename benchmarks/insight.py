@@ -17,8 +17,8 @@ import briskrl
 from benchmarks.broken import Broken
 from benchmarks.harness import Result, fresh_folder, timed
 from briskrl.envs.checks import influence
-from briskrl.pools.machine import usable_cores
-from briskrl.run.monitor import Monitor
+from briskrl.run.train.monitor import Monitor
+from briskrl.system.machine import usable_cores
 
 POLE, ROBOT, SWING, LANDER = "CartPole-v1", "Acrobot-v1", "Pendulum-v1", "LunarLander-v3"
 Case = tuple[str, str, int | None, dict[str, Any], dict[str, Any]]  # with faults, and settings

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks import plots, reference, tables
 from benchmarks.harness import ROOT, Result
-from briskrl.pools.machine import usable_cores
+from briskrl.system.machine import usable_cores
 
 TABLES = tables.TABLES | reference.TABLES
 RESULTS = ROOT / "benchmarks" / "results"

@@ -12,7 +12,7 @@ import briskrl
 def _look_at_nothing() -> None:
     """Takes out the checks of each step's values, to show what they cost."""
     from briskrl.acting.selector import ActionSelector
-    from briskrl.envs.gym import GymEnvironment
+    from briskrl.envs.adapters.single.environment import GymEnvironment
     from briskrl.envs.spaces.observations import Observations
 
     def write(self: Any, observation: Any, parts: Any, row: int, column: int) -> None:

@@ -12,7 +12,7 @@ from statistics import fmean
 import gymnasium
 
 from benchmarks.harness import Result, fresh_folder, peer, play, timed, train
-from briskrl.pools.machine import usable_cores
+from briskrl.system.machine import usable_cores
 
 _LANDER, _STEPS, _SECONDS = "LunarLander-v3", 100_000, 480
 

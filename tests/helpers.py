@@ -9,12 +9,11 @@ import numpy as np
 
 import briskrl
 from briskrl.algorithms.team import Team
-from briskrl.core.arrays import allocate
-from briskrl.core.policies import of_policy
+from briskrl.core.arrays import allocate, of_policy
 from briskrl.core.rollout import Rollout
-from briskrl.run.layout import Layout
-from briskrl.run.prepare import specify
-from briskrl.run.workers import start_pool
+from briskrl.run.plan.layout import Layout
+from briskrl.run.plan.prepare import specify
+from briskrl.run.train.workers import start_pool
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 
@@ -28,33 +27,33 @@ def recipe_for(env, env_args=None, **settings):
         return specify(request, None, stack)[0]
 
 
-def collect(recipe, engine="compiled", workers=0, rounds=1, parameters=None):
+def collect(run_spec, engine="compiled", workers=0, rounds=1, parameters=None):
     """The last of `rounds` rollouts of a policy that doesn't learn, and that policy's agent."""
     layout = Layout(cores=2, engine=engine, workers=workers)
-    agent = recipe.agent(layout)
-    with closing(start_pool(recipe, layout)) as pool:
+    agent = run_spec.agent(layout)
+    with closing(start_pool(run_spec, layout)) as pool:
         for _ in range(rounds):
             for actor in range(pool.size):
                 pool.order(actor, parameters or agent.parameters())
             done = sorted((pool.next() for _ in range(pool.size)), key=lambda result: result[0])
-    pieces = [Rollout(recipe.spec, arrays) for _, arrays, _ in done]
+    pieces = [Rollout(run_spec.policy, arrays) for _, arrays, _ in done]
     for piece, (_, _, report) in zip(pieces, done, strict=True):
         piece.episodes = report.episodes
-    run = recipe.settings.run
-    rollout = Rollout.empty(recipe.spec, run.rollout_length, run.num_envs)
+    run = run_spec.settings.run
+    rollout = Rollout.empty(run_spec.policy, run.rollout_length, run.num_envs)
     rollout.join(pieces)
     return rollout, agent
 
 
-def rollouts_of(recipe, rounds, numbers=None):
+def rollouts_of(run_spec, rounds, numbers=None):
     """Yields the first agent and each policy's rollout, of policies that don't learn."""
-    team = Team([recipe.agent(Layout(1), policy=k) for k in range(len(recipe.specs))])
-    numbers = numbers or list(range(recipe.settings.run.num_envs))
-    with closing(recipe.actor("compiled", numbers)) as actor:
+    team = Team([run_spec.agent(Layout(1), policy=k) for k in range(len(run_spec.policies))])
+    numbers = numbers or list(range(run_spec.settings.run.num_envs))
+    with closing(run_spec.actor("compiled", numbers)) as actor:
         arrays = allocate(actor.shapes())
         for name, array in team.parameters().items():
             arrays[name][:] = array
-        each = [Rollout(spec, of_policy(k, arrays)) for k, spec in enumerate(recipe.specs)]
+        each = [Rollout(spec, of_policy(k, arrays)) for k, spec in enumerate(run_spec.policies)]
         for _ in range(rounds):
             each[0].episodes = actor.work(arrays).episodes
             yield team.first, each

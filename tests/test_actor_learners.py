@@ -15,8 +15,8 @@ from briskrl.core.arrays import allocate
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.value_rescaling import rescale, unscale
-from briskrl.run.layout import Layout
-from briskrl.run.outrunning import Outrunning
+from briskrl.run.plan.layout import Layout
+from briskrl.run.train.actor_lag import ActorLag
 from helpers import collect, column, greedy_score, recipe_for
 from tasks import Counter, Masked, Quiz, Recall
 
@@ -79,7 +79,7 @@ def test_each_actor_has_its_own_epsilon(train):
     run = train(Counter, algo="apex", num_envs=5, epsilon_spread=7, heatup_steps=0, steps=300)
     np.testing.assert_allclose(np.unique(column(run, "Epsilon")), ladder[::-1], rtol=1e-6)
 
-    recipe = recipe_for(
+    run_spec = recipe_for(
         Counter,
         {"constant": True},
         algo="apex",
@@ -88,27 +88,29 @@ def test_each_actor_has_its_own_epsilon(train):
         heatup_steps=0,
         epsilon_spread=2,
     )
-    actions = collect(recipe)[0].action[:, :, 0]
+    actions = collect(run_spec)[0].action[:, :, 0]
     random_share = 2 * np.abs(actions - np.median(actions)).mean(0)
     np.testing.assert_allclose(random_share, [0.4, 0.4**3], atol=0.03)
 
 
-def answered(recipe, engine, parameters, rounds=1):
+def answered(run_spec, engine, parameters, rounds=1):
     """One actor's last rollout, with what its postprocess added."""
-    actor = recipe.actor(engine, list(range(recipe.settings.run.num_envs)))
+    actor = run_spec.actor(engine, list(range(run_spec.settings.run.num_envs)))
     arrays = allocate(actor.shapes())
-    for name, array in (parameters | {"steps": 1, "horizon": recipe.settings.run.horizon}).items():
+    for name, array in (
+        parameters | {"steps": 1, "horizon": run_spec.settings.run.horizon}
+    ).items():
         arrays[name][:] = array
     for _ in range(rounds):
         actor.work(arrays)
-    return Rollout(recipe.spec, arrays)
+    return Rollout(run_spec.policy, arrays)
 
 
 def test_first_priorities_equal_a_slow_references():
-    recipe = recipe_for(Masked, algo="apex", num_envs=3, rollout_length=13, gamma=0.9)
-    parameters = recipe.agent(Layout(1)).parameters()
+    run_spec = recipe_for(Masked, algo="apex", num_envs=3, rollout_length=13, gamma=0.9)
+    parameters = run_spec.agent(Layout(1)).parameters()
     parameters["scaling"][1] = 0.5
-    r = answered(recipe, "compiled", parameters)
+    r = answered(run_spec, "compiled", parameters)
     q = r.head - r.head.mean(2, keepdims=True) + r.value[:, :, None] / 0.5
     for t, b in np.argwhere(~r.last[:-1]):
         end = next(e for e in range(t + 1, t + 4) if r.last[e, b] or e in (13, t + 3))
@@ -124,7 +126,7 @@ def test_one_a3c_actors_update_is_a2cs(engine):
     same = {"num_envs": 4, "rollout_length": 9, "learning_rate": 1e-3}
     same |= {"normalize_observations": False, "normalize_values": False}
     recipes = [recipe_for(Masked, algo=algo, **same) for algo in ("a3c", "a2c")]
-    a3c, a2c = (recipe.agent(Layout(1, engine)) for recipe in recipes)
+    a3c, a2c = (run_spec.agent(Layout(1, engine)) for run_spec in recipes)
     rollout = answered(recipes[0], engine, a3c.parameters())
     np.testing.assert_allclose(
         a3c.learn(rollout, 1)[:, :7], a2c.learn(rollout, 1)[:, :7], rtol=1e-5
@@ -133,9 +135,9 @@ def test_one_a3c_actors_update_is_a2cs(engine):
 
 
 def test_a3c_applies_a_gradient_for_each_actor():
-    recipe = recipe_for(Masked, algo="a3c", num_envs=6, envs_per_actor=2)
-    a3c = recipe.agent(Layout(1))
-    rollout = answered(recipe, "compiled", a3c.parameters())
+    run_spec = recipe_for(Masked, algo="a3c", num_envs=6, envs_per_actor=2)
+    a3c = run_spec.agent(Layout(1))
+    rollout = answered(run_spec, "compiled", a3c.parameters())
     signals = dict(zip(a3c.signals, a3c.learn(rollout, 0).T, strict=True))
     norms = np.linalg.norm(rollout.extras["gradients"], axis=1)
     np.testing.assert_allclose(signals["Grads (unclipped)"], norms, rtol=1e-5)
@@ -155,8 +157,8 @@ def test_impala_without_lag_is_a2c_and_can_sum_its_loss(memory):
 
 
 def test_burn_in_recovers_the_actors_memory():
-    recipe = recipe_for(Recall, algo="r2d2", num_envs=2, rollout_length=14)
-    rollout, agent = collect(recipe, "torch")
+    run_spec = recipe_for(Recall, algo="r2d2", num_envs=2, rollout_length=14)
+    rollout, agent = collect(run_spec, "torch")
     lengths = np.array([2, 5, 3])
     starts = np.array([0, 1, 14])
     cells = np.concatenate(
@@ -168,8 +170,8 @@ def test_burn_in_recovers_the_actors_memory():
 
 
 def test_a_restored_impala_keeps_its_half_filled_batch():
-    recipe = recipe_for(Masked, algo="impala", num_envs=5, normalize_observations=False)
-    (rollout, first), second = collect(recipe), recipe.agent(Layout(1))
+    run_spec = recipe_for(Masked, algo="impala", num_envs=5, normalize_observations=False)
+    (rollout, first), second = collect(run_spec), run_spec.agent(Layout(1))
     assert not len(first.learn(rollout, 0))
     second.restore(copy.deepcopy(first.state()))
     np.testing.assert_array_equal(first.learn(rollout, 0), second.learn(rollout, 0), strict=True)
@@ -262,7 +264,7 @@ def test_a_slow_learner_bounds_the_queue(train, tmp_path, queue_size, most):
 
 def test_actors_that_outrun_the_learner_are_told_how_many_would_do():
     def said(busy):
-        watch = Outrunning(workers=8)
+        watch = ActorLag(workers=8)
         return [watch.watch(t, busy * t, is_learning=t > 0) for t in range(0, 40, 5)]
 
     assert not any(said(busy=6))

@@ -10,7 +10,7 @@ import briskrl
 from agent_tasks import Nim, Relay, Script
 from briskrl.algorithms.gae import gae
 from briskrl.insight import history
-from briskrl.run.opponents import OpponentPool
+from briskrl.run.train.opponents import OpponentPool
 from briskrl.storage import checkpoints
 from helpers import column, recipe_for, rollouts_of, rows
 
@@ -34,8 +34,8 @@ def test_returns_by_hand_when_turns_do_not_alternate():
 
 @pytest.mark.parametrize("length", [1, 2, 7])
 def test_an_action_waits_across_rollouts_for_its_reward(length):
-    recipe = recipe_for(Script, algo="dqn", num_envs=1, rollout_length=length)
-    for agent, (rollout,) in rollouts_of(recipe, rounds=30):
+    run_spec = recipe_for(Script, algo="dqn", num_envs=1, rollout_length=length)
+    for agent, (rollout,) in rollouts_of(run_spec, rounds=30):
         replay = agent.store.replay
         replay.add(rollout)
     for b, (seen, paid) in enumerate([([0, 1, 3, 5], [0, 1, 5, 9]), ([2, 4, 5], [0, 70, 50])]):
@@ -49,16 +49,16 @@ def test_agents_come_and_go_and_a_limit_cuts_them_all():
     ((_, (r,)),) = rollouts_of(recipe_for(Relay, num_envs=1, rollout_length=7), rounds=1)
     assert r.episode_step[:6].T.tolist() == [[0, 1, 2, 0, 1, 2], [0, 1, 2, 3, 0, 1]]
     assert (r.terminal[2, 0], r.terminal[3, 1], r.last[3, 1]) == (True, False, True)
-    recipe = recipe_for(Script, num_envs=1, rollout_length=7, max_episode_steps=3)
-    ((_, (r,)),) = rollouts_of(recipe, rounds=1)
+    run_spec = recipe_for(Script, num_envs=1, rollout_length=7, max_episode_steps=3)
+    ((_, (r,)),) = rollouts_of(run_spec, rounds=1)
     assert (r.reward[:3, 0].tolist(), r.reward[:2, 1].tolist()) == ([0, 1, 5], [0, 30])
     assert r.last[2, 0] and r.last[1, 1] and not r.terminal.any()
 
 
 def test_a_game_is_played_alike_under_any_actor():
-    recipe = recipe_for(Relay, num_envs=3, rollout_length=9, stack=2)
-    *_, (_, (whole,)) = rollouts_of(recipe, rounds=3)
-    *_, (_, (part,)) = rollouts_of(recipe, rounds=3, numbers=[2])
+    run_spec = recipe_for(Relay, num_envs=3, rollout_length=9, stack=2)
+    *_, (_, (whole,)) = rollouts_of(run_spec, rounds=3)
+    *_, (_, (part,)) = rollouts_of(run_spec, rounds=3, numbers=[2])
     is_step = ~part.last
     assert np.array_equal(whole.last[:, 4:], part.last)
     assert np.array_equal(whole.action[:, 4:][is_step], part.action[is_step])

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import briskrl
 from briskrl.core.rollout import Rollout
-from briskrl.envs.atari import environment as atari
-from briskrl.envs.atari import ids as atari_ids
+from briskrl.envs.adapters.atari import environment as atari
+from briskrl.envs.adapters.atari import ids as atari_ids
 from briskrl.envs.spaces.codecs import Codec, Screen, Screens
 from helpers import collect, recipe_for, rows
 
@@ -59,8 +59,8 @@ def test_frames_are_skipped_once(id, preset):
     ],
 )
 def test_training_sees_what_a_loaded_policy_will(id, stock, settings):
-    recipe = recipe_for(id, life_loss_terminal=False, **{"noop_max": 0} | settings)
-    pooled = recipe.settings.atari.max_pool
+    run_spec = recipe_for(id, life_loss_terminal=False, **{"noop_max": 0} | settings)
+    pooled = run_spec.settings.atari.max_pool
     theirs = gymnasium.make(
         f"ALE/{stock}-v5",
         repeat_action_probability=0,
@@ -69,9 +69,9 @@ def test_training_sees_what_a_loaded_policy_will(id, stock, settings):
     )
     theirs = gymnasium.wrappers.MaxAndSkipObservation(theirs, 4) if pooled else theirs
     ours, codec, now = (
-        recipe.task.make(),
-        Codec(recipe.task.interface),
-        Rollout.empty(recipe.spec, 0, 2),
+        run_spec.task.make(),
+        Codec(run_spec.task.interface),
+        Rollout.empty(run_spec.policy, 0, 2),
     )
     done, total = True, 0
     for action in np.random.default_rng(0).integers(4, size=400):
@@ -133,8 +133,10 @@ class FakeConsole:
 )
 def test_scores_are_raw_and_whole_game(monkeypatch, timeout, episode, terminals):
     monkeypatch.setattr(atari, "load", lambda game: FakeConsole(timeout))
-    recipe = recipe_for("Pong-ram-v4", {"frameskip": 1}, noop_max=0, num_envs=1, rollout_length=32)
-    rollout, _ = collect(recipe)
+    run_spec = recipe_for(
+        "Pong-ram-v4", {"frameskip": 1}, noop_max=0, num_envs=1, rollout_length=32
+    )
+    rollout, _ = collect(run_spec)
     assert [(e.score, e.shaped, e.length) for e in rollout.episodes[:2]] == [episode] * 2
     assert np.flatnonzero(rollout.terminal[:16]).tolist() == terminals
     assert rollout.reward.max() == 1
@@ -153,8 +155,8 @@ def test_sticky_actions_hold_a_quarter_of_frames(monkeypatch):
 
 def test_seed_zero_repeats_and_games_differ():
     def frames(seed):
-        recipe = recipe_for("ALE/Breakout-ram-v5", num_envs=2, rollout_length=200, seed=seed)
-        return collect(recipe)[0].observations[0]
+        run_spec = recipe_for("ALE/Breakout-ram-v5", num_envs=2, rollout_length=200, seed=seed)
+        return collect(run_spec)[0].observations[0]
 
     first = frames(0)
     assert (first == frames(0)).all()
@@ -209,8 +211,10 @@ def test_the_recipe_follows_the_budget_and_the_games_traits(id, given, chosen):
 
 def test_only_a_step_that_changes_nothing_is_penalised():
     def rewards(penalty):
-        recipe = recipe_for("ALE/Breakout-v5", num_envs=2, rollout_length=60, idle_penalty=penalty)
-        return collect(recipe)[0]
+        run_spec = recipe_for(
+            "ALE/Breakout-v5", num_envs=2, rollout_length=60, idle_penalty=penalty
+        )
+        return collect(run_spec)[0]
 
     plain, penalised = rewards(0), rewards(0.5)
     frames = plain.observations[0][plain.history :]

@@ -34,11 +34,11 @@ def test_returns_by_hand(mode):
 @pytest.mark.parametrize("length", [1, 2, 5])
 def test_a_replay_gets_every_step_once_whatever_the_rollouts_length(mode, length):
     lengths = (1, 2, 7)
-    recipe = recipe_for(
+    run_spec = recipe_for(
         clocks, {"mode": mode, "lengths": lengths}, algo="dqn", rollout_length=length, stack=2
     )
     replay, steps = None, 0
-    for agent, (rollout,) in rollouts_of(recipe, rounds=40):
+    for agent, (rollout,) in rollouts_of(run_spec, rounds=40):
         replay, steps = agent.store.replay, steps + len(rollout.steps())
         replay.add(rollout)
     assert replay.steps == steps > 30
@@ -143,8 +143,8 @@ def test_a_seed_reaches_envpool():
 
 def test_no_python_runs_for_each_copy():
     def lines_run(width):
-        recipe = recipe_for(lambda: gymnasium.make_vec("CartPole-v1", width), rollout_length=4)
-        rounds, count = rollouts_of(recipe, rounds=2), [0]
+        run_spec = recipe_for(lambda: gymnasium.make_vec("CartPole-v1", width), rollout_length=4)
+        rounds, count = rollouts_of(run_spec, rounds=2), [0]
         next(rounds)
 
         def trace(frame, event, argument):

@@ -57,8 +57,8 @@ def each_kind(test):
 
 
 def played(kind, make, rounds=3, **settings):
-    recipe = recipe_for(lambda: KINDS[kind](make), **SMALL | settings)
-    for _, (rollout,) in rollouts_of(recipe, rounds):
+    run_spec = recipe_for(lambda: KINDS[kind](make), **SMALL | settings)
+    for _, (rollout,) in rollouts_of(run_spec, rounds):
         yield rollout
 
 

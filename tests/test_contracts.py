@@ -46,8 +46,10 @@ class Deathmatch(ParallelEnv):
 
 
 def first_rollout(env, arguments, **settings):
-    recipe = recipe_for(env, arguments, num_envs=1, rollout_length=30, self_play=False, **settings)
-    ((_, (rollout,)),) = rollouts_of(recipe, rounds=1)
+    run_spec = recipe_for(
+        env, arguments, num_envs=1, rollout_length=30, self_play=False, **settings
+    )
+    ((_, (rollout,)),) = rollouts_of(run_spec, rounds=1)
     return rollout
 
 

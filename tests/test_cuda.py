@@ -63,7 +63,7 @@ def test_auto_takes_the_gpu_only_for_a_large_network(train, width, device):
 
 
 def test_an_lstm_keeps_its_weights_in_the_flat_vector():
-    module = new_module(recipe_for(Recall, memory="lstm").spec, None)
+    module = new_module(recipe_for(Recall, memory="lstm").policy, None)
     vector = module.flatten("cuda")
     module.lstm.flatten_parameters()
     vector.fill_(0.25)

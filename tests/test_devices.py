@@ -4,7 +4,7 @@ import pytest
 
 import briskrl
 from briskrl.engines import accelerators
-from briskrl.run import devices
+from briskrl.run.plan import devices
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import briskrl
 from briskrl.algorithms.dfp import learner
 from briskrl.algorithms.dfp.goals import utilities
 from briskrl.replay.buffer import Window
-from briskrl.run.layout import Layout
+from briskrl.run.plan.layout import Layout
 from helpers import TASKS, collect, column, greedy_score, recipe_for, rows
 from tasks import Corridor, Counter, Masked, Orchard, Quiz
 
@@ -19,9 +19,9 @@ SMALL = {"algo": "dfp", "num_envs": 1, "rollout_length": 30, "replay_steps": 200
 
 
 def stored(env, env_args=None, layout=None, **settings):
-    recipe = recipe_for(env, env_args, **SMALL | settings)
-    rollout, _ = collect(recipe, "torch" if recipe.spec.network != "mlp" else "compiled")
-    algorithm = recipe.agent(layout or Layout(1))
+    run_spec = recipe_for(env, env_args, **SMALL | settings)
+    rollout, _ = collect(run_spec, "torch" if run_spec.policy.network != "mlp" else "compiled")
+    algorithm = run_spec.agent(layout or Layout(1))
     algorithm.store.add(rollout)
     return algorithm, rollout
 

@@ -9,7 +9,7 @@ import pytest
 
 import briskrl
 from briskrl.envs.checks.influence import actions_matter
-from briskrl.storage.curve import Curve
+from briskrl.storage.logs.curve import Curve
 from helpers import recipe_for
 from tasks import Counter, Faulty, Quiz, Recall, Sleepy
 
@@ -108,9 +108,9 @@ def test_what_was_seen_survives_a_resume(codes):
     ],
 )
 def test_the_trial_of_actions(env, env_args, answer):
-    recipe = recipe_for(env, env_args)
-    with closing(recipe.task.make()) as made:
-        assert actions_matter(made, recipe.spec, None) is answer
+    run_spec = recipe_for(env, env_args)
+    with closing(run_spec.task.make()) as made:
+        assert actions_matter(made, run_spec.policy, None) is answer
 
 
 def test_a_damaged_folder_is_named(train, cli):

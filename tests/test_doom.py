@@ -16,8 +16,8 @@ import pytest
 import vizdoom
 
 import briskrl
-from briskrl.envs.doom import scenarios as doom_scenarios
-from briskrl.envs.doom.buttons import combinations
+from briskrl.envs.adapters.doom import scenarios as doom_scenarios
+from briskrl.envs.adapters.doom.buttons import combinations
 from briskrl.envs.probe import EnvProbe
 from helpers import COMMAND, collect, column, recipe_for
 
@@ -44,10 +44,10 @@ def test_buttons_combine_but_never_oppose():
 
 def test_a_step_is_four_frames_and_the_time_limit_is_no_ending():
     """In `basic` a frame costs 1, and 300 are allowed. The first action does nothing."""
-    recipe = recipe_for("basic", algo="dqn", num_envs=1, rollout_length=80)
-    parameters = collect(recipe, "torch")[1].parameters() | {"epsilon": 0.0}
+    run_spec = recipe_for("basic", algo="dqn", num_envs=1, rollout_length=80)
+    parameters = collect(run_spec, "torch")[1].parameters() | {"epsilon": 0.0}
     parameters["weights"][:] = 0
-    rollout, _ = collect(recipe, "torch", parameters=parameters)
+    rollout, _ = collect(run_spec, "torch", parameters=parameters)
     (episode,) = rollout.episodes
     assert (episode.length, episode.score, episode.info) == (75, -300, {"ammo": 50, "frags": 0})
     assert rollout.last[75, 0] and not rollout.terminal.any()

@@ -10,8 +10,8 @@ import torch
 import briskrl
 from briskrl.algorithms.q_learning.objective import TDObjective, duel
 from briskrl.algorithms.q_learning.targets import bootstrap
-from briskrl.run import prepare
-from briskrl.run.layout import Layout
+from briskrl.run.plan import prepare
+from briskrl.run.plan.layout import Layout
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from helpers import collect, column, greedy_score, python, recipe_for, rows
@@ -80,9 +80,11 @@ def test_dueling_and_losses_by_hand():
 def filled(env, env_args, layout, **settings):
     """A DQN that has stored one rollout, and is due to make one update from it."""
     fixed = {"num_envs": 2, "rollout_length": 30, "replay_steps": 200, "heatup_steps": 0}
-    recipe = recipe_for(env, env_args, algo="dqn", **fixed | {"update_every_steps": 40} | settings)
-    rollout, _ = collect(recipe)
-    algorithm = recipe.agent(layout)
+    run_spec = recipe_for(
+        env, env_args, algo="dqn", **fixed | {"update_every_steps": 40} | settings
+    )
+    rollout, _ = collect(run_spec)
+    algorithm = run_spec.agent(layout)
     algorithm.store.add(rollout)
     state, rng = copy.deepcopy(algorithm.state()), np.random.default_rng(0)
     for name in ("weights", "target"):
@@ -199,14 +201,14 @@ def test_a_time_limit_is_bootstrapped(train, terminate, value):
 
 
 def test_random_moves_are_legal_and_even():
-    recipe = recipe_for(
+    run_spec = recipe_for(
         three_legal, algo="dqn", num_envs=10, rollout_length=1000, hidden=[], dueling=False
     )
     weights = np.zeros(2 * 2000, np.float32)
     weights[2000 + np.array([700, 5])] = 1, 9
-    parameters = recipe.agent(Layout(1)).parameters() | {"weights": weights, "epsilon": 0.3}
+    parameters = run_spec.agent(Layout(1)).parameters() | {"weights": weights, "epsilon": 0.3}
     actions, counts = np.unique(
-        collect(recipe, parameters=parameters)[0].action, return_counts=True
+        collect(run_spec, parameters=parameters)[0].action, return_counts=True
     )
     assert actions.tolist() == [3, 700, 1999]
     np.testing.assert_allclose(counts / counts.sum(), [0.1, 0.8, 0.1], atol=0.015)

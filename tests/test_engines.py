@@ -24,8 +24,8 @@ from briskrl.engines.compiled.mlp import TANH, activate
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.torch.network import TorchNetwork, new_module
 from briskrl.engines.torch.optimizer import FlatOptimizer
-from briskrl.run import networks
-from briskrl.run.layout import Layout
+from briskrl.run.plan import networks
+from briskrl.run.plan.layout import Layout
 from helpers import collect, column, greedy_score, python, recipe_for
 from tasks import Counter, Masked, Quiz, Recall, Shop, three_legal
 
@@ -51,12 +51,12 @@ PICTURES = {
 
 def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
     """Each engine's signals, state and divergence, from the same weights and minibatches."""
-    recipe = recipe_for(
+    run_spec = recipe_for(
         *(TASKS | PICTURES)[task], num_envs=4, rollout_length=20, stack=2, **settings
     )
-    rng, scaling = np.random.default_rng(0), Scaling(recipe.spec)
+    rng, scaling = np.random.default_rng(0), Scaling(run_spec.policy)
     scaling.parts[0][:] = np.array([0.1, 0.9, 0.5])[:, None]
-    make = partial(networks.model, recipe.settings, recipe.spec, scaling, None)
+    make = partial(networks.model, run_spec.settings, run_spec.policy, scaling, None)
     engines = [make("compiled", threads=threads), make("torch", device)]
     state = engines[0].state()
 
@@ -66,7 +66,7 @@ def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
 
     state["weights"] = shaken(0.1)
     rollout, _ = collect(
-        recipe, parameters={"weights": state["weights"], "scaling": scaling.vector}
+        run_spec, parameters={"weights": state["weights"], "scaling": scaling.vector}
     )
     state["weights"] = shaken(0.02)  # so that ratios leave 1, and some are clipped
     advantage, value_target = rng.normal(size=(2, 21, 4)).astype("float32")
@@ -144,9 +144,9 @@ def linear(size):
 
 
 def test_no_minibatch_waits_for_the_device():
-    recipe = recipe_for(Masked, num_envs=2, rollout_length=8, stack=2)
-    (rollout, _), scaling = collect(recipe), Scaling(recipe.spec)
-    model = networks.model(recipe.settings, recipe.spec, scaling, None, "torch", "meta")
+    run_spec = recipe_for(Masked, num_envs=2, rollout_length=8, stack=2)
+    (rollout, _), scaling = collect(run_spec), Scaling(run_spec.policy)
+    model = networks.model(run_spec.settings, run_spec.policy, scaling, None, "torch", "meta")
     objective, ratios = spying_on(rollout)
     with pytest.raises(NotImplementedError, match="Cannot copy out"):  # it holds no numbers
         model.fit(objective, rollout, deal(rollout, 2, 2, np.random.default_rng(0)), 1e-3)
@@ -226,7 +226,7 @@ def test_compiled_convolutions_equal_autograd(task, settings, threads):
 
 @pytest.mark.parametrize("network", ["small", "nature"])
 def test_compiled_convolutions_start_and_act_as_pytorchs_in_any_batch(network):
-    spec = recipe_for("ALE/Pong-v5", network=network).spec
+    spec = recipe_for("ALE/Pong-v5", network=network).policy
     ours, theirs = (
         CompiledNetwork(Architecture(spec)),
         TorchNetwork(new_module(spec, None, generator(0, ""))),
@@ -245,8 +245,8 @@ def test_compiled_convolutions_start_and_act_as_pytorchs_in_any_batch(network):
 
 
 def test_both_engines_start_from_the_same_weights_and_act_alike():
-    recipe = recipe_for("Pendulum-v1", num_envs=2, rollout_length=8)
-    (compiled, first), (by_torch, second) = (collect(recipe, e) for e in ("compiled", "torch"))
+    run_spec = recipe_for("Pendulum-v1", num_envs=2, rollout_length=8)
+    (compiled, first), (by_torch, second) = (collect(run_spec, e) for e in ("compiled", "torch"))
     np.testing.assert_array_equal(first.parameters()["weights"], second.parameters()["weights"])
     for name in ("action", "log_prob", "value"):
         np.testing.assert_allclose(compiled.arrays[name], by_torch.arrays[name], atol=1e-4)
@@ -274,11 +274,11 @@ def test_first_entropy(train, engine, space, mask, entropy):
 
 
 def test_sampling_follows_the_masked_probabilities():
-    recipe = recipe_for(three_legal, num_envs=10, rollout_length=1000, hidden=[])
+    run_spec = recipe_for(three_legal, num_envs=10, rollout_length=1000, hidden=[])
     weights = np.zeros(2 * 2000 + 2, np.float32)
     weights[2000 + np.array([3, 700, 1999, 5])] = np.log([1, 2, 5, 1000])
     rollout, _ = collect(
-        recipe, parameters={"weights": weights, "scaling": Scaling(recipe.spec).vector}
+        run_spec, parameters={"weights": weights, "scaling": Scaling(run_spec.policy).vector}
     )
     actions, counts = np.unique(rollout.action, return_counts=True)
     assert actions.tolist() == [3, 700, 1999]
@@ -286,11 +286,13 @@ def test_sampling_follows_the_masked_probabilities():
 
 
 def test_training_sees_memory_as_the_actor_did():
-    recipe = recipe_for(Recall, memory="lstm", num_envs=3, rollout_length=17, sequence_length=4)
-    engine = networks.model(recipe.settings, recipe.spec, Scaling(recipe.spec), None, "torch")
+    run_spec = recipe_for(Recall, memory="lstm", num_envs=3, rollout_length=17, sequence_length=4)
+    engine = networks.model(
+        run_spec.settings, run_spec.policy, Scaling(run_spec.policy), None, "torch"
+    )
     engine.weights()[:] = np.random.default_rng(0).normal(0, 0.3, len(engine.weights()))
-    parameters = {"weights": engine.weights(), "scaling": Scaling(recipe.spec).vector}
-    rollout, _ = collect(recipe, "torch", rounds=2, parameters=parameters)
+    parameters = {"weights": engine.weights(), "scaling": Scaling(run_spec.policy).vector}
+    rollout, _ = collect(run_spec, "torch", rounds=2, parameters=parameters)
     assert not rollout.memory[rollout.episode_step == 0].any() and rollout.memory[0].any()
 
     objective, ratios = spying_on(rollout)
@@ -304,8 +306,8 @@ def test_training_sees_memory_as_the_actor_did():
     [("nature", 1_684_128), ("impala", 1_089_232)],  # the encoders' published sizes on 4x84x84
 )
 def test_published_networks_have_their_size(network, weights):
-    recipe = recipe_for("ALE/Pong-v5", preset="paper", network=network)
-    assert len(networks.network(recipe.spec, "torch", None).weights) == weights + 7 * (
+    run_spec = recipe_for("ALE/Pong-v5", preset="paper", network=network)
+    assert len(networks.network(run_spec.policy, "torch", None).weights) == weights + 7 * (
         513 if network == "nature" else 257
     )
 
@@ -371,12 +373,12 @@ def test_a_large_matrix_read_in_place_gives_numpys_product(sizes, turn):
 
 
 def test_blocks_and_threads_change_no_update():
-    recipe = recipe_for(
+    run_spec = recipe_for(
         "CartPole-v1", num_envs=8, rollout_length=170, minibatch_size=2000, epochs=1
     )
-    rollout, after = collect(recipe)[0], []
+    rollout, after = collect(run_spec)[0], []
     for engine, threads in (("compiled", 1), ("compiled", 2), ("torch", 1)):
-        agent = recipe.agent(Layout(2, engine, threads=threads))
+        agent = run_spec.agent(Layout(2, engine, threads=threads))
         agent.learner.learn(rollout, 0)
         after.append(agent.state()["engine"]["moments"])
     assert np.array_equal(after[0], after[1])

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from briskrl.core.rollout import Episode
-from briskrl.run import evidence
-from briskrl.run.eval_scheduler import EvalScheduler
-from briskrl.run.tally import RECENT, Tally
+from briskrl.run.evaluate import evidence
+from briskrl.run.evaluate.scheduler import EvalScheduler
+from briskrl.run.train.statistics import RECENT, RunStatistics
 from briskrl.settings.schema import EvalSettings
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
@@ -150,8 +150,8 @@ def test_a_lead_is_counted_in_standard_errors():
 
 @pytest.mark.parametrize(("score", "is_due"), [(10, False), (15, True)])
 def test_a_game_is_tried_for_its_target_once_training_is_promising(score, is_due):
-    scheduler, tally = EvalScheduler(EvalSettings(), 2, target=20), Tally()
+    scheduler, stats = EvalScheduler(EvalSettings(), 2, target=20), RunStatistics()
     for each in (-20, *[score] * RECENT):
-        tally.add(Episode(0, 0, 2000, each, each, {}))
-    tally.steps = 50_000
-    assert scheduler.is_due(tally, is_near_target=False) == scheduler.is_trial(tally) == is_due
+        stats.add(Episode(0, 0, 2000, each, each, {}))
+    stats.steps = 50_000
+    assert scheduler.is_due(stats, is_near_target=False) == scheduler.is_trial(stats) == is_due

@@ -2,8 +2,8 @@
 
 import pytest
 
-from briskrl.run import evidence
-from briskrl.run.evaluation import Evaluation
+from briskrl.run.evaluate import evidence
+from briskrl.run.evaluate.evaluator import Evaluation
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 
 from briskrl.algorithms.policy_gradient import fused
 from briskrl.engines.compiled.model import CompiledModel
-from briskrl.run.layout import Layout
+from briskrl.run.plan.layout import Layout
 from helpers import collect, recipe_for
 from tasks import Masked, Quiz
 
@@ -19,11 +19,11 @@ from tasks import Masked, Quiz
 )
 def test_one_kernel_makes_the_updates_of_fit(monkeypatch, env, env_args, settings):
     shape = {"num_envs": 3, "rollout_length": 19, "minibatch_size": 16, "epochs": 3}
-    recipe = recipe_for(env, env_args, learning_rate=3e-4, **shape, **settings)
-    rollout, _ = collect(recipe)
+    run_spec = recipe_for(env, env_args, learning_rate=3e-4, **shape, **settings)
+    rollout, _ = collect(run_spec)
 
     def learned(threads):
-        agent = recipe.agent(Layout(2, threads=threads))
+        agent = run_spec.agent(Layout(2, threads=threads))
         signals = [agent.learner.learn(rollout, steps) for steps in (0, 57)]
         model = agent.setup.model.state()
         return [np.concatenate(signals), model["weights"], model["moments"], model["updates"]]

@@ -12,7 +12,7 @@ import briskrl
 from briskrl.envs.goals import GoalRewards, GoalTrial
 from briskrl.replay.buffer import Window
 from briskrl.replay.hindsight import Hindsight
-from briskrl.run.layout import Layout
+from briskrl.run.plan.layout import Layout
 from goal_tasks import Bits, Reach, goal_space
 from helpers import collect, column, recipe_for
 
@@ -56,10 +56,10 @@ class Walk(gymnasium.Env):
 @pytest.mark.parametrize("kind", SPACES)
 def test_four_draws_in_five_get_a_later_goal_and_its_reward(kind):
     settings = {"num_envs": 2, "rollout_length": 27, "stack": 2, "reward_scale": 2}
-    recipe = recipe_for(Walk, {"kind": kind}, algo="dqn", **settings)
-    goals = GoalRewards(GoalTrial(Walk(kind)), recipe.task.interface, recipe.task.rules)
-    store = recipe.agent(Layout(1), goals).store
-    store.add(collect(recipe)[0])
+    run_spec = recipe_for(Walk, {"kind": kind}, algo="dqn", **settings)
+    goals = GoalRewards(GoalTrial(Walk(kind)), run_spec.task.interface, run_spec.task.rules)
+    store = run_spec.agent(Layout(1), goals).store
+    store.add(collect(run_spec)[0])
     steps, windows, drawn = store.sample(4000, Window(0, 1, 2), 0)
 
     def read(place, cells):
@@ -142,9 +142,9 @@ class NeedsInfo(Corridor):
 
 def corridor_store(env, **arguments):
     settings = {"num_envs": 2, "rollout_length": 200, "reward_scale": 3}
-    recipe = recipe_for(env, arguments, algo="dqn", **settings)
-    goals = GoalRewards(GoalTrial(env(**arguments)), recipe.task.interface, recipe.task.rules)
-    return recipe.agent(Layout(1), goals).store, goals, recipe
+    run_spec = recipe_for(env, arguments, algo="dqn", **settings)
+    goals = GoalRewards(GoalTrial(env(**arguments)), run_spec.task.interface, run_spec.task.rules)
+    return run_spec.agent(Layout(1), goals).store, goals, run_spec
 
 
 @pytest.mark.parametrize(
@@ -160,8 +160,8 @@ def corridor_store(env, **arguments):
     ],
 )
 def test_only_the_goals_part_of_a_reward_or_an_ending_changes(env, arguments):
-    first, goals, recipe = corridor_store(env, **arguments)
-    rollout = collect(recipe)[0]
+    first, goals, run_spec = corridor_store(env, **arguments)
+    rollout = collect(run_spec)[0]
     first.add(rollout)
     store = corridor_store(env, **arguments)[0]  # as if it were resumed
     store.replay.add(rollout)
@@ -188,10 +188,10 @@ class Moving(Walk):
 
 
 def test_a_goal_that_has_moved_leaves_no_part_of_the_reward_over():
-    recipe = recipe_for(Moving, {"kind": "box"}, algo="dqn", num_envs=1, rollout_length=30)
-    goals = GoalRewards(GoalTrial(Walk("box")), recipe.task.interface, recipe.task.rules)
-    hindsight, rollout = Hindsight(goals, share=1), collect(recipe)[0]
-    replay = recipe.agent(Layout(1), goals).store.replay
+    run_spec = recipe_for(Moving, {"kind": "box"}, algo="dqn", num_envs=1, rollout_length=30)
+    goals = GoalRewards(GoalTrial(Walk("box")), run_spec.task.interface, run_spec.task.rules)
+    hindsight, rollout = Hindsight(goals, share=1), collect(run_spec)[0]
+    replay = run_spec.agent(Layout(1), goals).store.replay
     replay.add(rollout)
     window = Window(0, 1, 1)
     steps, _ = hindsight.relabel(

@@ -11,8 +11,8 @@ import torch
 import briskrl
 from briskrl.commands.tune import search
 from briskrl.envs import sources
-from briskrl.run.content import Content
-from briskrl.run.fingerprint import Fingerprint
+from briskrl.run.plan.fingerprint.content import Content
+from briskrl.run.plan.fingerprint.inputs import Fingerprint
 from helpers import TASKS
 from tasks import Counter
 

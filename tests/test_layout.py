@@ -15,8 +15,8 @@ import pytest
 import briskrl
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.step_cost import StepCost
-from briskrl.pools.machine import usable_cores, usable_memory
-from briskrl.run import layout
+from briskrl.run.plan import layout
+from briskrl.system.machine import usable_cores, usable_memory
 from helpers import COMMAND, collect, column, python, recipe_for, rows
 from killing import KILL, survivors
 from tasks import Counter, Faulty, Sleepy, Threads
@@ -48,8 +48,8 @@ def test_usable_cores(tmp_path, monkeypatch, files, affinity, cores):
 
 
 def plan(wall, busy, cores, env="CartPole-v1", **settings):
-    recipe = recipe_for(env, **{"steps": 100_000} | settings)
-    return layout.plan(recipe.settings, recipe.spec, StepCost(wall, busy), cores, None)
+    run_spec = recipe_for(env, **{"steps": 100_000} | settings)
+    return layout.plan(run_spec.settings, run_spec.policy, StepCost(wall, busy), cores, None)
 
 
 def test_workers_follow_the_cost_of_a_step():
@@ -76,8 +76,8 @@ def test_engine_and_device_follow_the_network(monkeypatch):
 
 
 def test_the_probe_tells_waiting_from_working():
-    recipe = recipe_for(Sleepy)
-    cost = step_cost.measure(recipe.task.make(), recipe.spec, "Sleepy")
+    run_spec = recipe_for(Sleepy)
+    cost = step_cost.measure(run_spec.task.make(), run_spec.policy, "Sleepy")
     assert cost.seconds - cost.busy > 1e-3  # of the 2 ms that it sleeps, on a machine of any speed
 
 

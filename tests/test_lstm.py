@@ -10,8 +10,8 @@ from gymnasium import spaces
 import briskrl
 from briskrl.acting.feedback import REWARD_KNOWN
 from briskrl.algorithms.minibatches import all_steps
-from briskrl.run import networks
-from briskrl.run.layout import Layout
+from briskrl.run.plan import networks
+from briskrl.run.plan.layout import Layout
 from helpers import collect, python, recipe_for
 from tasks import Quiz, Recall, Shop
 
@@ -38,10 +38,10 @@ class Bandit(gymnasium.Env):
 )
 def test_it_equals_autograd(env, arguments, size):
     settings = {"memory": "lstm", "memory_size": size, "num_envs": 3, "rollout_length": 17}
-    recipe = recipe_for(env, arguments, **settings, sequence_length=5, epochs=1)
-    rollout, results = collect(recipe, rounds=2)[0], []
+    run_spec = recipe_for(env, arguments, **settings, sequence_length=5, epochs=1)
+    rollout, results = collect(run_spec, rounds=2)[0], []
     for engine in ("compiled", "torch"):
-        agent = recipe.agent(Layout(1, engine))
+        agent = run_spec.agent(Layout(1, engine))
         memory = agent.setup.model.final_memory(rollout, all_steps(rollout, 4))
         signals = agent.learner.learn(rollout, 0)
         results.append((memory, signals, agent.state()["engine"]["moments"][0]))
@@ -49,17 +49,19 @@ def test_it_equals_autograd(env, arguments, size):
         np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-6)
 
     acted, rng = [], np.random.default_rng(0)
-    inputs, before = (rng.normal(size=(4, n)).astype("f4") for n in (recipe.spec.inputs, 2 * size))
+    inputs, before = (
+        rng.normal(size=(4, n)).astype("f4") for n in (run_spec.policy.inputs, 2 * size)
+    )
     for engine in ("compiled", "torch"):
-        network = networks.network(recipe.spec, engine, None)
+        network = networks.network(run_spec.policy, engine, None)
         network.weights[:] = agent.parameters()["weights"]
         acted.append([network.features(inputs, before, after := np.empty_like(before)), after])
     np.testing.assert_allclose(np.hstack(acted[0]), np.hstack(acted[1]), atol=1e-4)
 
 
 def test_feedback_by_hand():
-    recipe = recipe_for(Bandit, memory="lstm", num_envs=16, rollout_length=8)
-    r, _ = collect(recipe, rounds=2)
+    run_spec = recipe_for(Bandit, memory="lstm", num_envs=16, rollout_length=8)
+    r, _ = collect(run_spec, rounds=2)
     feedback, goes_on = r.columns["feedback"], r.episode_step[1:] > 0
     assert not feedback[r.episode_step == 0].any()
     assert (feedback[1:, :, 1] == r.action[:-1, :, 0])[goes_on].all()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from briskrl.run import prepare
+from briskrl.run.plan import prepare
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 from helpers import COMMAND, python

@@ -15,9 +15,9 @@ import pytest
 import briskrl
 import killing
 import simulators
-from briskrl.core import replay_budget
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.seeds import SeedsFolder
+from briskrl.system import replay_budget
 from helpers import COMMAND, column, rows
 from simulators import Endless, Parrot
 from tasks import Counter, Faulty
@@ -62,7 +62,7 @@ def test_ctrl_c_during_compilation_exits_without_a_traceback(tmp_path):
 @pytest.mark.parametrize("phase", ["evaluation", "rollout"])
 @pytest.mark.posix
 def test_a_signal_cuts_an_evaluation_or_a_slow_rollout_short(monkeypatch, phase):
-    monkeypatch.setattr("briskrl.run.loop._ROLLOUT_GRACE", 0.1)
+    monkeypatch.setattr("briskrl.run.train.loop._ROLLOUT_GRACE", 0.1)
     is_armed = []
 
     class Slow(Parrot):

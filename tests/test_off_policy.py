@@ -29,7 +29,7 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.model import CompiledModel
-from briskrl.run.layout import Layout
+from briskrl.run.plan.layout import Layout
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from helpers import collect, column, greedy_score, recipe_for, rows
@@ -91,10 +91,10 @@ def test_the_temperature_moves_as_adam_moves_its_logarithm():
 
 
 def filled(env, layout, **settings):
-    recipe = recipe_for(
+    run_spec = recipe_for(
         *env, num_envs=2, rollout_length=21, **SMALL | {"heatup_steps": 0} | settings
     )
-    agent, rollout = recipe.agent(layout), collect(recipe)[0]
+    agent, rollout = run_spec.agent(layout), collect(run_spec)[0]
     agent.store.add(rollout)
     return agent, rollout
 

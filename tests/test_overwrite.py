@@ -10,7 +10,7 @@ import pytest
 import briskrl
 from briskrl.commands.tune import search
 from briskrl.commands.whole_runs import Outcome
-from briskrl.storage import files, parcels
+from briskrl.storage import files, folder_archive
 from briskrl.storage.seeds import Roll
 from helpers import TASKS
 from tasks import Counter
@@ -59,19 +59,19 @@ def test_seeds_go_on_with_an_overwrite_that_was_stopped():
 def test_a_run_that_comes_home_loses_nothing_wherever_it_is_killed(monkeypatch, is_new_run):
     go("home", steps=100)
     Path("home/notes.txt").write_text("mine")
-    old = parcels.pack(Path("home"))
-    parcels.unpack(old, Path("away"))
-    new = parcels.pack(go("away", steps=200, overwrite=is_new_run).path)
+    old = folder_archive.pack(Path("home"))
+    folder_archive.unpack(old, Path("away"))
+    new = folder_archive.pack(go("away", steps=200, overwrite=is_new_run).path)
     deliver = files.deliver
     for count in range(len(new) + 1):
         left = iter(range(count))
         with monkeypatch.context() as patch, pytest.raises((StopIteration, ZeroDivisionError)):
             patch.setattr(files, "deliver", lambda *job, left=left: (next(left), deliver(*job)))
-            parcels.unpack(new, Path("home"), is_new_run)
+            folder_archive.unpack(new, Path("home"), is_new_run)
             raise ZeroDivisionError
         is_waiting = Path("home/replaced/config.toml").exists()
         assert briskrl.load("home/replaced" if is_waiting else "home", checkpoint="latest")
-    assert parcels.pack(Path("home")) == new and Path("home/notes.txt").read_text() == "mine"
+    assert folder_archive.pack(Path("home")) == new and Path("home/notes.txt").read_text() == "mine"
 
 
 def test_a_full_disk_stops_a_search_and_fails_no_trial(monkeypatch):

@@ -12,8 +12,8 @@ import briskrl
 from briskrl.algorithms import cloning
 from briskrl.core.model import Minibatch
 from briskrl.core.pairing import loss_checksum
-from briskrl.run.demonstrations import as_rollout
-from briskrl.run.layout import Layout
+from briskrl.run.plan.layout import Layout
+from briskrl.run.train.demonstrations import as_rollout
 from briskrl.storage import demonstrations
 from helpers import TASKS, collect, column, greedy_score, recipe_for, rows
 from tasks import Counter, Masked, Quiz, Recall, Shop
@@ -115,12 +115,12 @@ def test_cloning_alone_gives_the_demonstrators_score(train, env, act, settings):
 
 @pytest.mark.parametrize("env", [lambda: Quiz(actions="multi-discrete"), lambda: Quiz(**BOX), Shop])
 def test_the_cloning_kernels_are_their_losses(env):
-    recipe = recipe_for(env)
-    rollout, _ = collect(recipe)
+    run_spec = recipe_for(env)
+    rollout, _ = collect(run_spec)
     objective, found = cloning.objective_for(rollout), []
     assert hex(objective.loss_checksum) == hex(loss_checksum(type(objective)))
     for engine in ("compiled", "torch"):
-        model = recipe.agent(Layout(cores=1, engine=engine)).setup.model
+        model = run_spec.agent(Layout(cores=1, engine=engine)).setup.model
         gradient = np.zeros_like(model.weights())
         signals = model.backward(objective, rollout, Minibatch(rollout.steps()[:50]), gradient)
         found.append(np.append(gradient, signals))
@@ -136,8 +136,8 @@ def test_demonstrations_become_the_record_by_hand():
         terminals=[0, 1, 0],
         next_obs=[[2], [8], [9]],
     )
-    recipe = recipe_for(Counter, reward_scale=0.1)
-    steps = as_rollout(demonstrations.read("shown.npz", 10**6), recipe)
+    run_spec = recipe_for(Counter, reward_scale=0.1)
+    steps = as_rollout(demonstrations.read("shown.npz", 10**6), run_spec)
     assert steps.observations[0].ravel().tolist() == [1, 2, 8, 3, 9]
     assert steps.reward.ravel().tolist() == [0, 1, 2, 0, 3]
     assert steps.episode_step.ravel().tolist() == [0, 1, 2, 0, 1]
@@ -187,7 +187,7 @@ def test_a_minari_datasets_flags_are_read_alike(monkeypatch, tmp_path):
 
 
 def test_cloning_shows_progress_and_keeps_to_the_seconds(cli, monkeypatch):
-    monkeypatch.setattr("briskrl.run.demonstrations._FIRST_LINE", 0)
+    monkeypatch.setattr("briskrl.run.train.demonstrations._FIRST_LINE", 0)
     np.savez("shown.npz", **record(Quiz(), answer, 40))
     job = ["train", f"{TASKS}:Quiz", "--demonstrations=shown.npz", "--set=workers=0"]
     cli(*job, "--steps=0", "--set=cloning_updates=1", "--out=compiles")

@@ -51,11 +51,11 @@ FACTORIES = {
 def test_it_learns_from_the_wrappers_rewards_and_is_scored_by_the_raw_ones(case):
     if case == "subprocesses" and not hasattr(os, "fork"):
         pytest.skip("needs fork")
-    recipe = recipe_for(FACTORIES[case], rollout_length=30)
-    episodes = collect(recipe)[0].episodes
+    run_spec = recipe_for(FACTORIES[case], rollout_length=30)
+    episodes = collect(run_spec)[0].episodes
     assert {(e.score, *e.info) for e in episodes} == {(12, "clock")}
     assert all(episode.shaped != 12 for episode in episodes)
-    assert recipe.task.altered_scores is None
+    assert run_spec.task.altered_scores is None
 
 
 @pytest.mark.parametrize("case", ["single", "vector"])

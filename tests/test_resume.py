@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import briskrl
 import killing
-from briskrl.run import prepare
+from briskrl.run.plan import prepare
 from briskrl.settings import resolve
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder

@@ -5,7 +5,7 @@ import pytest
 
 import briskrl
 from agent_tasks import Nim, Relay
-from briskrl.envs.agents.rivalry import compete
+from briskrl.envs.rivalry import compete
 from helpers import recipe_for
 
 rng = np.random.default_rng(0)

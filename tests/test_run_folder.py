@@ -10,8 +10,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import briskrl
-from briskrl.storage.episodes import EpisodeLog, Row
 from briskrl.storage.folder import RunFolder
+from briskrl.storage.logs.episodes import EpisodeLog, Row
 from helpers import TASKS, column, python, rows
 from tasks import Counter, Reporter
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 import briskrl
 from briskrl.insight.score import shown
-from briskrl.run.eval_plan import for_evaluation
+from briskrl.run.plan.evaluation import for_evaluation
 from briskrl.storage.folder import RunFolder
 from helpers import greedy_score, recipe_for, rows
 from tasks import Counter, Quiz
@@ -123,8 +123,8 @@ def test_long_episodes_are_played_whole_by_default(train):
 
 
 def test_a_deterministic_game_is_scored_from_varied_starts():
-    recipe = recipe_for("PongDeterministic-v4", noop_max=0)
-    env, consoles = for_evaluation(recipe.task, recipe.spec, None), set()
+    run_spec = recipe_for("PongDeterministic-v4", noop_max=0)
+    env, consoles = for_evaluation(run_spec.task, run_spec.policy, None), set()
     for _ in range(8):
         env.reset()
         consoles.add(env.state()["console"].tobytes())

@@ -17,8 +17,8 @@ from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import Head
 from briskrl.engines.architecture import Architecture
-from briskrl.run import networks
-from briskrl.run.layout import Layout
+from briskrl.run.plan import networks
+from briskrl.run.plan.layout import Layout
 from briskrl.settings.algorithms import built_in_annotations
 from helpers import collect, recipe_for
 from tasks import Masked, Quiz, Shop
@@ -42,15 +42,15 @@ def test_every_kernel_equals_its_loss(name, kind):
         checksum = loss_checksum(objective)
         assert objective.loss_checksum == checksum, f"mend its kernel, then state 0x{checksum:08X}"
     settings = {key: value for key, value in SOON.items() if key in built_in_annotations(name)}
-    recipe, results = recipe_for(*TASKS[kind], algo=name, **settings), []
+    run_spec, results = recipe_for(*TASKS[kind], algo=name, **settings), []
     for engine in ("compiled", "torch"):
-        agent, actor = recipe.agent(Layout(1, engine)), recipe.actor(engine, list(range(8)))
+        agent, actor = run_spec.agent(Layout(1, engine)), run_spec.actor(engine, list(range(8)))
         weights, arrays = agent.setup.model.weights(), allocate(actor.shapes())
         weights += np.random.default_rng(0).normal(0, 0.05, len(weights)).astype("float32")
         for key, array in (agent.parameters() | {"horizon": 1}).items():
             arrays[key][:] = array
         actor.work(arrays)
-        rollout = Rollout(recipe.spec, arrays)
+        rollout = Rollout(run_spec.policy, arrays)
         if agent.store:
             agent.store.add(rollout)
         results.append({"signals": agent.learn(rollout, 0)} | agent.state()["engine"])
@@ -80,12 +80,12 @@ ThroughACritic.loss_checksum = loss_checksum(ThroughACritic)
 
 @pytest.mark.parametrize("observations", ["box", "image"])
 def test_a_gradient_reaches_a_heads_input_and_moves_only_what_is_trained(observations):
-    recipe = recipe_for(Quiz, {"observations": observations}, num_envs=2, rollout_length=20)
-    rollout, _ = collect(recipe)
+    run_spec = recipe_for(Quiz, {"observations": observations}, num_envs=2, rollout_length=20)
+    rollout, _ = collect(run_spec)
     critic = Head(name="critic", hidden=(16,), outputs=1, extra_inputs=3)
-    spec, after = replace(recipe.spec, heads=(recipe.spec.heads[0], critic)), []
+    spec, after = replace(run_spec.policy, heads=(run_spec.policy.heads[0], critic)), []
     for engine in ("compiled", "torch"):
-        model = networks.model(recipe.settings, spec, Scaling(spec), None, engine)
+        model = networks.model(run_spec.settings, spec, Scaling(spec), None, engine)
         before = model.weights().copy()
         model.fit(ThroughACritic(), rollout, [all_steps(rollout)] * 2, 1e-3)
         model.restore(copy.deepcopy(model.state()))

@@ -19,8 +19,8 @@ import pytest
 import briskrl
 import killing
 import simulators
-from briskrl.run.instances import try_instances
-from briskrl.run.prepare import specify
+from briskrl.run.plan.instances import try_instances
+from briskrl.run.plan.prepare import specify
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 from helpers import COMMAND, column, greedy_score, rows
@@ -191,5 +191,5 @@ def test_a_policy_that_misses_its_mask_warns_once(cli, caplog):
 def test_an_environment_that_uses_no_global_state_is_not_isolated():
     """Swapping the generators at each step would make it several times slower."""
     with ExitStack() as stack:
-        recipe, probe, env = specify(Request([Layer({"env": Parrot})]), None, stack)
-        assert try_instances(recipe, probe, env, True, stack)[0].task.process_parts == ()
+        run_spec, probe, env = specify(Request([Layer({"env": Parrot})]), None, stack)
+        assert try_instances(run_spec, probe, env, True, stack)[0].task.process_parts == ()

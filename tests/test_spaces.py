@@ -33,7 +33,7 @@ def test_discrete_observation_counts_from_its_start():
 
 
 def test_blackjack_trains_unwrapped(train):
-    assert recipe_for("Blackjack-v1").spec.inputs == 45
+    assert recipe_for("Blackjack-v1").policy.inputs == 45
     assert train("Blackjack-v1", steps=3000).summary["updates"] > 0
 
 
@@ -158,11 +158,14 @@ def test_steps_never_join_two_episodes(workers, wrap):
     ],
 )
 def test_stacks_reach_into_the_rollout_before_but_not_the_episode_before(differences, expected):
-    recipe = recipe_for(
+    run_spec = recipe_for(
         Counter, {"length": 4}, num_envs=1, rollout_length=3, stack=3, differences=differences
     )
-    rollout, _ = collect(recipe, rounds=2)
-    assert Inputs(recipe.spec, Scaling(recipe.spec))(rollout, np.arange(4)).tolist() == expected
+    rollout, _ = collect(run_spec, rounds=2)
+    assert (
+        Inputs(run_spec.policy, Scaling(run_spec.policy))(rollout, np.arange(4)).tolist()
+        == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,10 @@ def test_the_critics_targets_may_have_a_lambda_of_their_own(monkeypatch, value_l
 
 
 def test_max_episode_steps_is_a_time_limit():
-    recipe = recipe_for(Counter, {"length": 99}, max_episode_steps=2, num_envs=1, rollout_length=5)
-    rollout, _ = collect(recipe)
+    run_spec = recipe_for(
+        Counter, {"length": 99}, max_episode_steps=2, num_envs=1, rollout_length=5
+    )
+    rollout, _ = collect(run_spec)
     assert rollout.last[:, 0].tolist() == [False, False, True, False, False, True]
     assert not rollout.terminal.any()
 
@@ -175,10 +177,10 @@ def test_a_pixel_that_seldom_changes_is_muted_and_stays_so_on_resuming():
 
 @pytest.mark.parametrize("run_length", [0, 2])
 def test_each_epoch_deals_every_step_once(run_length):
-    recipe = recipe_for(
+    run_spec = recipe_for(
         Counter, num_envs=3, rollout_length=10, memory="lstm" if run_length else None
     )
-    rollout, _ = collect(recipe, "torch", rounds=2)
+    rollout, _ = collect(run_spec, "torch", rounds=2)
     dealt = deal(rollout, 4, 2, np.random.default_rng(0), run_length)
     assert len(dealt) == 8
     for epoch in (dealt[:4], dealt[4:]):

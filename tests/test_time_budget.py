@@ -12,8 +12,8 @@ import pytest
 import briskrl
 from briskrl import Progress
 from briskrl.core.jit import timing_compilation
-from briskrl.run.clock import Clock
 from briskrl.run.display import Display
+from briskrl.run.train.clock import Clock
 from briskrl.settings.schema import Limits, RunSettings
 from helpers import column
 from tasks import Counter
@@ -33,7 +33,7 @@ def tick(monkeypatch):
     """A callback that makes each round take a second, and is all that moves the clock."""
     now = [0.0]
     monkeypatch.setattr(
-        "briskrl.run.clock.perf_counter", lambda: now.append(0) or now[0] + len(now) * 1e-9
+        "briskrl.run.train.clock.perf_counter", lambda: now.append(0) or now[0] + len(now) * 1e-9
     )
     monkeypatch.setattr("briskrl.commands.train.Clock", lambda started, compiling: Clock(now[0]))
     return lambda progress: now.__setitem__(0, now[0] + 1)

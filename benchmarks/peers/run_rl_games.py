@@ -52,8 +52,8 @@ class Watch(AlgoObserver):
 
 
 def main(job: dict[str, Any]) -> None:
-    recipe = resources.files("rl_games") / "configs" / "atari" / "ppo_pong_envpool.yaml"
-    settings, watch = yaml.safe_load(recipe.read_text()), Watch(job)
+    run_spec = resources.files("rl_games") / "configs" / "atari" / "ppo_pong_envpool.yaml"
+    settings, watch = yaml.safe_load(run_spec.read_text()), Watch(job)
     params = settings["params"]
     params["torch_threads"] = job["threads"]
     if "rollouts" in job:

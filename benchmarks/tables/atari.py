@@ -6,7 +6,7 @@ from statistics import median
 from benchmarks.atari5 import GAMES, estimate
 from benchmarks.harness import Result
 from benchmarks.tables.cells import NAMES, Rows, verdict
-from briskrl.run.clock import PHASES
+from briskrl.run.train.clock import PHASES
 
 
 def _times(run: Result) -> tuple[str, ...]:

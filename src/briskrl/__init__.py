@@ -202,7 +202,7 @@ def load(
         checkpoint: "best", "latest", or one of the summary's `former_bests`.
         encoder: The custom encoder that the run was trained with, if it had one.
     """
-    from briskrl.run.saved import load_policy
+    from briskrl.run.checkpoint.policies import load_policy
     from briskrl.storage.folder import RunFolder
 
     return load_policy(RunFolder(run), checkpoint, encoder)

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from briskrl.acting.collector import OPPONENT, Collector
 from briskrl.acting.selector import ActionSelector
-from briskrl.core.arrays import Arrays, Shapes, State
+from briskrl.core.arrays import Arrays, Shapes, State, together
 from briskrl.core.errors import FAULTS, raised
-from briskrl.core.policies import together
 from briskrl.core.protocols import ActorPostprocess, Call
 from briskrl.core.rollout import Episode, Rollout, Slots
 
@@ -60,10 +59,10 @@ class Actor:
         for rollout, postprocess in zip(rollouts, self._postprocesses, strict=True):
             if postprocess:
                 postprocess.work(rollout, rollout.extras)
-        seats = rollouts[0].width // collector.env.games
-        first = collector.env.instances[0] * seats
-        if first or seats > 1:
-            episodes = [each._replace(env=first + each.env * seats) for each in episodes]
+        slots = rollouts[0].width // collector.env.games
+        first = collector.env.instances[0] * slots
+        if first or slots > 1:
+            episodes = [each._replace(env=first + each.env * slots) for each in episodes]
         stepping = collector.environment_seconds
         return Report(first, episodes, stepping, perf_counter() - started - stepping)
 

@@ -9,16 +9,15 @@ import numpy as np
 
 from briskrl.acting.rules import Blanking, Rule, Shaping, Stalls, TimeLimit, is_idle
 from briskrl.acting.selector import ActionSelector
-from briskrl.core import replay_budget
-from briskrl.core.arrays import Arrays, State
+from briskrl.core.arrays import Arrays, State, of_policy, together
 from briskrl.core.distribution import FINE
 from briskrl.core.errors import Hung, raised
-from briskrl.core.policies import of_policy, together
 from briskrl.core.rollout import Episode, Rollout
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.task import EnvSettings
-from briskrl.envs.vector.protocol import VectorEnv
-from briskrl.envs.vector.writer import TrajectoryWriter
+from briskrl.envs.trajectory_writer import TrajectoryWriter
+from briskrl.envs.vector import VectorEnv
+from briskrl.system import replay_budget
 
 OPPONENT = "opponent "
 """Comes before the name of each parameter of an opposing policy."""

@@ -11,8 +11,8 @@ import numpy as np
 from briskrl.core.arrays import Bools
 from briskrl.core.rollout import Episode, Rollout
 from briskrl.envs.task import EnvSettings
-from briskrl.envs.vector.protocol import VectorEnv
-from briskrl.envs.vector.writer import TrajectoryWriter
+from briskrl.envs.trajectory_writer import TrajectoryWriter
+from briskrl.envs.vector import VectorEnv
 
 Rule = Callable[[], None]
 Writers = Sequence[TrajectoryWriter]

@@ -17,7 +17,7 @@ from briskrl.core.specs import POLICY, VALUE, PolicySpec
 from briskrl.engines.compiled.fused import ActingMLP
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.inputs import Inputs
-from briskrl.envs.vector.protocol import place
+from briskrl.envs.vector import place
 
 _ROWS_AT_ONCE = 256  # which keeps a layer's outputs in the cache
 _ALIKE = Exploration()

@@ -11,10 +11,10 @@ from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Arrays, Ints, State
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
+from briskrl.core.protocols import Status
 from briskrl.core.ranges import Count, Floor, Natural
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import generator
-from briskrl.core.status import Status
 from briskrl.replay.buffer import Replay, Window, Windows
 from briskrl.replay.hindsight import Hindsight, Relabelled
 

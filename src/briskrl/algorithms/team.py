@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from briskrl.algorithms.agent import Agent
-from briskrl.core.arrays import Arrays, Doubles, State
-from briskrl.core.policies import together
+from briskrl.core.arrays import Arrays, Doubles, State, together
 from briskrl.core.rollout import Rollout
 
 

@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from briskrl.cli import parser
 from briskrl.core import secrets
 from briskrl.core.errors import InputError, RunError, unknown
-from briskrl.run.interrupts import stopping
-from briskrl.run.output import tolerant_output
+from briskrl.system.interrupts import stopping
+from briskrl.system.output import tolerant_output
 
 if TYPE_CHECKING:
     from briskrl.commands.train import Training
@@ -40,7 +40,7 @@ def _encoder(args: Namespace) -> Callable[..., Any] | None:
     if args.encoder is None:
         return None
     from briskrl.envs.sources import find
-    from briskrl.run.networks import NamedEncoder
+    from briskrl.run.plan.networks import NamedEncoder
 
     find(args.encoder)
     return NamedEncoder(args.encoder)

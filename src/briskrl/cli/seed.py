@@ -5,8 +5,8 @@ share the machine, and the id of any command that overwrites them.
 import sys
 
 from briskrl.cli.main import main
-from briskrl.core.processes import die_with
-from briskrl.pools.machine import share_machine
+from briskrl.system.machine import share_machine
+from briskrl.system.processes import die_with
 
 if __name__ == "__main__":
     die_with(int(sys.argv.pop(1)))

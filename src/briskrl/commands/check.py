@@ -8,10 +8,10 @@ from briskrl.core.secrets import scrubbed
 from briskrl.envs.checks.inspection import inspect
 from briskrl.envs.probe import EnvProbe
 from briskrl.run.display import pairs
-from briskrl.run.several import task_for, width_of
-from briskrl.run.watchdog import watchdog
+from briskrl.run.plan.env_kinds import task_for, width_of
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import STEP_TIMEOUT
+from briskrl.system.watchdog import watchdog
 
 
 def check(name: str, arguments: dict[str, Any], wrappers: Sequence[str] = ()) -> bool:

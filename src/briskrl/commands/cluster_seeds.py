@@ -7,10 +7,10 @@ from dataclasses import replace
 from briskrl.commands.train import Training
 from briskrl.commands.whole_runs import Job, Outcome, checked, job_pool
 from briskrl.core.errors import WorkerLost
-from briskrl.run.interrupts import Stop
-from briskrl.storage import parcels
+from briskrl.storage import folder_archive
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.seeds import Roll, SeedsFolder
+from briskrl.system.interrupts import Stop
 
 _SAVES_PER_TRIP = 5  # periods of `save_seconds`, after which a run's folder is brought home
 _MOST_LOSSES = 3  # in a row
@@ -34,7 +34,7 @@ def spread_seeds(
             while waiting and busy < pool.size:
                 seed, busy = waiting.popleft(), busy + 1
                 out, seconds = folder.run(seed), _SAVES_PER_TRIP * settings.run.save_seconds
-                job = Job(out, {}, seed, saved=parcels.pack(out), seconds=seconds)
+                job = Job(out, {}, seed, saved=folder_archive.pack(out), seconds=seconds)
                 pool.submit(seed, job._replace(starts_afresh=seed in replacing))
             if not (done := pool.next(timeout=0.2)):
                 continue
@@ -46,12 +46,12 @@ def spread_seeds(
                     waiting.append(seed)
                     continue
                 outcome = Outcome(error=str(outcome))
-            if outcome.parcel:
+            if outcome.archive:
                 with closing(RunFolder(folder.run(seed))) as home:
                     home.claim()
                     # A run that failed before its first checkpoint replaces none.
-                    if parcels.has_checkpoint(outcome.parcel) or not home.latest.exists():
-                        parcels.unpack(outcome.parcel, home.root, outcome.is_new_run)
+                    if folder_archive.has_checkpoint(outcome.archive) or not home.latest.exists():
+                        folder_archive.unpack(outcome.archive, home.root, outcome.is_new_run)
             losses[seed] = 0
             replacing.discard(seed)
             roll.failures.pop(seed, None)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from briskrl.core import results
 from briskrl.insight import history
-from briskrl.insight.diagnosis import Diagnosis
-from briskrl.insight.terminal import finding_lines, printable
+from briskrl.insight.diagnosis.checks import Diagnosis
+from briskrl.insight.diagnosis.terminal import finding_lines, printable
 
 
 def diagnose(path: Path) -> results.Diagnosis:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from briskrl.commands.video import Video
-from briskrl.core import process_state, secrets
+from briskrl.core import secrets
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError, warn
 from briskrl.core.ranges import Count, Natural
@@ -22,18 +22,19 @@ from briskrl.envs.wrappers import WrapperLike, listed
 from briskrl.insight.score import Score, shown
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
-from briskrl.run.eval_plan import RANDOM, plan_evaluation
+from briskrl.run.checkpoint.policies import read_policies, steered
 from briskrl.run.naming import code_names, eval_command
-from briskrl.run.networks import EncoderFactory, can_compile
-from briskrl.run.saved import read_policies, steered
-from briskrl.run.watchdog import watchdog
-from briskrl.run.workers import one_thread
+from briskrl.run.plan.evaluation import RANDOM, plan_evaluation
+from briskrl.run.plan.networks import EncoderFactory, can_compile
+from briskrl.run.train.workers import one_thread
 from briskrl.settings import files, resolve
 from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import STEP_TIMEOUT
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
+from briskrl.system import process_state
+from briskrl.system.watchdog import watchdog
 
 
 def overrides(seed: object, max_steps: object) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from briskrl.core.errors import InputError, require_extra, require_torch
 from briskrl.envs.spaces.codecs import Codec
-from briskrl.run.networks import EncoderFactory
-from briskrl.run.saved import read_policies, steered
+from briskrl.run.checkpoint.policies import read_policies, steered
+from briskrl.run.plan.networks import EncoderFactory
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
 
@@ -33,9 +33,9 @@ def export(
         notes.append("The run doesn't say whether it had action masks. If it did, add --mask.")
     require_torch("export")
     require_extra("export", "export", "onnx", "onnxscript")
-    from briskrl.acting.export import signature, to_onnx
-    from briskrl.acting.graph import Graph
     from briskrl.engines.torch.network import with_weights
+    from briskrl.exporters.graph import Graph
+    from briskrl.exporters.onnx import signature, to_onnx
 
     network = with_weights(selector.spec, encoder, selector.parameters["weights"])
     takes_mask &= not Codec(interface).has_mask  # which is in the observation already

@@ -17,15 +17,15 @@ import msgspec
 from briskrl.commands.train import Training
 from briskrl.core import secrets
 from briskrl.core.errors import InputError, RunError, brief, ending
-from briskrl.core.processes import ASK_TO_STOP, DETACHED, command_line, end_family
 from briskrl.envs import sources
 from briskrl.insight.score import FinalScore, Score, shown
-from briskrl.pools.machine import usable_cores
 from briskrl.run.display import OPENING
-from briskrl.run.interrupts import Stop, stopping
-from briskrl.run.output import tolerant_output
 from briskrl.storage.folder import RunFolder, default_path
 from briskrl.storage.seeds import Roll, SeedsFolder
+from briskrl.system.interrupts import Stop, stopping
+from briskrl.system.machine import usable_cores
+from briskrl.system.output import tolerant_output
+from briskrl.system.processes import ASK_TO_STOP, DETACHED, command_line, end_family
 
 _ERROR = "briskrl: error: "
 _Line = tuple[int, bool, str | None]  # the seed, whether it is an error, and None at the end

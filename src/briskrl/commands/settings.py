@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from briskrl.commands.train import Training
 from briskrl.run import display
-from briskrl.run.prepare import specify
+from briskrl.run.plan.prepare import specify
 from briskrl.settings.meanings import by_topic, meanings
 from briskrl.settings.schema import Settings
 

@@ -16,22 +16,20 @@ from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.task import AnyEnv
-from briskrl.run import networks
-from briskrl.run.assembly import assemble
-from briskrl.run.clock import Clock
+from briskrl.run.checkpoint.resume import ALONE, Record, SavedRun, find_saved_run
+from briskrl.run.checkpoint.saver import Saver, require_savable
 from briskrl.run.display import Display
-from briskrl.run.fine_tuning import algorithm_of
-from briskrl.run.fingerprint import PARENT, Change, Checksums, Fingerprint, in_words
-from briskrl.run.interrupts import stopping
-from briskrl.run.layout import Kept
-from briskrl.run.loop import Loop
-from briskrl.run.output import tolerant_output
-from briskrl.run.prepare import Plan, folder_for, prepare, specify
-from briskrl.run.pretraining import Pretraining
-from briskrl.run.recipe import Recipe
-from briskrl.run.resume import ALONE, Record, SavedRun, find_saved_run
-from briskrl.run.saver import Saver, require_savable
-from briskrl.run.session import SELF_PLAY, Callback, Session
+from briskrl.run.plan import networks
+from briskrl.run.plan.fingerprint.inputs import PARENT, Change, Checksums, Fingerprint, in_words
+from briskrl.run.plan.layout import Kept
+from briskrl.run.plan.prepare import Plan, folder_for, prepare, specify
+from briskrl.run.plan.spec import RunSpec
+from briskrl.run.train.assembly import assemble
+from briskrl.run.train.clock import Clock
+from briskrl.run.train.fine_tuning import algorithm_of
+from briskrl.run.train.loop import Loop
+from briskrl.run.train.pretraining import Pretraining
+from briskrl.run.train.session import SELF_PLAY, Callback, Session
 from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer
 from briskrl.settings.resolve import Request
@@ -40,6 +38,8 @@ from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.replaced import Replaced
 from briskrl.storage.trackers.feed import Feed
+from briskrl.system.interrupts import stopping
+from briskrl.system.output import tolerant_output
 
 
 class Preloaded(NamedTuple):
@@ -132,17 +132,17 @@ def _train(job: Training, started: float) -> Run:
             )
         if resume and (death := resume.death_note()):
             warn(death)
-        recipe, probe, env, pretraining, fingerprint = _specify(job, request, resume, stack)
+        run_spec, probe, env, pretraining, fingerprint = _specify(job, request, resume, stack)
         record = resume.record if resume else Record(overwrite=overwrite if job.overwrite else None)
         changes = fingerprint.changes_since(record.inputs)
-        if resume and (done := _check_saved_run(resume, recipe, changes, display)):
+        if resume and (done := _check_saved_run(resume, run_spec, changes, display)):
             return done
         fingerprint.follow(record.inputs)
         record.given = sorted({*record.given, *request.given})
-        record.kind, record.inputs = recipe.task.kind, fingerprint.checksums
+        record.kind, record.inputs = run_spec.task.kind, fingerprint.checksums
         record.init_from = pretraining.parent.origin if pretraining.parent else record.init_from
-        pretrain = pretraining.prepare(recipe)
-        plan = prepare(recipe, probe, env, folder, record, stack, job.cluster)
+        pretrain = pretraining.prepare(run_spec)
+        plan = prepare(run_spec, probe, env, folder, record, stack, job.cluster)
         loop = assemble(plan, Clock(started, compiling), stop, stack)
         saver = Saver(plan, loop, fingerprint)
         for agent in loop.team.agents:
@@ -161,7 +161,7 @@ def _train(job: Training, started: float) -> Run:
         if replaced.exists:
             stack.callback(replaced.put_back)
             stack.callback(loop.recorder.close)  # first, since Windows removes no open file
-        values, env_args = recipe.settings.flat(), recipe.settings.env_args
+        values, env_args = run_spec.settings.flat(), run_spec.settings.env_args
         saved_args = files.as_saved(env_args, like=resume.saved.env_args if resume else None)
         (folder.reopen if resume else folder.create)(files.to_toml(values, saved_args))
         if resume and resume.path == folder.previous:
@@ -177,12 +177,12 @@ def _train(job: Training, started: float) -> Run:
                 plan, loop, saver, display, job.callback, replaced, job.evaluates_if_stopped
             ).run()
         if run.stopped_by == SELF_PLAY:
-            folder.reopen(files.to_toml(values | recipe.if_competitive, saved_args))
+            folder.reopen(files.to_toml(values | run_spec.if_competitive, saved_args))
         return run
 
 
 class _Specified(NamedTuple):
-    recipe: Recipe
+    run_spec: RunSpec
     probe: EnvProbe
     env: AnyEnv
     pretraining: Pretraining
@@ -198,12 +198,14 @@ def _specify(
     if not (resume and resume.path):
         pretraining = job.preloaded.pretraining if job.preloaded else Pretraining.read(request)
     pretraining.shape(request)
-    recipe, probe, env = specify(request, job.encoder, stack, resume.record.sides if resume else ())
+    run_spec, probe, env = specify(
+        request, job.encoder, stack, resume.record.sides if resume else ()
+    )
     if job.preloaded:
         fingerprint = Fingerprint({}, known=job.preloaded.inputs)
     else:
-        fingerprint = Fingerprint.of(recipe, probe, pretraining)
-    return _Specified(recipe, probe, env, pretraining, fingerprint)
+        fingerprint = Fingerprint.of(run_spec, probe, pretraining)
+    return _Specified(run_spec, probe, env, pretraining, fingerprint)
 
 
 def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | None:
@@ -211,9 +213,9 @@ def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | No
     with suppress(InputError), ExitStack() as stack:
         found = find_saved_run(folder, request := job.request())
         if found.is_made_by(overwrite) and set(found.record.given) == request.given:
-            recipe, *_, fingerprint = _specify(job, request, found, stack)
-            found.require_same(recipe)
-            now, was = recipe.settings.flat(), found.saved.values
+            run_spec, *_, fingerprint = _specify(job, request, found, stack)
+            found.require_same(run_spec)
+            now, was = run_spec.settings.flat(), found.saved.values
             has_limits = all(now[key] == was.get(key) for key in Limits.__struct_fields__)
             if has_limits and not (changes := fingerprint.changes_since(found.record.inputs)):
                 return found
@@ -223,11 +225,11 @@ def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | No
 
 
 def _check_saved_run(
-    resume: SavedRun, recipe: Recipe, changes: list[Change], display: Display
+    resume: SavedRun, run_spec: RunSpec, changes: list[Change], display: Display
 ) -> Run | None:
     """Returns the run as it stands, if there is nothing to do."""
-    resume.require_same(recipe)
-    path, done = resume.folder.path, resume.finished(recipe.settings.limits)
+    resume.require_same(run_spec)
+    path, done = resume.folder.path, resume.finished(run_spec.settings.limits)
     if changes and (done or any(change.is_setting for change in changes)):
         raise InputError(
             f"the run in {path} {'has finished' if done else 'was saved'}, but {in_words(changes)} "
@@ -243,8 +245,8 @@ def _check_saved_run(
             f"The run in {path} has already finished, at step {done.steps:,}, so there is nothing "
             "to do. To continue it, give a larger budget or target."
         )
-        is_own = recipe.encoder is not None or not sources.is_stock(recipe.settings.run.env)
-        if is_own and not (resume.record.inputs or recipe.task.is_game):
+        is_own = run_spec.encoder is not None or not sources.is_stock(run_spec.settings.run.env)
+        if is_own and not (resume.record.inputs or run_spec.task.is_game):
             warn("an earlier release saved it, so an edit to its code or data would go unnoticed.")
     return done
 
@@ -254,7 +256,7 @@ def _resume(resume: SavedRun, plan: Plan, loop: Loop, saver: Saver) -> list[str]
     path, old, new = plan.folder.path, resume.record.layout, plan.layout
     if resume.path is None:
         return [f"The run in {path} was stopped before its first checkpoint. It starts again."]
-    lost, steps = saver.restore(resume), loop.recorder.tally.steps
+    lost, steps = saver.restore(resume), loop.recorder.stats.steps
     resume.state.clear()
     notes = [f"Resuming the run in {path} from step {steps:,}."]
     notes += [f"Not restored: {what}." for what in lost]
@@ -265,5 +267,5 @@ def _resume(resume: SavedRun, plan: Plan, loop: Loop, saver: Saver) -> list[str]
             f"Not restored: the layout ({', '.join(changes)}). Nothing learned is lost, but "
             "the run may not go on exactly as it would have."
         )
-    schedules = resume.schedule_note(plan.recipe.settings, steps, loop.clock.seconds)
+    schedules = resume.schedule_note(plan.run_spec.settings, steps, loop.clock.seconds)
     return [*notes, *filter(None, [schedules])]

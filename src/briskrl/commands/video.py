@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from briskrl.core.user_code import blaming
 from briskrl.envs.camera import Camera
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.task import AnyEnv
 from briskrl.insight import video
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
+from briskrl.system.user_code import blaming
 
 
 class Video:

@@ -16,18 +16,18 @@ from briskrl.commands.train import Preloaded, Training, train
 from briskrl.core.errors import FAULTS, Diverged, InputError, brief
 from briskrl.core.results import Progress
 from briskrl.envs import portable, sources
-from briskrl.envs.surroundings import Surroundings
+from briskrl.envs.portable import Surroundings
 from briskrl.pools.jobs import JobPool, LocalJobs
 from briskrl.pools.joining import joined
-from briskrl.pools.machine import share_machine, usable_cores
-from briskrl.run.fingerprint import Fingerprint
-from briskrl.run.instances import cost_of
-from briskrl.run.prepare import specify
-from briskrl.run.pretraining import Pretraining
+from briskrl.run.plan.fingerprint.inputs import Fingerprint
+from briskrl.run.plan.instances import cost_of
+from briskrl.run.plan.prepare import specify
+from briskrl.run.train.pretraining import Pretraining
 from briskrl.settings.layers import Layer
 from briskrl.settings.schema import Settings
-from briskrl.storage import parcels
+from briskrl.storage import folder_archive
 from briskrl.storage.folder import RunFolder
+from briskrl.system.machine import share_machine, usable_cores
 
 
 class Job(NamedTuple):
@@ -37,7 +37,7 @@ class Job(NamedTuple):
     rungs: tuple[tuple[int, float | None], ...] = ()  # steps, with the score that it needs there
     starts_afresh: bool = False
     keeps_replay: bool = True
-    saved: parcels.Parcel | None = None  # on a cluster, the run so far
+    saved: folder_archive.FolderArchive | None = None  # on a cluster, the run so far
     seconds: float | None = None  # after which it stops, to be sent home
 
 
@@ -48,8 +48,8 @@ class Outcome:
     is_pruned: bool = False
     error: str | None = None
     has_diverged: bool = False
-    parcel: parcels.Parcel | None = None
-    is_new_run: bool = False  # whether the parcel's run began afresh
+    archive: folder_archive.FolderArchive | None = None
+    is_new_run: bool = False  # whether the archive's run began afresh
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,10 @@ class Runner:
         with tempfile.TemporaryDirectory(prefix="briskrl-") as scratch:
             out = Path(scratch, job.out.name)
             if job.saved:
-                parcels.unpack(job.saved, out)
+                folder_archive.unpack(job.saved, out)
             outcome = self._run(job._replace(out=out))
             # A log that the user had changed, and that the run has set aside, goes home too.
-            outcome.parcel = parcels.pack(
+            outcome.archive = folder_archive.pack(
                 out, extra=[*out.glob("episodes.*.csv"), *out.glob("config.*.toml")]
             )
             outcome.is_new_run = job.starts_afresh and not outcome.summary.get("resumed_at")
@@ -117,11 +117,11 @@ def checked(training: Training) -> tuple[Training, Settings]:
     env, pretraining = request.require_env(), Pretraining.read(request)
     pretraining.shape(request)
     with ExitStack() as stack:
-        recipe, probe, instance = specify(request, training.encoder, stack)
-        pretraining.prepare(recipe)
-        fingerprint = Fingerprint.of(recipe, probe, pretraining)
-        cost_of(instance, recipe)
-        if why := recipe.why_unsendable():
+        run_spec, probe, instance = specify(request, training.encoder, stack)
+        pretraining.prepare(run_spec)
+        fingerprint = Fingerprint.of(run_spec, probe, pretraining)
+        cost_of(instance, run_spec)
+        if why := run_spec.why_unsendable():
             raise InputError(f"its runs need processes of their own, but {why}.")
         inputs = fingerprint.refresh()
     named: dict[str, Any] = {"algo": request.algo}
@@ -130,7 +130,7 @@ def checked(training: Training) -> tuple[Training, Settings]:
         named["env"] = sources.Named(env)
     flags = replace(training.flags, values=training.flags.values | named)
     preloaded = Preloaded(request.definition, pretraining, inputs)
-    return replace(training, flags=flags, preloaded=preloaded, cluster=None), recipe.settings
+    return replace(training, flags=flags, preloaded=preloaded, cluster=None), run_spec.settings
 
 
 @contextmanager

@@ -1,6 +1,10 @@
-"""Names for the array types that pass between parts."""
+"""The array types that pass between parts, and flat dicts of several policies' arrays.
 
-from typing import Any
+In those, the first policy's names are plain. Those of policy 1 end in "@1", and so on.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,3 +34,22 @@ def aligned(count: int, dtype: str) -> Array:
 
 def allocate(shapes: Shapes) -> Arrays:
     return {name: np.zeros(shape, dtype) for name, (shape, dtype) in shapes.items()}
+
+
+Value = TypeVar("Value")
+
+
+def together(each: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
+    return {
+        f"{name}@{policy}" if policy else name: value
+        for policy, values in enumerate(each)
+        for name, value in values.items()
+    }
+
+
+def of_policy(policy: int, values: dict[str, Value]) -> dict[str, Value]:
+    """That policy's values by their plain names, with any that all policies share."""
+    if not policy:
+        return values
+    mark = f"@{policy}"
+    return values | {key.removesuffix(mark): values[key] for key in values if key.endswith(mark)}

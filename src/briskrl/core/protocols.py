@@ -5,7 +5,16 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Ints, Shapes, State
 from briskrl.core.rollout import Rollout
-from briskrl.core.status import Status
+
+
+class Status(NamedTuple):
+    """How an algorithm with a replay stood as an episode ended."""
+
+    in_heatup: bool = False
+    replay_steps: int = 0
+    replay_episodes: int = 0
+    epsilon: float = 0
+    syncs: int = 0  # of the target network, so far
 
 
 @runtime_checkable

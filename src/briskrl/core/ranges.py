@@ -1,4 +1,4 @@
-"""The ranges that settings share. msgspec checks them."""
+"""The ranges that settings and saved files share. msgspec checks them."""
 
 import copyreg
 import functools
@@ -13,6 +13,8 @@ def _reduce(meta: Meta) -> tuple[Any, ...]:
 
 
 copyreg.pickle(Meta, _reduce)
+
+MOST_AGENTS = 1024
 
 Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]

@@ -6,8 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Arrays, Bools, Bytes, Floats, Ints, Shapes, allocate
-from briskrl.core.policies import of_policy
+from briskrl.core.arrays import (
+    Array,
+    Arrays,
+    Bools,
+    Bytes,
+    Floats,
+    Ints,
+    Shapes,
+    allocate,
+    of_policy,
+)
 from briskrl.core.specs import PolicySpec
 
 _DECIDED = ("action", "log_prob", "head", "value")

@@ -8,11 +8,11 @@ import numpy as np
 
 from briskrl.core.arrays import Bytes
 from briskrl.core.errors import InputError
-from briskrl.core.user_code import blaming
-from briskrl.envs.atari.ids import Game
-from briskrl.envs.batched.libraries import as_vector_env
-from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.adapters.atari.ids import Game
+from briskrl.envs.adapters.batched.libraries import as_vector_env
+from briskrl.envs.adapters.doom.scenarios import Scenario
 from briskrl.envs.probe import EnvProbe
+from briskrl.system.user_code import blaming
 
 _ATARI_FPS, _DOOM_FPS, _USUAL_FPS = 60, 35, 30
 

@@ -12,11 +12,11 @@ from gymnasium import spaces
 
 from briskrl.core.arrays import Array, Bools, Doubles
 from briskrl.core.errors import Hung, RunError, brief, raised
-from briskrl.core.user_code import blaming
 from briskrl.envs.spaces.codecs import Interface
 from briskrl.envs.spaces.observations import Observations
 from briskrl.envs.task import EnvSettings
-from briskrl.run.watchdog import watched
+from briskrl.system.user_code import blaming
+from briskrl.system.watchdog import watched
 
 _KEYS = ("achieved_goal", "desired_goal")
 _TRIED_STEPS = 16

@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium
 
-from briskrl.core import process_state
-from briskrl.core.process_state import Snapshot
-from briskrl.run.watchdog import watched
+from briskrl.system import process_state
+from briskrl.system.process_state import Snapshot
+from briskrl.system.watchdog import watched
 
 
 class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -1,17 +1,23 @@
-"""Packs a worker's job with the user's own code, for a machine that doesn't have their files."""
+"""Brings a worker what it needs of the user's script: its code, arguments and registered ids."""
 
 import functools
 import importlib.util
 import io
 import sys
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from typing import Any
 
 import cloudpickle
+import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from briskrl.core.user_code import is_users
 from briskrl.envs import sources
+from briskrl.envs.adapters.atari.ids import is_ale
+from briskrl.envs.adapters.doom.scenarios import is_registered as is_doom
+from briskrl.system.user_code import is_users
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -49,3 +55,27 @@ def dumps(job: object) -> bytes:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    argv: list[str]
+    registered: list[EnvSpec]
+
+    @classmethod
+    def here(cls) -> "Surroundings":
+        registered = []
+        for spec in list(gymnasium.registry.values()):
+            if not (is_ale(spec.entry_point) or is_doom(spec.entry_point)):
+                # One that can't be sent may well be of no use to this run.
+                with suppress(Exception):
+                    cloudpickle.dumps(spec := sources.sendable(spec))
+                    registered.append(spec)
+        return cls(list(sys.argv), registered)
+
+    def adopt(self) -> None:
+        sys.argv[:] = self.argv
+        for spec in self.registered:
+            gymnasium.registry.setdefault(spec.id, spec)
+        # The user's modules may register the same ids again, as they are imported here.
+        warnings.filterwarnings("ignore", ".*Overriding environment")

@@ -13,23 +13,24 @@ from msgspec.structs import replace
 
 from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.seeds import draw_seed, generator
-from briskrl.envs import janitor, sources
-from briskrl.envs.agents.roster import Roster, Spaces, agent_spaces
-from briskrl.envs.atari.ids import AtariSettings, Game
-from briskrl.envs.batched import libraries, raw_rewards
-from briskrl.envs.batched.environment import BatchedEnv
-from briskrl.envs.batched.reset_trial import NeverResets, try_reset_mode
-from briskrl.envs.doom import buttons
-from briskrl.envs.doom import scenarios as doom_scenarios
-from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs import sources
+from briskrl.envs.adapters.agents.agent_map import AgentMap, Spaces, agent_spaces
+from briskrl.envs.adapters.atari.ids import AtariSettings, Game
+from briskrl.envs.adapters.batched import libraries, raw_rewards
+from briskrl.envs.adapters.batched.environment import BatchedEnv
+from briskrl.envs.adapters.batched.reset_trial import NeverResets, try_reset_mode
+from briskrl.envs.adapters.doom import buttons
+from briskrl.envs.adapters.doom import scenarios as doom_scenarios
+from briskrl.envs.adapters.doom.scenarios import Scenario
+from briskrl.envs.adapters.single.normalizers import hides_normalized_rewards
 from briskrl.envs.families import family_of
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
-from briskrl.envs.normalizers import hides_normalized_rewards
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Codec, Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
 from briskrl.envs.wrappers import WrapperLike
+from briskrl.system import reaper
 
 _FEW_INPUTS = 8
 
@@ -69,12 +70,12 @@ class EnvProbe:
         else:
             with ExitStack() as stack:
                 if not self.is_stock:
-                    stack.enter_context(janitor.watching())
+                    stack.enter_context(reaper.watching())
                 self._open_gym(self.source, draw_seed(generator(seed, "first instance")), stack)
                 self._closing = stack.pop_all()
 
     def _open_atari(self, game: Game) -> None:
-        from briskrl.envs.atari import environment as atari
+        from briskrl.envs.adapters.atari import environment as atari
 
         self.env = atari.load(game)
         if game.obs_type != "ram":
@@ -86,7 +87,7 @@ class EnvProbe:
         self._actions = actions.describe(self.action_space)
 
     def _open_doom(self, scenario: Scenario) -> None:
-        from briskrl.envs.doom.engine import Engine
+        from briskrl.envs.adapters.doom.engine import Engine
 
         self.env = self._closing.enter_context(closing(Engine(scenario)))
         self.warning = doom_scenarios.unseen_warning(scenario)
@@ -189,7 +190,8 @@ class EnvProbe:
         return self.env.observed() if isinstance(self.env, Isolated) else nullcontext()
 
     def task(self, settings: EnvSettings, atari: AtariSettings, shares_policy: bool = True) -> Task:
-        interface, roster = self._interface(self.observation_space, self._actions, settings), None
+        interface = self._interface(self.observation_space, self._actions, settings)
+        agent_map = None
         if self._screen:
             interface = replace(interface, screen=Screen(self._screen, atari.screen))
         if self.agents:
@@ -197,7 +199,7 @@ class EnvProbe:
                 name: self._interface(seen, actions.describe(moves), settings)
                 for name, (seen, moves) in self.agents.items()
             }
-            roster = Roster.of(interfaces, shares_policy)
+            agent_map = AgentMap.of(interfaces, shares_policy)
         return Task(
             name=self.name,
             source=self.source,
@@ -209,7 +211,7 @@ class EnvProbe:
             process_parts=() if self.is_stock else None,
             batch_size=self.batch_size,
             reset_mode=self._reset_mode if self.batch_size else None,
-            roster=roster,
+            agent_map=agent_map,
             altered_scores=self._altered_scores,
         )
 

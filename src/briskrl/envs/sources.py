@@ -11,20 +11,20 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from briskrl.core import process_state, user_code
 from briskrl.core.errors import InputError, unknown
-from briskrl.core.user_code import blaming, import_module, is_from_python
-from briskrl.envs.agents import ids as agents_ids
-from briskrl.envs.atari import ids as atari_ids
-from briskrl.envs.batched import libraries, raw_rewards
-from briskrl.envs.doom import scenarios as doom_scenarios
+from briskrl.envs.adapters.agents import ids as agents_ids
+from briskrl.envs.adapters.atari import ids as atari_ids
+from briskrl.envs.adapters.batched import libraries, raw_rewards
+from briskrl.envs.adapters.doom import scenarios as doom_scenarios
+from briskrl.envs.adapters.single.normalizers import of_observations
+from briskrl.envs.adapters.single.raw_rewards import with_raw_rewards
 from briskrl.envs.families import family_of
 from briskrl.envs.isolation import Isolated
-from briskrl.envs.normalizers import of_observations
-from briskrl.envs.raw_rewards import with_raw_rewards
 from briskrl.envs.spaces.supported import require_space
 from briskrl.envs.wrappers import WrapperLike, put_on
-from briskrl.run.watchdog import watched
+from briskrl.system import process_state, user_code
+from briskrl.system.user_code import blaming, import_module, is_from_python
+from briskrl.system.watchdog import watched
 
 GymEnv = gymnasium.Env[Any, Any]
 Factory = Callable[..., Any]

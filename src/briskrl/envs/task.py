@@ -1,4 +1,4 @@
-"""The recipe for making an environment, with what the trainer adds to it."""
+"""How to make an environment, with what the trainer adds to it."""
 
 import math
 from collections.abc import Mapping
@@ -14,21 +14,21 @@ from briskrl.core.arrays import Doubles
 from briskrl.core.protocols import Environment, EnvWrapper
 from briskrl.core.ranges import Count, Positive, Weight
 from briskrl.envs import sources
-from briskrl.envs.agents.environment import MultiAgentEnv
-from briskrl.envs.agents.roster import Roster
-from briskrl.envs.atari.ids import AtariSettings, Game
-from briskrl.envs.batched.environment import BatchedEnv
-from briskrl.envs.batched.first_copy import FirstCopy
-from briskrl.envs.doom.scenarios import Scenario
+from briskrl.envs.adapters.agents.agent_map import AgentMap
+from briskrl.envs.adapters.agents.environment import MultiAgentEnv
+from briskrl.envs.adapters.agents.vector import TeamEnvs
+from briskrl.envs.adapters.atari.ids import AtariSettings, Game
+from briskrl.envs.adapters.batched.environment import BatchedEnv
+from briskrl.envs.adapters.batched.first_copy import FirstCopy
+from briskrl.envs.adapters.batched.vector import BatchEnvs
+from briskrl.envs.adapters.doom.scenarios import Scenario
+from briskrl.envs.adapters.single.environment import GymEnvironment
+from briskrl.envs.adapters.single.raw_rewards import RawRewards, RawScoreEnvironment
+from briskrl.envs.adapters.single.vector import SeparateEnvs
 from briskrl.envs.families import layers
-from briskrl.envs.gym import GymEnvironment
-from briskrl.envs.raw_rewards import RawRewards, RawScoreEnvironment
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface
-from briskrl.envs.vector.batch import BatchEnvs
-from briskrl.envs.vector.protocol import VectorEnv
-from briskrl.envs.vector.separate import SeparateEnvs
-from briskrl.envs.vector.teams import Matchmaking, TeamEnvs
+from briskrl.envs.vector import Matchmaking, VectorEnv
 
 AnyEnv = Environment | MultiAgentEnv
 """A batch passes for one environment, by its `FirstCopy`."""
@@ -78,20 +78,20 @@ class Task:
     process_parts: tuple[str, ...] | None = None  # that it uses, once that is known; see Isolated
     batch_size: int | None = None  # if its source makes a batch
     reset_mode: AutoresetMode | None = None  # the batch's, if it says or a trial has shown it
-    roster: Roster | None = None  # if it has several agents; `interface` is then the first policy's
+    agent_map: AgentMap | None = None  # of several agents; `interface` is then the first policy's
     # If its raw scores can't be had, what they are instead, as in "clipped, and of one life".
     altered_scores: str | None = None
 
     @property
     def interfaces(self) -> tuple[Interface, ...]:
         """One for each policy."""
-        return self.roster.interfaces if self.roster else (self.interface,)
+        return self.agent_map.interfaces if self.agent_map else (self.interface,)
 
     @property
     def agent_policies(self) -> dict[str, int]:
         """The policy of each agent, by its name. It is empty where agents have no names."""
-        roster = self.roster
-        return dict(zip(roster.names, roster.policies, strict=True)) if roster else {}
+        agent_map = self.agent_map
+        return dict(zip(agent_map.names, agent_map.policies, strict=True)) if agent_map else {}
 
     @property
     def why_unsavable(self) -> str | None:
@@ -99,7 +99,7 @@ class Task:
 
     @property
     def is_single(self) -> bool:
-        return not (self.batch_size or self.roster)
+        return not (self.batch_size or self.agent_map)
 
     @property
     def is_game(self) -> bool:
@@ -119,15 +119,17 @@ class Task:
 
     def make_any(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> AnyEnv:
         return (
-            self.make_agents(instance, seed) if self.roster else self.make(instance, seed, is_quiet)
+            self.make_agents(instance, seed)
+            if self.agent_map
+            else self.make(instance, seed, is_quiet)
         )
 
     def vectorized(
         self, envs: Mapping[int, Any], matchmaking: Matchmaking | None = None
     ) -> VectorEnv:
         """`envs` come from `make_any`, and are keyed by their consecutive numbers in the run."""
-        if self.roster:
-            return TeamEnvs(envs, matchmaking or Matchmaking(self.roster.policies))
+        if self.agent_map:
+            return TeamEnvs(envs, matchmaking or Matchmaking(self.agent_map.policies))
         return BatchEnvs(envs[0].batch) if self.batch_size else SeparateEnvs(envs)
 
     def make_batch(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> BatchedEnv:
@@ -135,9 +137,9 @@ class Task:
         return BatchedEnv(env, self.name, self.interface, self.reset_mode, is_quiet)
 
     def make_agents(self, instance: Any = None, seed: int = 0) -> MultiAgentEnv:
-        assert self.roster
+        assert self.agent_map
         env = self._instance(instance, seed)
-        return MultiAgentEnv(env, self.roster)
+        return MultiAgentEnv(env, self.agent_map)
 
     def _instance(self, instance: Any, seed: int) -> Any:
         assert not isinstance(self.source, Game | Scenario)
@@ -149,15 +151,15 @@ class Task:
         if self.batch_size:
             return FirstCopy(self.make_batch(instance, seed, is_quiet))
         if isinstance(self.source, Scenario):
-            from briskrl.envs.doom.engine import Engine
-            from briskrl.envs.doom.environment import DoomEnvironment
+            from briskrl.envs.adapters.doom.engine import Engine
+            from briskrl.envs.adapters.doom.environment import DoomEnvironment
 
             return DoomEnvironment(instance or Engine(self.source), self.source, self.interface)
         if not isinstance(self.source, Game):
             env = self._instance(instance, seed)
             is_altered = any(isinstance(layer, RawRewards) for layer in layers(env))
             return (RawScoreEnvironment if is_altered else GymEnvironment)(env, self.interface)
-        from briskrl.envs.atari import environment as atari
+        from briskrl.envs.adapters.atari import environment as atari
 
         ale = instance or atari.load(self.source)
         return atari.AtariEnvironment(ale, self.source, self.atari, self.interface.screen)

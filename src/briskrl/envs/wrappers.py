@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium
 
 from briskrl.core.errors import InputError
-from briskrl.core.user_code import blaming, is_users, object_name
 from briskrl.envs.families import family_of
+from briskrl.system.user_code import blaming, is_users, object_name
 
 WrapperLike = str | Callable[..., Any]
 MOST = 64

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles
-from briskrl.insight.diagnosis import Diagnosis
-from briskrl.insight.finding import Finding
+from briskrl.insight.diagnosis.checks import Diagnosis
+from briskrl.insight.diagnosis.finding import Finding
 from briskrl.insight.history import History
 from briskrl.insight.score import FinalScore
 from briskrl.insight.table import EXTREMES, SCORE, SECONDS, STEPS, Table

@@ -32,7 +32,7 @@ class Group:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return next((_recipe(run) for run in self.runs if run.settings), {})
+        return next((_run_spec(run) for run in self.runs if run.settings), {})
 
     @property
     def scores(self) -> list[float]:
@@ -53,7 +53,7 @@ class Group:
         return [run for run in self.runs if run.failure]
 
 
-def _recipe(run: Digest) -> dict[str, Any]:
+def _run_spec(run: Digest) -> dict[str, Any]:
     return {key: value for key, value in run.settings.items() if key not in _INCIDENTAL}
 
 
@@ -86,7 +86,7 @@ def gather(runs: list[Digest]) -> list[Group]:
         run.name = name
         run.compared = run.final.value if by_evaluation and run.final else run.training
         is_known = run.settings and not _has_encoder(run)
-        key = run.group or (repr(sorted(_recipe(run).items())) if is_known else run.path)
+        key = run.group or (repr(sorted(_run_spec(run).items())) if is_known else run.path)
         members.setdefault(key, []).append(run)
     names = _short_names([each[0].group or each[0].path for each in members.values()])
     groups = []

@@ -18,9 +18,9 @@ from typing import Any
 
 from briskrl.core.arrays import Arrays
 from briskrl.core.errors import HUNG_STATUS, InputError, RunError, WorkerLost, ending
-from briskrl.core.processes import DETACHED, die_with, end_family
 from briskrl.core.protocols import Worker
 from briskrl.pools import shared
+from briskrl.system.processes import DETACHED, die_with, end_family
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _START = "import sys; sys.path[:] = sys.argv[4:]; from briskrl.pools.process import serve; serve()"

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from briskrl.core import secrets
-from briskrl.core.processes import command_line
-from briskrl.core.user_code import is_from_python
 from briskrl.envs import sources
 from briskrl.envs.wrappers import WrapperLike, is_stock
+from briskrl.system.processes import command_line
+from briskrl.system.user_code import is_from_python
 
 _UNNAMED = "file.py:Name"
 

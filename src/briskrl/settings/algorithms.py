@@ -10,8 +10,8 @@ from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import Algorithm, built_in
 from briskrl.algorithms.settings import LearnerSettings
 from briskrl.core.errors import InputError, unknown
-from briskrl.core.user_code import FROM_PYTHON, blaming, import_module, is_from_python
 from briskrl.settings.schema import GROUPS
+from briskrl.system.user_code import FROM_PYTHON, blaming, import_module, is_from_python
 
 SHARED = {f.name: f.type for group in GROUPS.values() for f in msgspec.structs.fields(group)}
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import Algorithm
-from briskrl.core import secrets, user_code
+from briskrl.core import secrets
 from briskrl.core.errors import InputError, unknown
 from briskrl.envs import wrappers
-from briskrl.envs.atari.ids import AtariSettings
+from briskrl.envs.adapters.atari.ids import AtariSettings
 from briskrl.settings import algorithms, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
@@ -28,6 +28,7 @@ from briskrl.settings.schema import (
 )
 from briskrl.settings.traits import TRAITS, YOU
 from briskrl.settings.width import Width, fit
+from briskrl.system import user_code
 
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
 FILES = ("init_from", "demonstrations")
@@ -211,7 +212,7 @@ class Request:
             chosen=chosen,
             sources=sources,
             is_batch=bool(width.batch_size),
-            seats=max(width.agents, 1),
+            slots=max(width.agents, 1),
         )
 
 

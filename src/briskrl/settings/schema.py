@@ -13,8 +13,8 @@ from briskrl.algorithms.settings import LearnerSettings, Needs, RunShape
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Fraction, Natural, Positive, Seconds, Stack, Width, Widths
 from briskrl.core.specs import Activation, NetworkName
-from briskrl.envs.atari.ids import AtariSettings
-from briskrl.envs.batched.libraries import MOST_ENVS
+from briskrl.envs.adapters.atari.ids import AtariSettings
+from briskrl.envs.adapters.batched.libraries import MOST_ENVS
 from briskrl.envs.task import EnvSettings
 
 PRESETS = ("fast", "paper", "sb3")
@@ -150,7 +150,7 @@ class Settings:
     chosen: dict[str, str]  # the settings that a trait decided, each with its trait
     sources: dict[str, str]  # where each came from, in words, unless it has its built-in default
     is_batch: bool = False  # whether one object holds all the environments
-    seats: int = 1  # the agents that a policy plays in each environment
+    slots: int = 1  # the agents that a policy plays in each environment
     needs: Needs = field(init=False)
 
     def __post_init__(self) -> None:
@@ -169,7 +169,7 @@ class Settings:
     @property
     def shape(self) -> RunShape:
         return RunShape(
-            num_envs=self.run.num_envs * self.seats,
+            num_envs=self.run.num_envs * self.slots,
             rollout_length=self.run.rollout_length,
             stack=self.net.stack,
             has_memory=bool(self.net.memory),
@@ -179,7 +179,7 @@ class Settings:
     def actors(self) -> int:
         """How many ways the environments can be shared out."""
         columns = self.needs.envs_per_actor
-        return 1 if self.is_batch else self.run.num_envs * math.gcd(columns, self.seats) // columns
+        return 1 if self.is_batch else self.run.num_envs * math.gcd(columns, self.slots) // columns
 
     def flat(self) -> dict[str, Any]:
         run, limits, *others = (msgspec.structs.asdict(getattr(self, name)) for name in GROUPS)

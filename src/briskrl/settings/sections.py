@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.ranges import Count, Natural, Side, Weight
-from briskrl.envs.atari import ids as atari_ids
+from briskrl.envs.adapters.atari import ids as atari_ids
 from briskrl.settings import values
 from briskrl.settings.algorithms import built_in_annotations
 from briskrl.settings.layers import Config, Layer

@@ -15,9 +15,9 @@ from briskrl.algorithms.q_learning.targets import log_policy, rescale_all, state
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Arrays, Doubles, Floats, State
+from briskrl.core.protocols import Status
 from briskrl.core.ranges import Count, Fraction
 from briskrl.core.rollout import Rollout
-from briskrl.core.status import Status
 
 
 class PQNSettings(EpsilonSettings, QValueSettings):

@@ -11,18 +11,16 @@ import msgspec
 
 from briskrl.commands.train import Training
 from briskrl.commands.whole_runs import checked, job_pool
-from briskrl.core import results, secrets, user_code
+from briskrl.core import results, secrets
 from briskrl.core.errors import InputError, is_out_of_room, require_extra
 from briskrl.core.ranges import Positive
 from briskrl.envs import sources, wrappers
 from briskrl.insight import search_report
 from briskrl.insight.verdict import judge
 from briskrl.run import display
-from briskrl.run.data_files import names_a_path
-from briskrl.run.fingerprint import Fingerprint, in_words
-from briskrl.run.interrupts import stopping
 from briskrl.run.naming import command_with, names_beside
-from briskrl.run.output import tolerant_output
+from briskrl.run.plan.fingerprint.data_files import names_a_path
+from briskrl.run.plan.fingerprint.inputs import Fingerprint, in_words
 from briskrl.settings import files
 from briskrl.settings import space as spaces
 from briskrl.settings.layers import Layer
@@ -32,6 +30,9 @@ from briskrl.settings.values import convert
 from briskrl.storage import files as storage
 from briskrl.storage.folder import default_path
 from briskrl.storage.search import Ledger, SearchFolder, Trial
+from briskrl.system import user_code
+from briskrl.system.interrupts import stopping
+from briskrl.system.output import tolerant_output
 
 # They change nothing that is learned.
 _INCIDENTAL = {*LayoutSettings.__struct_fields__, "eval_max_steps", "stall_steps"}

@@ -13,10 +13,10 @@ from briskrl.commands.whole_runs import Job, Outcome
 from briskrl.core.errors import RunError, WorkerLost, is_out_of_room
 from briskrl.pools.jobs import JobPool
 from briskrl.run import display
-from briskrl.run.interrupts import Stop
 from briskrl.settings.schema import Settings
-from briskrl.storage import parcels
+from briskrl.storage import folder_archive
 from briskrl.storage.search import MOST_TRIALS, START, Ledger, Rerun, SearchFolder, Status, Trial
+from briskrl.system.interrupts import Stop
 
 RUNGS = (0.25, 0.5)  # of a trial's steps. At each, the worse half is pruned.
 FEWEST_TO_PRUNE = 4
@@ -143,8 +143,8 @@ class Search:
             outcome = Outcome(error=str(outcome))
         if outcome.error and is_out_of_room(outcome.error):
             raise OSError(outcome.error)
-        if outcome.parcel:
-            parcels.unpack(outcome.parcel, job.out, outcome.is_new_run)
+        if outcome.archive:
+            folder_archive.unpack(outcome.archive, job.out, outcome.is_new_run)
         del self._busy[key]
         status, score = _status(outcome), _score(outcome)
         said = status + (f": {outcome.error}" if outcome.error else f", {display.text(score)}")

@@ -14,13 +14,13 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from briskrl.core.errors import InputError, short_repr
-from briskrl.core.user_code import explain
+from briskrl.envs.adapters.single.environment import mask_finder
 from briskrl.envs.checks.random_play import random_action
-from briskrl.envs.gym import mask_finder
 from briskrl.envs.results import is_flag
 from briskrl.envs.sources import GymEnv
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.envs.spaces.observations import conform
+from briskrl.system.user_code import explain
 
 _REPLAYED_STEPS = 20
 

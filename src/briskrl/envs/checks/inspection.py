@@ -10,14 +10,14 @@ from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Environment
 from briskrl.core.secrets import scrubbed
 from briskrl.core.specs import PolicySpec
-from briskrl.envs.agents.trial import try_agents
-from briskrl.envs.batched.first_copy import FirstCopy
+from briskrl.envs.adapters.agents.trial import try_agents
+from briskrl.envs.adapters.batched.first_copy import FirstCopy
+from briskrl.envs.adapters.single.normalizers import has_running_statistics
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.contract import Inspector
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.random_play import RandomPlay
 from briskrl.envs.checks.step_cost import StepCost
-from briskrl.envs.normalizers import has_running_statistics
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.results import RAW_SCORE
 from briskrl.envs.spaces.codecs import Codec, spec_without_network
@@ -29,7 +29,7 @@ _MASK_PLACES = "observation['action_mask'], env.action_masks() or info['action_m
 
 def inspect(probe: EnvProbe, task: Task) -> list[str]:
     """Returns each breach of the environment's contract."""
-    if task.roster:
+    if task.agent_map:
         return _try(lambda: _check_agents(probe, task))
     if task.batch_size:
         mode = task.reset_mode.value if task.reset_mode else "unknown"
@@ -70,10 +70,10 @@ def _try(play: Callable[[], object]) -> list[str]:
 
 def _check_agents(probe: EnvProbe, task: Task) -> None:
     env = task.make_agents(probe.env)
-    roster = env.roster
+    agent_map = env.agent_map
     print(f"Agents, {'in turns' if env.is_turn_based else 'in parallel'}:")
-    for policy in range(len(roster.interfaces)):
-        names = [roster.names[agent] for agent in roster.agents_of(policy)]
+    for policy in range(len(agent_map.interfaces)):
+        names = [agent_map.names[agent] for agent in agent_map.agents_of(policy)]
         seen, moves = probe.agents[names[0]]
         print(
             f"  {', '.join(names):.300}\n    Observation space: {seen}\n    Action space: {moves}"

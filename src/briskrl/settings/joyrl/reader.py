@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Natural, Stack
-from briskrl.envs.atari import ids as atari_ids
+from briskrl.envs.adapters.atari import ids as atari_ids
 from briskrl.settings import values
 from briskrl.settings.joyrl.algorithms import READERS
 from briskrl.settings.joyrl.keys import Keys

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from briskrl.core.errors import ending, require_extra, unknown, warn
-from briskrl.core.processes import DETACHED
+from briskrl.system.processes import DETACHED
 
 NAMES = ("wandb", "mlflow")
 _SECONDS_TO_FINISH = 60.0

@@ -1,0 +1,167 @@
+"""PettingZoo's two APIs, each as a list of what some agents are shown after a call."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from briskrl.core.errors import InputError, short_repr
+from briskrl.envs.adapters.agents.dues import Dues
+from briskrl.envs.results import is_flag
+
+_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
+
+
+class Sight(NamedTuple):
+    agent: Any
+    observation: Any  # None, if a finished agent was given none
+    reward: Any  # since it last acted
+    terminated: Any
+    truncated: Any
+    info: Any
+
+
+def require_flags(agent: Any, terminated: Any, truncated: Any) -> None:
+    for name, flag in (("terminations", terminated), ("truncations", truncated)):
+        if not is_flag(flag):
+            raise InputError(
+                f"`{name}` has {short_repr(flag)} for {agent}, but should have True or False."
+            )
+
+
+class TurnBased:
+    """One agent is shown something at a time. A finished one has a last turn, with no action."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._selected: Any = None
+        self.dues = Dues(env)
+
+    def reset(self, seed: int) -> list[Sight]:
+        self._env.reset(seed=seed)
+        self.dues.reset()
+        return self._look()
+
+    def step(self, actions: dict[Any, Any]) -> list[Sight]:
+        self._env.step(actions.get(self._selected))
+        self.dues.add_step(self._selected, has_acted=bool(actions))
+        return self._look()
+
+    def cut(self) -> list[Sight]:
+        """What the agents that were not just shown something are left with, when we end it."""
+        env = self._env
+        others = [agent for agent in env.agents if agent != self._selected]
+        rewards = {a: self.dues.settle(a, env._cumulative_rewards[a]) for a in others}
+        return [
+            Sight(a, env.observe(a), r, env.terminations[a], True, {}) for a, r in rewards.items()
+        ]
+
+    def _look(self) -> list[Sight]:
+        env = self._env
+        if not (agents := env.agents):
+            return []
+        self._selected = env.agent_selection
+        if self._selected not in agents:
+            raise InputError(f"`agent_selection` is {self._selected!r}, which is not in `agents`.")
+        observation, reward, *rest = env.last()
+        sight = Sight(self._selected, observation, self.dues.settle(self._selected, reward), *rest)
+        require_flags(sight.agent, sight.terminated, sight.truncated)
+        return [sight]
+
+
+class Parallel:
+    """Every agent that is there acts at once. The game goes on for as long as `agents` has any.
+
+    One that finishes and stays in `agents` starts a new trajectory. An agent is shown one thing
+    at a time, so the endings come first, and the rest is `held` for a step with no actions.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.held: list[Sight] = []
+        self._env = env
+        # Whether it empties `agents` at the end. If not, a game ends when all are terminated.
+        self._empties_agents: bool | None = None
+        self._is_in_doubt = False  # all were terminated, and the next step will show which it is
+
+    def reset(self, seed: int) -> list[Sight]:
+        self.held, self._is_in_doubt = [], False
+        result = self._env.reset(seed=seed)
+        observations, infos = _dicts(result, "reset", ("observations", "infos"))
+        return [
+            Sight(agent, _entry(observations, agent, "observations"), 0, 0, 0, infos.get(agent))
+            for agent in self._env.agents
+        ]
+
+    def step(self, actions: dict[Any, Any]) -> list[Sight]:
+        if self.held:
+            sights, self.held = self.held, []
+            return sights
+        sights = self._step_in_doubt(actions) if self._is_in_doubt else self._step(actions)
+        ended = [sight for sight in sights if sight.terminated or sight.truncated]
+        if not ended:
+            return sights
+        if not (present := set(self._env.agents)):
+            self._empties_agents = True
+        if not (staying := [sight for sight in ended if sight.agent in present]):
+            return sights
+        if len(ended) == len(sights) and not self._empties_agents:
+            if self._empties_agents is False or any(sight.truncated for sight in staying):
+                return sights
+            self._is_in_doubt = True
+        self.held = [sight for sight in sights if not (sight.terminated or sight.truncated)]
+        self.held += [sight._replace(reward=0, terminated=0, truncated=0) for sight in staying]
+        return ended
+
+    def cut(self) -> list[Sight]:
+        held, self.held = self.held, []
+        return [sight._replace(truncated=True) for sight in held]
+
+    def _step_in_doubt(self, actions: dict[Any, Any]) -> list[Sight]:
+        """A game that is over stays over, or fails. Such a step earns nothing."""
+        self._is_in_doubt, sights = False, []
+        with suppress(Exception):
+            sights = self._step(actions)
+        goes_on = not all(sight.terminated for sight in sights)
+        self._empties_agents = goes_on or bool(sights and not self._env.agents)
+        if self._empties_agents:
+            return sights
+        return [Sight(agent, None, 0, True, False, None) for agent in actions]
+
+    def _step(self, actions: dict[Any, Any]) -> list[Sight]:
+        result = _dicts(self._env.step(dict(actions)), "step", _STEP)
+        observations, rewards, terminations, truncations, infos = result
+        sights, present = [], dict.fromkeys(self._env.agents)
+        for agent in actions:
+            reward, terminated, truncated = (_entry(result[k], agent, _STEP[k]) for k in (1, 2, 3))
+            require_flags(agent, terminated, truncated)
+            seen, info = observations.get(agent), infos.get(agent)
+            sights.append(Sight(agent, seen, reward, terminated, truncated, info))
+        for agent in present:
+            if agent in actions or agent not in observations:
+                continue
+            require_flags(agent, *(ends := (terminations.get(agent), truncations.get(agent))))
+            if not any(ends):
+                reward = rewards.get(agent, 0)
+                sights.append(Sight(agent, observations[agent], reward, 0, 0, infos.get(agent)))
+        for sight in sights:
+            if not (sight.agent in present or sight.terminated or sight.truncated):
+                raise InputError(
+                    f"{sight.agent} has left `agents`, but is neither terminated nor truncated."
+                )
+        return sights
+
+
+def _dicts(result: Any, method: str, names: tuple[str, ...]) -> Any:
+    is_whole = isinstance(result, tuple | list) and len(result) == len(names)
+    if not (is_whole and all(isinstance(part, Mapping) for part in result)):
+        raise InputError(
+            f"`{method}` returned {short_repr(result)}, and not ({', '.join(names)}), each a dict "
+            "by agent."
+        )
+    return result
+
+
+def _entry(values: Mapping[Any, Any], agent: Any, name: str) -> Any:
+    try:
+        return values[agent]
+    except KeyError:
+        raise InputError(f"`{name}` has nothing for {agent}, who is playing.") from None

@@ -1,0 +1,138 @@
+"""An Atari game on the bare emulator: faster than its Gymnasium wrapper, and it has snapshots."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from ale_py import Action, ALEInterface, ALEState, LoggerMode, roms
+
+from briskrl.core.arrays import State
+from briskrl.core.errors import InputError
+from briskrl.core.protocols import Call
+from briskrl.core.rollout import Rollout
+from briskrl.envs.adapters.atari.ids import AtariSettings, Game
+from briskrl.envs.adapters.atari.screen import ScreenReader
+from briskrl.envs.spaces.codecs import Screen
+
+_SETTLING_FRAMES, _WATCHED_FRAMES = 600, 300
+
+
+def load(game: Game) -> ALEInterface:
+    """The emulator is left deterministic and unskipped: AtariEnvironment adds chance and skipping.
+
+    ALE's own sticky actions would not survive a snapshot, which leaves out the action held.
+    """
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    ale = ALEInterface()
+    ale.setFloat("repeat_action_probability", 0.0)
+    ale.setInt("max_num_frames_per_episode", game.max_num_frames_per_episode or 0)
+    ale.loadROM(str(roms.get_rom_path(game.game)))
+    for name, value, available, select in (
+        ("mode", game.mode, ale.getAvailableModes(), ale.setMode),
+        ("difficulty", game.difficulty, ale.getAvailableDifficulties(), ale.setDifficulty),
+    ):
+        if value is not None:
+            if value not in available:
+                raise InputError(f"{game.game} has no {name} {value}. Choose from: {available}.")
+            select(value)
+    return ale
+
+
+def action_set(ale: ALEInterface, game: Game) -> list[Action]:
+    return ale.getLegalActionSet() if game.full_action_space else ale.getMinimalActionSet()
+
+
+def waits_for_player(ale: ALEInterface) -> bool:
+    """Whether the screen comes to a standstill if nothing is pressed, as before a serve."""
+    start, lives, screens = ale.cloneState(include_rng=True), ale.lives(), []
+    try:
+        for frame in range(_SETTLING_FRAMES + _WATCHED_FRAMES):
+            reward, is_watched = ale.act(Action.NOOP), frame >= _SETTLING_FRAMES
+            if ale.lives() < lives or (is_watched and reward):
+                return False
+            if is_watched and frame % 4 == 0:  # once a step
+                screens.append(ale.getScreen().tobytes())
+        repeats = sum(before == after for before, after in pairwise(screens))
+        return not ale.game_over() and repeats > len(screens) / 2
+    finally:
+        ale.restoreState(start)
+
+
+class AtariEnvironment:
+    def __init__(
+        self, ale: ALEInterface, game: Game, rules: AtariSettings, screen: Screen | None
+    ) -> None:
+        """Without a `screen`, the observation is the console's RAM."""
+        self._ale = ale
+        self._game = game
+        self._rules = rules
+        self._actions = action_set(ale, game)
+        self._rng = np.random.default_rng(0)
+        self._held = 0  # the action in force
+        self._lives = 0
+
+        self._reader = ScreenReader(ale, screen) if screen else None
+        self._is_pooled = False
+
+    def seed(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+
+    def reset(self) -> None:
+        ale = self._ale
+        ale.reset_game()
+        self._held, self._is_pooled = 0, False
+        if self._rules.noop_max:
+            for _ in range(self._rng.integers(1, self._rules.noop_max + 1)):
+                ale.act(Action.NOOP)
+                if ale.game_over():
+                    ale.reset_game()
+        self._lives = ale.lives()
+
+    def step(self, action: list[float]) -> tuple[float, bool, bool]:
+        ale, skip, sticky = self._ale, self._game.frameskip, self._game.repeat_action_probability
+        reward, self._is_pooled = 0, False
+        for left in range(skip if isinstance(skip, int) else self._rng.integers(*skip), 0, -1):
+            if left == 1 and self._rules.max_pool and self._reader:
+                self._reader.hold()
+                self._is_pooled = True
+            if not sticky or self._rng.random() >= sticky:
+                self._held = int(action[0]) % len(self._actions)
+            reward += ale.act(self._actions[self._held])
+
+        lives, before = ale.lives(), self._lives
+        self._lives = lives
+        lost_life = self._rules.life_loss_terminal and lives < before
+        return reward, lost_life or ale.game_over(with_truncation=False), ale.game_over()
+
+    def show(self, rollout: Rollout, row: int, column: int) -> None:
+        stored, reader = rollout.observations[0], self._reader
+        if reader is None:
+            self._ale.getRAM(stored[rollout.history + row, column])
+        else:
+            frame = reader.read_pooled() if self._is_pooled else reader.read()
+            stored[rollout.history + row, column] = frame
+
+    def numbers(self) -> dict[str, float]:
+        return {"lives": self._lives}
+
+    def report(self) -> dict[str, float]:
+        return {}
+
+    def call(self, call: Call) -> Any:
+        raise InputError("an Atari game has no methods to call.")
+
+    def close(self) -> None:
+        pass
+
+    def state(self) -> State:
+        return {
+            "console": np.frombuffer(self._ale.cloneState(include_rng=True).serialize(), np.uint8),
+            "chance": self._rng.bit_generator.state,
+            "held": self._held,
+            "lives": self._lives,
+        }
+
+    def restore(self, state: State) -> None:
+        self._ale.restoreState(ALEState(state["console"].tobytes()))
+        self._rng.bit_generator.state = state["chance"]
+        self._held, self._lives = state["held"], state["lives"]

@@ -1,0 +1,142 @@
+"""A batch of environments. No Python runs for each copy on a step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from briskrl.core.arrays import Ints, State
+from briskrl.core.errors import FAULTS, raised
+from briskrl.core.protocols import Call
+from briskrl.core.rollout import Episode
+from briskrl.core.seeds import draw_seed
+from briskrl.envs.adapters.batched.environment import BatchedEnv
+from briskrl.envs.trajectory_writer import TrajectoryWriter
+
+_CHEAPER = 4  # a wide batch's copy steps about this many times as fast as it is trained on
+
+
+class BatchEnvs:
+    """A rollout ends when any column is full.
+
+    Few batches can reset one copy. So a copy whose episode is cut is parked: it plays on unrecorded
+    until it ends by itself. Once half are parked, no episode begins until the whole batch is reset.
+    """
+
+    is_lockstep = False
+
+    def __init__(self, batch: BatchedEnv) -> None:
+        self.instances, self.games = [0], batch.width
+        self.names = [[str(copy) for copy in range(batch.width)]]
+        self.step_cost = min(batch.width, _CHEAPER + batch.width / _CHEAPER)
+        self.finished: list[Episode] = []
+        self.lengths = np.zeros(batch.width, np.int64)
+        self._batch, self._all = batch, np.arange(batch.width)
+        self._scores, self._returns = np.zeros((2, batch.width))
+        self._is_parked = np.zeros(batch.width, bool)
+        self._playing = self._all
+
+    def attach(self, writers: Sequence[TrajectoryWriter]) -> None:
+        (self._writer,) = writers
+
+    def reset(self, instance: int, seed: int, episodes: range | None = None) -> None:
+        self._seeds, self._episodes = np.random.default_rng(seed), episodes
+        self._resets = -1  # of the batch, as of our own last one
+
+    def open(self) -> None:
+        if self._resets != self._batch.resets:  # it is new, or evaluation has borrowed it
+            self._writer.forget()
+            self._playing = self._all[:0]
+        else:
+            self._writer.written.append(np.flatnonzero(self._writer.heads == 0))
+
+    def step(self) -> bool:
+        writer = self._writer
+        if writer.heads.max() >= writer.rollout.length:
+            return False
+        try:
+            if not len(self._playing):
+                self._reset_all()
+            elif not (len(restarted := self._batch.restart()) and self._restart(restarted)):
+                self._step()
+        except FAULTS as error:
+            where = "the batch of environments" + ", in evaluation" * bool(self._episodes)
+            raise raised(where, error) from error
+        return True
+
+    def _reset_all(self) -> None:
+        self._batch.reset(draw_seed(self._seeds))
+        self._resets, self._is_draining = self._batch.resets, bool(self._episodes)
+        self._scores[:] = self._returns[:] = self.lengths[:] = 0
+        self._is_parked[:], self._playing = False, self._all
+        self._is_resetting = np.zeros(self.games, bool)  # in next-step mode
+        self._park(self._all[len(self._episodes or self._all) :])
+        self._write(self._playing)
+
+    def _restart(self, copies: Ints) -> bool:
+        """For those that now show a first observation. Returns whether any has a row for it."""
+        self._is_resetting[copies] = False
+        if self._playing is not self._all:
+            copies = copies[~self._is_parked[copies]]
+        if len(copies):
+            self._write(copies)
+        return bool(len(copies))
+
+    def _step(self) -> None:
+        batch, playing = self._batch, self._playing
+        actions = self._writer.actions
+        outcome = batch.step(actions) if playing is self._all else batch.step_some(actions, playing)
+        copies = slice(None) if playing is self._all else playing
+        rewards, terminal, last, raw = (each[copies] for each in outcome)
+        self._scores[copies] += raw
+        self._returns[copies] += rewards
+        self.lengths[copies] += ~self._is_resetting[copies]
+        self._write(playing, rewards, terminal, last)
+        self._is_resetting = outcome.last
+        if len(ended := playing[np.flatnonzero(last)]):
+            self._finish(ended, is_cut=False)
+        if self._is_draining:
+            self._park(ended)
+        elif playing is not self._all:
+            self._park(np.flatnonzero(outcome.last & self._is_parked), is_parked=False)
+
+    def _write(
+        self, copies: Ints, reward: Any = 0.0, terminal: Any = False, last: Any = False
+    ) -> None:
+        rollout = self._writer.rollout
+        cells = self._writer.advance(copies, reward, terminal, last) * rollout.width + copies
+        stored = [*(part[rollout.history :] for part in rollout.observations), rollout.mask]
+        for array, shown in zip(stored, self._batch.shown, strict=True):
+            if shown.size:
+                rows = shown if copies is self._all else shown[copies]
+                array.reshape(-1, shown.shape[1])[cells] = rows
+
+    def cut(self, games: Sequence[int]) -> None:
+        copies = np.asarray(games)
+        self._writer.cut(copies)
+        self._finish(copies, is_cut=True)
+        self._park(copies)
+        self._is_draining |= 2 * len(self._playing) <= self.games
+
+    def _park(self, copies: Ints, is_parked: bool = True) -> None:
+        if len(copies):
+            self._is_parked[copies] = is_parked
+            self._playing = np.flatnonzero(~self._is_parked) if self._is_parked.any() else self._all
+
+    def _finish(self, copies: Ints, is_cut: bool) -> None:
+        totals = (self.lengths, self._scores, self._returns)
+        columns = (self._writer.heads[copies], copies, *(each[copies] for each in totals))
+        flags = [is_cut] * len(copies)
+        reports = self._batch.reports(copies)
+        self.finished += map(Episode, *(each.tolist() for each in columns), reports, flags)
+        for each in totals:
+            each[copies] = 0
+
+    def state(self, instance: int) -> State | None:
+        return None  # a batch has no way to give its state
+
+    def restore(self, instance: int, state: State) -> None:
+        raise ValueError("a batch can't be saved")
+
+    def call(self, instance: int, call: Call) -> list[Any]:
+        return self._batch.call(call)

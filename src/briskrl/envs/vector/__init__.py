@@ -1,1 +1,0 @@
-"""Every kind of environment behind one protocol, which is all that the collector knows."""

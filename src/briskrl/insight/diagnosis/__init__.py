@@ -1,0 +1,1 @@
+"""Why a run isn't learning."""

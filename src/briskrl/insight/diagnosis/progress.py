@@ -1,0 +1,72 @@
+"""Findings in the shape of a learning curve. A score that has risen may still have gone wrong."""
+
+import numpy as np
+
+from briskrl.insight.diagnosis.finding import Finding, lower_rate, more_exploration
+from briskrl.insight.history import History
+from briskrl.insight.table import LENGTH, SCORE
+from briskrl.insight.training_scores import Scores
+
+_NEXT_TO_NOTHING = 0.02  # of the gain over random play
+_STILL_RISING = 0.08  # of that gain, between the run's last two stretches
+
+
+def forgot(history: History, scores: Scores) -> Finding | None:
+    if not (fall := scores.fall()):
+        return None
+    return Finding(
+        "forgot",
+        f"The score collapsed. It rose from {scores.random.mean:,.4g} to {fall.peak.mean:,.4g} by "
+        f"step {fall.peak_steps:,}, and has averaged {fall.since.mean:,.4g} over the last "
+        f"{fall.since.episodes:,} episodes.",
+        f"Use the best checkpoint. To keep the score, try {lower_rate(history, 3)}, or stop with "
+        "--target. Check too that the environment doesn't change as it runs.",
+    )
+
+
+def does_nothing(history: History, scores: Scores) -> Finding | None:
+    """All that it gained over random play came from sparing itself what actions cost."""
+    vitals, final, random = history.vitals, scores.final, scores.random
+    lengths = history.table[LENGTH].values
+    if not (len(lengths) and final.is_above(random)) or np.ptp(lengths[-final.episodes :]):
+        return None
+    margin = _NEXT_TO_NOTHING * (final.mean - random.mean)
+    if vitals and vitals.idle_reward is not None:
+        idle = vitals.idle_reward * float(lengths[-1])
+    else:  # with no trial to go on, only a score that has closed in on 0 tells
+        idle, has_gains = 0.0, history.table[SCORE].values.max() > 0
+        if has_gains or final.mean < -margin or (vitals and vitals.has_dense_rewards):
+            return None
+    if final.mean > idle + margin or lengths[-1] < lengths.max():
+        return None
+    return Finding(
+        "does-nothing",
+        f"The policy has learned to do nothing. That scores {idle:,.4g}, and the last "
+        f"{final.episodes:,} episodes averaged {final.mean:,.4g}. Each ran for the full "
+        f"{lengths[-1]:,.0f} steps.",
+        "Actions cost, and it stopped making them before it found a reward. Lower that cost, "
+        f"reward progress toward the goal, or {more_exploration(history)}.",
+    )
+
+
+def still_rising(history: History, scores: Scores) -> Finding | None:
+    if not history.summary or history.summary.stopped_by not in ("steps", "seconds", "episodes"):
+        return None
+    if not (stretches := scores.last_two_stretches()):
+        return None
+    before, last = stretches
+    least = _STILL_RISING * (last.mean - scores.random.mean)
+    if not (last.is_above(scores.random) and last.is_above(before, 2)):
+        return None
+    # Training scores also rise as exploration fades, when the greedy policy may be done already.
+    greedy = history.table["evaluation reward"].values
+    is_level = len(greedy) > 1 and greedy[-1] - greedy[:-1].max() < least
+    if is_level or last.mean - before.mean < least:
+        return None
+    return Finding(
+        "still-rising",
+        f"The score was still rising when the run ended: from {before.mean:,.4g} to "
+        f"{last.mean:,.4g} over its last 30%.",
+        f"Train for longer: --steps {3 * history.steps}. With another --out, the schedules stretch "
+        "over the whole of it.",
+    )

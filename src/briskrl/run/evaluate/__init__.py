@@ -1,0 +1,1 @@
+"""Scoring policies, and keeping the best."""

@@ -1,0 +1,176 @@
+"""Playing whole episodes to score a policy."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from briskrl.acting.collector import Collector, EvaluationConfig
+from briskrl.acting.player import Player
+from briskrl.acting.selector import ActionSelector, WideNetwork
+from briskrl.core.rollout import Episode, Match
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs.rivalry import RETURN, sides_of
+from briskrl.envs.task import AnyEnv, Task
+from briskrl.envs.vector import Matchmaking
+from briskrl.insight.levels import standard_error
+from briskrl.settings.schema import Settings
+from briskrl.storage.logs.episodes import MOST_INFO_COLUMNS
+
+_MOST_AGENTS, _MOST_SIDES = 64, 8  # whose scores are given apart
+_CELLS = 2**15  # in one of the rollouts that evaluation is played in
+
+
+@dataclass
+class Evaluation:
+    greedy: bool
+    max_steps: int = 0  # at which an episode is cut
+    altered_scores: str | None = None  # what they are, if they are not raw
+    scores: list[float] = field(default_factory=list)
+    shaped: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    capped: list[bool] = field(default_factory=list)  # cut short, by the cap or by a stall
+    stalled: list[bool] = field(default_factory=list)
+    successes: list[bool | None] = field(default_factory=list)  # None: nothing defines success
+    reports: list[dict[str, float]] = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list)  # if it had an opponent
+    cost: float = 0  # in steps of one environment
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.scores)
+
+    @property
+    def error(self) -> float:
+        """The mean's standard error."""
+        return standard_error(self.scores)
+
+    @property
+    def success_rate(self) -> float | None:
+        if all(success is None for success in self.successes):
+            return None
+        return fmean(map(bool, self.successes))
+
+    @property
+    def final(self) -> dict[str, float]:
+        """The mean final value of each measurement, and of each number in `info`."""
+        keys = list({key: None for report in self.reports for key in report})[:MOST_INFO_COLUMNS]
+        seen = {key: [report[key] for report in self.reports if key in report] for key in keys}
+        means = {key: sum(values) / len(values) for key, values in seen.items()}
+        return {key: mean for key, mean in means.items() if math.isfinite(mean)}
+
+    @property
+    def sides(self) -> dict[str, float]:
+        """The mean score of each seat of a match, or of each group of agents that score alike."""
+        if self.matches:
+            seats = dict[str, list[float]]()
+            for match, score in zip(self.matches, self.scores, strict=True):
+                seats.setdefault(match.seat, []).append(score)
+            sides = {seat: fmean(scores) for seat, scores in seats.items()}
+        else:
+            keys = [*{key: None for each in self.reports for key in each if key.startswith(RETURN)}]
+            returns = np.array([[each.get(key, 0.0) for key in keys] for each in self.reports])
+            sides = {
+                " and ".join(keys[agent].removeprefix(RETURN) for agent in side): float(
+                    returns[:, side[0]].mean()
+                )
+                for side in (sides_of(returns) if len(keys) <= _MOST_AGENTS else ())
+            }
+        return sides if 1 < len(sides) <= _MOST_SIDES else {}
+
+    def as_json(self) -> dict[str, Any]:
+        """`Score` reads it."""
+        return {
+            "mean": self.mean,
+            "scores": self.scores,
+            "lengths": self.lengths,
+            "capped": self.capped,
+            "stalled": self.stalled,
+            "max_steps": self.max_steps,
+            "altered_scores": self.altered_scores,
+            "sides": self.sides,
+            "success_rate": self.success_rate,
+            "final": self.final,
+            "action_mode": "greedy" if self.greedy else "sampled",
+        } | self._record()
+
+    def _record(self) -> dict[str, Any]:
+        """Against an opponent: the wins, draws and losses, in all and from each seat."""
+
+        def counts(seat: str | None = None) -> dict[str, int]:
+            outcomes = [match.outcome for match in self.matches if seat in (None, match.seat)]
+            return dict(
+                zip(("wins", "draws", "losses"), map(outcomes.count, (1, 0, -1)), strict=True)
+            )
+
+        seats = {match.seat: None for match in self.matches}
+        return counts() | {"seats": {seat: counts(seat) for seat in seats}} if seats else {}
+
+
+class Evaluator:
+    """Its seeds differ from training's, and between episodes."""
+
+    def __init__(
+        self,
+        task: Task,
+        env: AnyEnv,
+        players: Sequence[Player],
+        settings: Settings,
+        role: str = "evaluation",
+        matchmaking: Matchmaking | None = None,
+        opponents: Sequence[Player] = (),
+    ) -> None:
+        """There is a player for each policy. `role` names its random streams."""
+        self._task, self._settings, self._role = task, settings, role
+        played = task.vectorized({0: env}, matchmaking)
+        selectors, length = [], min(max(_CELLS // max(map(len, played.names)), 4), 128)
+        for player, names in zip((*players, *opponents), played.names, strict=True):
+            spec, network = player.selector.spec, player.selector.network
+            wide = WideNetwork(network) if len(names) > 1 else network
+            selectors.append(ActionSelector(spec, wide, length, len(names), names))
+            selectors[-1].adopt(player.selector.parameters)
+        self._collector = Collector(played, selectors, len(players), settings.env)
+        self.adopt = self._collector.adopt
+
+    def play(
+        self,
+        episodes: int,
+        cap: int,
+        greedy: bool = True,
+        is_enough: Callable[[Evaluation], bool] = lambda so_far: False,
+        watch: Callable[[], None] | None = None,
+        stream: int = 0,
+    ) -> Evaluation:
+        """`watch` is called whenever the environment has something new to show.
+
+        Calls with the same `stream` start from the same seeds.
+        """
+        result, settings = Evaluation(greedy, cap, self._task.altered_scores), self._settings
+        seed = draw_seed(generator(settings.run.seed, self._role, stream))
+        config = EvaluationConfig(
+            episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch
+        )
+        for episode, is_capped, is_stalled, cost in self._collector.evaluate(config):
+            result.scores.append(episode.score)
+            result.shaped.append(episode.shaped)
+            result.lengths.append(episode.length)
+            result.capped.append(is_capped)
+            result.stalled.append(is_stalled)
+            result.reports.append(episode.info)
+            result.successes.append(self._succeeded(episode))
+            result.matches += [episode.match] if episode.match else []
+            result.cost += cost
+            if is_enough(result):
+                break
+        return result
+
+    def _succeeded(self, episode: Episode) -> bool | None:
+        threshold = self._task.reward_threshold
+        if episode.match:
+            return episode.match.outcome > 0
+        if (flag := episode.info.get("is_success", episode.info.get("success"))) is not None:
+            return bool(flag)
+        return None if threshold is None else episode.score >= threshold

@@ -1,0 +1,1 @@
+"""All that is checked or chosen before a run writes anything."""

@@ -1,0 +1,1 @@
+"""The loop, and what it keeps as it goes."""

@@ -1,0 +1,66 @@
+"""Watches the rollouts for what a diagnosis will ask, and keeps the learning curve."""
+
+import msgspec
+import numpy as np
+
+from briskrl.core.arrays import Array, State
+from briskrl.core.rollout import Rollout
+from briskrl.envs.results import LARGEST_REWARD
+from briskrl.run.train.clock import Clock
+from briskrl.run.train.statistics import RECENT
+from briskrl.storage import files
+from briskrl.storage.folder import RunFolder
+from briskrl.storage.logs.curve import Curve
+from briskrl.storage.vitals import Vitals
+
+_SHORTEST_GAP, _LONGEST_GAP = 2.0, 10.0  # seconds between two writes
+
+
+class Monitor:
+    def __init__(self, folder: RunFolder, clock: Clock, vitals: Vitals) -> None:
+        """`vitals` has what the trials before training found."""
+        self.vitals = vitals
+        self._folder = folder
+        self._clock = clock
+        self._curve = Curve()
+        self._first: list[Array] = []
+        self._due = 0.0
+
+    def watch(self, rollout: Rollout, steps: int, total: int, seconds: float) -> None:
+        """`rollout` has that many `steps`, and brings the run to its `total` and `seconds`."""
+        vitals = self.vitals
+        vitals.steps += steps
+        sizes = np.abs(rollout.reward.ravel())
+        if (largest := sizes[sizes.argmax()]) > vitals.largest_reward:  # quicker than `max`
+            vitals.largest_reward = min(float(largest), LARGEST_REWARD)
+        if not vitals.observation_varies:
+            seen = [stored[rollout.history :] for stored in rollout.observations]
+            self._first = self._first or [part[0, 0].copy() for part in seen]
+            vitals.observation_varies = any(
+                (part != first).any() for part, first in zip(seen, self._first, strict=True)
+            )
+        if not vitals.has_masks:
+            vitals.has_masks = int(np.count_nonzero(rollout.mask)) < rollout.mask.size
+        for episode in rollout.episodes:
+            vitals.longest_episode = max(vitals.longest_episode, episode.length)
+        if scores := [episode.score for episode in rollout.episodes if episode.is_progress]:
+            self._curve.add(total, len(scores), sum(scores))
+            vitals.first_scores += scores[: RECENT - len(vitals.first_scores)]
+        if seconds >= self._due:
+            self._due = seconds + min(max(seconds / 5, _SHORTEST_GAP), _LONGEST_GAP)
+            self._write()
+
+    def conclude(self, title: str, steps: int) -> None:
+        self._write()
+        files.replace(self._folder.curve, self._curve.svg(title, steps).encode(), lasting=False)
+
+    def _write(self) -> None:
+        vitals = msgspec.structs.replace(self.vitals, time=self._clock.spent)
+        files.replace(self._folder.vitals, msgspec.json.encode(vitals) + b"\n", lasting=False)
+
+    def state(self) -> State:
+        return {"vitals": msgspec.to_builtins(self.vitals), "curve": self._curve.state()}
+
+    def restore(self, state: State) -> None:
+        self.vitals = msgspec.convert(state["vitals"], Vitals)
+        self._curve.restore(state["curve"])

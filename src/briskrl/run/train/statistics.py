@@ -1,0 +1,59 @@
+"""A run's counters and scores."""
+
+from collections import deque
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from briskrl.core.arrays import State
+from briskrl.core.ranges import Natural
+from briskrl.core.results import Progress
+from briskrl.core.rollout import Episode
+
+RECENT = 16
+
+
+class RunStatistics:
+    _SCALARS = ("steps", "episodes", "updates", "epoch", "longest", "running_reward")
+
+    def __init__(self) -> None:
+        self.steps = self.episodes = self.updates = 0
+        self.epoch = 0  # rollouts learned from
+        self.longest = 0
+        self.lowest = 0.0  # of the scores, if any is below this
+        self.running_reward: float | None = None
+        self.scores: deque[float] = deque(maxlen=RECENT)
+        self.lengths: deque[int] = deque(maxlen=RECENT)
+
+    def add(self, episode: Episode) -> None:
+        self.episodes += 1
+        self.lengths.append(episode.length)
+        self.longest = max(self.longest, episode.length)
+        if not episode.is_progress:
+            return
+        self.scores.append(episode.score)
+        self.lowest = min(self.lowest, episode.score)
+        old = self.running_reward
+        self.running_reward = episode.score if old is None else 0.99 * old + 0.01 * episode.score
+
+    def has_reached(self, target: float | None) -> bool:
+        return target is not None and len(self.scores) == RECENT and fmean(self.scores) >= target
+
+    def progress(self, seconds: float) -> Progress:
+        recent = fmean(self.scores) if self.scores else None
+        counts = (self.episodes, self.updates)
+        return Progress(self.steps, seconds, *counts, recent, self.running_reward)
+
+    def state(self) -> State:
+        recent = {"scores": list(self.scores), "lengths": list(self.lengths)}
+        seen = {"lowest": self.lowest}
+        return {name: getattr(self, name) for name in self._SCALARS} | recent | seen
+
+    def restore(self, state: State) -> None:
+        for name in self._SCALARS:
+            kind: Any = float | None if name == "running_reward" else Natural
+            setattr(self, name, msgspec.convert(state[name], kind))
+        self.scores = deque(map(float, state["scores"]), RECENT)
+        self.lowest = float(state.get("lowest", min([0.0, *self.scores])))
+        self.lengths = deque(map(int, state["lengths"]), RECENT)

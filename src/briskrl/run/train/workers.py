@@ -1,0 +1,104 @@
+"""Puts a run's actors into processes, and keeps their threads from competing."""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that its threads get limited)
+from threadpoolctl import threadpool_limits
+
+from briskrl.core.errors import HUNG_STATUS, InputError, RunError
+from briskrl.core.protocols import Pool, Worker, WorkerFactory
+from briskrl.core.seeds import draw_seed, generator
+from briskrl.envs.portable import Surroundings
+from briskrl.pools.local import LocalPool
+from briskrl.run.plan.layout import Layout
+from briskrl.run.plan.spec import RunSpec
+from briskrl.system import process_state
+from briskrl.system.output import tolerant_output
+from briskrl.system.watchdog import watchdog
+
+_FOR_LIFE = ExitStack()
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def start_pool(run_spec: RunSpec, layout: Layout, first: object = None) -> Pool:
+    """`first` is environment 0, if that is made already."""
+    settings = run_spec.settings
+    actors = np.arange(settings.run.num_envs).reshape(settings.actors, -1)
+    count = layout.workers + (not layout.cluster_cpus)
+    shares = [share.ravel().tolist() for share in np.array_split(actors, count)]
+    jobs = [f"environments {share[0]} to {share[-1]}" for share in shares]
+    timeout = settings.layout.worker_timeout
+    if not layout.cluster_cpus:
+        own = functools.partial(run_spec.actor, layout.engine, shares[0], first=first)
+        factories: list[WorkerFactory] = [own, *_remote_factories(run_spec, layout, shares[1:])]
+        return LocalPool(factories, jobs, settings.needs.queue_depth, timeout)
+    from briskrl.envs import portable
+    from briskrl.pools.cluster import ClusterPool
+
+    remote = _remote_factories(run_spec, layout, shares)
+    # A whole number of actors must fit each CPU, since none can straddle two nodes.
+    cpus = 1000 // -(-count // layout.cluster_cpus) / 1000
+    # A gradient from old weights has no correction, so its actor always gets the newest.
+    shares_inputs = not settings.needs.gradients_per_actor
+    return ClusterPool([portable.dumps(job) for job in remote], jobs, cpus, timeout, shares_inputs)
+
+
+def ready_pool(pool: Pool, run_spec: RunSpec, layout: Layout, stack: ExitStack) -> Pool:
+    """Waits for `pool`. Some environments can be made only in the process that defined them."""
+    try:
+        pool.wait_until_ready()
+    except (InputError, RunError) as error:
+        if run_spec.settings.layout.workers != "auto" or layout.cluster_cpus:
+            raise
+        layout.choose("workers", 0, f"inline, since a worker failed: {str(error).splitlines()[-1]}")
+        pool.close()
+        return stack.enter_context(closing(start_pool(run_spec, layout)))
+    return pool
+
+
+def _remote_factories(
+    run_spec: RunSpec, layout: Layout, shares: list[list[int]]
+) -> list[WorkerFactory]:
+    if not shares:
+        return []
+    actor = functools.partial(_remote_actor, run_spec, Surroundings.here(), layout.engine)
+    return [functools.partial(actor, share) for share in shares]
+
+
+def _remote_actor(
+    run_spec: RunSpec, surroundings: Surroundings, engine: str, numbers: list[int], life: int
+) -> Worker:
+    """For a process that does nothing else."""
+    surroundings.adopt()
+    seed = draw_seed(generator(run_spec.settings.run.seed, "process", numbers[0]))
+    process_state.reseed(process_state.all_parts(), seed)
+    _FOR_LIFE.enter_context(tolerant_output())
+    threadpool_limits(1)  # Ray's process has loaded its libraries already
+    _FOR_LIFE.enter_context(watchdog(run_spec.settings.run.step_timeout, HUNG_STATUS))
+    return run_spec.actor(engine, numbers, life)
+
+
+@contextmanager
+def one_thread(engine: str) -> Iterator[None]:
+    """Actors share the cores, so each gets one thread. The learner takes more for its turn."""
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1, user_api="blas"))
+        if engine == "torch":
+            from briskrl.engines.torch.model import torch_threads
+
+            stack.enter_context(torch_threads(1))
+            _keep_freed_memory()
+        yield
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each minibatch's activations to the kernel, and faults them in again after."""
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

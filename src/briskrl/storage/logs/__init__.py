@@ -1,0 +1,1 @@
+"""The files that grow as a run goes on."""

@@ -1,0 +1,1 @@
+"""Processes, signals and the user's code. Nothing here knows RL."""
