@@ -108,12 +108,11 @@ class Collector:
 
         if self.env.is_lockstep:  # any other resets in its first step
             watch()
+        rules = [*rules, watch] if config.watch else rules
         while True:
             if not config.greedy or self._blanking:
                 self._draw_noise(progress=1.0)
-            for episode in self._play(
-                (), [*rules, watch] if config.watch else rules, config.greedy
-            ):
+            for episode in self._play((), rules, config.greedy):
                 ended.append(episode)
                 if len(ended) == count:
                     return ended

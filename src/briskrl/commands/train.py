@@ -96,9 +96,8 @@ def train(job: Training, started: float) -> Run:
 def _train(job: Training, started: float) -> Run:
     config, request, encoder = job.config, job.request(), job.encoder
     folder = folder_for(request, sources.name_of(request.require_env()), job.out)
-    if (parent := request.values.get("init_from")) and RunFolder(
-        parent
-    ).root.resolve() == folder.root.resolve():
+    parent = request.values.get("init_from")
+    if parent and RunFolder(parent).root.resolve() == folder.root.resolve():
         raise InputError(
             f"--init-from needs a new folder for its run, and not {parent}. Add --out."
         )

@@ -26,8 +26,7 @@ from briskrl.settings.schema import (
     NetSettings,
     Settings,
 )
-from briskrl.settings.traits import TRAITS, YOU
-from briskrl.settings.width import Width, fit
+from briskrl.settings.traits import TRAITS, YOU, Width, fit_width
 from briskrl.system import user_code
 
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
@@ -159,7 +158,7 @@ class Request:
         traits += ["competitive"] * is_competitive + _traits_of(given, traits)
         defaults = _preset(self.preset, self.definition, traits)
         if self.preset == PRESETS[0]:
-            fitted = fit({key: default.value for key, default in defaults.items()}, width)
+            fitted = fit_width({key: default.value for key, default in defaults.items()}, width)
             cause = "agents" if width.agents else "batch"
             defaults |= {key: _Default(value, cause) for key, value in fitted.items()}
         if is_competitive:

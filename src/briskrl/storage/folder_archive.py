@@ -7,9 +7,7 @@ from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.replaced import Replaced
 
-FolderArchive = dict[
-    str, bytes
-]  # by each file's path within the folder, in the order to write them
+FolderArchive = dict[str, bytes]  # by each file's path in the folder, in the order to write them
 
 
 def pack(folder: Path, extra: Iterable[Path] = ()) -> FolderArchive:

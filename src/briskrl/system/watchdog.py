@@ -78,10 +78,8 @@ class _Watchdog:
                 interrupt_main(WATCHDOG)
 
     def interrupt(self, number: int, frame: FrameType | None) -> None:
-        call, is_locked_out = (
-            _call_under_way(frame),
-            time.monotonic() - self._woke_at > self._seconds,
-        )
+        call = _call_under_way(frame)
+        is_locked_out = time.monotonic() - self._woke_at > self._seconds
         if call and (call is self._call or is_locked_out):
             raise Hung(self._message)
 

@@ -18,10 +18,8 @@ def leaf_spaces(space: ActionSpace) -> list[tuple[ActionSpace, slice]]:
     """Each leaf's own space, and where its numbers are in an action."""
     found, choices, numbers, offset = [], 0, 0, len(space.counts)
     for leaf in space.leaves:
-        own, size = (
-            ActionSpace(leaf.shape, leaf.dtype, is_scaled=space.is_scaled),
-            math.prod(leaf.shape),
-        )
+        own = ActionSpace(leaf.shape, leaf.dtype, is_scaled=space.is_scaled)
+        size = math.prod(leaf.shape)
         if leaf.is_discrete:
             span = slice(choices, choices + size)
             own = replace(own, counts=space.counts[span], starts=space.starts[span])

@@ -10,7 +10,7 @@ from briskrl.envs.adapters.agents.trial import AgentsTrial
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
-from briskrl.settings.width import Width
+from briskrl.settings.traits import Width
 
 
 def width_of(probe: EnvProbe) -> Width:

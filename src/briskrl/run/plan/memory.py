@@ -51,10 +51,8 @@ class Estimate:
 def estimate(run_spec: RunSpec, layout: Layout, instance_bytes: int) -> Estimate:
     settings, spec, needs = run_spec.settings, run_spec.policy, run_spec.settings.needs
     architecture, run = Architecture(spec), settings.run
-    vector, width = (
-        _FLOAT * sum(Architecture(s).size for s in run_spec.policies),
-        settings.shape.num_envs,
-    )
+    vector = _FLOAT * sum(Architecture(each).size for each in run_spec.policies)
+    width = settings.shape.num_envs
     # The weights twice, the optimiser's two moments, and any target network.
     pool = settings.agents.self_play * settings.agents.pool_size * vector
     checkpoint = (4 + needs.has_target_network) * vector + pool
@@ -137,9 +135,8 @@ def require_memory(run_spec: RunSpec, layout: Layout, instance_bytes: int, have:
     """Says what the run needs, of the bytes that it may `have`. It may start fewer workers."""
     need, replay = estimate(run_spec, layout, instance_bytes), run_spec.settings.needs.replay
     memory_budget = have * _USABLE_SHARE if replay else have
-    if run_spec.settings.layout.workers == "auto" and need.total(
-        layout.workers
-    ) > memory_budget >= need.total(0):
+    is_auto = run_spec.settings.layout.workers == "auto"
+    if is_auto and need.total(layout.workers) > memory_budget >= need.total(0):
         fitting = int((memory_budget - need.total(0)) // need.worker)
         layout.choose("workers", fitting, "as many as fit in memory")
     total = need.total(layout.workers)

@@ -122,12 +122,8 @@ def specify(
         warn(probe.warning)
     width = env_kinds.width_of(probe)
     settings = request.resolve(probe.name, probe.traits, width)
-    task, traits, rewards, trial = (
-        env_kinds.task_for(probe, settings),
-        probe.traits,
-        RewardTrial(),
-        None,
-    )
+    task, traits = env_kinds.task_for(probe, settings), probe.traits
+    rewards, trial = RewardTrial(), None
     if task.agent_map:
         trial = try_agents(task.make_agents(probe.env), task.name, task.rules.max_episode_steps)
         trial = trial._replace(sides=sides or trial.sides)
@@ -197,11 +193,8 @@ def prepare(
     cost, cpus = instances.cost, None if cluster is None else stack.enter_context(joined(cluster))
     slowest = min(run_spec.policies, key=networks.can_compile)  # all policies share one engine
     facts = (slowest, cost, usable_cores(), run_spec.why_unsendable(), cpus)
-    chosen = (
-        layout.keep(record.layout, settings, *facts)
-        if record.layout
-        else layout.plan(settings, *facts)
-    )
+    kept = record.layout
+    chosen = layout.keep(kept, settings, *facts) if kept else layout.plan(settings, *facts)
     is_open = settings.layout.device == "auto" and settings.layout.engine != "compiled"
     if is_open and not record.layout and accelerators.may_have_one():
         memory.require_memory(run_spec, chosen, instances.bytes_each, usable_memory())

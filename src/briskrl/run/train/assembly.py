@@ -40,12 +40,8 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         duel = Evaluator(task, plan.env, ours, settings, "duel", matchmaking, theirs)
     best = BestCheckpoint(plan.folder, functools.partial(policy_state, run_spec))
     pace = layout.parallelism / settings.needs.step_cost
-    scheduler = EvalScheduler(
-        settings=settings.evaluation,
-        pace=pace,
-        target=settings.limits.target,
-        tries_early=run_spec.tries_target_early,
-    )
+    target, tries_early = settings.limits.target, run_spec.tries_target_early
+    scheduler = EvalScheduler(settings.evaluation, pace, target, tries_early)
     pool = ready_pool(pool, run_spec, layout, stack)
     monitor = Monitor(plan.folder, clock, plan.vitals)
     rivalry = Rivalry([*task.agent_policies]) if run_spec.if_competitive else None
@@ -53,20 +49,14 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         plan.folder, team.first.signals, clock, monitor, settings.run.env_list or (), rivalry
     )
     stack.callback(recorder.close)
+    selection = PolicySelection(evaluator, scheduler, best, stop, settings.env.idle_penalty, duel)
     first, agents = plan.instances.first, settings.agents
     return Loop(
         specs=run_spec.policies,
         pool=pool,
         team=team,
         recorder=recorder,
-        selection=PolicySelection(
-            evaluator,
-            scheduler,
-            best,
-            stop,
-            settings.env.idle_penalty,
-            duel,
-        ),
+        selection=selection,
         limits=settings.limits,
         horizon_at=settings.run.horizon_at,
         clock=clock,

@@ -56,9 +56,8 @@ class Loop:
         if self.team.first.setup.is_pretrained and not is_scored:
             self._evaluate_the_start()
         # A resumed run may be at its limit, and a pretrained one too.
-        if (stats.steps or self.team.first.setup.is_pretrained) and (
-            reason := self._limit_reached()
-        ):
+        has_begun = stats.steps or self.team.first.setup.is_pretrained
+        if has_begun and (reason := self._limit_reached()):
             return reason
         if stats.steps:  # it may have been stopped before an evaluation, or in one
             self._evaluate_if_due()

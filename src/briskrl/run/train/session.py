@@ -218,10 +218,8 @@ class Session:
             self._has_told_of_masks = True
             self.display.say(_USES_MASKS)
         self._note_events()
-        busy = self.loop.worker_seconds
-        if self.loop.group and (
-            said := self._actor_lag.watch(progress.seconds, busy, progress.updates > 0)
-        ):
+        seen = progress.seconds, self.loop.worker_seconds, progress.updates > 0
+        if self.loop.group and (said := self._actor_lag.watch(*seen)):
             self.display.say(said)
         next_round_at = 2 * progress.seconds - self._round_at
         self._round_at = progress.seconds

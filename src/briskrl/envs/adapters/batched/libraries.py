@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from briskrl.core.arrays import Array, Bools
 from briskrl.core.errors import InputError, short_repr
-from briskrl.envs.adapters.batched.pools import pool_of, reseedable
+from briskrl.envs.adapters.batched.envpool import pool_of, reseedable
 from briskrl.envs.families import is_a, layers
 from briskrl.envs.spaces.supported import require_space
 

@@ -12,7 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from briskrl.core.arrays import Bools, Doubles
 from briskrl.envs.adapters.batched import infos
-from briskrl.envs.adapters.batched.pools import pool_of
+from briskrl.envs.adapters.batched.envpool import pool_of
 from briskrl.envs.adapters.batched.tensors import to_numpy
 from briskrl.envs.adapters.single.normalizers import RESCALES_REWARDS, rescales_rewards
 from briskrl.envs.adapters.single.raw_rewards import (

@@ -140,9 +140,8 @@ class GymEnvironment:
             if self._is_over:
                 raise RunError("the episode ended sooner when it was played again.")
             self.step(action)
-        if self._codec.checksum(self._observation) != state[
-            "checksum"
-        ] or self._is_over != state.get("is_over", self._is_over):
+        is_same = self._codec.checksum(self._observation) == state["checksum"]
+        if not is_same or self._is_over != state.get("is_over", self._is_over):
             raise RunError("the episode's seed and actions did not lead to the same observation.")
 
     def _begin(self, seed: int) -> None:

@@ -7,13 +7,7 @@ from gymnasium.vector import VectorWrapper
 from briskrl.envs.families import is_a, layers
 
 _SEEDS = 2**30  # a copy's seed is the pool's plus its index, and must fit in 32 bits
-_DRAWING = (
-    "_render_mode",
-    "_render_env_id",
-    "_render_width",
-    "_render_height",
-    "_render_camera_id",
-)
+_DRAWING = [f"_render_{name}" for name in ("mode", "env_id", "width", "height", "camera_id")]
 _STAND_IN = "_briskrl_stand_in"
 
 
