@@ -17,7 +17,7 @@ import vizdoom
 
 import briskrl
 from briskrl.envs.adapters.doom import scenarios as doom_scenarios
-from briskrl.envs.adapters.doom.buttons import combinations
+from briskrl.envs.adapters.doom.scenarios import combinations
 from briskrl.envs.probe import EnvProbe
 from helpers import COMMAND, collect, column, recipe_for
 

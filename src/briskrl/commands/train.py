@@ -26,9 +26,8 @@ from briskrl.run.plan.prepare import Plan, folder_for, prepare, specify
 from briskrl.run.plan.spec import RunSpec
 from briskrl.run.train.assembly import assemble
 from briskrl.run.train.clock import Clock
-from briskrl.run.train.fine_tuning import algorithm_of
 from briskrl.run.train.loop import Loop
-from briskrl.run.train.pretraining import Pretraining
+from briskrl.run.train.pretraining import Pretraining, algorithm_of
 from briskrl.run.train.session import SELF_PLAY, Callback, Session
 from briskrl.settings import files
 from briskrl.settings.layers import Config, Layer

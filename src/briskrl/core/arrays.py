@@ -24,6 +24,7 @@ Shapes = dict[str, tuple[tuple[int, ...], str]]
 
 State = dict[str, Any]
 """A tree of dicts and lists whose leaves are arrays and JSON scalars."""
+Value = TypeVar("Value")
 
 
 def aligned(count: int, dtype: str) -> Array:
@@ -34,9 +35,6 @@ def aligned(count: int, dtype: str) -> Array:
 
 def allocate(shapes: Shapes) -> Arrays:
     return {name: np.zeros(shape, dtype) for name, (shape, dtype) in shapes.items()}
-
-
-Value = TypeVar("Value")
 
 
 def together(each: Iterable[Mapping[str, Value]]) -> dict[str, Value]:

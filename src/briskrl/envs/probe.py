@@ -19,10 +19,9 @@ from briskrl.envs.adapters.atari.ids import AtariSettings, Game
 from briskrl.envs.adapters.batched import libraries, raw_rewards
 from briskrl.envs.adapters.batched.environment import BatchedEnv
 from briskrl.envs.adapters.batched.reset_trial import NeverResets, try_reset_mode
-from briskrl.envs.adapters.doom import buttons
 from briskrl.envs.adapters.doom import scenarios as doom_scenarios
 from briskrl.envs.adapters.doom.scenarios import Scenario
-from briskrl.envs.adapters.single.normalizers import hides_normalized_rewards
+from briskrl.envs.adapters.single.raw_rewards import hides_normalized_rewards
 from briskrl.envs.families import family_of
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
@@ -98,7 +97,9 @@ class EnvProbe:
         self.observation_space = spaces.Dict(screen=spaces.Box(0, 255, self._screen, np.uint8))
         if count:
             self.observation_space["gamevariables"] = spaces.Box(-np.inf, np.inf, (count,))
-        presses = buttons.combinations([each.name for each in game.get_available_buttons()])
+        presses = doom_scenarios.button_combinations(
+            [each.name for each in game.get_available_buttons()]
+        )
         self.action_space = spaces.Discrete(len(presses))
         self._actions = actions.of_buttons(presses)
 

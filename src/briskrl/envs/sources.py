@@ -16,8 +16,7 @@ from briskrl.envs.adapters.agents import ids as agents_ids
 from briskrl.envs.adapters.atari import ids as atari_ids
 from briskrl.envs.adapters.batched import libraries, raw_rewards
 from briskrl.envs.adapters.doom import scenarios as doom_scenarios
-from briskrl.envs.adapters.single.normalizers import of_observations
-from briskrl.envs.adapters.single.raw_rewards import with_raw_rewards
+from briskrl.envs.adapters.single.raw_rewards import of_observations, with_raw_rewards
 from briskrl.envs.families import family_of
 from briskrl.envs.isolation import Isolated
 from briskrl.envs.spaces.supported import require_space

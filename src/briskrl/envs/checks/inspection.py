@@ -12,7 +12,7 @@ from briskrl.core.secrets import scrubbed
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.adapters.agents.trial import try_agents
 from briskrl.envs.adapters.batched.first_copy import FirstCopy
-from briskrl.envs.adapters.single.normalizers import has_running_statistics
+from briskrl.envs.adapters.single.raw_rewards import has_running_statistics
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.contract import Inspector
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other

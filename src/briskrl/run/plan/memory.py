@@ -24,6 +24,8 @@ _UPDATE = 520  # its Minibatch, and its rows of signals
 _CELL = 56  # beside the rollout: random draws, advantages, targets and lists of cells
 _FLOAT = 4
 _DISTINCT_IN_A_GAME = 0.3  # the share of a minibatch's patches that differ
+_USABLE_SHARE = 0.9  # a replay fills slowly, so one that only just fits is killed hours in
+_MAPPED = {"compiled": 250e6, "torch": 1000e6}  # address space, for libraries still to be loaded
 
 
 @dataclass(frozen=True)
@@ -121,10 +123,6 @@ def _numbers_kept(architecture: Architecture, run_spec: RunSpec, layout: Layout)
         + 12 * architecture.spec.memory
         + (convs[-1].outputs if convs else 0)
     )
-
-
-_USABLE_SHARE = 0.9  # a replay fills slowly, so one that only just fits is killed hours in
-_MAPPED = {"compiled": 250e6, "torch": 1000e6}  # address space, for libraries still to be loaded
 
 
 def size(count: float) -> str:

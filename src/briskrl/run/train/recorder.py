@@ -15,8 +15,7 @@ from briskrl.run.train.monitor import Monitor
 from briskrl.run.train.statistics import RunStatistics
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.logs.board import Board
-from briskrl.storage.logs.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row
-from briskrl.storage.logs.spread import Spread
+from briskrl.storage.logs.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row, Spread
 from briskrl.storage.trackers.feed import Feed
 
 # TensorBoard gets a point when the steps have grown by this share and count, or after this long.

@@ -1,11 +1,12 @@
 """JoyRL's keys for each algorithm. What a file leaves out has JoyRL's default."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Positive, Width
+from briskrl.settings import values
 from briskrl.settings.algorithms import built_in_annotations
-from briskrl.settings.joyrl import networks
 from briskrl.settings.joyrl.keys import Keys
 from briskrl.settings.layers import Config
 
@@ -38,6 +39,37 @@ _DQN: Table = {
 }
 
 
+class Layers(NamedTuple):
+    widths: tuple[int, ...]
+    activation: str | None
+    has_others: bool  # than dense ones, such as convolutions
+
+
+def read_layers(keys: Keys, *names: str) -> Layers | None:
+    """The dense layers of those keys, in turn. Of several branches, the first is taken."""
+    layers = [(name, layer) for name in names for layer in _flat(name, keys.raw(name) or [])]
+    widths, activations, has_others = [], [], False
+    for name, layer in layers:
+        size = layer.get("layer_size", layer.get("layer_dim"))
+        width = size[-1] if isinstance(size, list) and size else size
+        if str(layer.get("layer_type")).lower() != "linear":
+            has_others = True
+        elif width != "n_actions":  # the older layout lists the output layer too
+            widths.append(values.convert(f"a layer's size in {name}", width, Width))
+            activations.append(
+                str(layer.get("activation")).lower().replace("leakyrelu", "leaky_relu")
+            )
+    usable = (name for name in activations if name in ("relu", "tanh", "leaky_relu"))
+    return Layers(tuple(widths), next(usable, None), has_others) if layers else None
+
+
+def _flat(name: str, layers: Any) -> list[dict[str, Any]]:
+    if not (isinstance(layers, list) and all(isinstance(layer, dict) for layer in layers)):
+        raise InputError(f"{name} must be a list of layers, each with a layer_type and a size.")
+    layers = [{str(key).lower(): value for key, value in layer.items()} for layer in layers]
+    return _flat(name, layers[0]["layers"] or []) if layers and "layers" in layers[0] else layers
+
+
 def _take(keys: Keys, table: Table, settings: dict[str, Any]) -> None:
     types = built_in_annotations(settings["algo"])
     settings |= {
@@ -46,7 +78,7 @@ def _take(keys: Keys, table: Table, settings: dict[str, Any]) -> None:
 
 
 def _network(
-    config: Config, setting: str, layers: networks.Layers | None, otherwise: tuple[int, ...]
+    config: Config, setting: str, layers: Layers | None, otherwise: tuple[int, ...]
 ) -> None:
     settings = config.layer.values
     if layers and layers.has_others:
@@ -78,12 +110,12 @@ def _actor_critic(keys: Keys, config: Config, batch: int) -> None:
     shared = ("branch_layers", "merge_layers")
     for setting, role in (("hidden", "actor"), ("value_hidden", "critic")):
         own = (f"{role}_layers", f"{role}_branch_layers", f"{role}_merge_layers")
-        layers = networks.read(keys, *shared) if is_shared else None
+        layers = read_layers(keys, *shared) if is_shared else None
         keys.idle |= dict.fromkeys(
             own if layers else shared, f"independ_actor is {not is_shared}".lower()
         )
         width = keys.get(f"{role}_hidden_dim", 256, Width)
-        _network(config, setting, layers or networks.read(keys, *own), otherwise=(width, width))
+        _network(config, setting, layers or read_layers(keys, *own), otherwise=(width, width))
     steps = keys.get("train_batch_size update_freq batch_size", batch, Count)
     settings["rollout_length"] = -(-steps // settings["num_envs"])
     settings["entropy_floor"] = 1.0
@@ -135,7 +167,7 @@ def _dqn(**variant: bool) -> Callable[[Keys, Config], None]:
             }
             _take(keys, exponents, settings)
         width = keys.get("hidden_dim", 64, Width)
-        layers = networks.read(keys, "value_layers") or networks.read(
+        layers = read_layers(keys, "value_layers") or read_layers(
             keys, "branch_layers", "merge_layers"
         )
         _network(config, "hidden", layers, otherwise=(width, width))

@@ -11,11 +11,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from briskrl.core.errors import brief
+from briskrl.storage import files
 from briskrl.storage.trackers import mlflow_keys
-from briskrl.storage.trackers.sent import Sent
 
 _Point = tuple[int, dict[str, float]]
 _MOST_METRICS, _MOST_PARAMETERS = 1000, 100  # in one call to MLflow
@@ -24,6 +25,27 @@ _SECONDS_TO_WAIT = 30.0  # for the tracker's process of a run that was killed
 # Both libraries would otherwise report to their makers.
 _QUIET = {"WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
 _ANY_STORE = {"MLFLOW_ALLOW_FILE_STORE": "true"}  # or it refuses a folder that the user has named
+
+
+class Sent(msgspec.Struct):
+    id: str = ""  # of the tracker's run
+    last_steps: dict[str, int] = {}  # of each curve, for a tracker that can't be asked
+    metric_keys: dict[str, str] = {}  # what the tracker calls each of our names
+    parameter_keys: dict[str, str] = {}
+
+    @classmethod
+    def read(cls, folder: Path, tracker: str) -> "Sent":
+        id = ""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            id = (folder / f"{tracker}.id").read_text().strip()
+            sent = msgspec.json.decode((folder / f"{tracker}.json").read_bytes(), type=cls)
+            if sent.id == id:
+                return sent
+        return cls(id)
+
+    def write(self, folder: Path, tracker: str) -> None:
+        files.replace(folder / f"{tracker}.id", f"{self.id}\n".encode(), lasting=False)
+        files.replace(folder / f"{tracker}.json", msgspec.json.encode(self), lasting=False)
 
 
 def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -11,7 +11,7 @@ from briskrl.core.errors import InputError, short_repr, unknown, warn
 from briskrl.core.protocols import Call
 from briskrl.envs.adapters.batched import infos, libraries, raw_rewards
 from briskrl.envs.adapters.batched.envpool import pool_of
-from briskrl.envs.adapters.batched.tensors import device_of, to_device, to_numpy
+from briskrl.envs.adapters.batched.libraries import device_of, to_device, to_numpy
 from briskrl.envs.families import layers
 from briskrl.envs.results import LARGEST_REWARD
 from briskrl.envs.spaces import batches

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Ints
-from briskrl.envs.adapters.batched.tensors import to_numpy
+from briskrl.envs.adapters.batched.libraries import to_numpy
 from briskrl.envs.adapters.single.raw_rewards import LIFE_LOST, RAW_REWARD
 from briskrl.envs.results import MOST_INFO_NESTING, info_numbers
 

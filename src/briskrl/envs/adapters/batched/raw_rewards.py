@@ -13,11 +13,12 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from briskrl.core.arrays import Bools, Doubles
 from briskrl.envs.adapters.batched import infos
 from briskrl.envs.adapters.batched.envpool import pool_of
-from briskrl.envs.adapters.batched.tensors import to_numpy
-from briskrl.envs.adapters.single.normalizers import RESCALES_REWARDS, rescales_rewards
+from briskrl.envs.adapters.batched.libraries import to_numpy
 from briskrl.envs.adapters.single.raw_rewards import (
     LIFE_LOST,
     RAW_REWARD,
+    RESCALES_REWARDS,
+    rescales_rewards,
     source_of_scores,
     with_raw_rewards,
 )
