@@ -232,7 +232,11 @@ def test_an_edited_loss_is_the_one_that_runs(train):
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        ("CartPole-v1", {}, "sac takes continuous actions .* CartPole-v1 are discrete. Use --algo"),
+        (
+            "CartPole-v1",
+            {},
+            "sac takes continuous actions .* CartPole-v1 are discrete: .* Use --algo",
+        ),
         (lambda: Quiz(actions="open box"), {}, r"this one has none.*Box\(-1, 1, shape\)"),
         ("Pendulum-v1", {"memory": "lstm"}, "no memory.*set stack"),
     ],

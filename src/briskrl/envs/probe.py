@@ -97,9 +97,8 @@ class EnvProbe:
         self.observation_space = spaces.Dict(screen=spaces.Box(0, 255, self._screen, np.uint8))
         if count:
             self.observation_space["gamevariables"] = spaces.Box(-np.inf, np.inf, (count,))
-        presses = doom_scenarios.button_combinations(
-            [each.name for each in game.get_available_buttons()]
-        )
+        buttons = [each.name for each in game.get_available_buttons()]
+        presses = doom_scenarios.button_combinations(buttons)
         self.action_space = spaces.Discrete(len(presses))
         self._actions = actions.of_buttons(presses)
 

@@ -116,7 +116,9 @@ class PolicySelection:
             return True
         if self.has_hit_target or not recent or (look and look.training == recent):
             return False
-        if evidence.lead(best.score.scores, recent) < -_RISE:
+        # Where training has doubled since, it is the better bet, as in a final evaluation.
+        is_old = stats.steps > 2 * (best.score.steps or 0)
+        if evidence.lead(best.score.scores, recent) < (1 if is_old else -_RISE):
             return True
         # Exploration may keep training scores below the policy's own, so their rise counts too.
         if not (look and look.training and evidence.lead(look.training, recent) < -_RISE):

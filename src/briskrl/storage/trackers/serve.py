@@ -28,6 +28,8 @@ _ANY_STORE = {"MLFLOW_ALLOW_FILE_STORE": "true"}  # or it refuses a folder that 
 
 
 class Sent(msgspec.Struct):
+    """What a tracker's run has been sent, kept in the run folder for when the run resumes."""
+
     id: str = ""  # of the tracker's run
     last_steps: dict[str, int] = {}  # of each curve, for a tracker that can't be asked
     metric_keys: dict[str, str] = {}  # what the tracker calls each of our names
