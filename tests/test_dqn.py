@@ -65,13 +65,11 @@ def test_a_target_that_needs_long_episodes_is_noticed(train):
 
 
 def test_dueling_and_losses_by_hand():
-    outputs = np.float32([[1, 2, 6]])
-    duel(outputs, np.float32([[10]]))
-    assert outputs.tolist() == [[8, 9, 13]]
+    assert duel(np.float32([[1, 2, 6, 10]])).tolist() == [[8, 9, 13]]
     q = torch.tensor([[9, 1.5], [-2, 9]])  # the errors of actions 1 and 0 are 0.5 and -3
-    batch = Stub(index=0, output=lambda head: q, take=torch.tensor, send=torch.tensor)
+    batch = Stub(rows=slice(2), output=lambda head: q, take=torch.tensor, send=torch.tensor)
     batch.keep = lambda tensor, out: None
-    given = {"action": [[1], [0]], "target": [[1, 1]], "weight": [0.5, 0.25], "errors": None}
+    given = {"action": [[1], [0]], "target": [1, 1], "weight": [0.5, 0.25], "errors": []}
     for huber, second in ((True, 2.5), (False, 4.5)):
         loss, mean_q = TDObjective(**given, huber=huber, dueling=False).loss(batch)
         assert (loss, mean_q) == (0.5 * 0.125 + 0.25 * second, -0.25)

@@ -18,12 +18,13 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import Head, ModelSpec, OptimizerSpec, Part
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled import grouped, products
+from briskrl.engines.compiled import grouped
 from briskrl.engines.compiled.cnn import distinct_patches
-from briskrl.engines.compiled.mlp import TANH, activate
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.torch.network import TorchNetwork, new_module
 from briskrl.engines.torch.optimizer import FlatOptimizer
+from briskrl.kernels import matmul
+from briskrl.kernels.mlp import TANH, activate
 from briskrl.run import networks
 from briskrl.run.layout import Layout
 from helpers import collect, column, greedy_score, python, recipe_for
@@ -78,7 +79,7 @@ def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
         (
             engine.fit(fitted, rollout, minibatches, 1e-3),
             engine.state(),
-            engine.forward(measure_and_value(rollout, KL), rollout, minibatches[0])[0].mean(),
+            measure_and_value(engine, rollout, minibatches[0])[0][KL].mean(),
         )
         for engine in engines
     ]
@@ -347,10 +348,10 @@ def test_products_equal_numpys(sizes):
     shapes = ((batch, fan_in), (fan_out, fan_in), (fan_out,), (batch, fan_out))
     arrays = [np.random.default_rng(0).normal(size=shape).astype("float32") for shape in shapes]
     (below, matrix, bias, above), results = arrays, [np.full_like(a, np.nan) for a in arrays]
-    products.by_inputs(above, matrix, results[0])
-    products.by_weights(above, below, results[1])
-    products.column_sums(above, results[2])
-    products.apply(below, matrix, bias, results[3])
+    matmul.by_inputs(above, matrix, results[0])
+    matmul.by_weights(above, below, results[1])
+    matmul.column_sums(above, results[2])
+    matmul.apply(below, matrix, bias, results[3])
     expected = (above @ matrix, above.T @ below, above.sum(0), below @ matrix.T + bias)
     for ours, theirs in zip(results, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-4)
@@ -363,9 +364,9 @@ def test_products_equal_numpys(sizes):
 def test_a_large_matrix_read_in_place_gives_numpys_product(sizes, turn):
     (rows, depth, width), rng = sizes, np.random.default_rng(0)
     above = rng.normal(size=(rows, depth)).astype("float32")
-    matrix = products.aligned_floats(depth * width).reshape(depth, width)
+    matrix = matmul.aligned_floats(depth * width).reshape(depth, width)
     matrix[:], result = rng.normal(size=matrix.shape), np.full((rows, width), np.nan, "float32")
-    products.by_inputs_again(above, matrix, result, turn)
+    matmul.by_inputs_again(above, matrix, result, turn)
     assert matrix.ctypes.data % 64 == 0
     np.testing.assert_allclose(result, above.astype(float) @ matrix, rtol=1e-5, atol=3e-4)
 

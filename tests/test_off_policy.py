@@ -13,22 +13,21 @@ from torch import nn
 
 import briskrl
 from briskrl.algorithms.normalizer import Normalizer
-from briskrl.algorithms.off_policy.actor_objectives import SoftActorObjective, squash
-from briskrl.algorithms.off_policy.critic_objective import CriticObjective
-from briskrl.algorithms.off_policy.sac import SAC
-from briskrl.algorithms.off_policy.settings import Rules
-from briskrl.algorithms.off_policy.targets import (
-    new_temperature,
-    next_actions,
-    soft_targets,
+from briskrl.algorithms.off_policy.critics import Backup, CriticObjective, soft_targets
+from briskrl.algorithms.off_policy.sac import (
+    SAC,
+    SoftActorObjective,
+    Tuning,
+    squash,
     tune_temperature,
 )
-from briskrl.core.model import Minibatch, Readout
+from briskrl.algorithms.off_policy.td3 import Smoothing, smoothed_actions
+from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.model import CompiledModel
+from briskrl.engines.compiled import model as compiled
 from briskrl.run.layout import Layout
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
@@ -68,23 +67,25 @@ def test_the_squashed_log_probability_is_that_of_pytorchs_distribution():
 
 
 def test_the_target_takes_the_lower_critic_and_the_next_entropy():
-    first, last, log_prob = np.float32([[3], [5]]), np.float32([[4], [1]]), np.float32([-2, 1])
-    known = (first, last, log_prob, np.array([1.0, 2.0]), np.array([0.5, 0.0]))
-    assert soft_targets(*known, temperature=0.1, pessimism=1.0) == pytest.approx([2.6, 2])
-    assert soft_targets(*known, temperature=0.1, pessimism=0.0) == pytest.approx([2.85, 2])
+    q, log_prob, target = np.float32([[3, 4], [5, 1]]), np.float32([-2, 1]), np.zeros(2, "float32")
+    known = (log_prob, np.array([1.0, 2.0]), np.array([0.5, 0.0]), np.log(np.float32([0.1])))
+    for pessimism, expected in ((1.0, [2.6, 2]), (0.0, [2.85, 2])):
+        soft_targets(q, 0, 0, Backup(*known, pessimism, target, np.zeros(1)))
+        assert target == pytest.approx(expected)
 
 
 def test_td3_clips_its_noise_and_then_the_action():
-    rules = Rules(False, 2, 1.0, 2, 0.005, target_noise=0.2, target_noise_clip=0.5)
-    action, log_prob = next_actions(rules, np.float32([[0, 0, 1]]), np.float32([[1, -9, 2]]))
-    assert action[0] == pytest.approx([0.2, -0.5, 1]) and not log_prob.any()
+    smoothing = Smoothing(np.float32([[1, -9, 2]]), 0.2, 0.5, np.zeros((1, 3), "float32"))
+    smoothed_actions(np.float32([[0, 0, 1]]), 0, 0, smoothing)
+    assert smoothing.action[0] == pytest.approx([0.2, -0.5, 1])
 
 
 def test_the_temperature_moves_as_adam_moves_its_logarithm():
-    ours, log_alpha = new_temperature(0.5), torch.tensor(math.log(0.5), requires_grad=True)
+    ours = np.float32([math.log(0.5), 0, 0, 0])
+    log_alpha = torch.tensor(math.log(0.5), requires_grad=True)
     adam = torch.optim.Adam([log_alpha], lr=0.1)
     for count, entropy in enumerate([1.0, -3.0, -4.0, -0.5], start=1):
-        tune_temperature(ours, entropy - -2.0, 0.1, count)
+        tune_temperature(None, 0, 0, Tuning(ours, np.float32([[-entropy]]), -2.0, 0.1, count - 1))
         adam.zero_grad(), (-log_alpha * (-entropy + -2.0)).backward(), adam.step()
         assert ours[0] == pytest.approx(log_alpha.item(), abs=1e-5)
         assert count > 1 or math.exp(ours[0]) == pytest.approx(0.5 * math.exp(-0.1))
@@ -111,12 +112,12 @@ QUIZ = (Quiz, {"actions": "box", "length": 5})
     ],
     ids=["sac", "one critic", "td3"],
 )
-def test_the_shared_kernel_equals_the_objectives_kernels_and_autograd(monkeypatch, settings):
+def test_one_call_equals_a_call_for_each_stage_and_autograd(monkeypatch, settings):
     results = []
-    monkeypatch.setattr("briskrl.algorithms.off_policy.learner._LEAST_SHARED", 0)
+    monkeypatch.setattr(compiled, "_LEAST_SHARED", 0)
     for engine, threads in (("compiled", 1), ("compiled", 2), ("torch", 1), ("plain", 1)):
         if engine == "plain":
-            monkeypatch.setattr(CompiledModel, "sharded", lambda *_, **__: None)
+            monkeypatch.setattr(compiled, "_MOST_WORK", 0)
         layout = Layout(2, engine.replace("plain", "compiled"), threads=threads)
         agent, _ = filled(QUIZ, layout, learning_rate=3e-4, **settings)
         signals, state = agent.learner.start(0)(), agent.state()
@@ -140,8 +141,10 @@ def test_the_actors_loss_moves_no_critic(algo, engine):
     agent, rollout = filled(QUIZ, Layout(1, engine), algo=algo)
     model, cells = agent.setup.model, rollout.steps()
     before, noise = model.weights().copy(), np.ones((len(cells), 1), np.float32)
+    soft = {"noise": noise, "temperature": np.zeros(1, "float32"), "pessimism": 1.0}
+    soft |= {"log_prob": noise[:, 0].copy(), "fixed_heads": ("critic1", "critic2")}
     objective = agent.setup.objectives[1](
-        critics=("critic1", "critic2"), noise=noise, temperature=0.1, pessimism=1.0
+        **soft if algo == "sac" else {"fixed_heads": ("critic1",)}
     )
     model.fit(objective, rollout, [Minibatch(cells)], 0.01)
     moved = np.flatnonzero(model.weights() != before)
@@ -161,9 +164,8 @@ def test_an_n_step_sum_bootstraps_at_a_time_limit_and_not_at_an_ending(ends, val
     settings = {"gamma": 0.5, "n_step": 2, "update_every_steps": 0.03, "target_tau": 0.1}
     agent, rollout = filled((steady, arguments), Layout(1), algo="td3", **settings)
     agent.learner.start(0)()
-    action = rollout.action[:3, 0].copy()
-    readout = Readout(None, lambda batch: [batch.forward("critic1", action).outputs[:3, 0]])
-    (q,) = agent.setup.model.forward(readout, rollout, Minibatch(np.array([0, 2, 4])))
+    action, cells = rollout.action[:3, 0].copy(), Minibatch(np.array([0, 2, 4]))
+    q = agent.setup.model.forward(("critic1",), rollout, cells, extra=action)[:, 0]
     assert q == pytest.approx(values, abs=0.06)
 
 
@@ -232,7 +234,11 @@ def test_an_edited_loss_is_the_one_that_runs(train):
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        ("CartPole-v1", {}, "sac takes continuous actions .* CartPole-v1 are discrete. Use --algo"),
+        (
+            "CartPole-v1",
+            {},
+            "sac takes continuous actions .* CartPole-v1 are discrete.*Use --algo",
+        ),
         (lambda: Quiz(actions="open box"), {}, r"this one has none.*Box\(-1, 1, shape\)"),
         ("Pendulum-v1", {"memory": "lstm"}, "no memory.*set stack"),
     ],

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from briskrl.algorithms.n_step import n_step
+from briskrl.algorithms.returns import n_step
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ActionSpec, Part, PolicySpec

@@ -12,11 +12,13 @@ from briskrl.algorithms.definition import built_in
 from briskrl.algorithms.minibatches import all_steps
 from briskrl.core import jit
 from briskrl.core.arrays import allocate
+from briskrl.core.model import Call
 from briskrl.core.pairing import loss_checksum
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import Head
 from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.shard import extra_grads, fixed_outputs, joined
 from briskrl.run import networks
 from briskrl.run.layout import Layout
 from briskrl.settings.algorithms import built_in_annotations
@@ -64,15 +66,23 @@ class ThroughACritic:
     """Moves the policy's outputs toward what a critic of them rates highest."""
 
     signals, trains = ("Loss",), ("policy",)
+    parts, fixed_heads = (("policy",),), ("critic",)
 
     def loss(self, batch):
         return (-batch.output("critic", extra=batch.output("policy")).mean(),)
 
-    def gradient(self, batch, signals):
-        count, policy = len(batch.cells), batch.forward("policy")
-        critic = batch.forward("critic", extra=policy.outputs[:count])
-        signals[0], critic.grads[:] = -critic.outputs[:count].mean(), -1 / count
-        policy.grads[:count] = batch.extra_grads("critic")
+    def gradient(self, cells, starts):
+        return Call(_through_a_critic)
+
+
+@jit.kernel
+def _through_a_critic(shard, _):
+    inputs = joined(shard.features, shard.outputs)
+    q = fixed_outputs(shard, inputs)
+    shard.signals[0] = -q.sum() / shard.size
+    grads = extra_grads(shard, inputs, np.full(q.shape, -1 / shard.size, np.float32))
+    for place, grad in np.ndenumerate(grads):
+        shard.grads[place] = grad
 
 
 ThroughACritic.loss_checksum = loss_checksum(ThroughACritic)
@@ -98,9 +108,9 @@ def test_a_gradient_reaches_a_heads_input_and_moves_only_what_is_trained(observa
 
 
 def test_a_kernels_cache_follows_the_files_that_it_calls(monkeypatch):
-    caller, called = "briskrl.engines.compiled.fused", "briskrl.engines.compiled.lanes"
+    caller, called = "briskrl.engines.compiled.acting", "briskrl.kernels.simd"
     before = jit._edition(caller)
-    monkeypatch.setattr(f"{called}.LANES", 8)
+    monkeypatch.setattr(f"{called}.VECTOR", 8)
     jit._edition.cache_clear()
     assert jit._edition(caller) != before
     jit._edition.cache_clear()

@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from briskrl.algorithms.gae import gae
 from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.normalizer import Moments, Normalizer
 from briskrl.algorithms.policy_gradient import a2c, ppo
+from briskrl.algorithms.returns import gae
 from briskrl.core.distribution import Measures
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling

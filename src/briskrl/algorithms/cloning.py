@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
+from briskrl.acting.distributions import categorical
 from briskrl.acting.distributions.categorical import Categorical
 from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.setup import Setup
-from briskrl.core.arrays import Doubles, Floats
-from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD
+from briskrl.core.arrays import Floats, Ints
+from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD, Taken
 from briskrl.core.errors import Diverged
-from briskrl.core.model import Batch, CompiledBatch, CompiledHead, Minibatch
+from briskrl.core.jit import kernel
+from briskrl.core.model import Batch, Call, Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
 from briskrl.core.specs import ENCODER, POLICY
+from briskrl.engines.compiled.shard import Shard
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,76 +34,64 @@ _SHORT_FIT = 0.1  # seconds
 _RATE_FLOOR = 0.02
 
 
+class _Shown(NamedTuple):
+    taken: Taken
+    target: Floats  # by cell
+
+
 @dataclass
-class CrossEntropy:
-    """For discrete actions. Action values are fitted as if they were logits."""
+class Imitation:
+    """The cross-entropy of the choices, plus the squared error of any real numbers.
+
+    Action values are fitted as if they were logits. A likelihood of the real numbers would shrink
+    the noise that is needed to explore.
+    """
 
     signals: ClassVar[tuple[str, ...]] = ("Loss",)
     trains: ClassVar[tuple[str, ...]] = (ENCODER, POLICY)
+    parts: ClassVar[tuple[tuple[str, ...], ...]] = ((POLICY,),)
 
     steps: Rollout
-    softmax: Categorical
+    target: Floats  # the policy head's last outputs, laid out like the rollout
+    choices: tuple[int, ...] = ()
 
-    loss_checksum = 0xF0B8A146  # tests/test_pretraining.py prints it; see `core.pairing`
-
-    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
-        return (-self.softmax.measure(batch, self.steps).log_prob.mean(),)
-
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        self.fill_grads(batch, batch.forward(POLICY), signals)
-
-    def fill_grads(self, batch: CompiledBatch, policy: CompiledHead, signals: Doubles) -> None:
-        stats = self.softmax.measure_compiled(batch, policy, self.steps)
-        signals[0], stats[LOG_PROB_GRAD] = -stats[LOG_PROB].mean(), -1 / len(batch.cells)
-        self.softmax.backward_compiled(batch, policy, self.steps, stats, 0.0, 0.0)
-
-
-@dataclass
-class SquaredError:
-    """For continuous actions. A likelihood would shrink the noise that is needed to explore."""
-
-    signals: ClassVar[tuple[str, ...]] = ("Loss",)
-    trains: ClassVar[tuple[str, ...]] = (ENCODER, POLICY)
-
-    target: Floats  # the policy head's outputs, laid out like the rollout
-
-    loss_checksum = 0xE535B65B  # tests/test_pretraining.py prints it; see `core.pairing`
+    loss_checksum = 0xBB9EE00C  # tests/test_pretraining.py prints it; see `core.pairing`
 
     def loss(self, batch: Batch) -> tuple[Tensor, ...]:
-        return ((batch.output(POLICY) - batch.take(self.target)).square().mean(),)
+        outputs, terms = batch.output(POLICY), []
+        if self.choices:
+            policy = Categorical(self.choices).measure_outputs(outputs, batch, self.steps)
+            terms.append(-policy.log_prob.mean())
+        if size := self.target.shape[2]:
+            terms.append((outputs[:, -size:] - batch.take(self.target)).square().mean())
+        return (sum(terms[1:], terms[0]),)
 
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        policy, count = batch.forward(POLICY), len(batch.cells)
-        error = policy.outputs[:count] - self.target.reshape(-1, self.target.shape[2])[batch.cells]
-        signals[0], policy.grads[:count] = np.square(error).mean(), 2 / error.size * error
-
-
-@dataclass
-class MixedError(CrossEntropy):
-    """For mixed actions: the cross-entropy of the choices, plus the squared error of the rest."""
-
-    loss_checksum = 0x57B67369  # tests/test_pretraining.py prints it; see `core.pairing`
-
-    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
-        outputs, size = batch.output(POLICY), self.steps.spec.actions.continuous
-        error = outputs[:, -size:] - batch.take(self.steps.action)[:, -size:]
-        log_prob = self.softmax.measure_outputs(outputs, batch, self.steps).log_prob
-        return (error.square().mean() - log_prob.mean(),)
-
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        policy, count = batch.forward(POLICY), len(batch.cells)
-        self.fill_grads(batch, policy, signals)
-        size = self.steps.spec.actions.continuous
-        error = policy.outputs[:count, -size:] - self.steps.by_cell.action[batch.cells, -size:]
-        signals[0] += np.square(error).mean()
-        policy.grads[:count, -size:] = 2 / error.size * error
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        rows, width, size = self.target.shape
+        target = self.target.reshape(rows * width, size)
+        taken = Taken.of(self.steps)._replace(choices=np.array(self.choices, np.int64))
+        return Call(_gradient, _Shown(taken, target))
 
 
-def objective_for(steps: Rollout) -> CrossEntropy | SquaredError:
+@kernel
+def _gradient(shard: Shard, shown: _Shown) -> None:
+    outputs, grads, cells, target = shard.outputs, shard.grads, shard.cells, shown.target
+    stats, size = np.empty((4, len(cells))), target.shape[1]
+    categorical.measure(outputs, cells, shown.taken, stats)
+    for n in range(len(cells)):
+        shard.signals[0] -= stats[LOG_PROB, n] / shard.size
+        stats[LOG_PROB_GRAD, n] = -1 / shard.size
+        for k in range(-size, 0):
+            error = outputs[n, k] - target[cells[n], k]
+            shard.signals[0] += error * error / (shard.size * size)
+            grads[n, k] = 2 * error / (shard.size * size)
+    categorical.backward(outputs, cells, shown.taken, stats, 0.0, 0.0, grads)
+
+
+def objective_for(steps: Rollout) -> Imitation:
     if choices := steps.spec.actions.choices:
-        kind = MixedError if steps.spec.actions.continuous else CrossEntropy
-        return kind(steps, Categorical(choices))
-    return SquaredError(steps.spec.distribution.outputs_for(steps.action))
+        return Imitation(steps, steps.action[..., len(choices) :].copy(), choices)
+    return Imitation(steps, steps.spec.distribution.outputs_for(steps.action))
 
 
 class Cloned(NamedTuple):

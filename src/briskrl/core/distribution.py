@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
-from briskrl.core.arrays import Doubles, Floats
+import numpy as np
+
+from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.protocols import EnvWrapper
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec
@@ -13,7 +15,7 @@ from briskrl.core.specs import ActionSpec
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+    from briskrl.core.model import Batch
 
 FINE, NOT_FINITE, NO_LEGAL_ACTION = 0, 1, 2
 """What sampling returns, with the column that it is about."""
@@ -90,29 +92,24 @@ class Measures(NamedTuple):
     kl: Tensor  # KL(policy that acted || policy now)
 
 
+class Taken(NamedTuple):
+    """What the kernels of `measure` read of a rollout, by cell."""
+
+    choices: Ints
+    mask: Bools
+    action: Floats
+    head: Floats
+
+    @classmethod
+    def of(cls, rollout: Rollout) -> Taken:
+        cells, choices = rollout.by_cell, np.array(rollout.spec.actions.choices, np.int64)
+        return cls(choices, cells.mask, cells.action, cells.head)
+
+
 class Differentiable(Distribution, Protocol):
-    """A distribution that a policy gradient can train."""
+    """A distribution that a policy gradient can train. `product.measure` is its kernel."""
 
     def measure(self, batch: Batch, rollout: Rollout) -> Measures: ...
-
-    def measure_compiled(
-        self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
-    ) -> Doubles:
-        """Returns `stats`, whose last row is for the objective to fill.
-
-        It may overwrite `policy.outputs` with what `backward_compiled` needs.
-        """
-
-    def backward_compiled(
-        self,
-        batch: CompiledBatch,
-        policy: CompiledHead,
-        rollout: Rollout,
-        stats: Doubles,
-        entropy_weight: float,
-        kl_weight: float,
-    ) -> None:
-        """Fills the grads of a loss that subtracts the mean entropy and adds the mean KL."""
 
 
 @runtime_checkable

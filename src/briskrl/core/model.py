@@ -1,13 +1,13 @@
 """The seam between an algorithm and an engine: a model, and the objectives that it is fitted to.
 
-An objective or a readout is written twice, side by side. The PyTorch engine gives a `Batch` to the
-autograd code, and the compiled engine gives a `CompiledBatch` to the kernels.
+An objective is written twice, side by side: a loss for PyTorch's autograd, and a kernel of its
+gradient for the compiled engine. An update is a list of stages, which either engine runs.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from briskrl.core.arrays import Array, Arrays, Doubles, Floats, Ints, State
 
@@ -35,7 +35,7 @@ class Minibatch(NamedTuple):
 class Batch(Protocol):
     """One minibatch under autograd. Every tensor has a row for each of its cells."""
 
-    index: int  # among the minibatches of this call to `fit`
+    rows: slice  # its place in the cells of all its stage's minibatches, end to end
 
     @property
     def free_weights(self) -> Tensor: ...
@@ -53,27 +53,15 @@ class Batch(Protocol):
         """Copies `tensor` to `out` once all the updates are made, so a GPU is waited for once."""
 
 
-class CompiledHead(Protocol):
-    """Both arrays may have more rows than the minibatch has cells."""
-
-    outputs: Floats
-    grads: Floats  # of the loss by each output, for the objective to fill
+class _NoArguments(NamedTuple):
+    unused: int = 0
 
 
-class CompiledBatch(Protocol):
-    """One minibatch on the compiled engine. Its arrays are reused by the next."""
+class Call(NamedTuple):
+    """A kernel, and the named tuple of arrays and numbers that is its last argument."""
 
-    index: int
-    cells: Ints
-    free_grads: Floats
-
-    @property
-    def free_weights(self) -> Floats: ...
-
-    def forward(self, head: str, extra: Floats | None = None) -> CompiledHead: ...
-
-    def extra_grads(self, head: str) -> Floats:
-        """Takes the head's `grads` back to its `extra` input, and to none of its weights."""
+    kernel: Callable[..., None]
+    arguments: Any = _NoArguments()
 
 
 class Objective(Protocol):
@@ -91,17 +79,58 @@ class Objective(Protocol):
 
 
 class CompiledObjective(Objective, Protocol):
+    """It may have `extra`, its heads' input after the features, for all its cells end to end.
+
+    It may also name `fixed_heads`, which its kernel runs itself and whose weights get no gradient.
+    """
+
     loss_checksum: ClassVar[int]  # of the `loss` that `gradient` was written for
 
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        """Runs the heads that `loss` runs, and fills their `grads` and the start of `signals`."""
+    @property
+    def parts(self) -> tuple[tuple[str, ...], ...]:
+        """The heads of each term of the loss. Threads may work on the terms side by side."""
+
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        """Its kernel takes an `engines.compiled.shard.Shard`, and fills the grads and the signals.
+
+        `cells` are those of all the minibatches, and `starts` says where each starts, and the end.
+        """
 
 
-class Readout(NamedTuple):
-    """Numbers to work out from a network without training it, on either engine."""
+Minibatches = Sequence[Minibatch] | Ints
+"""One for each turn of a stage. An array has a row of cells for each."""
+EVERY_UPDATE = range(2**62)
 
-    tensors: Callable[[Batch], Sequence[Tensor]]
-    arrays: Callable[[CompiledBatch], Sequence[Array]]
+
+class Training(NamedTuple):
+    """A stage that makes one step of the optimiser at each of its turns."""
+
+    objective: Objective
+    minibatches: Minibatches
+    rate: float
+    turns: range = EVERY_UPDATE  # the updates in which it runs, until it has no minibatch left
+    target_rate: float = 0.0  # the share of the way that the copy of what it trains then moves
+    target_turns: range = EVERY_UPDATE
+    shards: int | None = None  # that a minibatch is cut into, for threads; or the engine chooses
+
+
+class Inference(NamedTuple):
+    """A stage that trains nothing. It runs heads, and a kernel works on their outputs.
+
+    The kernel takes the outputs of some rows of a minibatch, as `Model.forward` gives them; the
+    first row's place among all the stage's cells; and the number of the turn.
+    """
+
+    heads: tuple[str, ...]
+    minibatches: Minibatches
+    then: Call
+    of_copy: bool = False  # whether the target network runs
+    extra: Floats | None = None  # the heads' input after the features, for all the cells
+    turns: range = EVERY_UPDATE
+    shards: int | None = None
+
+
+Stage = Training | Inference
 
 
 class Model(Protocol):
@@ -109,8 +138,14 @@ class Model(Protocol):
 
     def weights(self) -> Floats: ...
 
-    def forward(self, readout: Readout, steps: Steps, minibatch: Minibatch) -> Sequence[Array]:
-        """The next call to this model or to its copy may overwrite the results."""
+    def forward(
+        self,
+        heads: tuple[str, ...],
+        steps: Steps,
+        minibatch: Minibatch,
+        extra: Floats | None = None,
+    ) -> Floats:
+        """For each cell, the outputs of the heads side by side. Name them in the spec's order."""
 
     def final_memory(self, steps: Steps, runs: Minibatch) -> Floats:
         """The memory after each run of steps."""
@@ -127,6 +162,15 @@ class Model(Protocol):
         self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
     ) -> Doubles:
         """`backward` and `step` for each minibatch. A row holds its signals and then the norm."""
+
+    def start(
+        self, stages: Sequence[Stage], steps: Steps, in_background: bool = False
+    ) -> Callable[[], list[Doubles]]:
+        """Begins some updates, in each of which the stages whose turn it is run in order.
+
+        The function that it returns completes them, and gives `fit`'s rows for each `Training`.
+        `in_background` says that the caller has other work to do first.
+        """
 
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         """From now on, that head learns at this multiple of the rate. It is not saved."""

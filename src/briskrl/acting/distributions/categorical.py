@@ -23,13 +23,14 @@ from briskrl.core.distribution import (
     Heads,
     Measures,
     Noise,
+    Taken,
 )
 from briskrl.core.jit import kernel
-from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
-from briskrl.engines.compiled.fused import ActingMLP, policy_row
+from briskrl.engines.compiled.acting import ActingMLP, policy_row
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -106,37 +107,6 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
             kl=(old.exp() * (old - new)).sum(1),
         )
 
-    def measure_compiled(
-        self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
-    ) -> Doubles:
-        stats, taken = np.empty((4, len(batch.cells))), rollout.by_cell
-        measure(
-            policy.outputs, batch.cells, self.counts, taken.mask, taken.action, taken.head, stats
-        )
-        return stats
-
-    def backward_compiled(
-        self,
-        batch: CompiledBatch,
-        policy: CompiledHead,
-        rollout: Rollout,
-        stats: Doubles,
-        entropy_weight: float,
-        kl_weight: float,
-    ) -> None:
-        taken = rollout.by_cell
-        backward(
-            policy.outputs,
-            batch.cells,
-            self.counts,
-            taken.action,
-            taken.head,
-            stats,
-            entropy_weight,
-            kl_weight,
-            policy.grads,
-        )
-
 
 @kernel
 def sample(
@@ -208,16 +178,9 @@ def sample_rows(
 
 
 @kernel
-def measure(
-    outputs: Floats,
-    cells: Ints,
-    choices: Ints,
-    mask: Bools,
-    action: Floats,
-    old_head: Floats,
-    stats: Doubles,
-) -> None:
+def measure(outputs: Floats, cells: Ints, taken: Taken, stats: Doubles) -> None:
     """Fills `stats`, and turns `outputs` from logits into masked log-probabilities."""
+    choices, mask, action, old_head = taken.choices, taken.mask, taken.action, taken.head
     for n in range(len(cells)):
         logits, cell = outputs[n], cells[n]
         start, log_prob, entropy, kl = 0, 0.0, 0.0, 0.0
@@ -246,15 +209,13 @@ def measure(
 def backward(
     log_probs: Floats,
     cells: Ints,
-    choices: Ints,
-    action: Floats,
-    old_head: Floats,
+    taken: Taken,
     stats: Doubles,
-    entropy_weight: float,
-    kl_weight: float,
+    by_entropy: float,
+    by_kl: float,
     grads: Floats,
 ) -> None:
-    by_kl, by_entropy = kl_weight / len(cells), -entropy_weight / len(cells)
+    choices, action, old_head = taken.choices, taken.action, taken.head
     for n in range(len(cells)):
         start, by_log_prob = 0, stats[LOG_PROB_GRAD, n]
         for k in range(len(choices)):
@@ -263,8 +224,8 @@ def backward(
                 grads[n, i] = math.exp(log_probs[n, i])
                 entropy -= grads[n, i] * log_probs[n, i]
             for i in range(start, end):
-                p, taken = grads[n, i], i - start == action[cells[n], k]
-                grad = by_log_prob * (taken - p) - by_entropy * p * (log_probs[n, i] + entropy)
+                p, is_taken = grads[n, i], i - start == action[cells[n], k]
+                grad = by_log_prob * (is_taken - p) - by_entropy * p * (log_probs[n, i] + entropy)
                 if by_kl:
                     grad += by_kl * (p - math.exp(old_head[cells[n], i]))
                 grads[n, i] = grad

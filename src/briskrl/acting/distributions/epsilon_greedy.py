@@ -23,7 +23,7 @@ from briskrl.core.jit import kernel
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import VALUE, ActionSpec
-from briskrl.engines.compiled.fused import ActingMLP, policy_row
+from briskrl.engines.compiled.acting import ActingMLP, policy_row
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
 from msgspec import Struct
 
 from briskrl.core.arrays import Doubles, Floats, Ints
@@ -21,13 +20,14 @@ from briskrl.core.distribution import (
     Heads,
     Measures,
     Noise,
+    Taken,
 )
 from briskrl.core.jit import kernel
-from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
-from briskrl.engines.compiled.fused import ActingMLP, policy_row
+from briskrl.engines.compiled.acting import ActingMLP, policy_row
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -89,43 +89,6 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
         kl = log_std - old_log_std + 0.5 * (spread - 1)
         return Measures(log_prob=log_prob.sum(1), entropy=entropy.sum(1), kl=kl.sum(1))
 
-    def measure_compiled(
-        self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
-    ) -> Doubles:
-        stats, taken = np.empty((4, len(batch.cells))), rollout.by_cell
-        measure(
-            policy.outputs[:, -self.size :],
-            batch.cells,
-            batch.free_weights,
-            taken.action[:, -self.size :],
-            taken.head[:, -self.stored :],
-            stats,
-        )
-        return stats
-
-    def backward_compiled(
-        self,
-        batch: CompiledBatch,
-        policy: CompiledHead,
-        rollout: Rollout,
-        stats: Doubles,
-        entropy_weight: float,
-        kl_weight: float,
-    ) -> None:
-        taken = rollout.by_cell
-        backward(
-            policy.outputs[:, -self.size :],
-            batch.cells,
-            batch.free_weights,
-            taken.action[:, -self.size :],
-            taken.head[:, -self.stored :],
-            stats,
-            entropy_weight,
-            kl_weight,
-            policy.grads[:, -self.size :],
-            batch.free_grads,
-        )
-
 
 @kernel
 def sample(
@@ -156,20 +119,21 @@ def sample_rows(
 
 
 @kernel
-def measure(
-    outputs: Floats, cells: Ints, log_std: Floats, action: Floats, old_head: Floats, stats: Doubles
-) -> None:
-    size = len(log_std)
+def measure(outputs: Floats, cells: Ints, log_std: Floats, taken: Taken, stats: Doubles) -> None:
+    """Adds to `stats`."""
+    size, action, old_head = len(log_std), taken.action, taken.head
     for n in range(len(cells)):
         cell, log_prob, entropy, kl = cells[n], 0.0, 0.0, 0.0
-        for k in range(size):
-            precision, old_log_std = math.exp(-2.0 * log_std[k]), old_head[cell, size + k]
-            error, moved = action[cell, k] - outputs[n, k], old_head[cell, k] - outputs[n, k]
+        for k in range(-size, 0):
+            precision, old_log_std = math.exp(-2.0 * log_std[k]), old_head[cell, k]
+            error, moved = action[cell, k] - outputs[n, k], old_head[cell, k - size] - outputs[n, k]
             log_prob -= 0.5 * error * error * precision + log_std[k] + 0.5 * math.log(2 * math.pi)
             entropy += log_std[k] + 0.5 * math.log(2 * math.pi * math.e)
             spread = (math.exp(2.0 * old_log_std) + moved * moved) * precision
             kl += log_std[k] - old_log_std + 0.5 * (spread - 1.0)
-        stats[LOG_PROB, n], stats[ENTROPY, n], stats[KL, n] = log_prob, entropy, kl
+        stats[LOG_PROB, n] += log_prob
+        stats[ENTROPY, n] += entropy
+        stats[KL, n] += kl
 
 
 @kernel
@@ -177,23 +141,22 @@ def backward(
     means: Floats,
     cells: Ints,
     log_std: Floats,
-    action: Floats,
-    old_head: Floats,
+    taken: Taken,
     stats: Doubles,
-    entropy_weight: float,
-    kl_weight: float,
+    by_entropy: float,
+    by_kl: float,
     grads: Floats,
     log_std_gradient: Floats,
 ) -> None:
-    size, by_kl = len(log_std), kl_weight / len(cells)
-    for k in range(size):
-        precision, total = math.exp(-2.0 * log_std[k]), -entropy_weight
+    size, action, old_head = len(log_std), taken.action, taken.head
+    for k in range(-size, 0):
+        precision, total = math.exp(-2.0 * log_std[k]), by_entropy * len(cells)
         for n in range(len(cells)):
             cell, by_log_prob = cells[n], stats[LOG_PROB_GRAD, n]
-            error, moved = action[cell, k] - means[n, k], old_head[cell, k] - means[n, k]
+            error, moved = action[cell, k] - means[n, k], old_head[cell, k - size] - means[n, k]
             grads[n, k] = (by_log_prob * error - by_kl * moved) * precision
             total += by_log_prob * (error * error * precision - 1.0)
             if by_kl:
-                old_variance = math.exp(2.0 * old_head[cell, size + k])
+                old_variance = math.exp(2.0 * old_head[cell, k])
                 total += by_kl * (1.0 - (old_variance + moved * moved) * precision)
         log_std_gradient[k] = total

@@ -12,13 +12,13 @@ from msgspec import Struct
 
 from briskrl.acting.distributions import categorical, gaussian
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
-from briskrl.core.distribution import LOG_PROB_GRAD, Estimates, Heads, Measures, Noise
+from briskrl.core.distribution import Estimates, Heads, Measures, Noise, Taken
 from briskrl.core.jit import kernel
-from briskrl.core.model import Batch, CompiledBatch, CompiledHead
+from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
-from briskrl.engines.compiled.fused import ActingMLP, policy_row
+from briskrl.engines.compiled.acting import ActingMLP, policy_row
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -83,27 +83,6 @@ class Product(Struct, frozen=True, dict=True, tag="product", tag_field="kind"):
         continuous = self.normal.measure_outputs(outputs, batch, rollout)
         return Measures(*(a + b for a, b in zip(discrete, continuous, strict=True)))
 
-    def measure_compiled(
-        self, batch: CompiledBatch, policy: CompiledHead, rollout: Rollout
-    ) -> Doubles:
-        stats = self.softmax.measure_compiled(batch, policy, rollout)
-        stats[:LOG_PROB_GRAD] += self.normal.measure_compiled(batch, policy, rollout)[
-            :LOG_PROB_GRAD
-        ]
-        return stats
-
-    def backward_compiled(
-        self,
-        batch: CompiledBatch,
-        policy: CompiledHead,
-        rollout: Rollout,
-        stats: Doubles,
-        entropy_weight: float,
-        kl_weight: float,
-    ) -> None:
-        for part in (self.softmax, self.normal):
-            part.backward_compiled(batch, policy, rollout, stats, entropy_weight, kl_weight)
-
 
 @kernel
 def sample(
@@ -151,3 +130,13 @@ def sample_rows(
         for t in range(len(head)):
             policy_row(mlp, t, head, value)
             yield sample(t, choices, mask, last, normal, False, head, action, log_prob)
+
+
+@kernel
+def measure(outputs: Floats, cells: Ints, log_std: Floats, taken: Taken) -> Doubles:
+    """Returns `stats`, for a softmax, a Gaussian or both. It overwrites the logits in `outputs`."""
+    stats = np.empty((4, len(cells)))
+    categorical.measure(outputs, cells, taken, stats)
+    if len(log_std):
+        gaussian.measure(outputs, cells, log_std, taken, stats)
+    return stats

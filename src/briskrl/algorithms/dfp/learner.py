@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from briskrl.algorithms.dfp.settings import DFPSettings
 from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints, State
-from briskrl.core.model import GRAD_NORM, Batch, CompiledBatch, Minibatch
+from briskrl.core.jit import kernel
+from briskrl.core.model import GRAD_NORM, Batch, Call, Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY
+from briskrl.engines.compiled.shard import Shard
 from briskrl.replay.buffer import Replay, Window, Windows
 
 if TYPE_CHECKING:
@@ -25,9 +27,16 @@ EXPECTATION = "expectation"
 _SCALE_SAMPLES = 2048
 
 
+class _Futures(NamedTuple):
+    action: Floats
+    target: Floats
+    weight: Floats
+
+
 @dataclass(kw_only=True)
 class FutureObjective:
     signals: ClassVar[tuple[str, ...]] = ("Loss",)
+    parts: ClassVar[tuple[tuple[str, ...], ...]] = ((POLICY, EXPECTATION),)
 
     action: Floats  # the replay's
     # Both are [cells, offsets * measurements]. A change that isn't known has no weight.
@@ -45,17 +54,25 @@ class FutureObjective:
         error = batch.output(EXPECTATION) + taken - by_action.mean(1) - batch.send(self.target)
         return ((batch.send(self.weight) * error.square()).sum(),)
 
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        count, size = self.target.shape
-        policy, expectation = batch.forward(POLICY), batch.forward(EXPECTATION)
-        by_action = policy.outputs[:count].reshape(count, -1, size)
-        grads = policy.grads[:count].reshape(count, -1, size)
-        taken = (np.arange(count), self.action.take(batch.cells).astype(int))
-        error = expectation.outputs[:count] + by_action[taken] - by_action.mean(1) - self.target
-        grad = expectation.grads[:count] = 2 * self.weight * error
-        grads[:] = -grad[:, None] / by_action.shape[1]
-        grads[taken] += grad
-        signals[0] = float((grad * error).sum()) / 2
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        return Call(_gradient, _Futures(self.action.ravel(), self.target, self.weight))
+
+
+@kernel
+def _gradient(shard: Shard, futures: _Futures) -> None:
+    size = futures.target.shape[1]
+    actions = shard.outputs.shape[1] // size - 1  # the expectation follows their offsets
+    for n in range(len(shard.cells)):
+        outputs, grads = shard.outputs[n].reshape(-1, size), shard.grads[n].reshape(-1, size)
+        row, taken = shard.start + n, int(futures.action[shard.cells[n]])
+        for k in range(size):
+            error = outputs[actions, k] + outputs[taken, k] - futures.target[row, k]
+            for a in range(actions):
+                error -= outputs[a, k] / actions
+            grad = grads[actions, k] = 2 * futures.weight[row, k] * error
+            for a in range(actions):
+                grads[a, k] = grad * ((a == taken) - 1 / actions)
+            shard.signals[0] += grad * error / 2
 
 
 def changes(replay: Replay, windows: Windows, offsets: Ints, held: Bools) -> tuple[Doubles, Bools]:

@@ -1,30 +1,203 @@
 """Soft actor-critic, with a learned temperature (Haarnoja et al. 2018, the second paper)."""
 
-from briskrl.acting.distributions.squashed import SquashedGaussian
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from briskrl.acting.distributions.squashed import (
+    LEAST_LOG_STD,
+    LOG_STD_RANGE,
+    LOG_STD_SHIFT,
+    SquashedGaussian,
+    log_std,
+)
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.design import Design, Problem
-from briskrl.algorithms.off_policy.actor_objectives import SoftActorObjective
-from briskrl.algorithms.off_policy.critic_objective import CriticObjective
-from briskrl.algorithms.off_policy.learner import OffPolicyLearner
-from briskrl.algorithms.off_policy.settings import OffPolicySettings, Rules, actor_and_critics
+from briskrl.algorithms.off_policy.critics import CriticObjective, cautious, critic_stages
+from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
+from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
+from briskrl.algorithms.setup import Setup
+from briskrl.core.arrays import Floats, Ints
+from briskrl.core.jit import kernel
+from briskrl.core.model import EVERY_UPDATE, Batch, Call, Inference, Stage, Training
 from briskrl.core.ranges import Positive
+from briskrl.core.specs import POLICY
+from briskrl.engines.compiled.shard import Shard, extra_grads, fixed_outputs, joined
+from briskrl.kernels.optimisers import Step, adam
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+f32 = np.float32
+_EPSILON = 1e-8  # Adam's, for the temperature
 
 
 class SACSettings(OffPolicySettings):
     temperature: Positive = 1.0
     target_entropy: float | None = -1.0  # for each number of an action; none fixes the temperature
 
-    def rules(self, action_size: int) -> Rules:
-        return (
-            super()
-            .rules(action_size)
-            ._replace(
-                is_soft=True,
-                temperature=float(self.temperature),
-                target_entropy=float(self.target_entropy or 0) * action_size,
-                learns_temperature=self.target_entropy is not None,
-            )
-        )
+
+def stages(setup: Setup, r: Round) -> list[Stage]:
+    """Entropy counts, and the next action comes from the current actor."""
+    s: SACSettings = setup.settings
+    action, log_prob = np.empty_like(r.next_noise), np.empty(len(r.next_noise), f32)
+    objective = setup.objectives[1](
+        fixed_heads=r.critics,
+        noise=r.noise,
+        temperature=r.temperature,
+        pessimism=s.pessimism,
+        log_prob=np.empty(len(r.noise), f32),
+    )
+    draw = Call(_draw, _Draws(r.next_noise, action, log_prob))
+    each: list[Stage] = [
+        Inference((POLICY,), r.later, draw, shards=s.shards),
+        *critic_stages(setup, r, action, log_prob, target_turns=EVERY_UPDATE),
+        Training(objective, r.actor_cells, r.actor_rate, r.actor_turns, shards=s.shards),
+    ]
+    if s.target_entropy is not None:
+        log_probs = objective.log_prob.reshape(r.actor_cells.shape)
+        target = float(s.target_entropy) * action.shape[1]
+        tuning = Tuning(r.temperature, log_probs, target, r.actor_rate, r.actor_updates)
+        tune = Call(tune_temperature, tuning)
+        each.append(Inference((), r.actor_cells, tune, turns=r.actor_turns, shards=1))
+    return each
+
+
+class _Draws(NamedTuple):
+    noise: Floats
+    action: Floats
+    log_prob: Floats
+
+
+@kernel
+def _draw(outputs: Floats, start: int, turn: int, draws: _Draws) -> None:
+    rows = slice(start, start + len(outputs))
+    squash(outputs, draws.noise[rows], draws.action[rows], draws.log_prob[rows])
+
+
+class Tuning(NamedTuple):
+    temperature: Floats
+    log_prob: Floats  # [turns, cells], of the actor's actions
+    target_entropy: float
+    rate: float
+    steps_before: int
+
+
+@kernel
+def tune_temperature(outputs: Floats, start: int, turn: int, t: Tuning) -> None:
+    """The temperature falls while the entropy is over its target."""
+    state, log_prob, entropy = t.temperature, t.log_prob[turn], 0.0
+    for n in range(len(log_prob)):
+        entropy -= log_prob[n] / len(log_prob)
+    state[1] = entropy - t.target_entropy
+    step = Step(1.0, t.rate, _EPSILON, t.steps_before + turn + 1)
+    adam(state[:1], state[1:2], state[2:3], state[3:], step)
+
+
+class _Soft(NamedTuple):
+    noise: Floats
+    temperature: Floats
+    pessimism: float
+    log_prob: Floats
+
+
+@dataclass(kw_only=True)
+class SoftActorObjective:
+    signals: ClassVar[tuple[str, ...]] = ("Policy Loss", "Entropy")
+    trains: ClassVar[tuple[str, ...]] = (POLICY,)
+    parts: ClassVar[tuple[tuple[str, ...], ...]] = ((POLICY,),)
+
+    fixed_heads: tuple[str, ...]  # the critics
+    noise: Floats  # standard normal, for each number of each cell's action
+    temperature: Floats  # as `Round` has it
+    pessimism: float
+    log_prob: Floats  # to be filled, for each cell
+
+    loss_checksum = 0xE0D13DD0  # tests/test_seams.py prints it; see `core.pairing`
+
+    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
+        """With a `pessimism` of 1, the value is the lower critic's."""
+        from torch.nn.functional import softplus
+
+        (mean, spread), noise = batch.output(POLICY).chunk(2, 1), batch.send(self.noise[batch.rows])
+        log_deviation = LEAST_LOG_STD + LOG_STD_RANGE * (spread + LOG_STD_SHIFT).sigmoid()
+        u = mean + log_deviation.exp() * noise
+        log_slope = 2 * (math.log(2) - u - softplus(-2 * u))  # log(1 - tanh(u)^2), stably
+        log_density = -0.5 * noise.square() - log_deviation - 0.5 * math.log(2 * math.pi)
+        log_prob = (log_density - log_slope).sum(1)
+        batch.keep(log_prob, out=self.log_prob[batch.rows])
+        q = [batch.output(critic, extra=u.tanh())[:, 0] for critic in self.fixed_heads]
+        value = (q[0] + q[-1] - self.pessimism * (q[0] - q[-1]).abs()) / 2
+        return (math.exp(self.temperature[0]) * log_prob - value).mean(), -log_prob.mean()
+
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        soft = _Soft(self.noise, self.temperature, float(self.pessimism), self.log_prob)
+        return Call(_gradient, soft)
+
+
+@kernel
+def _gradient(shard: Shard, soft: _Soft) -> None:
+    outputs, rows = shard.outputs, slice(shard.start, shard.start + len(shard.cells))
+    noise, log_prob = soft.noise[rows], soft.log_prob[rows]
+    action, temperature = np.empty(noise.shape, f32), math.exp(soft.temperature[0])
+    squash(outputs, noise, action, log_prob)
+    inputs = joined(shard.features, action)
+    q = fixed_outputs(shard, inputs)
+    by_q, value, entropy = np.empty(q.shape, f32), 0.0, 0.0
+    for n in range(len(q)):
+        value += cautious(q[n, 0], q[n, -1], soft.pessimism) / shard.size
+        entropy -= log_prob[n] / shard.size
+        lean = soft.pessimism * np.sign(q[n, 0] - q[n, -1])
+        by_q[n, -1] = 0  # a lone critic is both the first and the last
+        by_q[n, 0] = -(1 - lean) / (2 * shard.size)
+        by_q[n, -1] -= (1 + lean) / (2 * shard.size)
+    by_action = extra_grads(shard, inputs, by_q)
+    squash_backward(outputs, noise, action, by_action, temperature / shard.size, shard.grads)
+    shard.signals[0], shard.signals[1] = -temperature * entropy - value, entropy
+
+
+@kernel
+def squash(outputs: Floats, noise: Floats, action: Floats, log_prob: Floats) -> None:
+    """Draws each cell's action, and works out its log-probability."""
+    size = noise.shape[1]
+    for n in range(len(noise)):
+        total = f32(-size * (0.5 * math.log(2 * math.pi) + 2 * math.log(2)))
+        for k in range(size):
+            log_deviation = log_std(outputs[n, size + k])
+            u = outputs[n, k] + np.exp(log_deviation) * noise[n, k]
+            small = np.exp(f32(-2) * abs(u))  # serves both tanh and softplus
+            action[n, k] = math.copysign((f32(1) - small) / (f32(1) + small), u)
+            total += f32(2) * (abs(u) + np.log(f32(1) + small))
+            total -= f32(0.5) * noise[n, k] * noise[n, k] + log_deviation
+        log_prob[n] = total
+
+
+@kernel
+def squash_backward(
+    outputs: Floats,
+    noise: Floats,
+    action: Floats,
+    by_action: Floats,
+    by_log_prob: float,
+    grads: Floats,
+) -> None:
+    size = noise.shape[1]
+    for n in range(len(noise)):
+        for k in range(size):
+            a, log_deviation = action[n, k], log_std(outputs[n, size + k])
+            by_u = grads[n, k] = by_action[n, k] * (1 - a * a) + by_log_prob * 2 * a
+            share = (log_deviation - LEAST_LOG_STD) / LOG_STD_RANGE
+            by_log_deviation = by_u * np.exp(log_deviation) * noise[n, k] - by_log_prob
+            grads[n, size + k] = by_log_deviation * LOG_STD_RANGE * share * (1 - share)
+
+
+def learner(setup: Setup) -> OffPolicyLearner:
+    s: SACSettings = setup.settings
+    return OffPolicyLearner(setup, stages, s.temperature, is_tuned=s.target_entropy is not None)
 
 
 def design(settings: SACSettings, problem: Problem) -> Design:
@@ -35,7 +208,7 @@ SAC = Algorithm(
     name="sac",
     presets="sac",
     settings=SACSettings,
-    learner=OffPolicyLearner,
+    learner=learner,
     objectives=(CriticObjective, SoftActorObjective),
     actions=("continuous",),
     design=design,

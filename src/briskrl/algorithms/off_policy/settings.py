@@ -1,7 +1,7 @@
 """The settings and the networks that SAC and TD3 share."""
 
 from dataclasses import replace
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
@@ -19,21 +19,6 @@ _LONE_CRITIC = (
     "If no episode terminates in the heat-up, only one critic is trained: with no fall to fear, a "
     "second costs more than it gives. To keep both, set critics=2."
 )
-
-
-class Rules(NamedTuple):
-    """What sets SAC's update apart from TD3's, as plain numbers that a kernel can take."""
-
-    is_soft: bool  # SAC's: entropy counts, and the next action comes from the current actor
-    critics: int
-    pessimism: float
-    actor_every: int
-    tau: float
-    temperature: float = 1.0  # at first
-    target_entropy: float = 0.0
-    learns_temperature: bool = False
-    target_noise: float = 0.0
-    target_noise_clip: float = 0.0
 
 
 class OffPolicySettings(HindsightSettings):
@@ -67,15 +52,6 @@ class OffPolicySettings(HindsightSettings):
     def shards(self) -> int:
         """The parts of a minibatch that threads may work on side by side."""
         return min(max(2, self.minibatch_size // _SHARD_ROWS), self.minibatch_size)
-
-    def rules(self, action_size: int) -> Rules:
-        return Rules(
-            is_soft=False,
-            critics=self.critics,
-            pessimism=float(self.pessimism),
-            actor_every=self.actor_every_updates,
-            tau=float(self.target_tau),
-        )
 
     def needs(self, run: RunShape) -> Needs:
         if run.has_memory:

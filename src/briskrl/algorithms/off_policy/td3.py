@@ -1,13 +1,31 @@
 """Twin delayed deep deterministic policy gradients (Fujimoto et al. 2018)."""
 
-from briskrl.acting.distributions.squashed import NoisyTanh
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from briskrl.acting.distributions.squashed import (
+    NoisyTanh,
+)
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.design import Design, Problem
-from briskrl.algorithms.off_policy.actor_objectives import DeterministicActorObjective
-from briskrl.algorithms.off_policy.critic_objective import CriticObjective
-from briskrl.algorithms.off_policy.learner import OffPolicyLearner
-from briskrl.algorithms.off_policy.settings import OffPolicySettings, Rules, actor_and_critics
+from briskrl.algorithms.off_policy.critics import CriticObjective, critic_stages
+from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
+from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
+from briskrl.algorithms.setup import Setup
+from briskrl.core.arrays import Floats, Ints
+from briskrl.core.jit import kernel
+from briskrl.core.model import Batch, Call, Inference, Stage, Training
 from briskrl.core.ranges import Weight
+from briskrl.core.specs import POLICY
+from briskrl.engines.compiled.shard import Shard, extra_grads, fixed_outputs, joined
+from briskrl.kernels.mlp import TANH, activate
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class TD3Settings(OffPolicySettings):
@@ -16,9 +34,70 @@ class TD3Settings(OffPolicySettings):
     target_noise: Weight = 0.2
     target_noise_clip: Weight = 0.5
 
-    def rules(self, action_size: int) -> Rules:
-        noise, clip = float(self.target_noise), float(self.target_noise_clip)
-        return super().rules(action_size)._replace(target_noise=noise, target_noise_clip=clip)
+
+def stages(setup: Setup, r: Round) -> list[Stage]:
+    """The next action comes from the target actor, and the targets move only with the actor."""
+    s: TD3Settings = setup.settings
+    action, log_prob = np.empty_like(r.next_noise), np.zeros(len(r.next_noise), np.float32)
+    smoothing = Smoothing(r.next_noise, float(s.target_noise), float(s.target_noise_clip), action)
+    objective, turns = setup.objectives[1](fixed_heads=r.critics[:1]), r.actor_turns
+    return [
+        Inference(
+            (POLICY,), r.later, Call(smoothed_actions, smoothing), of_copy=True, shards=s.shards
+        ),
+        *critic_stages(setup, r, action, log_prob, target_turns=turns),
+        Training(objective, r.actor_cells, r.actor_rate, turns, s.target_tau, shards=s.shards),
+    ]
+
+
+class Smoothing(NamedTuple):
+    noise: Floats
+    deviation: float
+    clip: float
+    action: Floats  # to be filled
+
+
+@kernel
+def smoothed_actions(outputs: Floats, start: int, turn: int, s: Smoothing) -> None:
+    activate(outputs.reshape(-1), TANH)
+    for n in range(len(outputs)):
+        for k in range(outputs.shape[1]):
+            noise = min(max(s.deviation * s.noise[start + n, k], -s.clip), s.clip)
+            s.action[start + n, k] = min(max(outputs[n, k] + noise, -1), 1)
+
+
+@dataclass(kw_only=True)
+class DeterministicActorObjective:
+    signals: ClassVar[tuple[str, ...]] = ("Policy Loss",)
+    trains: ClassVar[tuple[str, ...]] = (POLICY,)
+    parts: ClassVar[tuple[tuple[str, ...], ...]] = ((POLICY,),)
+
+    fixed_heads: tuple[str]  # the critic
+
+    loss_checksum = 0x328AA257  # tests/test_seams.py prints it; see `core.pairing`
+
+    def loss(self, batch: Batch) -> tuple[Tensor, ...]:
+        return (-batch.output(self.fixed_heads[0], extra=batch.output(POLICY).tanh()).mean(),)
+
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        return Call(_gradient)
+
+
+@kernel
+def _gradient(shard: Shard, _: object) -> None:
+    action = shard.outputs
+    activate(action.reshape(-1), TANH)
+    inputs = joined(shard.features, action)
+    q = fixed_outputs(shard, inputs)
+    by_action = extra_grads(shard, inputs, np.full(q.shape, -1 / shard.size, np.float32))
+    for n in range(len(action)):
+        shard.signals[0] -= q[n, 0] / shard.size
+        for k in range(action.shape[1]):
+            shard.grads[n, k] = by_action[n, k] * (1 - action[n, k] * action[n, k])
+
+
+def learner(setup: Setup) -> OffPolicyLearner:
+    return OffPolicyLearner(setup, stages)
 
 
 def design(settings: TD3Settings, problem: Problem) -> Design:
@@ -30,7 +109,7 @@ TD3 = Algorithm(
     name="td3",
     presets="td3",
     settings=TD3Settings,
-    learner=OffPolicyLearner,
+    learner=learner,
     objectives=(CriticObjective, DeterministicActorObjective),
     actions=("continuous",),
     design=design,

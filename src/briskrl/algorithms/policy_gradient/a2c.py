@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from briskrl.acting.distributions.product import measure
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.minibatches import all_steps
 from briskrl.algorithms.policy_gradient.actor_critic import (
@@ -11,17 +12,19 @@ from briskrl.algorithms.policy_gradient.actor_critic import (
     ActorCriticSettings,
 )
 from briskrl.algorithms.policy_gradient.objective import (
+    VALUE_PART,
     ActorCriticObjective,
-    advantage_scaling,
-    value_and_entropy,
+    Terms,
+    policy_gradient,
+    value_gradient,
 )
 from briskrl.algorithms.setup import Setup
-from briskrl.core.arrays import Doubles, Floats, Ints
+from briskrl.core.arrays import Doubles, Ints
 from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD
 from briskrl.core.jit import kernel
-from briskrl.core.model import Batch, CompiledBatch
+from briskrl.core.model import Batch, Call
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import POLICY, VALUE
+from briskrl.engines.compiled.shard import Shard
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,37 +38,23 @@ class A2CObjective(ActorCriticObjective):
         policy_loss = -(policy.log_prob * self.advantages(batch)).mean()
         return self.with_value_and_entropy(policy_loss, policy, batch)
 
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        policy, value = batch.forward(POLICY), batch.forward(VALUE)
-        stats = self.distribution.measure_compiled(batch, policy, self.rollout)
-        policy_loss = weighted_log_prob(
-            batch.cells, self.advantage, self.normalize_advantages, stats
-        )
-        value_and_entropy(
-            policy_loss,
-            batch.cells,
-            value.outputs,
-            self.value_target,
-            stats,
-            self.value_weight,
-            self.entropy_weight,
-            value.grads,
-            signals,
-        )
-        self.distribution.backward_compiled(
-            batch, policy, self.rollout, stats, self.entropy_weight, kl_weight=0.0
-        )
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        return Call(_gradient, self.terms(cells, starts))
 
 
 @kernel
-def weighted_log_prob(cells: Ints, advantage: Floats, normalize: bool, stats: Doubles) -> float:
-    """Returns the policy loss, summed, and fills in its mean's gradient by each log-probability."""
-    (mean, scale), policy_loss = advantage_scaling(cells, advantage, normalize), 0.0
+def _gradient(shard: Shard, terms: Terms) -> None:
+    if shard.part == VALUE_PART:
+        value_gradient(shard, terms)
+        return
+    cells, loss = shard.cells, 0.0
+    mean, scale = terms.scaling[shard.turn, 0], terms.scaling[shard.turn, 1]
+    stats = measure(shard.outputs, cells, shard.free_weights, terms.taken)
     for n in range(len(cells)):
-        gain = (advantage.flat[cells[n]] - mean) * scale
-        policy_loss -= gain * stats[LOG_PROB, n]
-        stats[LOG_PROB_GRAD, n] = -gain / len(cells)
-    return policy_loss
+        gain = (terms.advantage[cells[n]] - mean) * scale
+        loss -= gain * stats[LOG_PROB, n]
+        stats[LOG_PROB_GRAD, n] = -gain / shard.size
+    policy_gradient(shard, terms, stats, loss)
 
 
 class A2CLearner:

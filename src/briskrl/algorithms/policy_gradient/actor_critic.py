@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from briskrl.algorithms.gae import gae
+from briskrl.acting.distributions.product import measure
+from briskrl.algorithms.returns import gae
 from briskrl.algorithms.settings import LearnerSettings
 from briskrl.algorithms.setup import Setup
-from briskrl.algorithms.signals import with_columns
 from briskrl.core.arrays import Doubles, Floats
-from briskrl.core.model import GRAD_NORM, Minibatch, Objective, Readout
+from briskrl.core.distribution import Taken
+from briskrl.core.model import GRAD_NORM, Minibatch, Model, Objective
 from briskrl.core.ranges import Count, Fraction, Positive, Weight
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay, ramp
@@ -63,19 +64,18 @@ class Estimate(NamedTuple):
     returns: Floats
 
 
-def measure_and_value(rollout: Rollout, measure: int) -> Readout:
-    """One of the policy's `Measures`, by its row in `stats`, and the network's raw value."""
-    distribution = rollout.spec.distribution
-    return Readout(
-        tensors=lambda batch: (
-            distribution.measure(batch, rollout)[measure],
-            batch.output(VALUE)[:, 0],
-        ),
-        arrays=lambda batch: (
-            distribution.measure_compiled(batch, batch.forward(POLICY), rollout)[measure],
-            batch.forward(VALUE).outputs[: len(batch.cells), 0],
-        ),
-    )
+def with_columns(rows: Doubles, *values: float) -> Doubles:
+    """Adds the same numbers to the end of every row."""
+    wider = np.empty((len(rows), rows.shape[1] + len(values)))
+    wider[:, : rows.shape[1]], wider[:, rows.shape[1] :] = rows, values
+    return wider
+
+
+def measure_and_value(model: Model, rollout: Rollout, cells: Minibatch) -> tuple[Doubles, Floats]:
+    """The policy's `stats` in those cells, and the network's raw values."""
+    outputs = model.forward((POLICY, VALUE), rollout, cells)
+    log_std = model.weights()[: rollout.spec.free_weights]
+    return measure(outputs[:, :-1].copy(), cells.cells, log_std, Taken.of(rollout)), outputs[:, -1]
 
 
 class ActorCritic:
@@ -162,18 +162,8 @@ class ActorCritic:
         s, cells = self._settings, rollout.steps()
         rate = rate_share * s.rate(steps, self._setup.horizon)
         value_multiple = s.value_rate_multiple / (rate_share * s.warmup(steps))
-        rows = self._update(objective, rollout, minibatches, rate, value_multiple)
+        self._setup.model.set_rate_multiple(VALUE, value_multiple)
+        rows = self._setup.model.fit(objective, rollout, minibatches, rate)
         mean_value = rollout.value.take(cells).sum() / len(cells)
         mean_advantage = estimate.advantage.take(cells).sum() / len(cells)
         return with_columns(rows, rate, mean_value, mean_advantage)
-
-    def _update(
-        self,
-        objective: Objective,
-        rollout: Rollout,
-        minibatches: list[Minibatch],
-        rate: float,
-        value_multiple: float,
-    ) -> Doubles:
-        self._setup.model.set_rate_multiple(VALUE, value_multiple)
-        return self._setup.model.fit(objective, rollout, minibatches, rate)

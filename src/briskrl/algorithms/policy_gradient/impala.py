@@ -13,11 +13,11 @@ from briskrl.algorithms.policy_gradient.actor_critic import (
     ActorCriticSettings,
     Estimate,
     measure_and_value,
+    with_columns,
 )
 from briskrl.algorithms.policy_gradient.v_trace import v_trace
 from briskrl.algorithms.settings import Needs, RunShape, queue_depth
 from briskrl.algorithms.setup import Setup
-from briskrl.algorithms.signals import with_columns
 from briskrl.core.arrays import Doubles, Floats, State
 from briskrl.core.distribution import LOG_PROB
 from briskrl.core.errors import InputError
@@ -84,9 +84,9 @@ class IMPALALearner:
         """Puts the current network's values in the rollout, and returns its log-probabilities."""
         setup, log_prob = self._setup, np.empty_like(rollout.value)
         rows = all_rows(rollout)
-        now, value = setup.model.forward(measure_and_value(rollout, LOG_PROB), rollout, rows)
+        stats, value = measure_and_value(setup.model, rollout, rows)
         mean, deviation = setup.normalizer.scaling.value.tolist()
-        log_prob.put(rows.cells, now)
+        log_prob.put(rows.cells, stats[LOG_PROB])
         rollout.value.put(rows.cells, value * deviation + mean)
         return log_prob
 

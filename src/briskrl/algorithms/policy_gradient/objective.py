@@ -4,17 +4,39 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+import numpy as np
+
+from briskrl.acting.distributions import categorical, gaussian
 from briskrl.core.arrays import Doubles, Floats, Ints
-from briskrl.core.distribution import ENTROPY, KL, LOG_PROB, LOG_PROB_GRAD, Differentiable, Measures
+from briskrl.core.distribution import ENTROPY, KL, Differentiable, Measures, Taken
 from briskrl.core.jit import kernel
 from briskrl.core.model import Batch
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import VALUE
+from briskrl.core.specs import POLICY, VALUE
+from briskrl.engines.compiled.shard import Shard
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+VALUE_PART = 1
+_LOSS, _POLICY_LOSS, _VALUE_LOSS, _ENTROPY, _KL = range(5)  # among the signals
+
+
+class Terms(NamedTuple):
+    """An objective, as its kernel takes it."""
+
+    taken: Taken
+    log_prob: Floats  # by cell, as are the next two
+    advantage: Floats
+    value_target: Floats
+    scaling: Doubles  # for each minibatch: what to subtract from an advantage, and to multiply by
+    entropy_weight: float
+    value_weight: float
+    clip: float
+    kl_weight: float
 
 
 @dataclass(kw_only=True)
@@ -26,6 +48,7 @@ class ActorCriticObjective:
         "Entropy",
         "KL Divergence",
     )
+    parts: ClassVar[tuple[tuple[str, ...], ...]] = ((POLICY,), (VALUE,))
 
     rollout: Rollout
     # Both are laid out like the rollout, and are in the network's units of value.
@@ -54,62 +77,58 @@ class ActorCriticObjective:
         total = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
         return total, policy_loss, value_loss, entropy, policy.kl.mean()
 
+    def terms(self, cells: Ints, starts: Ints, clip: float = 0.0, kl_weight: float = 0.0) -> Terms:
+        advantage = self.advantage.ravel()
+        return Terms(
+            taken=Taken.of(self.rollout),
+            log_prob=self.rollout.by_cell.log_prob,
+            advantage=advantage,
+            value_target=self.value_target.ravel(),
+            scaling=advantage_scaling(cells, starts, advantage, self.normalize_advantages),
+            entropy_weight=float(self.entropy_weight),
+            value_weight=float(self.value_weight),
+            clip=float(clip),
+            kl_weight=float(kl_weight),
+        )
+
 
 @kernel
-def advantage_scaling(cells: Ints, advantage: Floats, normalize: bool) -> tuple[float, float]:
-    """The kernel of `advantages`: what to subtract, and then what to multiply by."""
-    if not normalize:
-        return 0.0, 1.0
-    count, mean, variance = len(cells), 0.0, 0.0
-    for cell in cells:
-        mean += advantage.flat[cell] / count
-    for cell in cells:
-        variance += (advantage.flat[cell] - mean) ** 2 / count
-    return mean, 1.0 / (math.sqrt(variance) + 1e-8)
+def advantage_scaling(cells: Ints, starts: Ints, advantage: Floats, normalize: bool) -> Doubles:
+    """The kernel of `advantages`. A shard can't do this, since it sees part of a minibatch."""
+    scaling = np.empty((len(starts) - 1, 2))
+    for k in range(len(scaling)):
+        own, mean, variance = cells[starts[k] : starts[k + 1] if normalize else 0], 0.0, 0.0
+        for cell in own:
+            mean += advantage[cell] / len(own)
+        for cell in own:
+            variance += (advantage[cell] - mean) ** 2 / len(own)
+        scaling[k, 0], scaling[k, 1] = mean, 1 / (math.sqrt(variance) + 1e-8) if normalize else 1.0
+    return scaling
 
 
 @kernel
-def clipped_surrogate(
-    cells: Ints,
-    old_log_prob: Floats,
-    advantage: Floats,
-    normalize: bool,
-    clip: float,
-    kl_weight: float,
-    stats: Doubles,
-) -> float:
-    """Returns the policy loss, summed, and fills in its mean's gradient by each log-probability."""
-    (mean, scale), policy_loss = advantage_scaling(cells, advantage, normalize), 0.0
+def value_gradient(shard: Shard, terms: Terms) -> None:
+    cells, value, grads, loss = shard.cells, shard.outputs, shard.grads, 0.0
     for n in range(len(cells)):
-        gain = (advantage.flat[cells[n]] - mean) * scale
-        ratio = math.exp(stats[LOG_PROB, n] - old_log_prob[cells[n]])
-        clipped = min(max(ratio, 1.0 - clip), 1.0 + clip)
-        is_clipped = clipped * gain < ratio * gain
-        policy_loss += kl_weight * stats[KL, n] - gain * (clipped if is_clipped else ratio)
-        stats[LOG_PROB_GRAD, n] = 0.0 if is_clipped else -gain * ratio / len(cells)
-    return policy_loss
+        error = value[n, 0] - terms.value_target[cells[n]]
+        grads[n, 0] = 2.0 * terms.value_weight * error / shard.size
+        loss += error * error / shard.size
+    shard.signals[_LOSS], shard.signals[_VALUE_LOSS] = terms.value_weight * loss, loss
 
 
 @kernel
-def value_and_entropy(
-    policy_loss: float,
-    cells: Ints,
-    value: Floats,
-    value_target: Floats,
-    stats: Doubles,
-    value_weight: float,
-    entropy_weight: float,
-    value_grads: Floats,
-    signals: Doubles,
-) -> None:
-    """The kernel of `with_value_and_entropy`. `policy_loss` is a sum over the cells."""
-    count, value_loss, entropy, kl = len(cells), 0.0, 0.0, 0.0
-    for n in range(count):
-        error = value[n, 0] - value_target.flat[cells[n]]
-        value_grads[n, 0] = 2.0 * value_weight * error / count
-        value_loss += error * error
-        entropy += stats[ENTROPY, n]
-        kl += stats[KL, n]
-    signals[0] = (policy_loss + value_weight * value_loss - entropy_weight * entropy) / count
-    signals[1], signals[2] = policy_loss / count, value_loss / count
-    signals[3], signals[4] = entropy / count, kl / count
+def policy_gradient(shard: Shard, terms: Terms, stats: Doubles, summed_loss: float) -> None:
+    """Adds the entropy's and the KL's terms to a loss whose `LOG_PROB_GRAD` is in `stats`."""
+    outputs, cells, taken, entropy, kl = shard.outputs, shard.cells, terms.taken, 0.0, 0.0
+    for n in range(len(cells)):
+        entropy += stats[ENTROPY, n] / shard.size
+        kl += stats[KL, n] / shard.size
+    signals, loss = shard.signals, summed_loss / shard.size + terms.kl_weight * kl
+    signals[_LOSS], signals[_POLICY_LOSS] = loss - terms.entropy_weight * entropy, loss
+    signals[_ENTROPY], signals[_KL] = entropy, kl
+    by_entropy, by_kl = -terms.entropy_weight / shard.size, terms.kl_weight / shard.size
+    categorical.backward(outputs, cells, taken, stats, by_entropy, by_kl, shard.grads)
+    log_std, by_log_std = shard.free_weights, shard.free_grads
+    gaussian.backward(
+        outputs, cells, log_std, taken, stats, by_entropy, by_kl, shard.grads, by_log_std
+    )

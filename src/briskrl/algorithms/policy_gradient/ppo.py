@@ -9,30 +9,33 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
+from briskrl.acting.distributions.product import measure
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.policy_gradient.actor_critic import (
     ActorCritic,
     ActorCriticSettings,
     measure_and_value,
+    with_columns,
 )
-from briskrl.algorithms.policy_gradient.fused import FusedActorCritic
 from briskrl.algorithms.policy_gradient.objective import (
+    VALUE_PART,
     ActorCriticObjective,
-    clipped_surrogate,
-    value_and_entropy,
+    Terms,
+    policy_gradient,
+    value_gradient,
 )
 from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.algorithms.setup import Setup
-from briskrl.algorithms.signals import with_columns
-from briskrl.core.arrays import Doubles, State
-from briskrl.core.distribution import KL
-from briskrl.core.model import Batch, CompiledBatch, Minibatch
+from briskrl.core.arrays import Doubles, Ints, State
+from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD
+from briskrl.core.jit import kernel
+from briskrl.core.model import Batch, Call, Minibatch
 from briskrl.core.ranges import Count, Floor, Fraction, Positive
 from briskrl.core.rollout import Rollout
 from briskrl.core.schedule import decay
-from briskrl.core.specs import POLICY, VALUE
+from briskrl.engines.compiled.shard import Shard
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -80,7 +83,7 @@ class PPOSettings(ActorCriticSettings):
         needs = Needs(
             minibatch_steps=min(steps, self.minibatch_size),
             updates_per_rollout=self.epochs * math.ceil(steps / self.minibatch_size),
-            mlp_threads=2 if self.optimizer == "adam" else 1,  # the policy's and the critic's
+            mlp_threads=2,  # the policy's and the critic's
         )
         if not self.asynchronous:
             return needs
@@ -110,32 +113,26 @@ class PPOObjective(ActorCriticObjective):
         clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
         return (ratio * advantage).minimum(clipped * advantage)
 
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        policy, value = batch.forward(POLICY), batch.forward(VALUE)
-        stats = self.distribution.measure_compiled(batch, policy, self.rollout)
-        policy_loss = clipped_surrogate(
-            batch.cells,
-            self.rollout.by_cell.log_prob,
-            self.advantage,
-            self.normalize_advantages,
-            self.clip,
-            self.kl_weight,
-            stats,
-        )
-        value_and_entropy(
-            policy_loss,
-            batch.cells,
-            value.outputs,
-            self.value_target,
-            stats,
-            self.value_weight,
-            self.entropy_weight,
-            value.grads,
-            signals,
-        )
-        self.distribution.backward_compiled(
-            batch, policy, self.rollout, stats, self.entropy_weight, self.kl_weight
-        )
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        return Call(_gradient, self.terms(cells, starts, self.clip, self.kl_weight))
+
+
+@kernel
+def _gradient(shard: Shard, terms: Terms) -> None:
+    if shard.part == VALUE_PART:
+        value_gradient(shard, terms)
+        return
+    cells, clip, loss = shard.cells, terms.clip, 0.0
+    mean, scale = terms.scaling[shard.turn, 0], terms.scaling[shard.turn, 1]
+    stats = measure(shard.outputs, cells, shard.free_weights, terms.taken)
+    for n in range(len(cells)):
+        gain = (terms.advantage[cells[n]] - mean) * scale
+        ratio = math.exp(stats[LOG_PROB, n] - terms.log_prob[cells[n]])
+        clipped = min(max(ratio, 1.0 - clip), 1.0 + clip)
+        is_clipped = clipped * gain < ratio * gain
+        loss -= gain * (clipped if is_clipped else ratio)
+        stats[LOG_PROB_GRAD, n] = 0.0 if is_clipped else -gain * ratio / shard.size
+    policy_gradient(shard, terms, stats, loss)
 
 
 def adapt_kl_weight(weight: float, kl: float, settings: PPOSettings) -> float:
@@ -151,8 +148,7 @@ class PPOLearner:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._settings: PPOSettings = setup.settings
-        can_fuse = setup.objectives[0] is PPOObjective
-        self._actor_critic = (FusedActorCritic.where_possible if can_fuse else ActorCritic)(setup)
+        self._actor_critic = ActorCritic(setup)
         self._kl_weight = self._settings.kl_weight
         self._rate_share, self._boost, self._first_entropy = 1.0, 1.0, 0.0
         own = ("KL Weight", "Final KL") if self._settings.objective == "kl" else ("Clip Range",)
@@ -198,8 +194,8 @@ class PPOLearner:
             self._boost = steer_entropy(self._boost, entropy, least)
 
     def _mean_kl(self, rollout: Rollout, one_epoch: list[Minibatch]) -> float:
-        model, readout = self._setup.model, measure_and_value(rollout, KL)
-        total = sum(float(model.forward(readout, rollout, each)[0].sum()) for each in one_epoch)
+        model = self._setup.model
+        total = sum(float(measure_and_value(model, rollout, m)[0][KL].sum()) for m in one_epoch)
         return total / sum(len(each.cells) for each in one_epoch)
 
     def state(self) -> State:

@@ -11,11 +11,11 @@ import numpy as np
 from msgspec import Meta
 
 from briskrl.algorithms.definition import Algorithm
-from briskrl.algorithms.n_step import n_step_returns
 from briskrl.algorithms.q_learning.function import OBJECTIVES, acted_values
 from briskrl.algorithms.q_learning.learner import QLearner
 from briskrl.algorithms.q_learning.settings import QSettings, q_networks
 from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
+from briskrl.algorithms.returns import n_step_returns
 from briskrl.algorithms.settings import Needs, RunShape, queue_depth
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Arrays, Shapes

@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from briskrl.acting.distributions.histogram import HistogramGreedy
-from briskrl.algorithms.q_learning.histogram_objective import HistogramObjective, histogram_readout
-from briskrl.algorithms.q_learning.objective import TDObjective, duel, q_readout
+from briskrl.acting.distributions.histogram import HistogramGreedy, means
+from briskrl.algorithms.q_learning.histogram_objective import HistogramObjective
+from briskrl.algorithms.q_learning.objective import TDObjective, duel
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats
+from briskrl.core.jit import kernel
 from briskrl.core.model import GRAD_NORM, Minibatch, Model, Steps
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import VALUE
@@ -19,50 +20,51 @@ OBJECTIVES = (TDObjective, HistogramObjective)
 
 def acted_values(rollout: Rollout, unit: float) -> Floats:
     """[cells, actions], as the actor worked them out. `unit` is that of its scaling."""
-    q = rollout.by_cell.head.copy()
-    if rollout.spec.head(VALUE):
-        duel(q, rollout.value.reshape(-1, 1) / unit)
+    q: Floats = rollout.by_cell.head
+    return (
+        duel(np.column_stack([q, rollout.value.ravel() / unit])) if rollout.spec.head(VALUE) else q
+    )
+
+
+@kernel
+def action_values(outputs: Floats, choices: int, centres: Floats) -> Floats:
+    """[cells, actions], from the heads' outputs. `centres` are a histogram's, or empty."""
+    if not len(centres):
+        return duel(outputs) if outputs.shape[1] > choices else outputs
+    q = np.empty((len(outputs), choices), np.float32)
+    means(outputs, centres, q)
     return q
 
 
 class QFunction:
+    """Its `objective` takes the `action`, `target`, `weight` and `errors` of a `TDObjective`."""
+
     def __init__(self, setup: Setup) -> None:
         s, distribution = setup.settings, setup.spec.distribution
-        self._model, self._is_rescaled = setup.model, s.rescale_values
+        self._is_rescaled = s.rescale_values
+        self.heads = tuple(head.name for head in setup.spec.heads)
+        self.choices, self.centres = setup.spec.actions.choices[0], np.zeros(0, np.float32)
         if isinstance(distribution, HistogramGreedy):
-            kind, self._readout = setup.objectives[-1], histogram_readout(distribution)
-            self._objective = functools.partial(kind, histogram=distribution)
+            kind, self.centres = setup.objectives[-1], distribution.centres
+            self.objective = functools.partial(kind, histogram=distribution)
             if s.value_range:  # which is in raw rewards, so the network must count in those
                 setup.normalizer.fix_unit(setup.reward_scale)
         else:
-            kind, self._readout = setup.objectives[0], q_readout(s.dueling)
-            self._objective = functools.partial(kind, huber=s.loss == "huber", dueling=s.dueling)
+            kind = setup.objectives[0]
+            self.objective = functools.partial(kind, huber=s.loss == "huber", dueling=s.dueling)
         # Checkpoints hold statistics by position, so the released order of these stays.
         loss, q, *others = kind.signals
         self.signals: tuple[str, ...] = (loss, GRAD_NORM, q, *others, "Learning Rate")
 
     def values(self, model: Model, steps: Steps, minibatch: Minibatch) -> Floats:
-        return model.forward(self._readout, steps, minibatch)[0]
+        outputs = model.forward(self.heads, steps, minibatch)
+        return action_values(outputs, self.choices, self.centres)
 
-    def fit(
-        self,
-        steps: Steps,
-        action: Floats,
-        minibatches: list[Minibatch],
-        target: Floats,
-        weight: Floats,
-        rate: float,
-        unit: float,
-    ) -> tuple[list[list[float]], Doubles]:
-        """The minibatches are of one size. Returns their `signals`, and the last one's errors."""
-        errors, target = np.empty(len(weight)), target.reshape(len(minibatches), -1)
-        objective = self._objective(action=action, target=target, weight=weight, errors=errors)
-        rows = self._model.fit(objective, steps, minibatches, rate)
-        return self.as_signals(rows, rate, unit), errors
-
-    def as_signals(self, rows: Doubles, rate: float, unit: float) -> list[list[float]]:
-        """From the rows that `Model.fit` returns."""
-        return [
-            [loss, norm, (unscale(q) if self._is_rescaled else q) * unit, *others, rate]
-            for loss, q, *others, norm in rows.tolist()
-        ]
+    def as_signals(self, rows: Doubles, unit: float, *last: float) -> Doubles:
+        """From the rows that `Model.fit` returns. Every row ends with the numbers in `last`."""
+        width, q = rows.shape[1], rows[:, 1]
+        signals = np.empty((len(rows), width + len(last)))
+        signals[:, 0], signals[:, 1], signals[:, 3:width] = rows[:, 0], rows[:, -1], rows[:, 2:-1]
+        signals[:, 2] = (np.array([*map(unscale, q)]) if self._is_rescaled else q) * unit
+        signals[:, width:] = last
+        return signals

@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from briskrl.acting.distributions.histogram import HistogramGreedy, means, shared_logits
+from briskrl.acting.distributions.histogram import HistogramGreedy, shared_logits
 from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.jit import kernel
-from briskrl.core.model import Batch, CompiledBatch, Readout
+from briskrl.core.model import Batch, Call
 from briskrl.core.specs import POLICY
+from briskrl.engines.compiled.shard import Shard
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,15 +24,14 @@ if TYPE_CHECKING:
 SPREAD = 0.75 * math.sqrt(2)  # the Gaussian's deviation in bins, as `erf` takes it
 
 
-def histogram_readout(histogram: HistogramGreedy) -> Readout:
-    """[cells, actions]."""
-
-    def arrays(batch: CompiledBatch) -> tuple[Floats]:
-        q = np.empty((len(batch.cells), histogram.choices), np.float32)
-        means(batch.forward(POLICY).outputs, histogram.centres, q)
-        return (q,)
-
-    return Readout(tensors=lambda batch: (histogram.values(batch.output(POLICY)),), arrays=arrays)
+class _Binned(NamedTuple):
+    action: Floats
+    target: Floats
+    weight: Floats
+    errors: Doubles
+    choices: int
+    centres: Floats
+    limit: float
 
 
 @dataclass(kw_only=True)
@@ -39,6 +39,7 @@ class HistogramObjective:
     """Its other fields are as `TDObjective` has them."""
 
     signals: ClassVar[tuple[str, ...]] = ("Loss", "Q", "Targets Beyond Range")
+    parts: ClassVar[tuple[tuple[str, ...], ...]] = ((POLICY,),)
 
     action: Floats
     target: Floats
@@ -46,59 +47,39 @@ class HistogramObjective:
     errors: Doubles
     histogram: HistogramGreedy
 
-    loss_checksum = 0x7E8BEAEE  # tests/test_seams.py prints it; see `core.pairing`
+    loss_checksum = 0x2A5CF533  # tests/test_seams.py prints it; see `core.pairing`
 
     def loss(self, batch: Batch) -> tuple[Tensor, ...]:
-        bins, target = self.histogram, batch.send(self.target)[batch.index]
+        bins, target = self.histogram, batch.send(self.target[batch.rows])
         centres, logits = batch.send(bins.centres), bins.logits(batch.output(POLICY))
         taken = batch.take(self.action).long()[:, :, None].expand(-1, 1, bins.bins)
         log_probs = logits.gather(1, taken)[:, 0].log_softmax(1)
         q, clipped = (log_probs.exp() * centres).sum(1), target.clamp(-bins.limit, bins.limit)
-        batch.keep(q - clipped, out=self.errors)
+        batch.keep(q - clipped, out=self.errors[batch.rows])
         offsets = (centres - clipped[:, None]) / bins.width
         masses = ((offsets + 0.5) / SPREAD).erf() - ((offsets - 0.5) / SPREAD).erf()
         losses = -(masses * log_probs).sum(1) / masses.sum(1)
         return (
-            (batch.send(self.weight) * losses).sum(),
+            (batch.send(self.weight[batch.rows]) * losses).sum(),
             q.mean(),
             (clipped != target).float().mean(),
         )
 
-    def gradient(self, batch: CompiledBatch, signals: Doubles) -> None:
-        head, bins = batch.forward(POLICY), self.histogram
-        signals[0], signals[1], signals[2] = cross_entropy(
-            head.outputs,
-            batch.cells,
-            self.action,
-            self.target[batch.index],
-            self.weight,
-            bins.choices,
-            bins.centres,
-            bins.limit,
-            head.grads,
-            self.errors,
-        )
+    def gradient(self, cells: Ints, starts: Ints) -> Call:
+        bins, arrays = self.histogram, (self.action.ravel(), self.target, self.weight, self.errors)
+        return Call(_gradient, _Binned(*arrays, bins.choices, bins.centres, float(bins.limit)))
 
 
 @kernel
-def cross_entropy(
-    outputs: Floats,
-    cells: Ints,
-    action: Floats,
-    target: Floats,
-    weight: Floats,
-    choices: int,
-    centres: Floats,
-    limit: float,
-    grads: Floats,
-    errors: Doubles,
-) -> tuple[float, float, float]:
-    """Returns the loss, the mean value of the actions taken, and the share of targets clipped."""
+def _gradient(shard: Shard, binned: _Binned) -> None:
+    outputs, grads, cells, rows = shard.outputs, shard.grads, shard.cells, slice(shard.start, None)
+    target, weight, errors = binned.target[rows], binned.weight[rows], binned.errors[rows]
+    choices, centres, limit = binned.choices, binned.centres, binned.limit
     bins, width = len(centres), centres[1] - centres[0]
     logits, own, masses = np.empty(bins, np.float32), np.empty(bins, np.float32), np.empty(bins)
     is_dueling, loss, taken, beyond = outputs.shape[1] > choices * bins, 0.0, 0.0, 0
     for n in range(len(cells)):
-        a, clipped = int(action.flat[cells[n]]), min(max(target[n], -limit), limit)
+        a, clipped = int(binned.action[cells[n]]), min(max(target[n], -limit), limit)
         shared_logits(outputs[n], choices, logits)
         top, total, mass, q = -np.inf, 0.0, 0.0, 0.0
         for i in range(bins):
@@ -122,4 +103,5 @@ def cross_entropy(
             row = grads[n, other * bins : (other + 1) * bins]
             for i in range(bins):
                 row[i] = share * own[i]
-    return loss, taken / len(cells), beyond / len(cells)
+    signals = shard.signals
+    signals[0], signals[1], signals[2] = loss, taken / shard.size, beyond / shard.size

@@ -5,20 +5,26 @@ et al. 2016), n-step returns, prioritised replay (Schaul et al. 2016) and a memo
 import numpy as np
 
 from briskrl.algorithms.experience import Experience
-from briskrl.algorithms.n_step import Returns, n_step_returns
 from briskrl.algorithms.q_learning.function import QFunction
-from briskrl.algorithms.q_learning.fused import FusedUpdates
 from briskrl.algorithms.q_learning.settings import QSettings
-from briskrl.algorithms.q_learning.targets import bootstrap, log_policy, sequence_errors
+from briskrl.algorithms.q_learning.targets import (
+    Bootstrap,
+    bootstrap,
+    fill_targets,
+    keep_values,
+    log_policy,
+    sequence_errors,
+)
+from briskrl.algorithms.returns import Returns, n_step_returns
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints, State
-from briskrl.core.model import Minibatch, Model
+from briskrl.core.model import Call, Inference, Minibatch, Model, Stage, Training
 from briskrl.core.rollout import Rollout
 from briskrl.replay.buffer import Replay, Windows
 from briskrl.replay.hindsight import Relabelled
 
-_DRAWN_AT_ONCE, _PREFETCHED = 256, 512  # steps
-_Row = list[float]  # of signals
+_LEAST_DRAWN, _MOST_DRAWN, _PREFETCHED = 256, 2048, 512  # steps
+_DRAWN_NUMBERS = 2**16  # of observations, that stay in the cache until their updates
 
 
 class QLearner:
@@ -34,11 +40,9 @@ class QLearner:
         self._updates = self._target_updates = 0
         # Windows in a minibatch: `minibatch_size` counts steps, with memory or without.
         self._size = -(-s.minibatch_size // self._window.length)
-        self._fused = FusedUpdates.of(setup, self._size)
         # While the target network and the priorities stand still, one draw serves many updates.
-        # Ape-X prefetches, as in its paper, though its priorities move meanwhile. Priorities need
-        # the errors of every update, and without double Q, `Model.fit` keeps only the last one's.
-        drawn = _DRAWN_AT_ONCE
+        # Ape-X prefetches, as in its paper, though its priorities move meanwhile.
+        drawn = min(max(_DRAWN_NUMBERS // setup.spec.inputs, _LEAST_DRAWN), _MOST_DRAWN)
         if s.prioritized:
             drawn = _PREFETCHED if setup.needs.is_asynchronous and s.double else 0
         self._most_at_once = 1 if setup.shape.has_memory else max(1, drawn // self._size)
@@ -48,17 +52,17 @@ class QLearner:
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         """Makes the updates of both networks that are due. `store` has had the rollout."""
-        s, setup, rows = self._settings, self._setup, list[_Row]()
+        s, setup, rows = self._settings, self._setup, list[Doubles]()
         steps_since_heatup = self.store.steps_since_heatup
         if s.normalize_values:
             setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
         self._unit = float(setup.normalizer.scaling.value[1])
         rate, importance = s.rate(steps, setup.horizon), s.importance(steps, setup.horizon)
-        lag = [self._updates - rollout.version] if setup.needs.is_asynchronous else []
+        last = (rate, self._updates - rollout.version) if setup.needs.is_asynchronous else (rate,)
         while count := self._next_updates(steps_since_heatup):
-            rows += (row + lag for row in self._update(count, rate, importance))
+            rows.append(self._update(count, rate, importance))
         self._update_target(steps_since_heatup)
-        return np.array(rows)
+        return self._q.as_signals(np.concatenate(rows), self._unit, *last) if rows else np.empty(0)
 
     def _next_updates(self, steps_since_heatup: int) -> int:
         """Counts off the updates that are due and can share one draw, under one target network."""
@@ -81,7 +85,7 @@ class QLearner:
             self._online.update_copy(share=1 - (1 - s.target_tau) ** count)
             self._target_updates += count
 
-    def _update(self, count: int, rate: float, importance: float) -> list[_Row]:
+    def _update(self, count: int, rate: float, importance: float) -> Doubles:
         self._steps, windows, drawn = self.store.sample(
             count * self._size, self._window, importance
         )
@@ -96,7 +100,7 @@ class QLearner:
 
     def _fit_steps(
         self, windows: Windows, returns: Returns, rate: float
-    ) -> tuple[list[_Row], Doubles]:
+    ) -> tuple[Doubles, Doubles]:
         """Returns a row for each update and, with priorities, the error of each window."""
         later = windows.cells.take(returns.ends[:, 0])  # the cells that the returns bootstrap from
         starts, weights = windows.starts, self._even[: len(later) // self._size]
@@ -105,32 +109,34 @@ class QLearner:
         if windows.weights is not None:
             shares = windows.weights.reshape(weights.shape)
             weights = (weights * shares / shares.max(1, keepdims=True)).astype(np.float32)
-        if self._fused:
-            table, errors = self._fused.fit(self._steps, starts, later, returns, weights, rate)
-            return self._q.as_signals(table, rate, self._unit), errors
-        q_target = self._q_values(self._target, Minibatch(later))
-        parts = [slice(at, at + self._size) for at in range(0, len(later), self._size)]
-        minibatches = [Minibatch(starts[part]) for part in parts]
-        if not self._settings.double:  # no update changes a target, so all are known at once
-            target = self._targets(q_target, q_target, later, returns.rewards, returns.discounts)
-            return self._fit(minibatches, target, weights[0], rate)
-        rows, errors = [], np.empty(len(later))
-        for part, minibatch, weight in zip(parts, minibatches, weights, strict=True):
-            q_select = self._q_values(self._online, Minibatch(later[part]))
-            target = self._targets(
-                q_select,
-                q_target[part],
-                later[part],
-                returns.rewards[part],
-                returns.discounts[part],
-            )
-            (row,), errors[part] = self._fit([minibatch], target, weight, rate)
-            rows.append(row)
+        q, steps, is_double = self._q, self._steps, self._settings.double
+        targets, errors = np.empty(len(later), np.float32), np.empty(len(later))
+        shared = Bootstrap(
+            q.choices,
+            q.centres,
+            steps.mask.reshape(-1, q.choices),
+            later,
+            returns.rewards,
+            returns.discounts,
+            *self._backup,
+            q_target=np.empty((len(later) * is_double, q.choices), np.float32),
+            targets=targets,
+        )
+        objective = q.objective(
+            action=steps.action, target=targets, weight=weights.ravel(), errors=errors
+        )
+        # No update moves the target network, so it runs once, on all the minibatches.
+        first = Call(keep_values if is_double else fill_targets, shared)
+        stages: list[Stage] = [Inference(q.heads, later[None], first, of_copy=True)]
+        if is_double:
+            stages += [Inference(q.heads, later.reshape(weights.shape), Call(fill_targets, shared))]
+        stages += [Training(objective, starts.reshape(weights.shape), rate)]
+        (rows,) = self._online.start(stages, steps)()
         return rows, errors
 
     def _fit_sequences(
         self, windows: Windows, returns: Returns, rate: float
-    ) -> tuple[list[_Row], Doubles]:
+    ) -> tuple[Doubles, Doubles]:
         """One update. Each network first burns in from the stored state, with no gradient."""
         s, (burn_in, length, _) = self._settings, self._window
         columns, final = np.arange(sum(self._window)), windows.spans[:, 1:]
@@ -150,16 +156,22 @@ class QLearner:
         if s.double:
             q_select = self._q_values(self._online, Minibatch(cells, lengths, online_memory))[later]
         rewards, discounts = returns.rewards.reshape(-1, 1), returns.discounts.reshape(-1, 1)
-        target = self._targets(q_select, q_target, cells[later], rewards, discounts)
+        mask, target = (
+            self._steps.mask.reshape(-1, self._q.choices),
+            np.empty(len(later), "float32"),
+        )
+        bootstrap(q_select, q_target, mask, cells[later], rewards, discounts, *self._backup, target)
 
         counts = is_trained.sum(1)
         shares = np.ones(len(counts)) if windows.weights is None else windows.weights
-        rows, errors = self._fit(
-            [Minibatch(windows.cells[is_trained], counts, online_memory)],
+        objective = self._q.objective(
+            action=self._steps.action,
             target=target[is_trained[:, burn_in : burn_in + length].ravel()],
             weight=np.repeat(shares / counts.sum(), counts).astype(np.float32),
-            rate=rate,
+            errors=(errors := np.empty(counts.sum())),
         )
+        minibatch = Minibatch(windows.cells[is_trained], counts, online_memory)
+        rows = self._online.fit(objective, self._steps, [minibatch], rate)
         is_step = np.arange(counts.max()) < counts[:, None]
         padded = np.zeros(is_step.shape)
         padded[is_step] = errors
@@ -184,20 +196,6 @@ class QLearner:
         s, mask = self._settings, self._steps.mask.reshape(-1, q_target.shape[1])
         bonuses = log_policy(q_target, mask, cells, self._steps.action, s.backup)
         returns.rewards[:] += s.munchausen * bonuses.reshape(returns.rewards.shape)
-
-    def _targets(
-        self, q_select: Floats, q_target: Floats, later: Ints, rewards: Doubles, discounts: Doubles
-    ) -> Floats:
-        targets = np.empty(len(later), np.float32)
-        mask = self._steps.mask.reshape(-1, q_target.shape[1])
-        bootstrap(q_select, q_target, mask, later, rewards, discounts, *self._backup, targets)
-        return targets
-
-    def _fit(
-        self, minibatches: list[Minibatch], target: Floats, weight: Floats, rate: float
-    ) -> tuple[list[_Row], Doubles]:
-        steps = self._steps
-        return self._q.fit(steps, steps.action, minibatches, target, weight, rate, self._unit)
 
     def state(self) -> State:
         return self.store.state(self._updates, self._target_updates)

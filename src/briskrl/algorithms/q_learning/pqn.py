@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from briskrl.algorithms.definition import Algorithm
-from briskrl.algorithms.gae import gae
 from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.q_learning.function import OBJECTIVES, QFunction, acted_values
 from briskrl.algorithms.q_learning.settings import EpsilonSettings, QValueSettings, q_networks
 from briskrl.algorithms.q_learning.targets import log_policy, rescale_all, state_values
+from briskrl.algorithms.returns import gae
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Arrays, Doubles, Floats, State
@@ -68,14 +68,19 @@ class PQNLearner:
         q = acted_values(rollout, float(scale[1]))
         if s.normalize_values:
             setup.normalizer.add_rewards(rollout.reward[1:], cells)
-        unit, rate, rows = float(scale[1]), s.rate(steps, setup.horizon), []
+        unit, rate = float(scale[1]), s.rate(steps, setup.horizon)
         returns = lambda_returns(rollout, q, s, unit)
         per_epoch = math.ceil(rollout.ends().sum() / s.minibatch_size)
-        for minibatch in deal(rollout, per_epoch, s.epochs, setup.rng, s.sequence_length):
-            target = returns.take(minibatch.cells)
-            weight = np.full(len(target), 1 / len(target), np.float32)
-            rows += self._q.fit(rollout, rollout.action, [minibatch], target, weight, rate, unit)[0]
-        return np.array(rows)
+        minibatches = deal(rollout, per_epoch, s.epochs, setup.rng, s.sequence_length)
+        sizes = np.array([len(each.cells) for each in minibatches])
+        objective = self._q.objective(
+            action=rollout.action,
+            target=returns.take(np.concatenate([each.cells for each in minibatches])),
+            weight=np.repeat(1 / sizes, sizes).astype(np.float32),
+            errors=np.empty(sizes.sum()),
+        )
+        rows = setup.model.fit(objective, rollout, minibatches, rate)
+        return self._q.as_signals(rows, unit, rate)
 
     def parameters(self) -> Arrays:
         return {"epsilon": np.array([self._settings.epsilon_at(self._steps, self._setup.horizon)])}

@@ -9,7 +9,7 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Floats
 from briskrl.core.jit import kernel
-from briskrl.engines.compiled.lanes import LANES, add, load, store, zeros
+from briskrl.kernels.simd import VECTOR, add, load, store, zeros
 
 f32, u32, u64 = np.float32, np.uint32, np.uint64
 _MIX = u64(0x9E3779B97F4A7C15)
@@ -89,12 +89,12 @@ def distinct_patches(
 
 @kernel
 def look_up(index: Array, table: Floats, result: Floats) -> None:
-    """Row n of `result` gets the rows `index[n]` of `table`, a multiple of LANES wide, in turn."""
+    """Row n of `result` gets the rows `index[n]` of `table`, a multiple of VECTOR wide, in turn."""
     width = table.shape[1]
     for n in range(len(index)):
         for k in range(index.shape[1]):
             row, start = index[n, k] * width, (n * index.shape[1] + k) * width
-            for i in range(0, width, LANES):
+            for i in range(0, width, VECTOR):
                 store(result, start + i, load(table, row + i, zeros()))
 
 
@@ -105,7 +105,7 @@ def look_up_backward(index: Array, table_grads: Floats, result_grads: Floats) ->
     for n in range(len(index)):
         for k in range(index.shape[1]):
             row, start = index[n, k] * width, (n * index.shape[1] + k) * width
-            for i in range(0, width, LANES):
+            for i in range(0, width, VECTOR):
                 total = add(
                     load(table_grads, row + i, zeros()), load(result_grads, start + i, zeros())
                 )

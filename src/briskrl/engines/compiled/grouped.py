@@ -14,12 +14,11 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Floats, Ints, aligned
 from briskrl.core.jit import kernel
-from briskrl.engines.compiled.crew import meet
-from briskrl.engines.compiled.lanes import LANES, add, load, store, zeros
-from briskrl.engines.compiled.layer_norm import normalize, normalize_backward
-from briskrl.engines.compiled.mlp import RELU, activate
-from briskrl.engines.compiled.products import apply, by_inputs, by_weights, column_sums
-from briskrl.engines.compiled.shards import shard_of
+from briskrl.kernels.layer_norm import normalize, normalize_backward
+from briskrl.kernels.matmul import apply, by_inputs, by_weights, column_sums
+from briskrl.kernels.mlp import RELU, activate
+from briskrl.kernels.simd import VECTOR, add, load, store, zeros
+from briskrl.kernels.thread_pool import cut, meet
 
 f32 = np.float32
 
@@ -61,14 +60,14 @@ def allocate(layers: Ints, cells: int, images: int, shards: int) -> GroupedDense
 
 @kernel
 def _copy(source: Floats, start: int, target: Floats, to: int, count: int) -> None:
-    """The arrays are indexed as if flat, and `count` is a multiple of LANES."""
-    for i in range(0, count, LANES):
+    """The arrays are indexed as if flat, and `count` is a multiple of VECTOR."""
+    for i in range(0, count, VECTOR):
         store(target, to + i, load(source, start + i, zeros()))
 
 
 @kernel
 def _add(source: Floats, start: int, target: Floats, to: int, count: int) -> None:
-    for i in range(0, count, LANES):
+    for i in range(0, count, VECTOR):
         store(target, to + i, add(load(source, start + i, zeros()), load(target, to + i, zeros())))
 
 
@@ -138,7 +137,7 @@ def forward(
     matrix, below = np.empty((units, filters), f32), np.empty((bounds[-1], filters), f32)
     above, common = np.empty((bounds[-1], units), f32), np.zeros((shards, units), f32)
     partial[: bounds[-1]] = 0
-    for cell in range(*shard_of(cells, shard, shards)):
+    for cell in range(*cut(0, cells, shard, shards)):
         count, row = _fetch(d, weights, cell, bounds, matrix, below), 0
         apply(below[:count], matrix, weights[:0], above[:count])
         for owner in range(shards):
@@ -203,7 +202,7 @@ def backward(
 
     matrix, below = np.empty((units, filters), f32), np.empty((bounds[-1], filters), f32)
     above, by_matrix = np.empty((bounds[-1], units), f32), np.empty_like(matrix)
-    for cell in range(*shard_of(cells, shard, shards)):
+    for cell in range(*cut(0, cells, shard, shards)):
         count, row = _fetch(d, weights, cell, bounds, matrix, below), 0
         for owner in range(shards):
             _copy(d.totals, owner * units, above, row * units, units)

@@ -11,8 +11,7 @@ from briskrl.core.arrays import Floats, Ints
 from briskrl.core.jit import kernel
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.mlp import LINEAR, TANH, activate, forward_by_row
-from briskrl.engines.compiled.products import (
+from briskrl.kernels.matmul import (
     aligned_floats,
     apply,
     by_inputs,
@@ -21,6 +20,7 @@ from briskrl.engines.compiled.products import (
     column_sums,
     transpose,
 )
+from briskrl.kernels.mlp import LINEAR, TANH, activate, forward_by_row
 
 f32 = np.float32
 
@@ -94,11 +94,11 @@ def forward(
     hidden: Floats,
     cell: Floats,
     gates: Floats,
-    kept: Floats,
+    states: Floats,
 ) -> None:
     """All is packed. `hidden` and `cell` have a row for each run, and end as its final state.
 
-    `kept` gets, for each place: the hidden state and the cell before it, and the squashed cell and
+    `states` gets, by place: the hidden state and the cell before it, and the squashed cell and
     the hidden state after it.
     """
     size = hidden.shape[1]
@@ -113,10 +113,12 @@ def forward(
         for n in range(count):
             place = starts[t] + n
             for j in range(size):
-                kept[0, place, j], kept[1, place, j] = hidden[n, j], cell[n, j]
-            _cell(gates[place], recalled[n], kept[1, place], cell[n], kept[2, place])
+                states[0, place, j], states[1, place, j] = hidden[n, j], cell[n, j]
+            _cell(gates[place], recalled[n], states[1, place], cell[n], states[2, place])
             for j in range(size):
-                kept[3, place, j] = hidden[n, j] = gates[place, 3 * size + j] * kept[2, place, j]
+                states[3, place, j] = hidden[n, j] = (
+                    gates[place, 3 * size + j] * states[2, place, j]
+                )
 
 
 @kernel
@@ -125,7 +127,7 @@ def backward(
     inputs: Floats,
     starts: Ints,
     gates: Floats,
-    kept: Floats,
+    states: Floats,
     grads: Floats,
     gradient: Floats,
     input_grads: Floats,
@@ -143,7 +145,7 @@ def backward(
             place = starts[t] + n
             enter, keep = gates[place, :size], gates[place, size : 2 * size]
             new, leave = gates[place, 2 * size : 3 * size], gates[place, 3 * size :]
-            before, squashed, passed = kept[1, place], kept[2, place], cell_grads[n]
+            before, squashed, passed = states[1, place], states[2, place], cell_grads[n]
             for j in range(size):
                 i, f, g, o = enter[j], keep[j], new[j], leave[j]
                 by_state = grads[place, j] + hidden_grads[n, j]
@@ -158,7 +160,7 @@ def backward(
             by_inputs_again(gates[starts[t] : starts[t + 1]], matrix, hidden_grads[:count], t)
     for_input, for_hidden, for_input_bias, for_hidden_bias = _parts(gradient, inputs.shape[1], size)
     by_weights(gates, inputs, for_input)
-    by_weights(gates, kept[0, : len(gates)], for_hidden)
+    by_weights(gates, states[0, : len(gates)], for_hidden)
     column_sums(gates, for_input_bias)
     column_sums(gates, for_hidden_bias)
     if len(input_grads):
@@ -178,7 +180,7 @@ class Recurrence:
     def __init__(self, architecture: Architecture, capacity: int) -> None:
         self._own, self._size = span_of(architecture), architecture.spec.memory
         self._gates = np.zeros((capacity, 4 * self._size), np.float32)
-        self._kept = np.zeros((4, capacity, self._size), np.float32)
+        self._states = np.zeros((4, capacity, self._size), np.float32)
         self._features = np.zeros((capacity, architecture.features), np.float32)
 
     def forward(self, weights: Floats, inputs: Floats, lengths: Ints, memory: Floats) -> Floats:
@@ -190,8 +192,8 @@ class Recurrence:
         self._inputs = inputs[self._rows]
         self._state = hidden, cell = memory[self._order, :size], memory[self._order, size:]
         gates, features = self._gates[:count], self._features[:count]
-        forward(weights[self._own], self._inputs, self._starts, hidden, cell, gates, self._kept)
-        features[:, :-size], features[self._rows, -size:] = inputs, self._kept[3, :count]
+        forward(weights[self._own], self._inputs, self._starts, hidden, cell, gates, self._states)
+        features[:, :-size], features[self._rows, -size:] = inputs, self._states[3, :count]
         return features
 
     def final_memory(self) -> Floats:
@@ -207,7 +209,7 @@ class Recurrence:
             self._inputs,
             self._starts,
             self._gates[: len(grads)],
-            self._kept,
+            self._states,
             grads[self._rows, -size:],
             gradient[self._own],
             input_grads,

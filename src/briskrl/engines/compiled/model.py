@@ -1,23 +1,43 @@
-"""A network under training on the compiled engine. An objective's kernels stand in for autograd."""
+"""A network under training on the compiled engine. An objective's kernel stands in for autograd."""
 
 import copy
-from collections.abc import Sequence
-from typing import Self, cast
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Doubles, Floats, State, aligned
-from briskrl.core.errors import InputError
-from briskrl.core.model import CompiledObjective, Minibatch, Objective, Readout, Steps
-from briskrl.core.pairing import why_no_kernel
+from briskrl.core.arrays import Doubles, Floats, State, aligned
+from briskrl.core.jit import kernel
+from briskrl.core.model import Call, Inference, Minibatch, Objective, Stage, Steps, Training
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER, OptimizerSpec
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.batch import CompiledBatch
-from briskrl.engines.compiled.helpers import Helpers
-from briskrl.engines.compiled.optimizer import CompiledOptimizer
-from briskrl.engines.compiled.shards import ShardedMLPs
-from briskrl.engines.compiled.towers import table
+from briskrl.engines.compiled.driver import GRADIENT, STEP, SUM
+from briskrl.engines.compiled.encoder import Encoder
+from briskrl.engines.compiled.plan import Plan
+from briskrl.engines.compiled.workspace import Workspace
+from briskrl.engines.inputs import Inputs
+from briskrl.engines.optimizer_state import UpdateCounts
+from briskrl.engines.stages import count_updates, turns_in_order
+from briskrl.kernels.thread_pool import ThreadPool
+
+_MOST_NUMBERS = 2**22  # in a stage's inputs, if they are all built at once
+# In weights times cells:
+_LEAST_SHARED = 5e6  # below which waking a thread costs more than it saves
+_MOST_WORK = 1e10  # above which Ctrl-C would wait for one call of the driver for over a second
+
+
+class _Outputs(NamedTuple):
+    rows: Floats
+
+
+@kernel
+def _keep(outputs: Floats, start: int, turn: int, kept: _Outputs) -> None:
+    rows = kept.rows[start:]
+    for n in range(len(outputs)):
+        for j in range(outputs.shape[1]):
+            rows[n, j] = outputs[n, j]
 
 
 class CompiledModel:
@@ -31,54 +51,133 @@ class CompiledModel:
     ) -> None:
         self._weights: Floats = aligned(architecture.size, "float32")
         architecture.initialize(self._weights, rng)
-        helpers = Helpers(threads)
-        self._optimizer = CompiledOptimizer(optimizer, architecture, self._weights, helpers)
-        self._batch = CompiledBatch(architecture, scaling, self._optimizer.gradient, helpers)
-        self._architecture, self._threads = architecture, threads
+        self._architecture, self._scaling = architecture, scaling
+        self._has_encoder = bool(architecture.parts[ENCODER])
+        self._pool = ThreadPool(threads)
+        self._workspace = Workspace(architecture, optimizer, self._weights, self._pool)
+        self._updates = UpdateCounts()
+        self._inputs: list[Inputs] = []  # for each stage
+        self._encoder: Encoder | None = None
         self._copy: Self | None = None
-        self._paired: set[type] = set()
+        self._original: Self | None = None  # of a copy, which works in that one's buffers
 
     def weights(self) -> Floats:
         return self._weights
 
-    def forward(self, readout: Readout, steps: Steps, minibatch: Minibatch) -> Sequence[Array]:
-        self._batch.open(self._weights, steps, minibatch)
-        return readout.arrays(self._batch)
+    def forward(
+        self,
+        heads: tuple[str, ...],
+        steps: Steps,
+        minibatch: Minibatch,
+        extra: Floats | None = None,
+    ) -> Floats:
+        width = sum(self._architecture.heads[head][-1].outputs for head in heads)
+        outputs = np.empty((len(minibatch.cells), width), np.float32)
+        keep = Call(_keep, _Outputs(outputs))
+        stage = Inference(heads, [minibatch], keep, of_copy=bool(self._original), extra=extra)
+        (self._original or self).start([stage], steps)()
+        return outputs
 
     def final_memory(self, steps: Steps, runs: Minibatch) -> Floats:
-        self._batch.open(self._weights, steps, runs)
-        assert self._batch.recurrence
-        return self._batch.recurrence.final_memory()
+        encoder = (self._original or self)._encoder_for(len(runs.cells))
+        encoder.forward(self._weights, steps, runs)
+        assert encoder.recurrence
+        return encoder.recurrence.final_memory()
 
     def backward(
         self, objective: Objective, steps: Steps, minibatch: Minibatch, gradient: Floats
     ) -> Doubles:
-        signals = np.empty(len(objective.signals))
-        self._batch.open(self._weights, steps, minibatch)
-        self._with_kernel(objective).gradient(self._batch, signals)
-        self._batch.backward(getattr(objective, "trains", ()))
-        gradient[:] = self._optimizer.gradient
-        return signals
+        plan = self._plan(Training(objective, [minibatch], rate=0.0))
+        self._take_turn(plan, steps, minibatch, update=0, first_row=0, last_phase=SUM)
+        gradient[:] = self._workspace.gradient
+        signals: Doubles = self._workspace.sums[: plan.parts * plan.shards].sum(0)
+        return signals[: len(objective.signals)]
 
     def step(self, gradient: Floats, rate: float) -> float:
-        self._optimizer.gradient[:] = gradient
-        return self._optimizer.step(rate)
+        self._updates[()] += 1
+        return self._workspace.step(gradient, rate, self._updates[()])
 
     def fit(
         self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
     ) -> Doubles:
-        objective, trained = self._with_kernel(objective), getattr(objective, "trains", ())
-        rows, batch = np.empty((len(minibatches), len(objective.signals) + 1)), self._batch
-        for index, minibatch in enumerate(minibatches):
-            row = rows[index]
-            batch.open(self._weights, steps, minibatch, index)
-            objective.gradient(batch, row)
-            batch.backward(trained)
-            row[-1] = self._optimizer.step(rate, trained)
-        return rows
+        return self.start([Training(objective, minibatches, rate)], steps)()[0]
+
+    def start(
+        self, stages: Sequence[Stage], steps: Steps, in_background: bool = False
+    ) -> Callable[[], list[Doubles]]:
+        plans = [self._plan(stage) for stage in stages]
+        for plan in plans:
+            if len(plan.rows):
+                plan.steps_before = self._updates[plan.trained]
+                self._updates[plan.trained] += len(plan.rows)
+        most = max([len(plan.cells) for plan in plans])
+        work = most * len(self._weights)
+        is_wide = min(most, steps.episode_step.size) * self._architecture.features > _MOST_NUMBERS
+        if self._has_encoder or is_wide or (work > _MOST_WORK and not in_background):
+            complete: Callable[[], None] = functools.partial(self._take_turns, stages, plans, steps)
+        else:
+            self._build_inputs(plans, steps)
+            updates, is_shared = (0, count_updates(stages)), work > _LEAST_SHARED
+            complete = self._workspace.start(plans, updates, is_shared, in_background=in_background)
+
+        def finish() -> list[Doubles]:
+            complete()
+            return [plan.rows for plan in plans if plan.rows.shape[1]]
+
+        return finish
+
+    def _plan(self, stage: Stage) -> Plan:
+        plan = Plan(stage, self._architecture)
+        self._workspace.reserve(plan.shard_rows, plan.shards, plan.tasks)
+        return plan
+
+    def _build_inputs(self, plans: list[Plan], steps: Steps) -> None:
+        """Stages with the same minibatches share them, as do the epochs that read a cell."""
+        while len(self._inputs) < len(plans):
+            self._inputs.append(Inputs(self._architecture.spec, self._scaling))
+        before, size = None, steps.episode_step.size
+        for plan, inputs in zip(plans, self._inputs, strict=False):
+            if before and before.stage.minibatches is plan.stage.minibatches:
+                plan.features, plan.first_row = before.features, before.first_row
+            elif len(plan.cells) > size:
+                plan.features, plan.first_row = inputs(steps, np.arange(size)), -1
+            else:
+                plan.features = inputs(steps, plan.cells)
+            before = plan
+
+    def _take_turns(self, stages: Sequence[Stage], plans: list[Plan], steps: Steps) -> None:
+        for update, k, minibatch, rows in turns_in_order(stages):
+            self._take_turn(plans[k], steps, minibatch, update, rows.start)
+
+    def _take_turn(
+        self,
+        plan: Plan,
+        steps: Steps,
+        minibatch: Minibatch,
+        update: int,
+        first_row: int,
+        last_phase: int = STEP,
+    ) -> None:
+        """Runs the encoder around the driver, which then sees only the heads."""
+        workspace, encoder = self._workspace, self._encoder_for(len(minibatch.cells))
+        weights = workspace.target if plan.of_copy else self._weights
+        if plan.has_heads:
+            plan.features, plan.first_row = encoder.forward(weights, steps, minibatch), first_row
+        first_phase, updates = GRADIENT, (update, update + 1)
+        if self._has_encoder and len(plan.rows) and ENCODER in (plan.trained or (ENCODER,)):
+            plan.feature_grads, first_phase = np.zeros_like(plan.features), SUM
+            workspace.start([plan], updates, is_shared=False, phases=(GRADIENT, SUM))()
+            encoder.backward(weights, plan.feature_grads, workspace.gradient)
+        is_shared = len(minibatch.cells) * len(weights) > _LEAST_SHARED
+        workspace.start([plan], updates, is_shared, (first_phase, last_phase + 1))()
+
+    def _encoder_for(self, cells: int) -> Encoder:
+        if not self._encoder or self._encoder.capacity < cells:
+            self._encoder = Encoder(self._architecture, self._scaling, cells, self._pool)
+        return self._encoder
 
     def set_rate_multiple(self, head: str, multiple: float) -> None:
-        self._optimizer.set_rate_multiple(head, multiple)
+        self._workspace.set_rate_multiple(head, multiple)
 
     def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
         matrix, biases = self._architecture.last_layer(head)
@@ -87,7 +186,7 @@ class CompiledModel:
 
     def copy(self) -> Self:
         self._copy = copy.copy(self)
-        self._copy._weights = self._weights.copy()
+        self._copy._weights, self._copy._original = self._workspace.new_target(), self
         return self._copy
 
     def update_copy(self, share: float) -> None:
@@ -98,53 +197,14 @@ class CompiledModel:
         else:
             target += np.float32(share) * (self._weights - target)
 
-    def sharded(self, shards: int, rows: int, has_own_rates: bool = False) -> ShardedMLPs | None:
-        architecture, optimizer = self._architecture, self._optimizer
-        spec = optimizer.spec
-        rates_fit = has_own_rates or not spec.rate_multiples
-        if architecture.parts[ENCODER] or spec.kind != "adam" or not rates_fit:
-            return None
-        tables = [table(architecture, head) for head in architecture.heads]
-        layers, threads = np.concatenate(tables), min(self._threads, shards)
-        size = 2 * threads * len(layers) * rows * layers[:, 2].max()
-        kept, kept_grads = aligned(size, "float32").reshape(2, threads, len(layers), -1)
-        starts = [architecture.spans[head].start for head in architecture.heads]
-        return ShardedMLPs(
-            layers=layers,
-            first_layers=np.cumsum([0, *map(len, tables)]),
-            first_weights=np.array([*starts, architecture.size]),
-            weights=self._weights,
-            target=(self._copy or self)._weights,
-            gradients=np.zeros((shards, architecture.size), np.float32),
-            gradient=optimizer.gradient,
-            means=optimizer.moments[0],
-            squares=optimizer.moments[1],
-            kept=kept,
-            kept_grads=kept_grads,
-            max_grad_norm=float(spec.max_grad_norm),
-            epsilon=float(spec.epsilon),
-        )
-
-    def count_updates(self, trained: tuple[str, ...], count: int) -> int:
-        before = self._optimizer.updates[trained]
-        self._optimizer.updates[trained] = before + count
-        return before
-
     def state(self) -> State:
-        state = {"weights": self._weights, "moments": self._optimizer.moments}
+        state = {"weights": self._weights, "moments": self._workspace.moments}
         target = {"target": self._copy._weights} if self._copy else {}
-        return state | self._optimizer.updates.state() | target
+        return state | self._updates.state() | target
 
     def restore(self, state: State) -> None:
         self._weights[:] = state["weights"]
-        self._optimizer.moments[:] = state["moments"]
-        self._optimizer.updates.restore(state)
+        self._workspace.moments[:] = state["moments"]
+        self._updates.restore(state)
         if self._copy:
             self._copy._weights[:] = state["target"]
-
-    def _with_kernel(self, objective: Objective) -> CompiledObjective:
-        if type(objective) not in self._paired:
-            if why := why_no_kernel(type(objective)):
-                raise InputError(f"{why}. List it in the algorithm's `objectives`.")
-            self._paired.add(type(objective))
-        return cast(CompiledObjective, objective)

@@ -5,8 +5,9 @@ import numpy as np
 from briskrl.core.arrays import Floats, aligned
 from briskrl.core.specs import ENCODER, POLICY, VALUE
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled import lstm, mlp
-from briskrl.engines.compiled.towers import ActingEncoder, Tower, table
+from briskrl.engines.compiled import lstm
+from briskrl.engines.compiled.acting import act
+from briskrl.engines.compiled.layers import MLP, ActingEncoder, new_activations, table
 
 
 class CompiledNetwork:
@@ -17,14 +18,15 @@ class CompiledNetwork:
         self._architecture = architecture
         self._lstm = lstm.span_of(architecture) if architecture.lstm else None
         self._capacity = 0
+        self._activations: Floats
         self._encoder: ActingEncoder | None = None
-        self._towers: dict[str, Tower] = {}
+        self._mlps: dict[str, MLP] = {}
 
     def forward(
         self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
     ) -> None:
         features = self.features(inputs, memory, next_memory)
-        mlp.act(self.weights, self.policy, self.critic, features, self._kept, outputs, value)
+        act(self.weights, self.policy, self.critic, features, self._activations, outputs, value)
 
     def features(self, inputs: Floats, memory: Floats, next_memory: Floats) -> Floats:
         self.buffer(len(inputs))
@@ -36,17 +38,16 @@ class CompiledNetwork:
         return features
 
     def head(self, name: str, inputs: Floats) -> Floats:
-        if name not in self._towers or len(self._towers[name].outputs) < len(inputs):
-            self._towers[name] = Tower(table(self._architecture, name), len(inputs))
-        self._towers[name].forward(self.weights, inputs)
-        return self._towers[name].outputs[: len(inputs)]
+        if name not in self._mlps or len(self._mlps[name].outputs) < len(inputs):
+            self._mlps[name] = MLP(table(self._architecture, name), len(inputs))
+        self._mlps[name].forward(self.weights, inputs)
+        return self._mlps[name].outputs[: len(inputs)]
 
     def buffer(self, batch: int) -> Floats:
         """For the heads' activations."""
         if batch > self._capacity:
             self._capacity = batch
-            widths = np.concatenate([self.policy, self.critic])[:, 2]
-            self._kept: Floats = np.zeros((len(widths), batch * widths.max()), np.float32)
+            (self._activations,) = new_activations(np.vstack([self.policy, self.critic]), batch, 1)
             if self._architecture.branches[0]:
                 self._encoder = ActingEncoder(self._architecture, batch)
-        return self._kept
+        return self._activations

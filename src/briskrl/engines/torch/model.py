@@ -1,7 +1,8 @@
 """A network under training on PyTorch: any network and any loss, on the CPU or on a GPU."""
 
 import copy
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -11,12 +12,13 @@ from torch import Tensor
 
 from briskrl.core.arrays import Array, Doubles, Floats, State
 from briskrl.core.errors import RunError
-from briskrl.core.model import Minibatch, Objective, Readout, Steps
+from briskrl.core.model import Inference, Minibatch, Objective, Stage, Steps, Training
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER, OptimizerSpec
+from briskrl.engines.stages import infer, turns_in_order
 from briskrl.engines.torch.feed import Feed
 from briskrl.engines.torch.network import Module
-from briskrl.engines.torch.optimizer import FlatOptimizer
+from briskrl.engines.torch.optimizer import FlatOptimizer, stretches
 
 
 @contextmanager
@@ -38,11 +40,11 @@ class TorchBatch:
         feed: Feed,
         steps: Steps,
         minibatch: Minibatch,
-        index: int = 0,
+        rows: slice = slice(None),
         needs_memory: bool = False,
     ) -> None:
         cells, lengths, given = minibatch
-        self.index = index
+        self.rows = rows
         self.free_weights: Tensor = module.free_weights
         self.kept: list[tuple[Tensor, Array]] = []
         self._module, self._feed, self._cells = module, feed, cells
@@ -89,13 +91,22 @@ class TorchModel:
     def weights(self) -> Floats:
         return self._vector.cpu().numpy()
 
-    def forward(self, readout: Readout, steps: Steps, minibatch: Minibatch) -> Sequence[Array]:
-        with self._working_on(steps, [minibatch]), torch.no_grad():
+    def forward(
+        self,
+        heads: tuple[str, ...],
+        steps: Steps,
+        minibatch: Minibatch,
+        extra: Floats | None = None,
+    ) -> Floats:
+        if not heads:
+            return np.empty((0, 0), np.float32)
+        with self._working_on(steps, len(minibatch.cells)), torch.no_grad():
             batch = TorchBatch(self._module, self._feed, steps, minibatch)
-            return [tensor.cpu().numpy() for tensor in readout.tensors(batch)]
+            sent = None if extra is None else batch.send(extra)
+            return torch.cat([batch.output(head, sent) for head in heads], 1).cpu().numpy()
 
     def final_memory(self, steps: Steps, runs: Minibatch) -> Floats:
-        with self._working_on(steps, [runs]), torch.no_grad():
+        with self._working_on(steps, len(runs.cells)), torch.no_grad():
             batch = TorchBatch(self._module, self._feed, steps, runs, needs_memory=True)
             memory: Floats = batch.final_memory.cpu().numpy()
         return memory
@@ -103,13 +114,14 @@ class TorchModel:
     def backward(
         self, objective: Objective, steps: Steps, minibatch: Minibatch, gradient: Floats
     ) -> Doubles:
-        with self._working_on(steps, [minibatch]):
+        with self._working_on(steps, len(minibatch.cells)):
             batch = TorchBatch(self._module, self._feed, steps, minibatch)
             signals = self._backward(objective, batch)
         mine = self._optimizer.gradient
         gradient[: len(mine)] = mine.cpu().numpy()
         mine.zero_()
-        return _fetched(torch.stack(signals), batch.kept)
+        _fetch(batch.kept)
+        return _doubles(signals)
 
     def step(self, gradient: Floats, rate: float) -> float:
         mine = self._optimizer.gradient
@@ -120,14 +132,49 @@ class TorchModel:
     def fit(
         self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
     ) -> Doubles:
-        rows, kept, trained = [], [], getattr(objective, "trains", ())
-        with self._working_on(steps, minibatches):
-            for index, minibatch in enumerate(minibatches):
-                batch = TorchBatch(self._module, self._feed, steps, minibatch, index)
-                signals = self._backward(objective, batch)
-                rows.append(torch.stack([*signals, self._optimizer.step(rate, trained)]))
-                kept += batch.kept
-        return _fetched(torch.stack(rows), kept)
+        with self._working_on(steps, sum(len(each.cells) for each in minibatches)):
+            return self._run([Training(objective, minibatches, rate)], steps)[0]
+
+    def start(
+        self, stages: Sequence[Stage], steps: Steps, in_background: bool = False
+    ) -> Callable[[], list[Doubles]]:
+        return functools.partial(self._run, stages, steps)
+
+    def _run(self, stages: Sequence[Stage], steps: Steps) -> list[Doubles]:
+        tables: list[list[Tensor]] = [[] for _ in stages]
+        kept: list[tuple[Tensor, Array]] = []
+        for update, k, minibatch, rows in turns_in_order(stages):
+            if isinstance(stage := stages[k], Inference):
+                _fetch(kept)
+                model = self._copy if stage.of_copy else self
+                assert model
+                extra = None if stage.extra is None else stage.extra[rows]
+                outputs = model.forward(stage.heads, steps, minibatch, extra)
+                infer(stage.then, outputs, rows.start, stage.turns.index(update))
+                continue
+            trained = getattr(stage.objective, "trains", ())
+            with torch_threads(self._threads):
+                batch = TorchBatch(self._module, self._feed, steps, minibatch, rows)
+                signals = self._backward(stage.objective, batch)
+                tables[k].append(torch.stack([*signals, self._optimizer.step(stage.rate, trained)]))
+                if stage.target_rate and update in stage.target_turns:
+                    self._update_copy_of(trained, stage.target_rate)
+            kept += batch.kept
+        _fetch(kept)
+        return [
+            _doubles(table) if table else np.empty((0, len(stage.objective.signals) + 1))
+            for stage, table in zip(stages, tables, strict=True)
+            if isinstance(stage, Training)
+        ]
+
+    def _update_copy_of(self, trained: tuple[str, ...], share: float) -> None:
+        assert self._copy is not None
+        architecture = self._module.architecture
+        spans = [span for span, _ in stretches(architecture, trained, {})]
+        if not trained or ENCODER in trained:
+            spans.append(slice(architecture.size, None))  # a custom encoder's buffers
+        for span in spans:
+            self._copy._vector[span].lerp_(self._vector[span], share)
 
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         self._optimizer.spec = self._optimizer.spec.with_multiple(head, multiple)
@@ -160,8 +207,7 @@ class TorchModel:
             self._copy._vector.copy_(torch.tensor(state["target"]))
 
     @contextmanager
-    def _working_on(self, steps: Steps, minibatches: Sequence[Minibatch]) -> Iterator[None]:
-        cells = sum(len(minibatch.cells) for minibatch in minibatches)
+    def _working_on(self, steps: Steps, cells: int) -> Iterator[None]:
         with torch_threads(self._threads), self._feed.reading(steps, cells):
             yield
 
@@ -177,9 +223,12 @@ class TorchModel:
         return [signal.detach() for signal in signals]
 
 
-def _fetched(signals: Tensor, kept: list[tuple[Tensor, Array]]) -> Doubles:
-    """Only here is a GPU waited for."""
-    rows = signals.cpu().double().numpy()
+def _doubles(rows: list[Tensor]) -> Doubles:
+    return torch.stack(rows).cpu().double().numpy()
+
+
+def _fetch(kept: list[tuple[Tensor, Array]]) -> None:
+    """This waits for a GPU, so it is put off until a kernel or the caller needs the numbers."""
     for tensor, out in kept:
         out[:] = tensor.cpu().numpy()
-    return rows
+    kept.clear()

@@ -11,16 +11,26 @@ from torch import Tensor
 
 from briskrl.core.specs import ADAM_BETAS, CENTERED_DECAY, RMSPROP_DECAY, OptimizerSpec
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.optimizer_state import (
-    ADAMS,
-    Trained,
-    UpdateCounts,
-    as_adam,
-    first_moments,
-    stretches,
-)
+from briskrl.engines.optimizer_state import Trained, UpdateCounts, first_moments
+from briskrl.kernels.optimisers import rectified
 
-_DECAYS = dict.fromkeys(ADAMS, ADAM_BETAS[1]) | {"rmsprop_centered": CENTERED_DECAY}
+_ADAMS = ("adam", "radam")
+_DECAYS = dict.fromkeys(_ADAMS, ADAM_BETAS[1]) | {"rmsprop_centered": CENTERED_DECAY}
+
+
+def stretches(
+    architecture: Architecture, trained: Trained, multiples: dict[str, float]
+) -> list[tuple[slice, float]]:
+    """The fewest stretches of the vector that cover `trained`, with multiples of the rate."""
+    merged: list[tuple[slice, float]] = []
+    for name, span in {"": slice(0, architecture.spec.free_weights), **architecture.spans}.items():
+        if span.start == span.stop or (trained and name not in trained):
+            continue
+        multiple = multiples.get(name, 1.0)
+        if merged and (merged[-1][0].stop, merged[-1][1]) == (span.start, multiple):
+            span = slice(merged.pop()[0].start, span.stop)
+        merged.append((span, multiple))
+    return merged
 
 
 class FlatOptimizer:
@@ -42,8 +52,9 @@ class FlatOptimizer:
             gradient.mul_((spec.max_grad_norm / (norm + 1e-6)).clamp_(max=1.0))
         self.updates[trained] += 1
         epsilon, direction = spec.epsilon, gradient
-        if spec.kind in ADAMS:
-            rate, epsilon = as_adam(spec, rate, self.updates[trained])
+        if spec.kind == "radam":
+            rate, epsilon = rectified(float(rate), float(epsilon), self.updates[trained])
+        if spec.kind in _ADAMS:
             # Correcting the two scalars for bias saves a pass over the vector.
             count, direction = self.updates[trained], self.moments[0]
             unbias = math.sqrt(1 - ADAM_BETAS[1] ** count)
@@ -60,7 +71,7 @@ class FlatOptimizer:
         kind, gradient, root = self.spec.kind, self.gradient[span], self._root[span]
         (means, squares), decay = self.moments[:, span], _DECAYS.get(kind, RMSPROP_DECAY)
         squares.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
-        if kind in ADAMS:
+        if kind in _ADAMS:
             means.lerp_(gradient, 1 - ADAM_BETAS[0])
         if kind == "rmsprop_tf":
             torch.add(squares, epsilon, out=root).sqrt_()

@@ -1,16 +1,16 @@
 """Dense layers on a flat weight vector.
 
 `layers` has a row (offset, inputs, outputs, activation) for each layer, whose weights
-[outputs, inputs] start at the offset and are followed by its biases. Row `depth` of `kept` starts
-with that layer's outputs, [batch, outputs]. A row with no inputs is a LayerNorm of the row before.
+[outputs, inputs] start at the offset and are followed by its biases. A row with no inputs is a
+LayerNorm of the row before. Each layer's row of `activations` starts with its [batch, outputs].
 """
 
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.jit import kernel
-from briskrl.engines.compiled.layer_norm import normalize, normalize_backward
-from briskrl.engines.compiled.products import apply, by_inputs, by_weights, column_sums
+from briskrl.kernels.layer_norm import normalize, normalize_backward
+from briskrl.kernels.matmul import apply, by_inputs, by_weights, column_sums
 
 f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 LINEAR, RELU, TANH = range(3)
@@ -38,7 +38,7 @@ def activate(values: Floats, kind: int) -> None:
 
 
 @kernel
-def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None:
+def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, activations: Floats) -> None:
     """For acting. Unlike with BLAS, a row's result never depends on the batch that it is in.
 
     A fifth column of `layers` gives the offset of biases that don't follow their matrix.
@@ -46,7 +46,7 @@ def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) 
     batch, below = len(inputs), inputs.reshape(-1)
     for depth in range(len(layers)):
         offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
-        above = kept[depth]
+        above = activations[depth]
         bias = layers[depth, 4] if layers.shape[1] > 4 else offset + fan_in * fan_out
         if not fan_in:
             normalize(weights[offset : offset + 2 * fan_out], below, above[: batch * fan_out])
@@ -72,40 +72,18 @@ def forward_by_row(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) 
 
 
 @kernel
-def act(
-    weights: Floats,
-    policy: Ints,
-    critic: Ints,
-    inputs: Floats,
-    kept: Floats,
-    head: Floats,
-    value: Floats,
-) -> None:
-    """What is left of `head` after the policy's outputs gets the free weights, which come first."""
-    forward_by_row(weights, policy, inputs, kept)
-    last, outputs = len(policy) - 1, policy[-1, 2]
-    for n in range(len(inputs)):
-        for j in range(head.shape[1]):
-            head[n, j] = kept[last, n * outputs + j] if j < outputs else weights[j - outputs]
-    if len(critic):
-        forward_by_row(weights, critic, inputs, kept)
-        for n in range(len(inputs)):
-            value[n] = kept[len(critic) - 1, n]
-
-
-@kernel
-def forward(weights: Floats, layers: Ints, inputs: Floats, kept: Floats) -> None:
+def forward(weights: Floats, layers: Ints, inputs: Floats, activations: Floats) -> None:
     """For learning."""
     batch, below = len(inputs), inputs
     for depth in range(len(layers)):
         offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
         end = offset + fan_in * fan_out
-        flat = kept[depth, : batch * fan_out]
+        flat = activations[depth, : batch * fan_out]
         above = flat.reshape(batch, fan_out)
         if fan_in:
             apply(below, weights[offset:end].reshape(fan_out, fan_in), weights[end:], above)
         else:
-            normalize(weights[offset : offset + 2 * fan_out], kept[depth - 1], flat)
+            normalize(weights[offset : offset + 2 * fan_out], activations[depth - 1], flat)
         activate(flat, layers[depth, 3])
         below = above
 
@@ -115,20 +93,20 @@ def backward(
     weights: Floats,
     layers: Ints,
     inputs: Floats,
-    kept: Floats,
+    activations: Floats,
     grads: Floats,
     gradient: Floats,
     input_grads: Floats,
 ) -> None:
     """Writes these layers' part of `gradient`, and `input_grads`. An empty one is left out.
 
-    `grads` is laid out like `kept`. Its last row holds the loss's gradient by each output.
+    `grads` is laid out like `activations`. Its last row holds the loss's gradient by each output.
     """
     batch = len(inputs)
     for depth in range(len(layers) - 1, -1, -1):
         offset, fan_in, fan_out = layers[depth, 0], layers[depth, 1], layers[depth, 2]
         end = offset + fan_in * fan_out
-        flat, active = grads[depth, : batch * fan_out], kept[depth]
+        flat, active = grads[depth, : batch * fan_out], activations[depth]
         if layers[depth, 3] == RELU:
             for i in range(len(flat)):
                 flat[i] *= f32(active[i] > 0)
@@ -137,10 +115,12 @@ def backward(
                 flat[i] *= f32(1) - active[i] * active[i]
         if not fan_in:
             own = slice(offset, offset + 2 * fan_out)
-            normalize_backward(weights[own], kept[depth - 1], flat, grads[depth - 1], gradient[own])
+            normalize_backward(
+                weights[own], activations[depth - 1], flat, grads[depth - 1], gradient[own]
+            )
             continue
         above = flat.reshape(batch, fan_out)
-        below = kept[depth - 1, : batch * fan_in].reshape(batch, fan_in) if depth else inputs
+        below = activations[depth - 1, : batch * fan_in].reshape(batch, fan_in) if depth else inputs
         if len(gradient):
             by_weights(above, below, gradient[offset:end].reshape(fan_out, fan_in))
             column_sums(above, gradient[end:])

@@ -1,4 +1,4 @@
-"""The parts of an MLP's pass, for kernels that go on to sample in the same call.
+"""An actor's pass through MLPs, in parts for kernels that go on to sample in the same call.
 
 Handing arrays to a kernel costs more than a small network does, so they are handed over once.
 """
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
 from briskrl.core.jit import kernel
-from briskrl.engines.compiled.mlp import act, forward_by_row
 from briskrl.engines.inputs import gather
+from briskrl.kernels.mlp import forward_by_row
 
 
 class ActingMLP(NamedTuple):
@@ -24,7 +24,29 @@ class ActingMLP(NamedTuple):
     weights: Floats
     policy: Ints
     critic: Ints
-    kept: Floats
+    activations: Floats
+
+
+@kernel
+def act(
+    weights: Floats,
+    policy: Ints,
+    critic: Ints,
+    inputs: Floats,
+    activations: Floats,
+    head: Floats,
+    value: Floats,
+) -> None:
+    """What is left of `head` after the policy's outputs gets the free weights, which come first."""
+    forward_by_row(weights, policy, inputs, activations)
+    last, outputs = len(policy) - 1, policy[-1, 2]
+    for n in range(len(inputs)):
+        for j in range(head.shape[1]):
+            head[n, j] = activations[last, n * outputs + j] if j < outputs else weights[j - outputs]
+    if len(critic):
+        forward_by_row(weights, critic, inputs, activations)
+        for n in range(len(inputs)):
+            value[n] = activations[len(critic) - 1, n]
 
 
 @kernel
@@ -36,15 +58,15 @@ def _gather_row(m: ActingMLP, t: int) -> None:
 def _all_values(m: ActingMLP, value: Floats) -> None:
     for t in range(len(value)):
         _gather_row(m, t)
-        forward_by_row(m.weights, m.critic, m.inputs, m.kept)
+        forward_by_row(m.weights, m.critic, m.inputs, m.activations)
         for b in range(len(m.inputs)):
-            value[t, b] = m.kept[len(m.critic) - 1, b]
+            value[t, b] = m.activations[len(m.critic) - 1, b]
 
 
 @kernel
 def policy_row(m: ActingMLP, t: int, head: Floats, value: Floats) -> None:
     """Values wait for the last row, since each step pushes the critic out of the cache."""
     _gather_row(m, t)
-    act(m.weights, m.policy, m.critic[:0], m.inputs, m.kept, head[t], value[t])
+    act(m.weights, m.policy, m.critic[:0], m.inputs, m.activations, head[t], value[t])
     if len(m.critic) and t == len(head) - 1:
         _all_values(m, value)

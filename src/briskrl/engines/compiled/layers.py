@@ -8,10 +8,11 @@ import numpy as np
 from briskrl.core.arrays import Array, Floats, Ints, aligned
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled import cnn, mlp, products
+from briskrl.engines.compiled import cnn
 from briskrl.engines.layers import LSTM, Conv, Dense, Layer
+from briskrl.kernels import matmul, mlp
 
-NO_GRADS: Floats = np.zeros((0, 0), np.float32)
+NO_ROWS: Floats = np.zeros((0, 0), np.float32)
 _ACTIVATIONS = {None: mlp.LINEAR, "relu": mlp.RELU, "tanh": mlp.TANH}
 
 
@@ -46,27 +47,31 @@ def _rows(offset: int, layer: Layer) -> Ints:
     return np.array(rows, np.int64)
 
 
-class Tower:
-    """Dense layers. `by_row` is for acting; see `mlp.forward_by_row`."""
+def new_activations(layers: Ints, rows: int, copies: int) -> Floats:
+    """[copies, layers, room]: what `mlp` needs for a batch of up to that many rows."""
+    size = copies * len(layers) * rows * layers[:, 2].max()
+    return aligned(size, "float32").reshape(copies, len(layers), -1)
+
+
+class MLP:
+    """Dense layers that Python drives. `by_row` is for acting; see `mlp.forward_by_row`."""
 
     def __init__(self, layers: Ints, capacity: int, by_row: bool = False) -> None:
         self.layers = layers
         self._forward = mlp.forward_by_row if by_row else mlp.forward
-        size = 2 * len(layers) * capacity * layers[:, 2].max()
-        self.kept, self.kept_grads = aligned(size, "float32").reshape(2, len(layers), -1)
+        self._activations, self._grads = new_activations(layers, capacity, copies=2)
         width = layers[-1, 2]
-        self.outputs = self.kept[-1, : capacity * width].reshape(capacity, width)
-        self.grads = self.kept_grads[-1, : capacity * width].reshape(capacity, width)
+        self.outputs: Floats = self._activations[-1, : capacity * width].reshape(capacity, width)
+        self.grads = self._grads[-1, : capacity * width].reshape(capacity, width)
 
     def forward(self, weights: Floats, inputs: Floats) -> None:
-        self.inputs = inputs
-        self._forward(weights, self.layers, inputs, self.kept)
+        self._inputs = inputs
+        self._forward(weights, self.layers, inputs, self._activations)
 
-    def backward(self, weights: Floats, gradient: Floats, input_grads: Floats = NO_GRADS) -> None:
+    def backward(self, weights: Floats, gradient: Floats, input_grads: Floats = NO_ROWS) -> None:
         """`input_grads` may be the inputs themselves, which are read first."""
-        mlp.backward(
-            weights, self.layers, self.inputs, self.kept, self.kept_grads, gradient, input_grads
-        )
+        layers, inputs = self.layers, self._inputs
+        mlp.backward(weights, layers, inputs, self._activations, self._grads, gradient, input_grads)
 
 
 class _Patches:
@@ -100,39 +105,39 @@ class Convolutions:
             for depth, layer in enumerate(convs)
         ]
         # On many short rows, as patches are, the learner's product is much the quicker.
-        self._towers = [
-            Tower(stage, patches.most, by_row and not products.is_by_row(*stage[0, 1:3]))
+        self._mlps = [
+            MLP(stage, patches.most, by_row and not matmul.is_by_row(*stage[0, 1:3]))
             for stage, patches in zip(stages, self._patches, strict=True)
         ]
-        self._inputs = [_input_buffer(tower) for tower in self._towers[1:]]
+        self._inputs = [_input_buffer(stage) for stage in self._mlps[1:]]
 
     def forward(self, weights: Floats, inputs: Floats) -> tuple[Array, Floats]:
         """Each row of `inputs` starts with an image. Returns the output's index and its table."""
-        towers, images = self._towers, np.ascontiguousarray(inputs[:, : self.pixels])
+        mlps, images = self._mlps, np.ascontiguousarray(inputs[:, : self.pixels])
         patches, index = self._patches[0](images.view(np.uint32))
-        towers[0].forward(weights, patches.view(np.float32))
+        mlps[0].forward(weights, patches.view(np.float32))
         self._links = []  # for each stage after the first: its rows, and how many there are below
-        for depth in range(1, len(towers)):
+        for depth in range(1, len(mlps)):
             below = len(patches)
             patches, index = self._patches[depth](index)
             rows = self._inputs[depth - 1][: len(patches)]
-            cnn.look_up(patches, towers[depth - 1].outputs, rows)
-            towers[depth].forward(weights, rows)
+            cnn.look_up(patches, mlps[depth - 1].outputs, rows)
+            mlps[depth].forward(weights, rows)
             self._links.append((depth, patches, rows, below))
-        self.table_grads = towers[-1].grads[: len(patches)]
-        return index, towers[-1].outputs[: len(patches)]
+        self.table_grads = mlps[-1].grads[: len(patches)]
+        return index, mlps[-1].outputs[: len(patches)]
 
     def backward(self, weights: Floats, gradient: Floats) -> None:
         """The caller has filled `table_grads`."""
-        towers = self._towers
+        mlps = self._mlps
         for depth, patches, rows, below in reversed(self._links):
-            towers[depth].backward(weights, gradient, rows)
-            cnn.look_up_backward(patches, towers[depth - 1].grads[:below], rows)
-        towers[0].backward(weights, gradient)
+            mlps[depth].backward(weights, gradient, rows)
+            cnn.look_up_backward(patches, mlps[depth - 1].grads[:below], rows)
+        mlps[0].backward(weights, gradient)
 
 
-def _input_buffer(tower: Tower) -> Floats:
-    rows, width = len(tower.outputs), tower.layers[0, 1]
+def _input_buffer(stage: MLP) -> Floats:
+    rows, width = len(stage.outputs), stage.layers[0, 1]
     return aligned(rows * width, "float32").reshape(rows, width)
 
 
@@ -141,7 +146,7 @@ class ActingEncoder:
 
     def __init__(self, architecture: Architecture, capacity: int) -> None:
         self._convolutions = Convolutions(architecture, capacity, by_row=True)
-        self._dense = Tower(self._convolutions.dense_layers, capacity, by_row=True)
+        self._dense = MLP(self._convolutions.dense_layers, capacity, by_row=True)
         self._inputs = _input_buffer(self._dense)
 
     def forward(self, weights: Floats, inputs: Floats) -> Floats:

@@ -1,37 +1,70 @@
-"""A convolutional encoder under training, on several threads."""
+"""The layers below the heads, under training. Python drives them, a minibatch at a time."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.model import Steps
+from briskrl.core.model import Minibatch, Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import grouped
-from briskrl.engines.compiled.crew import DISMISSED
-from briskrl.engines.compiled.helpers import Helpers
-from briskrl.engines.compiled.towers import Convolutions
+from briskrl.engines.compiled.layers import Convolutions
+from briskrl.engines.compiled.lstm import Recurrence
 from briskrl.engines.inputs import Inputs
 from briskrl.engines.layers import size_of
+from briskrl.kernels.thread_pool import DISMISSED, ThreadPool
 
 _SMALLEST_SHARE = 16  # images, below which a thread costs more than it saves
 
 
-class ThreadedEncoder:
+class Encoder:
+    """Convolutions, an LSTM, both or neither, for up to `capacity` cells."""
+
+    def __init__(
+        self, architecture: Architecture, scaling: Scaling, capacity: int, pool: ThreadPool
+    ) -> None:
+        self.capacity = capacity
+        self.recurrence = Recurrence(architecture, capacity) if architecture.lstm else None
+        self._inputs = Inputs(architecture.spec, scaling)
+        self._images = None
+        if architecture.branches[0]:
+            self._images = _ImageEncoder(architecture, scaling, capacity, pool)
+
+    def forward(self, weights: Floats, steps: Steps, minibatch: Minibatch) -> Floats:
+        """Returns the features, which the next call overwrites."""
+        (cells, lengths, memory), images = minibatch, self._images
+        features = images.forward(weights, steps, cells) if images else self._inputs(steps, cells)
+        if not self.recurrence:
+            return features
+        lengths = np.ones(len(cells), np.int64) if lengths is None else lengths
+        if memory is None:
+            firsts = cells[lengths.cumsum() - lengths]
+            memory = steps.memory.reshape(-1, steps.memory.shape[2])[firsts]
+        return self.recurrence.forward(weights, features, lengths, memory)
+
+    def backward(self, weights: Floats, grads: Floats, gradient: Floats) -> None:
+        """`grads` are by the features of the last `forward`."""
+        if self.recurrence:
+            grads = self.recurrence.backward(weights, grads, gradient, goes_on=bool(self._images))
+        if self._images:
+            self._images.backward(weights, grads, gradient)
+
+
+class _ImageEncoder:
     """Each thread convolves a shard of a minibatch's images, and they share the dense layer."""
 
     def __init__(
-        self, architecture: Architecture, scaling: Scaling, capacity: int, helpers: Helpers
+        self, architecture: Architecture, scaling: Scaling, capacity: int, pool: ThreadPool
     ) -> None:
-        count = len(helpers.bounds(capacity, _SMALLEST_SHARE)) - 1
+        count = len(pool.bounds(capacity, _SMALLEST_SHARE)) - 1
         share = max(-(-capacity // count), min(capacity, 2 * _SMALLEST_SHARE))
         self._inputs = [Inputs(architecture.spec, scaling) for _ in range(count)]
         self._convolutions = [Convolutions(architecture, share) for _ in range(count)]
         first = self._convolutions[0]
         self._dense = grouped.allocate(first.dense_layers, first.cells, capacity, shards=count)
-        self._helpers = helpers
+        self._pool = pool
         self._features = np.zeros((capacity, architecture.encoded), np.float32)
         offset, fan_in, self._units, _ = first.dense_layers[0].tolist()
         own = architecture.spans[ENCODER]
@@ -41,7 +74,7 @@ class ThreadedEncoder:
         self._gradients = np.zeros((count - 1, end), np.float32)
 
     def forward(self, weights: Floats, steps: Steps, cells: Ints) -> Floats:
-        self._bounds = bounds = np.array(self._helpers.bounds(len(cells), _SMALLEST_SHARE))
+        self._bounds = bounds = np.array(self._pool.bounds(len(cells), _SMALLEST_SHARE))
         units = self._units
         has_other_inputs = self._features.shape[1] > units  # which follow the image's units
 
@@ -84,6 +117,6 @@ class ThreadedEncoder:
                 meetings[0] = DISMISSED
 
         try:
-            self._helpers.share_out(take, images, _SMALLEST_SHARE)
+            self._pool.share_out(take, images, _SMALLEST_SHARE)
         finally:
             meetings[0] = DISMISSED

@@ -1,4 +1,4 @@
-"""Floats held in vector registers, which Numba has no type for.
+"""SIMD vectors: floats held in one or more registers, which Numba has no type for.
 
 LLVM maps them onto whatever the processor has. Arrays are contiguous float32, and are indexed as if
 flat. Indices are not checked.
@@ -15,16 +15,16 @@ from numba.extending import models, register_model
 
 intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic  # callers leave out `typing`
 
-LANES = 16
+VECTOR = 16  # floats
 # Four rows of sums must fit in the registers, and AVX-512 has four times AVX2's room.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
-WIDE_LANES = 4 * LANES if "+avx512f" in _FEATURES else LANES
+WIDE_VECTOR = 4 * VECTOR if "+avx512f" in _FEATURES else VECTOR
 SIDE = 16 if "+avx512f" in _FEATURES else 8  # of a square whose rows are one register each
 
 
-class _Lanes(types.Type):
+class _Vector(types.Type):
     def __init__(self, count: int) -> None:
-        super().__init__(f"{count} lanes")
+        super().__init__(f"{count} floats")
         self.count = count
 
 
@@ -32,7 +32,7 @@ def _vector(count: int) -> Any:
     return ir.VectorType(ir.FloatType(), count)
 
 
-@register_model(_Lanes)
+@register_model(_Vector)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _vector(kind.count))  # type: ignore[no-untyped-call]
@@ -48,17 +48,17 @@ def _picks(indices: list[int]) -> Any:
 
 @intrinsic
 def zeros(typing: Any) -> Any:
-    return _Lanes(LANES)(), lambda *_: ir.Constant(_vector(LANES), None)
+    return _Vector(VECTOR)(), lambda *_: ir.Constant(_vector(VECTOR), None)
 
 
 @intrinsic
 def wide_zeros(typing: Any) -> Any:
-    return _Lanes(WIDE_LANES)(), lambda *_: ir.Constant(_vector(WIDE_LANES), None)
+    return _Vector(WIDE_VECTOR)(), lambda *_: ir.Constant(_vector(WIDE_VECTOR), None)
 
 
 @intrinsic
-def count_of(typing: Any, lanes: Any) -> Any:
-    return types.intp(lanes), lambda context, *_: context.get_constant(types.intp, lanes.count)
+def count_of(typing: Any, vector: Any) -> Any:
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.count)
 
 
 @intrinsic
@@ -73,13 +73,13 @@ def load(typing: Any, array: Any, start: Any, like: Any) -> Any:
 
 
 @intrinsic
-def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, array, *arguments[:2])
-        pointer = builder.bitcast(address, _vector(lanes.count).as_pointer())
+        pointer = builder.bitcast(address, _vector(vector.count).as_pointer())
         builder.store(arguments[2], pointer, align=4)
 
-    return types.void(array, types.intp, lanes), emit
+    return types.void(array, types.intp, vector), emit
 
 
 @intrinsic
@@ -88,18 +88,18 @@ def add(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def add_product(typing: Any, array: Any, index: Any, lanes: Any, total: Any) -> Any:
-    """`total + array[index] * lanes`."""
+def add_product(typing: Any, array: Any, index: Any, vector: Any, total: Any) -> Any:
+    """`total + array[index] * vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         number = builder.load(_address(context, builder, array, *arguments[:2]))
-        blank = ir.Constant(_vector(lanes.count), ir.Undefined)
+        blank = ir.Constant(_vector(vector.count), ir.Undefined)
         first = builder.insert_element(blank, number, ir.IntType(32)(0))
-        factor = builder.shuffle_vector(first, blank, _picks([0] * lanes.count))
+        factor = builder.shuffle_vector(first, blank, _picks([0] * vector.count))
         product = builder.fmul(factor, arguments[2], flags=("contract",))
         return builder.fadd(arguments[3], product, flags=("contract",))
 
-    return lanes(array, types.intp, lanes, lanes), emit
+    return vector(array, types.intp, vector, vector), emit
 
 
 @intrinsic
