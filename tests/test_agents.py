@@ -8,7 +8,7 @@ import pytest
 import agent_tasks
 import briskrl
 from agent_tasks import Nim, Relay, Script
-from briskrl.algorithms.gae import gae
+from briskrl.algorithms.returns import gae
 from briskrl.insight import history
 from briskrl.run.opponents import OpponentPool
 from briskrl.storage import checkpoints

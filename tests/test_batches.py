@@ -12,7 +12,7 @@ import batch_tasks
 import briskrl
 import tasks
 from batch_tasks import MODES, Broken, Clock, batch_of, clocks
-from briskrl.algorithms.gae import gae
+from briskrl.algorithms.returns import gae
 from briskrl.envs.task import EnvSettings
 from helpers import collect, column, greedy_score, recipe_for, rollouts_of
 

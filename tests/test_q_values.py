@@ -1,6 +1,7 @@
 """The Q family's options: Q(lambda), histograms and Munchausen's targets, by hand."""
 
 import math
+from types import SimpleNamespace as Stub
 
 import numpy as np
 import pytest
@@ -8,13 +9,12 @@ import torch
 
 import briskrl
 from briskrl.acting.distributions.histogram import HistogramGreedy, means
-from briskrl.algorithms.q_learning.histogram_objective import cross_entropy
+from briskrl.algorithms.q_learning.histogram_objective import HistogramObjective
 from briskrl.algorithms.q_learning.pqn import PQNSettings, lambda_returns
 from briskrl.algorithms.q_learning.targets import Backup, log_policy, state_values
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import ActionSpec, OptimizerSpec, Part, PolicySpec
-from briskrl.engines.compiled import descent
-from briskrl.engines.optimizer_state import as_adam
+from briskrl.core.specs import ActionSpec, Part, PolicySpec
+from briskrl.kernels.optimisers import Step, radam
 from helpers import column, greedy_score
 from tasks import Counter, Masked, Quiz, Recall
 
@@ -54,21 +54,26 @@ def test_a_histograms_mean_equals_the_softmaxs(dueling):
 
 @pytest.mark.parametrize(("target", "kept"), [(1.234, 1.234), (-5, -5), (80, 5)])
 def test_a_spread_target_keeps_its_mean(target, kept):
-    centres, grads = HistogramGreedy(1, bins=16, limit=5.0).centres, np.zeros((1, 16), "float32")
-    one, cells = np.ones(1, "float32"), np.zeros(1, int)
-    given = (0 * grads, cells, 0 * one, target * one, one, 1, centres, 5.0, grads, np.zeros(1))
-    assert cross_entropy(*given) == pytest.approx((math.log(16), 0, int(target != kept)), abs=1e-6)
-    assert (1 / 16 - grads[0]) @ centres == pytest.approx(kept, abs=1e-3)
+    histogram, one = HistogramGreedy(1, bins=16, limit=5.0), np.ones(1, "float32")
+    objective = HistogramObjective(
+        action=0 * one, target=target * one, weight=one, errors=np.zeros(1), histogram=histogram
+    )
+    outputs, grads = np.zeros((2, 1, 16), "float32")
+    shard = Stub(outputs=outputs, grads=grads, cells=[0], start=0, size=1, signals=np.zeros(3))
+    kernel, arguments = objective.gradient(None, None)
+    kernel.py_func(shard, arguments)
+    assert shard.signals == pytest.approx((math.log(16), 0, int(target != kept)), abs=1e-6)
+    assert (1 / 16 - grads[0]) @ histogram.centres == pytest.approx(kept, abs=1e-3)
 
 
 def test_radam_equals_pytorchs():
     theirs, rng = torch.ones(5, requires_grad=True), np.random.default_rng(0)
-    optimizer, spec = torch.optim.RAdam([theirs], lr=0.01), OptimizerSpec("radam", 1e-8)
+    optimizer = torch.optim.RAdam([theirs], lr=0.01)
     ours, moments = np.ones(5, "float32"), np.zeros((2, 5), "float32")
     for count in range(1, 30):
         theirs.grad = torch.tensor(gradient := rng.normal(size=5).astype("float32"))
         optimizer.step()
-        descent.adam(ours, gradient, *moments, 1.0, *as_adam(spec, 0.01, count), count)
+        radam(ours, gradient, *moments, Step(1.0, 0.01, 1e-8, count))
     np.testing.assert_allclose(ours, theirs.detach(), atol=1e-5)
 
 

@@ -11,7 +11,7 @@ import pytest
 import briskrl
 from briskrl.algorithms.policy_gradient.actor_critic import ActorCritic, ActorCriticSettings
 from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
-from briskrl.core.model import Minibatch, Readout
+from briskrl.core.model import Minibatch
 from briskrl.core.specs import VALUE
 from briskrl.settings.schema import PRESETS
 from briskrl.settings.traits import TRAITS
@@ -94,14 +94,10 @@ def test_the_rate_is_lowered_to_hold_the_kl(train):
 def test_a_new_scale_leaves_the_values_as_they_were(engine):
     rollout, agent = collect(recipe_for("CartPole-v1", algo="a2c"), engine)
     setup, cells = agent.setup, rollout.steps()
-    readout = Readout(lambda b: [b.output(VALUE)], lambda b: [b.forward(VALUE).outputs])
 
     def values():
         mean, deviation = setup.normalizer.scaling.value
-        return (
-            setup.model.forward(readout, rollout, Minibatch(cells))[0][: len(cells)] * deviation
-            + mean
-        )
+        return setup.model.forward((VALUE,), rollout, Minibatch(cells)) * deviation + mean
 
     actor_critic = ActorCritic(setup)
     estimate = actor_critic.gae(rollout, steps=0)

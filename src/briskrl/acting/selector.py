@@ -14,7 +14,7 @@ from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import PolicySpec
-from briskrl.engines.compiled.fused import ActingMLP
+from briskrl.engines.compiled.acting import ActingMLP
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.inputs import Inputs
 
@@ -152,7 +152,7 @@ class ActionSelector:
             weights=network.weights,
             policy=network.policy,
             critic=network.critic,
-            kept=network.buffer(rollout.width),
+            activations=network.buffer(rollout.width),
         )
 
     def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:

@@ -8,7 +8,7 @@ from time import perf_counter
 
 import numpy as np
 
-from briskrl.algorithms.cloning import SquaredError
+from briskrl.algorithms.cloning import Imitation
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
@@ -52,7 +52,7 @@ def update_timer(recipe: Recipe, env: AnyEnv, cpu: Layout) -> Callable[[str], fl
     count = min(settings.needs.minibatch_steps, _MOST_STEPS)
     steps, head = _played(recipe, env, count), spec.head(POLICY)
     assert head
-    objective = SquaredError(np.zeros((count, 1, head.outputs), np.float32))
+    objective = Imitation(steps, np.zeros((count, 1, head.outputs), np.float32))
     run_length = min(count, getattr(settings.algorithm, "sequence_length", 1))
     lengths = np.full(count // run_length, run_length)
     minibatch = Minibatch(np.arange(lengths.sum()), lengths if spec.memory else None)

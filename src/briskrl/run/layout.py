@@ -12,7 +12,7 @@ from briskrl.core.ranges import Count, Natural
 from briskrl.core.specs import ModelSpec
 from briskrl.engines.accelerators import why_unusable
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.blocked import BLOCK, LEAST_SHARE
+from briskrl.engines.compiled.driver import BLOCK, LEAST_SHARE
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.run.networks import can_compile
 from briskrl.settings.schema import LayoutSettings, Settings

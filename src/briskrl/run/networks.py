@@ -17,7 +17,7 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import ActionSpec, ModelSpec, NetworkName, PolicySpec
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled import towers
+from briskrl.engines.compiled import layers
 from briskrl.engines.compiled.model import CompiledModel
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.encoders import NATURE_SMALLEST_SIDE
@@ -147,7 +147,7 @@ class NamedEncoder(sources.Named):
 
 
 def can_compile(spec: ModelSpec) -> bool:
-    return towers.can_compile(Architecture(spec))
+    return layers.can_compile(Architecture(spec))
 
 
 def network(spec: ModelSpec, engine: str, encoder: EncoderFactory | None) -> Network:
