@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 import briskrl
-from briskrl.algorithms.policy_gradient.v_trace import v_trace
 from briskrl.algorithms.q_learning.apex import ApeXSettings
 from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
-from briskrl.algorithms.returns import gae
+from briskrl.algorithms.returns import gae, v_trace
 from briskrl.core.arrays import allocate
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout

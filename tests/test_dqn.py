@@ -265,8 +265,8 @@ def test_a_replay_that_cannot_fit_is_refused_with_one_that_can(train, monkeypatc
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        ("Pendulum-v1", {}, "continuous. Use --algo ppo, a2c"),
-        (Quiz, {"env_args": {"actions": "multi-discrete"}}, "4 parts. Use --algo ppo, a2c"),
+        ("Pendulum-v1", {}, "continuous: .* Use --algo ppo, a2c"),
+        (Quiz, {"env_args": {"actions": "multi-discrete"}}, "4 parts.*Use --algo ppo, a2c"),
         (Quiz, {"replay_steps": 10}, "replay_steps is 10, too few"),
         (Quiz, {"epsilon_hold": 99}, "at most rollout_length"),
         (Quiz, {"clip": 0.1}, "clip is a setting of ppo, not dqn"),

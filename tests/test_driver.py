@@ -113,7 +113,7 @@ def test_a_kernels_error_reaches_the_caller_from_any_thread(monkeypatch, row):
     then = Call(_fail, Goals(np.float32([row])))
     stage = Inference(("value",), np.arange(16).reshape(2, 8), then, shards=2)
     with pytest.raises(MemoryError):
-        model.start([stage], rollout, in_background=True)()
+        model.bind([stage])(rollout, (), in_background=True)()
 
 
 def test_a_tuple_must_be_as_its_reader_expects():

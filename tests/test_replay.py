@@ -11,7 +11,7 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.engines.inputs import Inputs
 from briskrl.replay.buffer import Replay, Window, bytes_per_step
-from briskrl.replay.priorities import SumTree
+from briskrl.replay.sum_tree import SumTree
 
 
 def spec_of(stack=1):

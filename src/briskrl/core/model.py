@@ -107,7 +107,6 @@ class Training(NamedTuple):
 
     objective: Objective
     minibatches: Minibatches
-    rate: float
     turns: range = EVERY_UPDATE  # the updates in which it runs, until it has no minibatch left
     target_rate: float = 0.0  # the share of the way that the copy of what it trains then moves
     target_turns: range = EVERY_UPDATE
@@ -131,6 +130,18 @@ class Inference(NamedTuple):
 
 
 Stage = Training | Inference
+
+
+class Updates(Protocol):
+    """They may be made again, once their stages' arrays have been filled anew."""
+
+    def __call__(
+        self, steps: Steps, rates: Sequence[float], in_background: bool = False
+    ) -> Callable[[], list[Doubles]]:
+        """Begins them, with a rate for each `Training`. `in_background`, they go on meanwhile.
+
+        The function that it returns completes them, and gives `fit`'s rows for each `Training`.
+        """
 
 
 class Model(Protocol):
@@ -163,14 +174,8 @@ class Model(Protocol):
     ) -> Doubles:
         """`backward` and `step` for each minibatch. A row holds its signals and then the norm."""
 
-    def start(
-        self, stages: Sequence[Stage], steps: Steps, in_background: bool = False
-    ) -> Callable[[], list[Doubles]]:
-        """Begins some updates, in each of which the stages whose turn it is run in order.
-
-        The function that it returns completes them, and gives `fit`'s rows for each `Training`.
-        `in_background` says that the caller has other work to do first.
-        """
+    def bind(self, stages: Sequence[Stage]) -> Updates:
+        """In each update, the stages whose turn it is run in order."""
 
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         """From now on, that head learns at this multiple of the rate. It is not saved."""

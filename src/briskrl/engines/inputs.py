@@ -59,7 +59,7 @@ class Inputs:
             offset += spec.stack * part.size
         for column in spec.input_columns:
             self._columns.append((column, slice(offset, offset := offset + column.size)))
-        self._buffer: Floats = np.zeros((0, spec.inputs), np.float32)
+        self.room: Floats = np.zeros((0, spec.inputs), np.float32)  # starts with the result
 
     def __call__(self, steps: Steps, cells: Ints) -> Floats:
         """The result is overwritten by the next call."""
@@ -80,6 +80,6 @@ class Inputs:
         return inputs
 
     def buffer(self, count: int) -> Floats:
-        if count > len(self._buffer):
-            self._buffer = np.zeros((count, self._buffer.shape[1]), np.float32)
-        return self._buffer if count == len(self._buffer) else self._buffer[:count]
+        if count > len(self.room):
+            self.room = np.zeros((count, self.room.shape[1]), np.float32)
+        return self.room if count == len(self.room) else self.room[:count]

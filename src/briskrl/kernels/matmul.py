@@ -37,7 +37,7 @@ def _multiply_columns(
     zero: Any,
     panel: Floats,
 ) -> None:
-    """From column `j`, for as many as `zero` has vector."""
+    """From column `j`, for as many as `zero` has floats."""
     (rows, width), depth, (down, along) = result.shape, len(right), strides
     for start in range(0, depth, _DEPTH):
         stop = min(start + _DEPTH, depth)

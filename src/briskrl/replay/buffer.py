@@ -11,7 +11,7 @@ from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Sha
 from briskrl.core.rollout import Rollout, cell_bytes, require_sound
 from briskrl.core.specs import PolicySpec
 from briskrl.replay import ring
-from briskrl.replay.priorities import SumTree
+from briskrl.replay.sum_tree import SumTree
 
 _TREE_BYTES = 10  # for a cell: its leaf, and its share of the nodes above
 _BLOCK_BYTES = 2**24  # saving copies a block at a time, so it needs little memory

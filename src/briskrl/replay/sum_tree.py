@@ -7,7 +7,7 @@ from memory overlap.
 
 import numpy as np
 
-from briskrl.core.arrays import Doubles, Ints
+from briskrl.core.arrays import Doubles, Ints, aligned
 from briskrl.core.jit import kernel
 
 FAN = 8
@@ -47,3 +47,22 @@ def find(tree: Doubles, starts: Ints, shares: Doubles, leaves: Ints) -> None:
                 passed -= tree[first + u64(chosen)]
             shares[n] = share - passed
             leaves[n] = leaves[n] * FAN + chosen
+
+
+class SumTree:
+    def __init__(self, size: int) -> None:
+        starts, nodes = [0], size
+        while nodes > 1 or len(starts) == 1:
+            nodes = -(-nodes // FAN)
+            starts.append(starts[-1] + nodes * FAN)
+        self._starts = np.array(starts, np.int64)
+        self._tree: Doubles = aligned(starts[-1] + 1, "float64")
+        self.leaves = self._tree[:size]
+
+    def assign(self, leaves: Ints, values: Doubles) -> None:
+        assign(self._tree, self._starts, leaves, values)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        leaves = np.empty(count, np.int64)
+        find(self._tree, self._starts, rng.random(count), leaves)
+        return leaves

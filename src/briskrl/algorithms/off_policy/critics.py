@@ -33,9 +33,7 @@ def critic_stages(
     tau, shards = s.target_tau, s.shards
     return [
         Inference(r.critics, r.later, then, of_copy=True, extra=next_action, shards=shards),
-        Training(
-            objective, r.cells, r.rate, target_rate=tau, target_turns=target_turns, shards=shards
-        ),
+        Training(objective, r.cells, target_rate=tau, target_turns=target_turns, shards=shards),
     ]
 
 

@@ -26,7 +26,6 @@ class Round(NamedTuple):
     """The minibatches of some updates. Arrays from `action` on have their cells end to end."""
 
     critics: tuple[str, ...]
-    rate: float
     actor_rate: float  # and the temperature's
     actor_turns: range  # the updates that move the actor too
     actor_updates: int  # before the first of these
@@ -110,7 +109,6 @@ class OffPolicyLearner:
         turns = range(every - 1 - self._updates % every, count, every)
         round = Round(
             critics=CRITICS[: self._critics],
-            rate=rate,
             actor_rate=rate * s.warmup(played),
             actor_turns=turns,
             actor_updates=self._updates // every,
@@ -128,8 +126,8 @@ class OffPolicyLearner:
             errors=np.empty(cells.size),
         )
         self._updates += count
-        stages = self._stages(self._setup, round)
-        complete = self._setup.model.start(stages, steps, in_background=s.learn_while_acting)
+        updates = self._setup.model.bind(self._stages(self._setup, round))
+        complete = updates(steps, (rate, round.actor_rate), in_background=s.learn_while_acting)
 
         def finish() -> Doubles:
             critic_rows, actor_rows = complete()

@@ -56,7 +56,7 @@ def stages(setup: Setup, r: Round) -> list[Stage]:
     each: list[Stage] = [
         Inference((POLICY,), r.later, draw, shards=s.shards),
         *critic_stages(setup, r, action, log_prob, target_turns=EVERY_UPDATE),
-        Training(objective, r.actor_cells, r.actor_rate, r.actor_turns, shards=s.shards),
+        Training(objective, r.actor_cells, r.actor_turns, shards=s.shards),
     ]
     if s.target_entropy is not None:
         log_probs = objective.log_prob.reshape(r.actor_cells.shape)

@@ -46,7 +46,7 @@ def stages(setup: Setup, r: Round) -> list[Stage]:
             (POLICY,), r.later, Call(smoothed_actions, smoothing), of_copy=True, shards=s.shards
         ),
         *critic_stages(setup, r, action, log_prob, target_turns=turns),
-        Training(objective, r.actor_cells, r.actor_rate, turns, s.target_tau, shards=s.shards),
+        Training(objective, r.actor_cells, turns, s.target_tau, shards=s.shards),
     ]
 
 

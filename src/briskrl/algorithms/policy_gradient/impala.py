@@ -15,7 +15,7 @@ from briskrl.algorithms.policy_gradient.actor_critic import (
     measure_and_value,
     with_columns,
 )
-from briskrl.algorithms.policy_gradient.v_trace import v_trace
+from briskrl.algorithms.returns import v_trace
 from briskrl.algorithms.settings import Needs, RunShape, queue_depth
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, State

@@ -7,18 +7,16 @@ import numpy as np
 from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.q_learning.function import QFunction
 from briskrl.algorithms.q_learning.settings import QSettings
+from briskrl.algorithms.q_learning.stages import QUpdates
 from briskrl.algorithms.q_learning.targets import (
-    Bootstrap,
     bootstrap,
-    fill_targets,
-    keep_values,
     log_policy,
     sequence_errors,
 )
 from briskrl.algorithms.returns import Returns, n_step_returns
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints, State
-from briskrl.core.model import Call, Inference, Minibatch, Model, Stage, Training
+from briskrl.core.model import Minibatch, Model
 from briskrl.core.rollout import Rollout
 from briskrl.replay.buffer import Replay, Windows
 from briskrl.replay.hindsight import Relabelled
@@ -46,7 +44,7 @@ class QLearner:
         if s.prioritized:
             drawn = _PREFETCHED if setup.needs.is_asynchronous and s.double else 0
         self._most_at_once = 1 if setup.shape.has_memory else max(1, drawn // self._size)
-        self._even = np.full((self._most_at_once, self._size), 1 / self._size, np.float32)
+        self._bound: dict[int, QUpdates] = {}  # by their count, since binding is slow
         lag = ("Policy Lag",) if setup.needs.is_asynchronous else ()
         self.signals: tuple[str, ...] = (*self._q.signals, *lag)
 
@@ -102,37 +100,18 @@ class QLearner:
         self, windows: Windows, returns: Returns, rate: float
     ) -> tuple[Doubles, Doubles]:
         """Returns a row for each update and, with priorities, the error of each window."""
-        later = windows.cells.take(returns.ends[:, 0])  # the cells that the returns bootstrap from
-        starts, weights = windows.starts, self._even[: len(later) // self._size]
+        starts, count = windows.starts, len(windows.starts) // self._size
         if self._settings.munchausen:
             self._add_bonus(returns, self._q_values(self._target, Minibatch(starts)), starts)
+        u = self._bound.get(count)
+        if not u or u.steps is not self._steps:
+            u = self._bound[count] = QUpdates(self._setup, self._q, self._steps, count, self._size)
+        u.cells[:], u.later[:] = starts, windows.cells.take(returns.ends[:, 0])
+        u.returns[:], u.discounts[:] = returns.rewards, returns.discounts
         if windows.weights is not None:
-            shares = windows.weights.reshape(weights.shape)
-            weights = (weights * shares / shares.max(1, keepdims=True)).astype(np.float32)
-        q, steps, is_double = self._q, self._steps, self._settings.double
-        targets, errors = np.empty(len(later), np.float32), np.empty(len(later))
-        shared = Bootstrap(
-            q.choices,
-            q.centres,
-            steps.mask.reshape(-1, q.choices),
-            later,
-            returns.rewards,
-            returns.discounts,
-            *self._backup,
-            q_target=np.empty((len(later) * is_double, q.choices), np.float32),
-            targets=targets,
-        )
-        objective = q.objective(
-            action=steps.action, target=targets, weight=weights.ravel(), errors=errors
-        )
-        # No update moves the target network, so it runs once, on all the minibatches.
-        first = Call(keep_values if is_double else fill_targets, shared)
-        stages: list[Stage] = [Inference(q.heads, later[None], first, of_copy=True)]
-        if is_double:
-            stages += [Inference(q.heads, later.reshape(weights.shape), Call(fill_targets, shared))]
-        stages += [Training(objective, starts.reshape(weights.shape), rate)]
-        (rows,) = self._online.start(stages, steps)()
-        return rows, errors
+            shares = windows.weights.reshape(count, -1)
+            u.weight[:] = (shares / shares.max(1, keepdims=True)).ravel() / self._size
+        return u.start(self._steps, (rate,))()[0], u.errors
 
     def _fit_sequences(
         self, windows: Windows, returns: Returns, rate: float

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from briskrl.algorithms.q_learning.function import action_values
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.jit import kernel
 from briskrl.core.value_rescaling import rescale, unscale
@@ -68,38 +67,6 @@ def bootstrap(
         )
         total = returns[n, 0] + discounts[n, 0] * later
         targets[n] = rescale(total) if is_rescaled else total
-
-
-class Bootstrap(NamedTuple):
-    """What the stages that work out the targets share. It has a row for each of `cells`."""
-
-    choices: int  # these two are as `action_values` takes them
-    centres: Floats
-    mask: Bools  # by cell
-    cells: Ints  # that the returns bootstrap from
-    returns: Doubles
-    discounts: Doubles
-    is_rescaled: bool
-    temperature: float
-    q_target: Floats  # for `keep_values` to fill under double Q, and otherwise empty
-    targets: Floats
-
-
-@kernel
-def keep_values(outputs: Floats, start: int, turn: int, b: Bootstrap) -> None:
-    q, kept = action_values(outputs, b.choices, b.centres), b.q_target[start:]
-    for n in range(len(q)):
-        for a in range(q.shape[1]):
-            kept[n, a] = q[n, a]
-
-
-@kernel
-def fill_targets(outputs: Floats, start: int, turn: int, b: Bootstrap) -> None:
-    """`outputs` are those of the network that selects the actions."""
-    q, rows = action_values(outputs, b.choices, b.centres), slice(start, start + len(outputs))
-    q_target = b.q_target[rows] if len(b.q_target) else q
-    known = b.cells[rows], b.returns[rows], b.discounts[rows]
-    bootstrap(q, q_target, b.mask, *known, b.is_rescaled, b.temperature, b.targets[rows])
 
 
 @kernel

@@ -72,8 +72,7 @@ class Job(NamedTuple):
     trains: bool
     span_parts: Indices  # the part whose tasks step each span; negative if it isn't trained
     slices: int  # that each span is cut into
-    rate: float
-    steps_before: int
+    progress: DoubleVector  # the rate, and the optimiser's steps before the first turn
     target_rate: float
     first_target_update: int
     target_period: int
@@ -169,15 +168,17 @@ def _step(w: Weights, job: Job, update: int, turn: int, task: int) -> None:
     norm = math.sqrt(square)
     if task == 0:
         job.rows[turn, -1] = norm
-        for each in range(job.parts * job.shards):
-            for k in range(job.rows.shape[1] - 1):
+        for k in range(job.rows.shape[1] - 1):
+            job.rows[turn, k] = 0
+            for each in range(job.parts * job.shards):
                 job.rows[turn, k] += w.sums[each, k]
+    rate, number = job.progress[0], int(job.progress[1]) + turn + 1
     target_turn, since = divmod(update - job.first_target_update, job.target_period)
     tau = np.float32(0 if since or target_turn < 0 else job.target_rate)
     for span in range(len(job.span_parts)):
         if job.span_parts[span] == part:
             start, stop = cut(w.bounds[span], w.bounds[span + 1], piece, job.slices)
-            _descend(w, span, slice(start, stop), norm, job.rate, job.steps_before + turn + 1)
+            _descend(w, span, slice(start, stop), norm, rate, number)
             online, target = w.online[start:stop], w.target[start:stop]
             for i in range(len(online) if tau else 0):
                 target[i] += tau * (online[i] - target[i])

@@ -9,12 +9,22 @@ import numpy as np
 
 from briskrl.core.arrays import Doubles, Floats, State, aligned
 from briskrl.core.jit import kernel
-from briskrl.core.model import Call, Inference, Minibatch, Objective, Stage, Steps, Training
+from briskrl.core.model import (
+    Call,
+    Inference,
+    Minibatch,
+    Objective,
+    Stage,
+    Steps,
+    Training,
+    Updates,
+)
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER, OptimizerSpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.driver import GRADIENT, STEP, SUM
 from briskrl.engines.compiled.encoder import Encoder
+from briskrl.engines.compiled.layers import NO_ROWS
 from briskrl.engines.compiled.plan import Plan
 from briskrl.engines.compiled.workspace import Workspace
 from briskrl.engines.inputs import Inputs
@@ -75,7 +85,7 @@ class CompiledModel:
         outputs = np.empty((len(minibatch.cells), width), np.float32)
         keep = Call(_keep, _Outputs(outputs))
         stage = Inference(heads, [minibatch], keep, of_copy=bool(self._original), extra=extra)
-        (self._original or self).start([stage], steps)()
+        (self._original or self).bind([stage])(steps, ())()
         return outputs
 
     def final_memory(self, steps: Steps, runs: Minibatch) -> Floats:
@@ -87,7 +97,7 @@ class CompiledModel:
     def backward(
         self, objective: Objective, steps: Steps, minibatch: Minibatch, gradient: Floats
     ) -> Doubles:
-        plan = self._plan(Training(objective, [minibatch], rate=0.0))
+        plan = self._plan(Training(objective, [minibatch]))
         self._take_turn(plan, steps, minibatch, update=0, first_row=0, last_phase=SUM)
         gradient[:] = self._workspace.gradient
         signals: Doubles = self._workspace.sums[: plan.parts * plan.shards].sum(0)
@@ -100,31 +110,34 @@ class CompiledModel:
     def fit(
         self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
     ) -> Doubles:
-        return self.start([Training(objective, minibatches, rate)], steps)()[0]
+        return self.bind([Training(objective, minibatches)])(steps, (rate,))()[0]
 
-    def start(
-        self, stages: Sequence[Stage], steps: Steps, in_background: bool = False
-    ) -> Callable[[], list[Doubles]]:
-        plans = [self._plan(stage) for stage in stages]
-        for plan in plans:
-            if len(plan.rows):
-                plan.steps_before = self._updates[plan.trained]
-                self._updates[plan.trained] += len(plan.rows)
+    def bind(self, stages: Sequence[Stage]) -> Updates:
+        plans, updates = [self._plan(stage) for stage in stages], (0, count_updates(stages))
+        trainings = [plan for plan in plans if isinstance(plan.stage, Training)]
         most = max([len(plan.cells) for plan in plans])
-        work = most * len(self._weights)
-        is_wide = min(most, steps.episode_step.size) * self._architecture.features > _MOST_NUMBERS
-        if self._has_encoder or is_wide or (work > _MOST_WORK and not in_background):
-            complete: Callable[[], None] = functools.partial(self._take_turns, stages, plans, steps)
-        else:
-            self._build_inputs(plans, steps)
-            updates, is_shared = (0, count_updates(stages)), work > _LEAST_SHARED
-            complete = self._workspace.start(plans, updates, is_shared, in_background=in_background)
+        work, room = most * len(self._weights), _MOST_NUMBERS // self._architecture.features
 
-        def finish() -> list[Doubles]:
-            complete()
-            return [plan.rows for plan in plans if plan.rows.shape[1]]
+        def start(
+            steps: Steps, rates: Sequence[float], in_background: bool = False
+        ) -> Callable[[], list[Doubles]]:
+            for plan, rate in zip(trainings, rates, strict=True):
+                plan.progress[0], plan.progress[1] = rate, self._updates[plan.trained]
+                self._updates[plan.trained] += len(plan.rows)
+            is_long = work > _MOST_WORK and not in_background
+            if self._has_encoder or is_long or min(most, steps.episode_step.size) > room:
+                join: Callable[[], None] = functools.partial(self._take_turns, plans, steps)
+            else:
+                self._build_inputs(plans, steps)
+                join = self._workspace.start(plans, updates, work > _LEAST_SHARED, in_background)
 
-        return finish
+            def finish() -> list[Doubles]:
+                join()
+                return [plan.rows.copy() for plan in trainings]
+
+            return finish
+
+        return start
 
     def _plan(self, stage: Stage) -> Plan:
         plan = Plan(stage, self._architecture)
@@ -135,18 +148,17 @@ class CompiledModel:
         """Stages with the same minibatches share them, as do the epochs that read a cell."""
         while len(self._inputs) < len(plans):
             self._inputs.append(Inputs(self._architecture.spec, self._scaling))
-        before, size = None, steps.episode_step.size
+        minibatches, size = None, steps.episode_step.size
         for plan, inputs in zip(plans, self._inputs, strict=False):
-            if before and before.stage.minibatches is plan.stage.minibatches:
-                plan.features, plan.first_row = before.features, before.first_row
-            elif len(plan.cells) > size:
-                plan.features, plan.first_row = inputs(steps, np.arange(size)), -1
-            else:
-                plan.features = inputs(steps, plan.cells)
-            before = plan
+            if plan.stage.minibatches is not minibatches:
+                minibatches, by_cell = plan.stage.minibatches, len(plan.cells) > size
+                inputs(steps, np.arange(size) if by_cell else plan.cells)
+                features, first_row = inputs.room, -1 if by_cell else 0
+            if plan.features is not features or plan.first_row != first_row:
+                plan.take(features, first_row)
 
-    def _take_turns(self, stages: Sequence[Stage], plans: list[Plan], steps: Steps) -> None:
-        for update, k, minibatch, rows in turns_in_order(stages):
+    def _take_turns(self, plans: list[Plan], steps: Steps) -> None:
+        for update, k, minibatch, rows in turns_in_order([plan.stage for plan in plans]):
             self._take_turn(plans[k], steps, minibatch, update, rows.start)
 
     def _take_turn(
@@ -161,15 +173,16 @@ class CompiledModel:
         """Runs the encoder around the driver, which then sees only the heads."""
         workspace, encoder = self._workspace, self._encoder_for(len(minibatch.cells))
         weights = workspace.target if plan.of_copy else self._weights
-        if plan.has_heads:
-            plan.features, plan.first_row = encoder.forward(weights, steps, minibatch), first_row
-        first_phase, updates = GRADIENT, (update, update + 1)
-        if self._has_encoder and len(plan.rows) and ENCODER in (plan.trained or (ENCODER,)):
-            plan.feature_grads, first_phase = np.zeros_like(plan.features), SUM
+        features = encoder.forward(weights, steps, minibatch) if plan.has_heads else NO_ROWS
+        goes_on = self._has_encoder and len(plan.rows) and ENCODER in (plan.trained or (ENCODER,))
+        grads = np.zeros_like(features) if goes_on else NO_ROWS
+        plan.take(features, first_row, grads)
+        updates, phases = (update, update + 1), (SUM if goes_on else GRADIENT, last_phase + 1)
+        if goes_on:
             workspace.start([plan], updates, is_shared=False, phases=(GRADIENT, SUM))()
-            encoder.backward(weights, plan.feature_grads, workspace.gradient)
+            encoder.backward(weights, grads, workspace.gradient)
         is_shared = len(minibatch.cells) * len(weights) > _LEAST_SHARED
-        workspace.start([plan], updates, is_shared, (first_phase, last_phase + 1))()
+        workspace.start([plan], updates, is_shared, phases=phases)()
 
     def _encoder_for(self, cells: int) -> Encoder:
         if not self._encoder or self._encoder.capacity < cells:

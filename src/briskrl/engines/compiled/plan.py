@@ -27,15 +27,9 @@ _why_no_kernel = functools.cache(why_no_kernel)
 
 
 class Plan:
-    """The caller then sets the fields that say what the heads take, as `Job` has them."""
-
-    features: Floats = NO_ROWS
-    first_row = 0
-    feature_grads: Floats = NO_ROWS
-    steps_before = 0
-
     def __init__(self, stage: Stage, architecture: Architecture) -> None:
-        self.stage = stage
+        self.stage, self.progress = stage, np.zeros(2)
+        self.features: Floats | None = None  # that `job` was made for
         self.cells, self._starts, least, most = _end_to_end(stage.minibatches)
         leading: tuple[Any, ...]  # the types of the kernel's first arguments
         if isinstance(stage, Training):
@@ -44,7 +38,7 @@ class Plan:
                 raise InputError(f"{why}. List it in the algorithm's `objectives`.")
             self.trained: Trained = getattr(objective, "trains", ())
             self.of_copy, extra = False, getattr(objective, "extra", None)
-            self.rows = np.zeros((len(stage.minibatches), len(objective.signals) + 1))
+            self.rows = np.empty((len(stage.minibatches), len(objective.signals) + 1))
             parts, fixed = objective.parts, getattr(objective, "fixed_heads", ())
             call, leading = objective.gradient(self.cells, self._starts), (_SHARD,)
         else:
@@ -62,17 +56,10 @@ class Plan:
         self._slices = _MOST_SLICES if is_large else min(self.shards, _MOST_SLICES)
         self.tasks = self.parts * max(self.shards, self._slices)  # in the largest phase
 
-    def job(self) -> Packed:
-        stage = self.stage
-        if isinstance(stage, Training):
-            trains, rate, target_rate, moves = (
-                True,
-                stage.rate,
-                stage.target_rate,
-                stage.target_turns,
-            )
-        else:
-            trains, rate, target_rate, moves = False, 0.0, 0.0, stage.turns
+    def take(self, features: Floats, first_row: int, feature_grads: Floats = NO_ROWS) -> None:
+        """Makes the `job`, whose heads take those features. The arguments are as `Job` has them."""
+        stage, self.features, self.first_row = self.stage, features, first_row
+        moves = stage.target_turns if isinstance(stage, Training) else stage.turns
         job = Job(
             kernel=self._kernel,
             arguments=self._arguments.address,
@@ -85,20 +72,19 @@ class Plan:
             shards=self.shards,
             of_copy=self.of_copy,
             extra=self._extra,
-            features=self.features,
-            first_row=self.first_row,
-            feature_grads=self.feature_grads,
-            trains=trains,
+            features=features,
+            first_row=first_row,
+            feature_grads=feature_grads,
+            trains=isinstance(stage, Training),
             span_parts=self._span_parts,
             slices=self._slices,
-            rate=float(rate),
-            steps_before=self.steps_before,
-            target_rate=float(target_rate),
+            progress=self.progress,
+            target_rate=float(getattr(stage, "target_rate", 0)),
             first_target_update=moves.start,
             target_period=moves.step,
             rows=self.rows,
         )
-        return Packed(job, JOB)
+        self.job = Packed(job, JOB)
 
 
 def _end_to_end(minibatches: Minibatches) -> tuple[Ints, Ints, int, int]:

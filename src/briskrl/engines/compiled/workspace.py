@@ -36,8 +36,10 @@ class Workspace:
         self._multiples[1 + [*self._architecture.spans].index(head)] = multiple
 
     def new_target(self) -> Floats:
-        self.target, self._rows = aligned(len(self._weights), "float32"), 0
+        self.target = aligned(len(self._weights), "float32")
         self.target[:] = self._weights
+        if self._rows:
+            self._allocate()
         return self.target
 
     def reserve(self, rows: int, shards: int, tasks: int) -> None:
@@ -96,11 +98,11 @@ class Workspace:
         plans: list[Plan],
         updates: tuple[int, int],
         is_shared: bool,
-        phases: tuple[int, int] = (GRADIENT, STEP + 1),
         in_background: bool = False,
+        phases: tuple[int, int] = (GRADIENT, STEP + 1),
     ) -> Callable[[], None]:
         """Sets other threads to work. The function that it returns joins in, until all is done."""
-        jobs, tasks = [plan.job() for plan in plans], max([plan.tasks for plan in plans])
+        jobs, tasks = [plan.job for plan in plans], max([plan.tasks for plan in plans])
         addresses, counters = np.array([job.address for job in jobs]), new_counters(tasks)
         threads = min(self._pool.threads, tasks) if is_shared else 1
         # The kernel has only their addresses, and a thread may outlast this call's caller.

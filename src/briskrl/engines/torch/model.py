@@ -1,8 +1,7 @@
 """A network under training on PyTorch: any network and any loss, on the CPU or on a GPU."""
 
 import copy
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from briskrl.core.arrays import Array, Doubles, Floats, State
 from briskrl.core.errors import RunError
-from briskrl.core.model import Inference, Minibatch, Objective, Stage, Steps, Training
+from briskrl.core.model import Inference, Minibatch, Objective, Stage, Steps, Training, Updates
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER, OptimizerSpec
 from briskrl.engines.stages import infer, turns_in_order
@@ -133,15 +132,15 @@ class TorchModel:
         self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
     ) -> Doubles:
         with self._working_on(steps, sum(len(each.cells) for each in minibatches)):
-            return self._run([Training(objective, minibatches, rate)], steps)[0]
+            return self._run([Training(objective, minibatches)], steps, [rate])[0]
 
-    def start(
-        self, stages: Sequence[Stage], steps: Steps, in_background: bool = False
-    ) -> Callable[[], list[Doubles]]:
-        return functools.partial(self._run, stages, steps)
+    def bind(self, stages: Sequence[Stage]) -> Updates:
+        return lambda steps, rates, in_background=False: lambda: self._run(stages, steps, rates)
 
-    def _run(self, stages: Sequence[Stage], steps: Steps) -> list[Doubles]:
-        tables: list[list[Tensor]] = [[] for _ in stages]
+    def _run(self, stages: Sequence[Stage], steps: Steps, rates: Sequence[float]) -> list[Doubles]:
+        trainings = {k: stage for k, stage in enumerate(stages) if isinstance(stage, Training)}
+        rate_of = dict(zip(trainings, rates, strict=True))
+        tables: dict[int, list[Tensor]] = {k: [] for k in trainings}
         kept: list[tuple[Tensor, Array]] = []
         for update, k, minibatch, rows in turns_in_order(stages):
             if isinstance(stage := stages[k], Inference):
@@ -156,15 +155,14 @@ class TorchModel:
             with torch_threads(self._threads):
                 batch = TorchBatch(self._module, self._feed, steps, minibatch, rows)
                 signals = self._backward(stage.objective, batch)
-                tables[k].append(torch.stack([*signals, self._optimizer.step(stage.rate, trained)]))
+                tables[k].append(torch.stack([*signals, self._optimizer.step(rate_of[k], trained)]))
                 if stage.target_rate and update in stage.target_turns:
                     self._update_copy_of(trained, stage.target_rate)
             kept += batch.kept
         _fetch(kept)
         return [
-            _doubles(table) if table else np.empty((0, len(stage.objective.signals) + 1))
-            for stage, table in zip(stages, tables, strict=True)
-            if isinstance(stage, Training)
+            _doubles(tables[k]) if tables[k] else np.empty((0, len(stage.objective.signals) + 1))
+            for k, stage in trainings.items()
         ]
 
     def _update_copy_of(self, trained: tuple[str, ...], share: float) -> None:
