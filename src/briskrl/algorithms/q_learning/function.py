@@ -27,9 +27,9 @@ def acted_values(rollout: Rollout, unit: float) -> Floats:
 
 
 @kernel
-def action_values(outputs: Floats, choices: int, centres: Floats) -> Floats:
-    """[cells, actions], from the heads' outputs. `centres` are a histogram's, or empty."""
-    if not len(centres):
+def action_values(outputs: Floats, choices: int, centres: Floats | None) -> Floats:
+    """[cells, actions], from the heads' outputs. `centres` are a histogram's."""
+    if centres is None:
         return duel(outputs) if outputs.shape[1] > choices else outputs
     q = np.empty((len(outputs), choices), np.float32)
     means(outputs, centres, q)
@@ -43,7 +43,8 @@ class QFunction:
         s, distribution = setup.settings, setup.spec.distribution
         self._is_rescaled = s.rescale_values
         self.heads = tuple(head.name for head in setup.spec.heads)
-        self.choices, self.centres = setup.spec.actions.choices[0], np.zeros(0, np.float32)
+        self.choices = setup.spec.actions.choices[0]
+        self.centres: Floats | None = None
         if isinstance(distribution, HistogramGreedy):
             kind, self.centres = setup.objectives[-1], distribution.centres
             self.objective = functools.partial(kind, histogram=distribution)

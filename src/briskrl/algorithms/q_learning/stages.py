@@ -45,7 +45,7 @@ class Bootstrap(NamedTuple):
     """What the stages that work out the targets share. It has a row for each of `cells`."""
 
     choices: int  # these two are as `action_values` takes them
-    centres: Floats
+    centres: Floats | None
     mask: Bools  # by cell
     cells: Ints  # that the returns bootstrap from
     returns: Doubles

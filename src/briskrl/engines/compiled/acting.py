@@ -3,12 +3,16 @@
 Handing arrays to a kernel costs more than a small network does, so they are handed over once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
 from briskrl.core.jit import kernel
 from briskrl.engines.inputs import gather
 from briskrl.kernels.mlp import forward_by_row
+
+_FIRST: Any = np.int64(0)  # for a plain 0, Numba would compile `gather` a second time
 
 
 class ActingMLP(NamedTuple):
@@ -50,23 +54,13 @@ def act(
 
 
 @kernel
-def _gather_row(m: ActingMLP, t: int) -> None:
-    gather(m.stored, m.episode_step, m.cells[t], m.scaling, m.stack, m.differences, m.inputs, 0)
-
-
-@kernel
-def _all_values(m: ActingMLP, value: Floats) -> None:
-    for t in range(len(value)):
-        _gather_row(m, t)
-        forward_by_row(m.weights, m.critic, m.inputs, m.activations)
-        for b in range(len(m.inputs)):
-            value[t, b] = m.activations[len(m.critic) - 1, b]
-
-
-@kernel
 def policy_row(m: ActingMLP, t: int, head: Floats, value: Floats) -> None:
     """Values wait for the last row, since each step pushes the critic out of the cache."""
-    _gather_row(m, t)
+    into = m.scaling, m.stack, m.differences, m.inputs, _FIRST
+    gather(m.stored, m.episode_step, m.cells[t], *into)
     act(m.weights, m.policy, m.critic[:0], m.inputs, m.activations, head[t], value[t])
-    if len(m.critic) and t == len(head) - 1:
-        _all_values(m, value)
+    for row in range(len(value) if len(m.critic) and t == len(head) - 1 else 0):
+        gather(m.stored, m.episode_step, m.cells[row], *into)
+        forward_by_row(m.weights, m.critic, m.inputs, m.activations)
+        for b in range(len(m.inputs)):
+            value[row, b] = m.activations[len(m.critic) - 1, b]

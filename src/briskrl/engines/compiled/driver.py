@@ -5,13 +5,14 @@ a set of tasks, and none starts before the phase before it is done. Each shard o
 gradient of its own, and they are summed in a fixed order. So which thread takes a task changes no
 result, and a thread may join late, or never.
 
-Objectives, layers and optimisers are called through pointers, so this compiles once for all.
+Objectives, layers and optimisers are called through pointers, so this compiles once for them all.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.jit import kernel
@@ -23,6 +24,7 @@ from briskrl.kernels.pointers import (
     Indices,
     Matrix,
     Vector,
+    address_of,
     call,
     reader,
     reference_to,
@@ -39,6 +41,7 @@ class Weights(NamedTuple):
 
     mlps: int  # the address of the heads' `MLPs`
     optimiser: int  # the address of its kernel
+    phases: Indices  # the addresses of their kernels
     bounds: Indices  # of the spans
     rate_multiples: DoubleVector  # for each span
     online: Vector
@@ -139,7 +142,7 @@ def _square(gradient: Floats) -> float:
 
 
 @kernel
-def _sum(w: Weights, job: Job, task: int) -> None:
+def _sum(w: Weights, job: Job, turn: int, task: int, thread: int) -> None:
     (part, piece), square = divmod(task, job.slices), 0.0
     for span in range(len(job.span_parts)):
         if job.span_parts[span] == part:
@@ -161,7 +164,7 @@ def _descend(w: Weights, span: int, own: slice, norm: float, rate: float, number
 
 
 @kernel
-def _step(w: Weights, job: Job, update: int, turn: int, task: int) -> None:
+def _step(w: Weights, job: Job, turn: int, task: int, thread: int) -> None:
     (part, piece), square = divmod(task, job.slices), 0.0
     for each in range(job.parts * job.slices):
         square += w.sums[each, -1]
@@ -173,6 +176,7 @@ def _step(w: Weights, job: Job, update: int, turn: int, task: int) -> None:
             for each in range(job.parts * job.shards):
                 job.rows[turn, k] += w.sums[each, k]
     rate, number = job.progress[0], int(job.progress[1]) + turn + 1
+    update = job.first_update + turn * job.period
     target_turn, since = divmod(update - job.first_target_update, job.target_period)
     tau = np.float32(0 if since or target_turn < 0 else job.target_rate)
     for span in range(len(job.span_parts)):
@@ -182,6 +186,11 @@ def _step(w: Weights, job: Job, update: int, turn: int, task: int) -> None:
             online, target = w.online[start:stop], w.target[start:stop]
             for i in range(len(online) if tau else 0):
                 target[i] += tau * (online[i] - target[i])
+
+
+def phase_addresses() -> Ints:
+    kinds = WEIGHTS, JOB, *[types.int64] * 3
+    return np.array([address_of(phase, *kinds) for phase in (_gradient, _sum, _step)])
 
 
 @kernel
@@ -218,13 +227,7 @@ def work(
                 # A thread starts with the same tasks each time, and so finds their data cached.
                 for k in range(tasks):
                     task = (tasks * thread // threads + k) % tasks
-                    if not claim(counters, task, number):
-                        continue
-                    if phase == GRADIENT:
-                        _gradient(w, job, turn, task, thread)
-                    elif phase == SUM:
-                        _sum(w, job, task)
-                    else:
-                        _step(w, job, update, turn, task)
-                    done += 1
+                    if claim(counters, task, number):
+                        call(w.phases[phase], (w, job, turn, task, thread))
+                        done += 1
                 finish(counters, done, total)

@@ -9,7 +9,15 @@ import numpy as np
 from briskrl.core.arrays import Floats, aligned
 from briskrl.core.specs import OptimizerSpec
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.driver import GRADIENT, STEP, WEIGHTS, Weights, step_all, work
+from briskrl.engines.compiled.driver import (
+    GRADIENT,
+    STEP,
+    WEIGHTS,
+    Weights,
+    phase_addresses,
+    step_all,
+    work,
+)
 from briskrl.engines.compiled.layers import new_activations, table
 from briskrl.engines.compiled.plan import Plan
 from briskrl.engines.compiled.shard import MLPs
@@ -76,6 +84,7 @@ class Workspace:
         weights = Weights(
             mlps=self._mlps.address,
             optimiser=address_of(step, *[VECTOR] * 4, reference_to(optimisers.Step)),
+            phases=phase_addresses(),
             bounds=np.array(
                 [0, *(s.start for s in architecture.spans.values()), architecture.size]
             ),
