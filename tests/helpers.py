@@ -21,7 +21,7 @@ TASKS = str(Path(__file__).with_name("tasks.py"))
 COMMAND = [sys.executable, "-m", "briskrl"]
 
 
-def recipe_for(env, env_args=None, **settings):
+def spec_for(env, env_args=None, **settings):
     with ExitStack() as stack:
         request = Request([Layer(settings | {"env": env}, env_args=env_args or {})])
         return specify(request, None, stack)[0]

@@ -7,17 +7,16 @@ import numpy as np
 import pytest
 
 import briskrl
-from briskrl.algorithms.gae import gae
-from briskrl.algorithms.policy_gradient.v_trace import v_trace
 from briskrl.algorithms.q_learning.apex import ApeXSettings
 from briskrl.algorithms.q_learning.targets import bootstrap, sequence_errors
+from briskrl.algorithms.returns import gae, v_trace
 from briskrl.core.arrays import allocate
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.value_rescaling import rescale, unscale
 from briskrl.run.plan.layout import Layout
 from briskrl.run.train.actor_lag import ActorLag
-from helpers import collect, column, greedy_score, recipe_for
+from helpers import collect, column, greedy_score, spec_for
 from tasks import Counter, Masked, Quiz, Recall
 
 ALGORITHMS = ["a3c", "impala", "apex", "r2d2"]
@@ -79,7 +78,7 @@ def test_each_actor_has_its_own_epsilon(train):
     run = train(Counter, algo="apex", num_envs=5, epsilon_spread=7, heatup_steps=0, steps=300)
     np.testing.assert_allclose(np.unique(column(run, "Epsilon")), ladder[::-1], rtol=1e-6)
 
-    run_spec = recipe_for(
+    run_spec = spec_for(
         Counter,
         {"constant": True},
         algo="apex",
@@ -107,7 +106,7 @@ def answered(run_spec, engine, parameters, rounds=1):
 
 
 def test_first_priorities_equal_a_slow_references():
-    run_spec = recipe_for(Masked, algo="apex", num_envs=3, rollout_length=13, gamma=0.9)
+    run_spec = spec_for(Masked, algo="apex", num_envs=3, rollout_length=13, gamma=0.9)
     parameters = run_spec.agent(Layout(1)).parameters()
     parameters["scaling"][1] = 0.5
     r = answered(run_spec, "compiled", parameters)
@@ -125,9 +124,9 @@ def test_first_priorities_equal_a_slow_references():
 def test_one_a3c_actors_update_is_a2cs(engine):
     same = {"num_envs": 4, "rollout_length": 9, "learning_rate": 1e-3}
     same |= {"normalize_observations": False, "normalize_values": False}
-    recipes = [recipe_for(Masked, algo=algo, **same) for algo in ("a3c", "a2c")]
-    a3c, a2c = (run_spec.agent(Layout(1, engine)) for run_spec in recipes)
-    rollout = answered(recipes[0], engine, a3c.parameters())
+    run_specs = [spec_for(Masked, algo=algo, **same) for algo in ("a3c", "a2c")]
+    a3c, a2c = (run_spec.agent(Layout(1, engine)) for run_spec in run_specs)
+    rollout = answered(run_specs[0], engine, a3c.parameters())
     np.testing.assert_allclose(
         a3c.learn(rollout, 1)[:, :7], a2c.learn(rollout, 1)[:, :7], rtol=1e-5
     )
@@ -135,7 +134,7 @@ def test_one_a3c_actors_update_is_a2cs(engine):
 
 
 def test_a3c_applies_a_gradient_for_each_actor():
-    run_spec = recipe_for(Masked, algo="a3c", num_envs=6, envs_per_actor=2)
+    run_spec = spec_for(Masked, algo="a3c", num_envs=6, envs_per_actor=2)
     a3c = run_spec.agent(Layout(1))
     rollout = answered(run_spec, "compiled", a3c.parameters())
     signals = dict(zip(a3c.signals, a3c.learn(rollout, 0).T, strict=True))
@@ -151,13 +150,13 @@ def test_impala_without_lag_is_a2c_and_can_sum_its_loss(memory):
     variants = ({"algo": "a2c"}, {"algo": "impala"}, {"algo": "impala", "loss_reduction": "sum"})
     engine, norms = "compiled", []
     for variant in variants:
-        rollout, algorithm = collect(recipe_for(Recall, **same | variant), engine, rounds=2)
+        rollout, algorithm = collect(spec_for(Recall, **same | variant), engine, rounds=2)
         norms.append(algorithm.learn(rollout, 0)[0, algorithm.signals.index("Grads (unclipped)")])
     assert norms == pytest.approx(norms[0] * np.array([1, 1, len(rollout.steps())]), rel=1e-3)
 
 
 def test_burn_in_recovers_the_actors_memory():
-    run_spec = recipe_for(Recall, algo="r2d2", num_envs=2, rollout_length=14)
+    run_spec = spec_for(Recall, algo="r2d2", num_envs=2, rollout_length=14)
     rollout, agent = collect(run_spec, "torch")
     lengths = np.array([2, 5, 3])
     starts = np.array([0, 1, 14])
@@ -170,7 +169,7 @@ def test_burn_in_recovers_the_actors_memory():
 
 
 def test_a_restored_impala_keeps_its_half_filled_batch():
-    run_spec = recipe_for(Masked, algo="impala", num_envs=5, normalize_observations=False)
+    run_spec = spec_for(Masked, algo="impala", num_envs=5, normalize_observations=False)
     (rollout, first), second = collect(run_spec), run_spec.agent(Layout(1))
     assert not len(first.learn(rollout, 0))
     second.restore(copy.deepcopy(first.state()))
@@ -198,7 +197,7 @@ def test_asynchronous_ppo_learns_and_resumes():
 def test_asynchronous_ppo_makes_the_same_update_from_a_whole_batch():
     same = {"num_envs": 4, "rollout_length": 9, "normalize_observations": False}
     (rollout, plain), (_, other) = (
-        collect(recipe_for(Masked, asynchronous=choice, **same)) for choice in (False, True)
+        collect(spec_for(Masked, asynchronous=choice, **same)) for choice in (False, True)
     )
     first = other.learn(rollout, 0)
     np.testing.assert_array_equal(plain.learn(rollout, 0), first[:, :-1], strict=True)
@@ -235,7 +234,7 @@ def test_a_wider_head_counts_round_the_actions_and_their_mask(train):
 
 
 def test_frames_are_blanked_at_random():
-    rollout, _ = collect(recipe_for(Quiz, blank_frames=0.2, rollout_length=400))
+    rollout, _ = collect(spec_for(Quiz, blank_frames=0.2, rollout_length=400))
     assert (~rollout.observations[0].any(2)).mean() == pytest.approx(0.2, abs=0.02)
 
 

@@ -8,11 +8,11 @@ import pytest
 import agent_tasks
 import briskrl
 from agent_tasks import Nim, Relay, Script
-from briskrl.algorithms.gae import gae
+from briskrl.algorithms.returns import gae
 from briskrl.insight import history
 from briskrl.run.train.opponents import OpponentPool
 from briskrl.storage import checkpoints
-from helpers import column, recipe_for, rollouts_of, rows
+from helpers import column, rollouts_of, rows, spec_for
 
 GAMES = agent_tasks.__file__
 
@@ -22,7 +22,7 @@ def test_returns_by_hand_when_turns_do_not_alternate():
     30 + 40, and 50. What b was paid before its first turn counts in its return, and for no step.
     With gamma 0.5 and a value of 100 a turn, b's time limit is worth 500.
     """
-    ((_, (r,)),) = rollouts_of(recipe_for(Script, num_envs=1, rollout_length=8), rounds=1)
+    ((_, (r,)),) = rollouts_of(spec_for(Script, num_envs=1, rollout_length=8), rounds=1)
     value, advantage = 100 * r.observations[0][:, :, 0], np.empty_like(r.value)
     gae(r.reward, value, r.last, r.terminal, 0.5, 1.0, advantage)
     assert (value + advantage)[:3, 0].tolist() == [5.75, 9.5, 9]
@@ -34,7 +34,7 @@ def test_returns_by_hand_when_turns_do_not_alternate():
 
 @pytest.mark.parametrize("length", [1, 2, 7])
 def test_an_action_waits_across_rollouts_for_its_reward(length):
-    run_spec = recipe_for(Script, algo="dqn", num_envs=1, rollout_length=length)
+    run_spec = spec_for(Script, algo="dqn", num_envs=1, rollout_length=length)
     for agent, (rollout,) in rollouts_of(run_spec, rounds=30):
         replay = agent.store.replay
         replay.add(rollout)
@@ -46,17 +46,17 @@ def test_an_action_waits_across_rollouts_for_its_reward(length):
 
 
 def test_agents_come_and_go_and_a_limit_cuts_them_all():
-    ((_, (r,)),) = rollouts_of(recipe_for(Relay, num_envs=1, rollout_length=7), rounds=1)
+    ((_, (r,)),) = rollouts_of(spec_for(Relay, num_envs=1, rollout_length=7), rounds=1)
     assert r.episode_step[:6].T.tolist() == [[0, 1, 2, 0, 1, 2], [0, 1, 2, 3, 0, 1]]
     assert (r.terminal[2, 0], r.terminal[3, 1], r.last[3, 1]) == (True, False, True)
-    run_spec = recipe_for(Script, num_envs=1, rollout_length=7, max_episode_steps=3)
+    run_spec = spec_for(Script, num_envs=1, rollout_length=7, max_episode_steps=3)
     ((_, (r,)),) = rollouts_of(run_spec, rounds=1)
     assert (r.reward[:3, 0].tolist(), r.reward[:2, 1].tolist()) == ([0, 1, 5], [0, 30])
     assert r.last[2, 0] and r.last[1, 1] and not r.terminal.any()
 
 
 def test_a_game_is_played_alike_under_any_actor():
-    run_spec = recipe_for(Relay, num_envs=3, rollout_length=9, stack=2)
+    run_spec = spec_for(Relay, num_envs=3, rollout_length=9, stack=2)
     *_, (_, (whole,)) = rollouts_of(run_spec, rounds=3)
     *_, (_, (part,)) = rollouts_of(run_spec, rounds=3, numbers=[2])
     is_step = ~part.last

@@ -13,7 +13,7 @@ from briskrl.core.rollout import Rollout
 from briskrl.envs.adapters.atari import environment as atari
 from briskrl.envs.adapters.atari import ids as atari_ids
 from briskrl.envs.spaces.codecs import Codec, Screen, Screens
-from helpers import collect, recipe_for, rows
+from helpers import collect, rows, spec_for
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_ids_keep_their_meaning(id, skip, sticky, shows):
 @pytest.mark.parametrize("preset", ["fast", "sb3"])
 @pytest.mark.parametrize("id", ["PongDeterministic-v4", "PongNoFrameskip-v4", "ALE/Pong-v5"])
 def test_frames_are_skipped_once(id, preset):
-    task = recipe_for(id, preset=preset).task
+    task = spec_for(id, preset=preset).task
     ale = atari.load(task.source)
     env = task.make(ale)
     env.reset()
@@ -59,7 +59,7 @@ def test_frames_are_skipped_once(id, preset):
     ],
 )
 def test_training_sees_what_a_loaded_policy_will(id, stock, settings):
-    run_spec = recipe_for(id, life_loss_terminal=False, **{"noop_max": 0} | settings)
+    run_spec = spec_for(id, life_loss_terminal=False, **{"noop_max": 0} | settings)
     pooled = run_spec.settings.atari.max_pool
     theirs = gymnasium.make(
         f"ALE/{stock}-v5",
@@ -133,9 +133,7 @@ class FakeConsole:
 )
 def test_scores_are_raw_and_whole_game(monkeypatch, timeout, episode, terminals):
     monkeypatch.setattr(atari, "load", lambda game: FakeConsole(timeout))
-    run_spec = recipe_for(
-        "Pong-ram-v4", {"frameskip": 1}, noop_max=0, num_envs=1, rollout_length=32
-    )
+    run_spec = spec_for("Pong-ram-v4", {"frameskip": 1}, noop_max=0, num_envs=1, rollout_length=32)
     rollout, _ = collect(run_spec)
     assert [(e.score, e.shaped, e.length) for e in rollout.episodes[:2]] == [episode] * 2
     assert np.flatnonzero(rollout.terminal[:16]).tolist() == terminals
@@ -145,7 +143,7 @@ def test_scores_are_raw_and_whole_game(monkeypatch, timeout, episode, terminals)
 def test_sticky_actions_hold_a_quarter_of_frames(monkeypatch):
     console = FakeConsole()
     monkeypatch.setattr(atari, "load", lambda game: console)
-    env = recipe_for("ALE/Pong-ram-v5").task.make()
+    env = spec_for("ALE/Pong-ram-v5").task.make()
     env.reset()
     for step in range(4000):
         env.step([step % 2])
@@ -155,7 +153,7 @@ def test_sticky_actions_hold_a_quarter_of_frames(monkeypatch):
 
 def test_seed_zero_repeats_and_games_differ():
     def frames(seed):
-        run_spec = recipe_for("ALE/Breakout-ram-v5", num_envs=2, rollout_length=200, seed=seed)
+        run_spec = spec_for("ALE/Breakout-ram-v5", num_envs=2, rollout_length=200, seed=seed)
         return collect(run_spec)[0].observations[0]
 
     first = frames(0)
@@ -205,15 +203,13 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
     ],
 )
 def test_the_recipe_follows_the_budget_and_the_games_traits(id, given, chosen):
-    settings = recipe_for(id, **given).settings.flat()
+    settings = spec_for(id, **given).settings.flat()
     assert {key: settings[key] for key in chosen} == chosen
 
 
 def test_only_a_step_that_changes_nothing_is_penalised():
     def rewards(penalty):
-        run_spec = recipe_for(
-            "ALE/Breakout-v5", num_envs=2, rollout_length=60, idle_penalty=penalty
-        )
+        run_spec = spec_for("ALE/Breakout-v5", num_envs=2, rollout_length=60, idle_penalty=penalty)
         return collect(run_spec)[0]
 
     plain, penalised = rewards(0), rewards(0.5)

@@ -12,15 +12,15 @@ import batch_tasks
 import briskrl
 import tasks
 from batch_tasks import MODES, Broken, Clock, batch_of, clocks
-from briskrl.algorithms.gae import gae
+from briskrl.algorithms.returns import gae
 from briskrl.envs.task import EnvSettings
-from helpers import collect, column, greedy_score, recipe_for, rollouts_of
+from helpers import collect, column, greedy_score, rollouts_of, spec_for
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_returns_by_hand(mode):
     """With gamma 0.5 and a value of 10 a step, the time limit after 3 steps is worth 30."""
-    r, _ = collect(recipe_for(clocks, {"mode": mode}, rollout_length=8))
+    r, _ = collect(spec_for(clocks, {"mode": mode}, rollout_length=8))
     value, advantage = 10 * r.observations[0][:, :, 0], np.empty_like(r.value)
     gae(r.reward, value, r.last, r.terminal, 0.5, 1.0, advantage)
     returns, is_step = value + advantage, ~r.last
@@ -34,7 +34,7 @@ def test_returns_by_hand(mode):
 @pytest.mark.parametrize("length", [1, 2, 5])
 def test_a_replay_gets_every_step_once_whatever_the_rollouts_length(mode, length):
     lengths = (1, 2, 7)
-    run_spec = recipe_for(
+    run_spec = spec_for(
         clocks, {"mode": mode, "lengths": lengths}, algo="dqn", rollout_length=length, stack=2
     )
     replay, steps = None, 0
@@ -77,11 +77,11 @@ class Coins(gymnasium.Env):
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 @pytest.mark.parametrize("make", [lambda: Clock(4), Coins, lambda: gymnasium.make("CartPole-v1")])
 def test_a_reset_mode_that_is_not_declared_is_found(make, mode):
-    assert recipe_for(lambda: batch_of([make] * 4, f"unsaid {mode}")).task.reset_mode.value == mode
+    assert spec_for(lambda: batch_of([make] * 4, f"unsaid {mode}")).task.reset_mode.value == mode
 
 
 def test_a_reset_mode_that_play_doesnt_show_is_said_to_be_a_guess(caplog):
-    collect(recipe_for(lambda: batch_of([lambda: Coins(is_blind=True)] * 4, "unsaid NextStep")))
+    collect(spec_for(lambda: batch_of([lambda: Coins(is_blind=True)] * 4, "unsaid NextStep")))
     assert caplog.text.count("taken to be AutoresetMode.NEXT_STEP") == 1
 
 
@@ -98,12 +98,12 @@ def test_a_batch_that_never_resets_is_refused():
             return seen, rewards, ends | (self.t > 3), *rest
 
     with pytest.raises(briskrl.InputError, match="never resets"):
-        recipe_for(Stuck)
+        spec_for(Stuck)
 
 
 @pytest.mark.parametrize("mode", ["list NextStep", "list SameStep", "sb3"])
 def test_masks_are_read_from_a_list_of_infos(mode):
-    rollout, _ = collect(recipe_for(lambda: batch_of([tasks.Masked] * 3, mode), rollout_length=32))
+    rollout, _ = collect(spec_for(lambda: batch_of([tasks.Masked] * 3, mode), rollout_length=32))
     acts = ~rollout.last
     assert (rollout.mask[acts] == rollout.observations[0][acts]).all()
     assert not rollout.mask[acts].all()
@@ -118,7 +118,7 @@ def test_supersuits_batches_keep_their_time_limits(base):
         game = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env(max_cycles=4))
         return supersuit.concat_vec_envs_v1(game, 2, base_class=base)
 
-    first, second = (collect(recipe_for(make, rollout_length=12))[0] for _ in range(2))
+    first, second = (collect(spec_for(make, rollout_length=12))[0] for _ in range(2))
     assert {episode.length for episode in first.episodes} == {4}
     assert not first.terminal.any()
     assert (first.observations[0] == second.observations[0]).all()
@@ -135,15 +135,15 @@ def test_a_seed_reaches_envpool():
         batch.reset(seed)
         return batch.shown[0].tolist()
 
-    task = recipe_for(make).task
+    task = spec_for(make).task
     assert starts(1) == starts(1) != starts(2)
-    first, second = (collect(recipe_for(make, seed=seed))[0].observations[0][0] for seed in (0, 1))
+    first, second = (collect(spec_for(make, seed=seed))[0].observations[0][0] for seed in (0, 1))
     assert (first != second).all()
 
 
 def test_no_python_runs_for_each_copy():
     def lines_run(width):
-        run_spec = recipe_for(lambda: gymnasium.make_vec("CartPole-v1", width), rollout_length=4)
+        run_spec = spec_for(lambda: gymnasium.make_vec("CartPole-v1", width), rollout_length=4)
         rounds, count = rollouts_of(run_spec, rounds=2), [0]
         next(rounds)
 

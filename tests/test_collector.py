@@ -11,7 +11,7 @@ from pettingzoo.utils import parallel_to_aec
 
 from agent_tasks import Nim, Relay
 from batch_tasks import Clock
-from helpers import column, recipe_for, rollouts_of, rows
+from helpers import column, rollouts_of, rows, spec_for
 from test_resume import go, latest
 
 
@@ -57,7 +57,7 @@ def each_kind(test):
 
 
 def played(kind, make, rounds=3, **settings):
-    run_spec = recipe_for(lambda: KINDS[kind](make), **SMALL | settings)
+    run_spec = spec_for(lambda: KINDS[kind](make), **SMALL | settings)
     for _, (rollout,) in rollouts_of(run_spec, rounds):
         yield rollout
 

@@ -13,7 +13,7 @@ import briskrl
 from agent_tasks import Script
 from briskrl.envs.probe import EnvProbe
 from briskrl.storage import checkpoints
-from helpers import recipe_for, rollouts_of
+from helpers import rollouts_of, spec_for
 
 
 class Deathmatch(ParallelEnv):
@@ -46,9 +46,7 @@ class Deathmatch(ParallelEnv):
 
 
 def first_rollout(env, arguments, **settings):
-    run_spec = recipe_for(
-        env, arguments, num_envs=1, rollout_length=30, self_play=False, **settings
-    )
+    run_spec = spec_for(env, arguments, num_envs=1, rollout_length=30, self_play=False, **settings)
     ((_, (rollout,)),) = rollouts_of(run_spec, rounds=1)
     return rollout
 
@@ -70,7 +68,7 @@ def test_a_game_that_never_empties_agents_still_ends():
 
 def test_an_ending_that_is_nan_is_refused_by_name():
     with pytest.raises(briskrl.InputError, match="`terminations` has nan for y"):
-        recipe_for(Deathmatch, {"falls": "y", "flag": np.nan})
+        spec_for(Deathmatch, {"falls": "y", "flag": np.nan})
 
 
 class Forgetful(Script):

@@ -5,7 +5,7 @@ import torch
 
 import briskrl
 from briskrl.engines.torch.network import new_module
-from helpers import column, greedy_score, recipe_for
+from helpers import column, greedy_score, spec_for
 from tasks import Masked, Quiz, Recall
 
 pytestmark = [
@@ -63,7 +63,7 @@ def test_auto_takes_the_gpu_only_for_a_large_network(train, width, device):
 
 
 def test_an_lstm_keeps_its_weights_in_the_flat_vector():
-    module = new_module(recipe_for(Recall, memory="lstm").policy, None)
+    module = new_module(spec_for(Recall, memory="lstm").policy, None)
     vector = module.flatten("cuda")
     module.lstm.flatten_parameters()
     vector.fill_(0.25)

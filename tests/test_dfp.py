@@ -12,14 +12,14 @@ from briskrl.algorithms.dfp import learner
 from briskrl.algorithms.dfp.goals import utilities
 from briskrl.replay.buffer import Window
 from briskrl.run.plan.layout import Layout
-from helpers import TASKS, collect, column, greedy_score, recipe_for, rows
+from helpers import TASKS, collect, column, greedy_score, rows, spec_for
 from tasks import Corridor, Counter, Masked, Orchard, Quiz
 
 SMALL = {"algo": "dfp", "num_envs": 1, "rollout_length": 30, "replay_steps": 200, "heatup_steps": 0}
 
 
 def stored(env, env_args=None, layout=None, **settings):
-    run_spec = recipe_for(env, env_args, **SMALL | settings)
+    run_spec = spec_for(env, env_args, **SMALL | settings)
     rollout, _ = collect(run_spec, "torch" if run_spec.policy.network != "mlp" else "compiled")
     algorithm = run_spec.agent(layout or Layout(1))
     algorithm.store.add(rollout)
@@ -79,7 +79,7 @@ def test_utilities_weigh_offsets_and_measurements():
 
 
 def test_epsilon_is_the_authors():
-    s = recipe_for(Counter, algo="dfp", preset="paper").settings
+    s = spec_for(Counter, algo="dfp", preset="paper").settings
     for updates in (0, 150_000, 820_000):
         ours = s.algorithm.epsilon_at(64 * updates, s.run.horizon)
         assert ours == pytest.approx(0.02 + 145_000 / (updates + 150_000), abs=1e-3)

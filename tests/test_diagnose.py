@@ -10,7 +10,7 @@ import pytest
 import briskrl
 from briskrl.envs.checks.influence import actions_matter
 from briskrl.storage.logs.curve import Curve
-from helpers import recipe_for
+from helpers import spec_for
 from tasks import Counter, Faulty, Quiz, Recall, Sleepy
 
 
@@ -108,7 +108,7 @@ def test_what_was_seen_survives_a_resume(codes):
     ],
 )
 def test_the_trial_of_actions(env, env_args, answer):
-    run_spec = recipe_for(env, env_args)
+    run_spec = spec_for(env, env_args)
     with closing(run_spec.task.make()) as made:
         assert actions_matter(made, run_spec.policy, None) is answer
 

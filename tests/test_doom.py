@@ -19,7 +19,7 @@ import briskrl
 from briskrl.envs.adapters.doom import scenarios as doom_scenarios
 from briskrl.envs.adapters.doom.scenarios import combinations
 from briskrl.envs.probe import EnvProbe
-from helpers import COMMAND, collect, column, recipe_for
+from helpers import COMMAND, collect, column, spec_for
 
 BUNDLED = Path(vizdoom.scenarios_path)
 BRIEF = {"num_envs": 2, "eval_episodes": 1, "eval_max_steps": 20}
@@ -44,7 +44,7 @@ def test_buttons_combine_but_never_oppose():
 
 def test_a_step_is_four_frames_and_the_time_limit_is_no_ending():
     """In `basic` a frame costs 1, and 300 are allowed. The first action does nothing."""
-    run_spec = recipe_for("basic", algo="dqn", num_envs=1, rollout_length=80)
+    run_spec = spec_for("basic", algo="dqn", num_envs=1, rollout_length=80)
     parameters = collect(run_spec, "torch")[1].parameters() | {"epsilon": 0.0}
     parameters["weights"][:] = 0
     rollout, _ = collect(run_spec, "torch", parameters=parameters)

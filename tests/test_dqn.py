@@ -14,7 +14,7 @@ from briskrl.run.plan import prepare
 from briskrl.run.plan.layout import Layout
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
-from helpers import collect, column, greedy_score, python, recipe_for, rows
+from helpers import collect, column, greedy_score, python, rows, spec_for
 from tasks import CUES, Corridor, Counter, Masked, Quiz, Recall, three_legal
 
 
@@ -37,12 +37,12 @@ def test_the_mask_at_a_time_limit_is_kept_for_the_bootstrap(mask, kept):
             return mask if self.count == self.length else [1, 0]
 
     arguments = {"terminate": False, "truncate": True}
-    rollout, _ = collect(recipe_for(Limited, arguments, algo="dqn"))
+    rollout, _ = collect(spec_for(Limited, arguments, algo="dqn"))
     assert (rollout.mask[rollout.last] == kept).all() and rollout.last.any()
 
 
 def test_a_random_move_is_held():
-    rollout, _ = collect(recipe_for(Counter, {"length": 99}, algo="dqn", epsilon_hold=8))
+    rollout, _ = collect(spec_for(Counter, {"length": 99}, algo="dqn", epsilon_hold=8))
     held = rollout.action[:32].reshape(4, 8, -1)
     assert (held == held[:, :1]).all() and 0 < held.mean() < 1
 
@@ -65,13 +65,11 @@ def test_a_target_that_needs_long_episodes_is_noticed(train):
 
 
 def test_dueling_and_losses_by_hand():
-    outputs = np.float32([[1, 2, 6]])
-    duel(outputs, np.float32([[10]]))
-    assert outputs.tolist() == [[8, 9, 13]]
+    assert duel(np.float32([[1, 2, 6, 10]])).tolist() == [[8, 9, 13]]
     q = torch.tensor([[9, 1.5], [-2, 9]])  # the errors of actions 1 and 0 are 0.5 and -3
-    batch = Stub(index=0, output=lambda head: q, take=torch.tensor, send=torch.tensor)
+    batch = Stub(rows=slice(2), output=lambda head: q, take=torch.tensor, send=torch.tensor)
     batch.keep = lambda tensor, out: None
-    given = {"action": [[1], [0]], "target": [[1, 1]], "weight": [0.5, 0.25], "errors": None}
+    given = {"action": [[1], [0]], "target": [1, 1], "weight": [0.5, 0.25], "errors": []}
     for huber, second in ((True, 2.5), (False, 4.5)):
         loss, mean_q = TDObjective(**given, huber=huber, dueling=False).loss(batch)
         assert (loss, mean_q) == (0.5 * 0.125 + 0.25 * second, -0.25)
@@ -80,9 +78,7 @@ def test_dueling_and_losses_by_hand():
 def filled(env, env_args, layout, **settings):
     """A DQN that has stored one rollout, and is due to make one update from it."""
     fixed = {"num_envs": 2, "rollout_length": 30, "replay_steps": 200, "heatup_steps": 0}
-    run_spec = recipe_for(
-        env, env_args, algo="dqn", **fixed | {"update_every_steps": 40} | settings
-    )
+    run_spec = spec_for(env, env_args, algo="dqn", **fixed | {"update_every_steps": 40} | settings)
     rollout, _ = collect(run_spec)
     algorithm = run_spec.agent(layout)
     algorithm.store.add(rollout)
@@ -201,7 +197,7 @@ def test_a_time_limit_is_bootstrapped(train, terminate, value):
 
 
 def test_random_moves_are_legal_and_even():
-    run_spec = recipe_for(
+    run_spec = spec_for(
         three_legal, algo="dqn", num_envs=10, rollout_length=1000, hidden=[], dueling=False
     )
     weights = np.zeros(2 * 2000, np.float32)

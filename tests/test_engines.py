@@ -18,15 +18,16 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import Head, ModelSpec, OptimizerSpec, Part
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled import grouped, products
+from briskrl.engines.compiled import grouped
 from briskrl.engines.compiled.cnn import distinct_patches
-from briskrl.engines.compiled.mlp import TANH, activate
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.torch.network import TorchNetwork, new_module
 from briskrl.engines.torch.optimizer import FlatOptimizer
+from briskrl.kernels import matmul
+from briskrl.kernels.mlp import TANH, activate
 from briskrl.run.plan import networks
 from briskrl.run.plan.layout import Layout
-from helpers import collect, column, greedy_score, python, recipe_for
+from helpers import collect, column, greedy_score, python, spec_for
 from tasks import Counter, Masked, Quiz, Recall, Shop, three_legal
 
 WEIGHTS = {"entropy_weight": 0.03, "value_weight": 0.7}
@@ -51,7 +52,7 @@ PICTURES = {
 
 def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
     """Each engine's signals, state and divergence, from the same weights and minibatches."""
-    run_spec = recipe_for(
+    run_spec = spec_for(
         *(TASKS | PICTURES)[task], num_envs=4, rollout_length=20, stack=2, **settings
     )
     rng, scaling = np.random.default_rng(0), Scaling(run_spec.policy)
@@ -78,7 +79,7 @@ def fit_on_both(task, objective, epochs, device="cpu", threads=1, **settings):
         (
             engine.fit(fitted, rollout, minibatches, 1e-3),
             engine.state(),
-            engine.forward(measure_and_value(rollout, KL), rollout, minibatches[0])[0].mean(),
+            measure_and_value(engine, rollout, minibatches[0])[0][KL].mean(),
         )
         for engine in engines
     ]
@@ -144,7 +145,7 @@ def linear(size):
 
 
 def test_no_minibatch_waits_for_the_device():
-    run_spec = recipe_for(Masked, num_envs=2, rollout_length=8, stack=2)
+    run_spec = spec_for(Masked, num_envs=2, rollout_length=8, stack=2)
     (rollout, _), scaling = collect(run_spec), Scaling(run_spec.policy)
     model = networks.model(run_spec.settings, run_spec.policy, scaling, None, "torch", "meta")
     objective, ratios = spying_on(rollout)
@@ -226,7 +227,7 @@ def test_compiled_convolutions_equal_autograd(task, settings, threads):
 
 @pytest.mark.parametrize("network", ["small", "nature"])
 def test_compiled_convolutions_start_and_act_as_pytorchs_in_any_batch(network):
-    spec = recipe_for("ALE/Pong-v5", network=network).policy
+    spec = spec_for("ALE/Pong-v5", network=network).policy
     ours, theirs = (
         CompiledNetwork(Architecture(spec)),
         TorchNetwork(new_module(spec, None, generator(0, ""))),
@@ -245,7 +246,7 @@ def test_compiled_convolutions_start_and_act_as_pytorchs_in_any_batch(network):
 
 
 def test_both_engines_start_from_the_same_weights_and_act_alike():
-    run_spec = recipe_for("Pendulum-v1", num_envs=2, rollout_length=8)
+    run_spec = spec_for("Pendulum-v1", num_envs=2, rollout_length=8)
     (compiled, first), (by_torch, second) = (collect(run_spec, e) for e in ("compiled", "torch"))
     np.testing.assert_array_equal(first.parameters()["weights"], second.parameters()["weights"])
     for name in ("action", "log_prob", "value"):
@@ -274,7 +275,7 @@ def test_first_entropy(train, engine, space, mask, entropy):
 
 
 def test_sampling_follows_the_masked_probabilities():
-    run_spec = recipe_for(three_legal, num_envs=10, rollout_length=1000, hidden=[])
+    run_spec = spec_for(three_legal, num_envs=10, rollout_length=1000, hidden=[])
     weights = np.zeros(2 * 2000 + 2, np.float32)
     weights[2000 + np.array([3, 700, 1999, 5])] = np.log([1, 2, 5, 1000])
     rollout, _ = collect(
@@ -286,7 +287,7 @@ def test_sampling_follows_the_masked_probabilities():
 
 
 def test_training_sees_memory_as_the_actor_did():
-    run_spec = recipe_for(Recall, memory="lstm", num_envs=3, rollout_length=17, sequence_length=4)
+    run_spec = spec_for(Recall, memory="lstm", num_envs=3, rollout_length=17, sequence_length=4)
     engine = networks.model(
         run_spec.settings, run_spec.policy, Scaling(run_spec.policy), None, "torch"
     )
@@ -306,7 +307,7 @@ def test_training_sees_memory_as_the_actor_did():
     [("nature", 1_684_128), ("impala", 1_089_232)],  # the encoders' published sizes on 4x84x84
 )
 def test_published_networks_have_their_size(network, weights):
-    run_spec = recipe_for("ALE/Pong-v5", preset="paper", network=network)
+    run_spec = spec_for("ALE/Pong-v5", preset="paper", network=network)
     assert len(networks.network(run_spec.policy, "torch", None).weights) == weights + 7 * (
         513 if network == "nature" else 257
     )
@@ -322,7 +323,7 @@ def test_small_network_fits_any_image(shape):
         )
         return env
 
-    rollout, _ = collect(recipe_for(make, network="small", num_envs=1, rollout_length=2), "torch")
+    rollout, _ = collect(spec_for(make, network="small", num_envs=1, rollout_length=2), "torch")
     assert rollout.observations[0].dtype == np.uint8
     np.testing.assert_allclose(np.exp(rollout.head).sum(2), 1, rtol=1e-5)
 
@@ -349,10 +350,10 @@ def test_products_equal_numpys(sizes):
     shapes = ((batch, fan_in), (fan_out, fan_in), (fan_out,), (batch, fan_out))
     arrays = [np.random.default_rng(0).normal(size=shape).astype("float32") for shape in shapes]
     (below, matrix, bias, above), results = arrays, [np.full_like(a, np.nan) for a in arrays]
-    products.by_inputs(above, matrix, results[0])
-    products.by_weights(above, below, results[1])
-    products.column_sums(above, results[2])
-    products.apply(below, matrix, bias, results[3])
+    matmul.by_inputs(above, matrix, results[0])
+    matmul.by_weights(above, below, results[1])
+    matmul.column_sums(above, results[2])
+    matmul.apply(below, matrix, bias, results[3])
     expected = (above @ matrix, above.T @ below, above.sum(0), below @ matrix.T + bias)
     for ours, theirs in zip(results, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-4)
@@ -365,15 +366,15 @@ def test_products_equal_numpys(sizes):
 def test_a_large_matrix_read_in_place_gives_numpys_product(sizes, turn):
     (rows, depth, width), rng = sizes, np.random.default_rng(0)
     above = rng.normal(size=(rows, depth)).astype("float32")
-    matrix = products.aligned_floats(depth * width).reshape(depth, width)
+    matrix = matmul.aligned_floats(depth * width).reshape(depth, width)
     matrix[:], result = rng.normal(size=matrix.shape), np.full((rows, width), np.nan, "float32")
-    products.by_inputs_again(above, matrix, result, turn)
+    matmul.by_inputs_again(above, matrix, result, turn)
     assert matrix.ctypes.data % 64 == 0
     np.testing.assert_allclose(result, above.astype(float) @ matrix, rtol=1e-5, atol=3e-4)
 
 
 def test_blocks_and_threads_change_no_update():
-    run_spec = recipe_for(
+    run_spec = spec_for(
         "CartPole-v1", num_envs=8, rollout_length=170, minibatch_size=2000, epochs=1
     )
     rollout, after = collect(run_spec)[0], []

@@ -14,7 +14,7 @@ from briskrl.replay.buffer import Window
 from briskrl.replay.hindsight import Hindsight
 from briskrl.run.plan.layout import Layout
 from goal_tasks import Bits, Reach, goal_space
-from helpers import collect, column, recipe_for
+from helpers import collect, column, spec_for
 
 SPACES = {
     "box": (spaces.Box(0, 99, (2,)), lambda k: np.float32([k, 1])),
@@ -56,7 +56,7 @@ class Walk(gymnasium.Env):
 @pytest.mark.parametrize("kind", SPACES)
 def test_four_draws_in_five_get_a_later_goal_and_its_reward(kind):
     settings = {"num_envs": 2, "rollout_length": 27, "stack": 2, "reward_scale": 2}
-    run_spec = recipe_for(Walk, {"kind": kind}, algo="dqn", **settings)
+    run_spec = spec_for(Walk, {"kind": kind}, algo="dqn", **settings)
     goals = GoalRewards(GoalTrial(Walk(kind)), run_spec.task.interface, run_spec.task.rules)
     store = run_spec.agent(Layout(1), goals).store
     store.add(collect(run_spec)[0])
@@ -142,7 +142,7 @@ class NeedsInfo(Corridor):
 
 def corridor_store(env, **arguments):
     settings = {"num_envs": 2, "rollout_length": 200, "reward_scale": 3}
-    run_spec = recipe_for(env, arguments, algo="dqn", **settings)
+    run_spec = spec_for(env, arguments, algo="dqn", **settings)
     goals = GoalRewards(GoalTrial(env(**arguments)), run_spec.task.interface, run_spec.task.rules)
     return run_spec.agent(Layout(1), goals).store, goals, run_spec
 
@@ -188,7 +188,7 @@ class Moving(Walk):
 
 
 def test_a_goal_that_has_moved_leaves_no_part_of_the_reward_over():
-    run_spec = recipe_for(Moving, {"kind": "box"}, algo="dqn", num_envs=1, rollout_length=30)
+    run_spec = spec_for(Moving, {"kind": "box"}, algo="dqn", num_envs=1, rollout_length=30)
     goals = GoalRewards(GoalTrial(Walk("box")), run_spec.task.interface, run_spec.task.rules)
     hindsight, rollout = Hindsight(goals, share=1), collect(run_spec)[0]
     replay = run_spec.agent(Layout(1), goals).store.replay

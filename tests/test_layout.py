@@ -17,7 +17,7 @@ from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.run.plan import layout
 from briskrl.system.machine import usable_cores, usable_memory
-from helpers import COMMAND, collect, column, python, recipe_for, rows
+from helpers import COMMAND, collect, column, python, rows, spec_for
 from killing import KILL, survivors
 from tasks import Counter, Faulty, Sleepy, Threads
 
@@ -48,7 +48,7 @@ def test_usable_cores(tmp_path, monkeypatch, files, affinity, cores):
 
 
 def plan(wall, busy, cores, env="CartPole-v1", **settings):
-    run_spec = recipe_for(env, **{"steps": 100_000} | settings)
+    run_spec = spec_for(env, **{"steps": 100_000} | settings)
     return layout.plan(run_spec.settings, run_spec.policy, StepCost(wall, busy), cores, None)
 
 
@@ -76,7 +76,7 @@ def test_engine_and_device_follow_the_network(monkeypatch):
 
 
 def test_the_probe_tells_waiting_from_working():
-    run_spec = recipe_for(Sleepy)
+    run_spec = spec_for(Sleepy)
     cost = step_cost.measure(run_spec.task.make(), run_spec.policy, "Sleepy")
     assert cost.seconds - cost.busy > 1e-3  # of the 2 ms that it sleeps, on a machine of any speed
 
@@ -90,7 +90,7 @@ def test_workers_change_no_episode(train, env, memory):
 
 
 def test_every_environment_has_its_own_stream():
-    rollouts = [collect(recipe_for("CartPole-v1", num_envs=8, seed=seed))[0] for seed in (0, 1)]
+    rollouts = [collect(spec_for("CartPole-v1", num_envs=8, seed=seed))[0] for seed in (0, 1)]
     for name, rows_used in (("part0", 1), ("action", 60)):
         streams = np.concatenate([r.arrays[name][:rows_used] for r in rollouts], axis=1)
         assert len({streams[:, b].tobytes() for b in range(16)}) == 16

@@ -12,7 +12,7 @@ from briskrl.acting.feedback import REWARD_KNOWN
 from briskrl.algorithms.minibatches import all_steps
 from briskrl.run.plan import networks
 from briskrl.run.plan.layout import Layout
-from helpers import collect, python, recipe_for
+from helpers import collect, python, spec_for
 from tasks import Quiz, Recall, Shop
 
 
@@ -38,7 +38,7 @@ class Bandit(gymnasium.Env):
 )
 def test_it_equals_autograd(env, arguments, size):
     settings = {"memory": "lstm", "memory_size": size, "num_envs": 3, "rollout_length": 17}
-    run_spec = recipe_for(env, arguments, **settings, sequence_length=5, epochs=1)
+    run_spec = spec_for(env, arguments, **settings, sequence_length=5, epochs=1)
     rollout, results = collect(run_spec, rounds=2)[0], []
     for engine in ("compiled", "torch"):
         agent = run_spec.agent(Layout(1, engine))
@@ -60,7 +60,7 @@ def test_it_equals_autograd(env, arguments, size):
 
 
 def test_feedback_by_hand():
-    run_spec = recipe_for(Bandit, memory="lstm", num_envs=16, rollout_length=8)
+    run_spec = spec_for(Bandit, memory="lstm", num_envs=16, rollout_length=8)
     r, _ = collect(run_spec, rounds=2)
     feedback, goes_on = r.columns["feedback"], r.episode_step[1:] > 0
     assert not feedback[r.episode_step == 0].any()

@@ -11,7 +11,7 @@ import briskrl
 from briskrl.envs.spaces import actions
 from briskrl.envs.spaces.masks import Masks
 from briskrl.envs.spaces.nested_actions import Nested
-from helpers import TASKS, collect, greedy_score, recipe_for, rows
+from helpers import TASKS, collect, greedy_score, rows, spec_for
 from tasks import ANSWERS, Quiz, Shop
 
 
@@ -36,7 +36,7 @@ def test_any_nesting_decodes_into_its_space_and_back(space):
 
 
 def test_the_log_probability_is_the_sum_of_the_parts():
-    rollout, _ = collect(recipe_for(Shop, first_noise=1, rollout_length=400))
+    rollout, _ = collect(spec_for(Shop, first_noise=1, rollout_length=400))
     cells = rollout.steps()
     head, action = rollout.by_cell.head[cells], rollout.by_cell.action[cells]
     item = head[np.arange(len(cells)), action[:, 0].astype(int)]

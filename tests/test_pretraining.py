@@ -15,7 +15,7 @@ from briskrl.core.pairing import loss_checksum
 from briskrl.run.plan.layout import Layout
 from briskrl.run.train.demonstrations import as_rollout
 from briskrl.storage import demonstrations
-from helpers import TASKS, collect, column, greedy_score, recipe_for, rows
+from helpers import TASKS, collect, column, greedy_score, rows, spec_for
 from tasks import Counter, Masked, Quiz, Recall, Shop
 from traps import Aim
 
@@ -115,7 +115,7 @@ def test_cloning_alone_gives_the_demonstrators_score(train, env, act, settings):
 
 @pytest.mark.parametrize("env", [lambda: Quiz(actions="multi-discrete"), lambda: Quiz(**BOX), Shop])
 def test_the_cloning_kernels_are_their_losses(env):
-    run_spec = recipe_for(env)
+    run_spec = spec_for(env)
     rollout, _ = collect(run_spec)
     objective, found = cloning.objective_for(rollout), []
     assert hex(objective.loss_checksum) == hex(loss_checksum(type(objective)))
@@ -136,7 +136,7 @@ def test_demonstrations_become_the_record_by_hand():
         terminals=[0, 1, 0],
         next_obs=[[2], [8], [9]],
     )
-    run_spec = recipe_for(Counter, reward_scale=0.1)
+    run_spec = spec_for(Counter, reward_scale=0.1)
     steps = as_rollout(demonstrations.read("shown.npz", 10**6), run_spec)
     assert steps.observations[0].ravel().tolist() == [1, 2, 8, 3, 9]
     assert steps.reward.ravel().tolist() == [0, 1, 2, 0, 3]

@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv
 
 import briskrl
 from batch_tasks import MODES, Clock, batch_of, clocks
-from helpers import collect, column, recipe_for
+from helpers import collect, column, spec_for
 
 
 class OwnScaler(gymnasium.RewardWrapper):
@@ -51,7 +51,7 @@ FACTORIES = {
 def test_it_learns_from_the_wrappers_rewards_and_is_scored_by_the_raw_ones(case):
     if case == "subprocesses" and not hasattr(os, "fork"):
         pytest.skip("needs fork")
-    run_spec = recipe_for(FACTORIES[case], rollout_length=30)
+    run_spec = spec_for(FACTORIES[case], rollout_length=30)
     episodes = collect(run_spec)[0].episodes
     assert {(e.score, *e.info) for e in episodes} == {(12, "clock")}
     assert all(episode.shaped != 12 for episode in episodes)
@@ -69,7 +69,7 @@ def test_evaluation_is_raw_too(train, caplog, case):
 @pytest.mark.posix
 def test_scores_that_cant_be_had_raw_are_described():
     only = FACTORIES["subprocesses"]()
-    assert recipe_for(lambda: only).task.altered_scores
+    assert spec_for(lambda: only).task.altered_scores
 
 
 class Arcade(gymnasium.Env):
@@ -109,7 +109,7 @@ def by_lives():
 @pytest.mark.parametrize("make", [by_lives, lambda: RestartsAtEachLife(Arcade())])
 def test_an_episode_is_a_whole_game_and_a_lost_life_is_terminal_alone(make, mode):
     factory = make if mode == "single" else lambda: batch_of([make] * 2, mode)
-    rollout, _ = collect(recipe_for(factory, rollout_length=40))
+    rollout, _ = collect(spec_for(factory, rollout_length=40))
     assert {episode.score for episode in rollout.episodes} == {120}
     game = slice(rollout.episodes[0].row + 1)
     assert (rollout.terminal[game, 0].sum(), rollout.last[game, 0].sum()) == (3, 1)
@@ -117,7 +117,7 @@ def test_an_episode_is_a_whole_game_and_a_lost_life_is_terminal_alone(make, mode
 
 
 def test_a_game_that_was_cut_is_not_taken_up_by_the_next():
-    env = recipe_for(by_lives).task.make()
+    env = spec_for(by_lives).task.make()
     for steps in (5, 1):
         env.reset()
         for _ in range(steps):
@@ -140,7 +140,7 @@ def pool():
 @pytest.mark.parametrize("make", [ale_batch, pool])
 def test_the_emulators_own_batches(make):
     """Asterix has three lives, and pays 50 at a time."""
-    task = recipe_for(make).task
+    task = spec_for(make).task
     batch, rng, steps = task.make_batch(), np.random.default_rng(0), []
     batch.reset(0)
     while not (steps and steps[-1].last[0]):

@@ -11,11 +11,11 @@ import pytest
 import briskrl
 from briskrl.algorithms.policy_gradient.actor_critic import ActorCritic, ActorCriticSettings
 from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
-from briskrl.core.model import Minibatch, Readout
+from briskrl.core.model import Minibatch
 from briskrl.core.specs import VALUE
 from briskrl.settings.schema import PRESETS
 from briskrl.settings.traits import TRAITS
-from helpers import collect, column, greedy_score, recipe_for
+from helpers import collect, column, greedy_score, spec_for
 from tasks import Counter
 from traps import Aim, Barge, Raffle, Thermostat
 
@@ -28,8 +28,8 @@ def test_presets_are_keyed_by_traits_alone(preset):
 
 
 def test_a_task_gets_the_same_settings_under_any_name():
-    named = recipe_for("MountainCar-v0").settings.flat()
-    nameless = recipe_for(lambda: gymnasium.make("MountainCar-v0")).settings.flat()
+    named = spec_for("MountainCar-v0").settings.flat()
+    nameless = spec_for(lambda: gymnasium.make("MountainCar-v0")).settings.flat()
     assert {key for key in named if named[key] != nameless[key]} == {"env"}
 
 
@@ -47,7 +47,7 @@ def test_a_task_gets_the_same_settings_under_any_name():
     ],
 )
 def test_the_trial_of_rewards(env, env_args, traits):
-    assert recipe_for(env, env_args).rewards.traits == traits
+    assert spec_for(env, env_args).rewards.traits == traits
 
 
 def test_choices_are_printed_with_reasons_and_yield_to_the_user(capsys):
@@ -63,7 +63,7 @@ def test_choices_are_printed_with_reasons_and_yield_to_the_user(capsys):
 @pytest.mark.parametrize("preset", ["paper", "sb3"])
 def test_the_other_presets_do_not_adapt(preset):
     for env in (Barge, Aim):
-        settings = recipe_for(env, preset=preset).settings
+        settings = spec_for(env, preset=preset).settings
         assert not settings.algorithm.adaptations() and not settings.chosen
 
 
@@ -92,16 +92,12 @@ def test_the_rate_is_lowered_to_hold_the_kl(train):
 
 @pytest.mark.parametrize("engine", ["compiled", "torch"])
 def test_a_new_scale_leaves_the_values_as_they_were(engine):
-    rollout, agent = collect(recipe_for("CartPole-v1", algo="a2c"), engine)
+    rollout, agent = collect(spec_for("CartPole-v1", algo="a2c"), engine)
     setup, cells = agent.setup, rollout.steps()
-    readout = Readout(lambda b: [b.output(VALUE)], lambda b: [b.forward(VALUE).outputs])
 
     def values():
         mean, deviation = setup.normalizer.scaling.value
-        return (
-            setup.model.forward(readout, rollout, Minibatch(cells))[0][: len(cells)] * deviation
-            + mean
-        )
+        return setup.model.forward((VALUE,), rollout, Minibatch(cells)) * deviation + mean
 
     actor_critic = ActorCritic(setup)
     estimate = actor_critic.gae(rollout, steps=0)
@@ -132,7 +128,7 @@ def test_a3c_learns_a_task_that_only_times_out(train):
 
 @pytest.mark.parametrize("reward", [0, 1])
 def test_advantages_are_normalised_only_if_there_was_a_reward(reward):
-    rollout, agent = collect(recipe_for(Counter, {"reward": reward, "length": 200}))
+    rollout, agent = collect(spec_for(Counter, {"reward": reward, "length": 200}))
     actor_critic = ActorCritic(agent.setup)
     objective = actor_critic.objective(rollout, actor_critic.gae(rollout, steps=0), steps=0)
     assert objective.normalize_advantages == bool(reward)

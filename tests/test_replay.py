@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from briskrl.algorithms.n_step import n_step
+from briskrl.algorithms.returns import n_step
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.engines.inputs import Inputs
 from briskrl.replay.buffer import Replay, Window, bytes_per_step
-from briskrl.replay.priorities import SumTree
+from briskrl.replay.sum_tree import SumTree
 
 
 def spec_of(stack=1):

@@ -6,7 +6,7 @@ import pytest
 import briskrl
 from agent_tasks import Nim, Relay
 from briskrl.envs.rivalry import compete
-from helpers import recipe_for
+from helpers import spec_for
 
 rng = np.random.default_rng(0)
 WINS = rng.choice([-1.0, 1.0], (40, 1))
@@ -49,7 +49,7 @@ class Unpaid(Nim):
 
 @pytest.mark.parametrize("shared", [True, False])
 def test_a_game_turns_to_self_play_when_training_shows_a_loser(shared):
-    assert not recipe_for(Unpaid, {"shared": shared}).settings.agents.self_play
+    assert not spec_for(Unpaid, {"shared": shared}).settings.agents.self_play
     job = {"env_args": {"shared": shared}, "steps": 2500, "out": "run", "quiet": True}
     job["settings"] = {"num_envs": 2, "rollout_length": 64, "workers": 0}
     run = briskrl.train(Unpaid, **job)

@@ -14,7 +14,7 @@ import briskrl
 from briskrl.insight.score import shown
 from briskrl.run.plan.evaluation import for_evaluation
 from briskrl.storage.folder import RunFolder
-from helpers import greedy_score, recipe_for, rows
+from helpers import greedy_score, rows, spec_for
 from tasks import Counter, Quiz
 
 SMALL = {"num_envs": 4, "rollout_length": 16}
@@ -123,7 +123,7 @@ def test_long_episodes_are_played_whole_by_default(train):
 
 
 def test_a_deterministic_game_is_scored_from_varied_starts():
-    run_spec = recipe_for("PongDeterministic-v4", noop_max=0)
+    run_spec = spec_for("PongDeterministic-v4", noop_max=0)
     env, consoles = for_evaluation(run_spec.task, run_spec.policy, None), set()
     for _ in range(8):
         env.reset()

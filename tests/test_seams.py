@@ -12,15 +12,17 @@ from briskrl.algorithms.definition import built_in
 from briskrl.algorithms.minibatches import all_steps
 from briskrl.core import jit
 from briskrl.core.arrays import allocate
+from briskrl.core.model import Call
 from briskrl.core.pairing import loss_checksum
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import Head
 from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.shard import extra_grads, fixed_outputs, joined
 from briskrl.run.plan import networks
 from briskrl.run.plan.layout import Layout
 from briskrl.settings.algorithms import built_in_annotations
-from helpers import collect, recipe_for
+from helpers import collect, spec_for
 from tasks import Masked, Quiz, Shop
 
 TASKS = {
@@ -42,7 +44,7 @@ def test_every_kernel_equals_its_loss(name, kind):
         checksum = loss_checksum(objective)
         assert objective.loss_checksum == checksum, f"mend its kernel, then state 0x{checksum:08X}"
     settings = {key: value for key, value in SOON.items() if key in built_in_annotations(name)}
-    run_spec, results = recipe_for(*TASKS[kind], algo=name, **settings), []
+    run_spec, results = spec_for(*TASKS[kind], algo=name, **settings), []
     for engine in ("compiled", "torch"):
         agent, actor = run_spec.agent(Layout(1, engine)), run_spec.actor(engine, list(range(8)))
         weights, arrays = agent.setup.model.weights(), allocate(actor.shapes())
@@ -64,15 +66,23 @@ class ThroughACritic:
     """Moves the policy's outputs toward what a critic of them rates highest."""
 
     signals, trains = ("Loss",), ("policy",)
+    parts, fixed_heads = (("policy",),), ("critic",)
 
     def loss(self, batch):
         return (-batch.output("critic", extra=batch.output("policy")).mean(),)
 
-    def gradient(self, batch, signals):
-        count, policy = len(batch.cells), batch.forward("policy")
-        critic = batch.forward("critic", extra=policy.outputs[:count])
-        signals[0], critic.grads[:] = -critic.outputs[:count].mean(), -1 / count
-        policy.grads[:count] = batch.extra_grads("critic")
+    def gradient(self, cells, starts):
+        return Call(_through_a_critic)
+
+
+@jit.kernel
+def _through_a_critic(shard, _):
+    inputs = joined(shard.features, shard.outputs)
+    q = fixed_outputs(shard, inputs)
+    shard.signals[0] = -q.sum() / shard.size
+    grads = extra_grads(shard, inputs, np.full(q.shape, -1 / shard.size, np.float32))
+    for place, grad in np.ndenumerate(grads):
+        shard.grads[place] = grad
 
 
 ThroughACritic.loss_checksum = loss_checksum(ThroughACritic)
@@ -80,7 +90,7 @@ ThroughACritic.loss_checksum = loss_checksum(ThroughACritic)
 
 @pytest.mark.parametrize("observations", ["box", "image"])
 def test_a_gradient_reaches_a_heads_input_and_moves_only_what_is_trained(observations):
-    run_spec = recipe_for(Quiz, {"observations": observations}, num_envs=2, rollout_length=20)
+    run_spec = spec_for(Quiz, {"observations": observations}, num_envs=2, rollout_length=20)
     rollout, _ = collect(run_spec)
     critic = Head(name="critic", hidden=(16,), outputs=1, extra_inputs=3)
     spec, after = replace(run_spec.policy, heads=(run_spec.policy.heads[0], critic)), []
@@ -98,9 +108,9 @@ def test_a_gradient_reaches_a_heads_input_and_moves_only_what_is_trained(observa
 
 
 def test_a_kernels_cache_follows_the_files_that_it_calls(monkeypatch):
-    caller, called = "briskrl.engines.compiled.fused", "briskrl.engines.compiled.lanes"
+    caller, called = "briskrl.engines.compiled.acting", "briskrl.kernels.simd"
     before = jit._edition(caller)
-    monkeypatch.setattr(f"{called}.LANES", 8)
+    monkeypatch.setattr(f"{called}.VECTOR", 8)
     jit._edition.cache_clear()
     assert jit._edition(caller) != before
     jit._edition.cache_clear()

@@ -12,7 +12,7 @@ from briskrl.settings import files
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import PRESETS
-from helpers import column, recipe_for, rows
+from helpers import column, rows, spec_for
 from tasks import Counter, Quiz
 
 JOYRL = """\
@@ -58,14 +58,12 @@ def test_every_preset_table_is_valid(preset):
 
 
 def test_the_fast_atari_preset_is_one_recipe():
-    pong, other = (
-        recipe_for(id).settings.flat() for id in ("PongDeterministic-v4", "ALE/Boxing-v5")
-    )
+    pong, other = (spec_for(id).settings.flat() for id in ("PongDeterministic-v4", "ALE/Boxing-v5"))
     assert {key for key in pong if pong[key] != other[key]} == {"env", "noop_max"}
 
 
 def test_sb3_preset_on_atari_is_rl_zoos():
-    flat = recipe_for("PongNoFrameskip-v4", preset="sb3").settings.flat()
+    flat = spec_for("PongNoFrameskip-v4", preset="sb3").settings.flat()
     zoo = {"num_envs": 8, "rollout_length": 128, "epochs": 4, "minibatch_size": 256, "clip": 0.1}
     zoo |= {"learning_rate": 2.5e-4, "entropy_weight": 0.01, "network": "nature", "stack": 4}
     assert (

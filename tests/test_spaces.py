@@ -13,7 +13,7 @@ from briskrl.core.scaling import Scaling
 from briskrl.engines.inputs import Inputs
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Codec, Interface
-from helpers import TASKS, collect, recipe_for
+from helpers import TASKS, collect, spec_for
 from tasks import ANSWERS, Counter, Quiz
 
 
@@ -33,7 +33,7 @@ def test_discrete_observation_counts_from_its_start():
 
 
 def test_blackjack_trains_unwrapped(train):
-    assert recipe_for("Blackjack-v1").policy.inputs == 45
+    assert spec_for("Blackjack-v1").policy.inputs == 45
     assert train("Blackjack-v1", steps=3000).summary["updates"] > 0
 
 
@@ -127,7 +127,7 @@ def test_continuous_actions_are_always_legal(space):
 
 
 def test_log_probability_is_of_the_draw_before_clipping():
-    rollout, _ = collect(recipe_for(Quiz, {"actions": "box"}, first_noise=1))
+    rollout, _ = collect(spec_for(Quiz, {"actions": "box"}, first_noise=1))
     assert np.abs(rollout.action).max() > 1.5
     noise = (rollout.action - rollout.head[..., :1])[..., 0]
     np.testing.assert_allclose(rollout.log_prob, -0.5 * (noise**2 + np.log(2 * np.pi)), atol=1e-5)
@@ -139,7 +139,7 @@ def test_log_probability_is_of_the_draw_before_clipping():
 )
 def test_steps_never_join_two_episodes(workers, wrap):
     rollout, _ = collect(
-        recipe_for(lambda: wrap(Counter()), num_envs=2, rollout_length=16), workers=workers
+        spec_for(lambda: wrap(Counter()), num_envs=2, rollout_length=16), workers=workers
     )
     seen = rollout.observations[0][..., 0]
     for b in range(2):
@@ -158,7 +158,7 @@ def test_steps_never_join_two_episodes(workers, wrap):
     ],
 )
 def test_stacks_reach_into_the_rollout_before_but_not_the_episode_before(differences, expected):
-    run_spec = recipe_for(
+    run_spec = spec_for(
         Counter, {"length": 4}, num_envs=1, rollout_length=3, stack=3, differences=differences
     )
     rollout, _ = collect(run_spec, rounds=2)

@@ -8,16 +8,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from briskrl.algorithms.gae import gae
 from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.normalizer import Moments, Normalizer
 from briskrl.algorithms.policy_gradient import a2c, ppo
+from briskrl.algorithms.returns import gae
 from briskrl.core.distribution import Measures
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.schedule import decay
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
-from helpers import collect, column, recipe_for
+from helpers import collect, column, spec_for
 from tasks import Counter
 
 
@@ -81,7 +81,7 @@ def test_learned_value_of_a_constant_task(train, algo, ends, value):
 @pytest.mark.parametrize(("value_lambda", "expected"), [(None, [1, 1, 1]), (1, [1.75, 1.5, 1])])
 def test_the_critics_targets_may_have_a_lambda_of_their_own(monkeypatch, value_lambda, expected):
     given = {"gamma": 0.5, "gae_lambda": 0, "value_lambda": value_lambda, "rollout_length": 3}
-    rollout, agent = collect(recipe_for(Counter, {"length": 9}, num_envs=1, **given))
+    rollout, agent = collect(spec_for(Counter, {"length": 9}, num_envs=1, **given))
     rollout.value[:], rollout.reward[:], seen = 0, 1, []
     fit = ppo.ActorCritic.fit
     monkeypatch.setattr(ppo.ActorCritic, "fit", lambda *a, **k: seen.append(a[2]) or fit(*a, **k))
@@ -91,9 +91,7 @@ def test_the_critics_targets_may_have_a_lambda_of_their_own(monkeypatch, value_l
 
 
 def test_max_episode_steps_is_a_time_limit():
-    run_spec = recipe_for(
-        Counter, {"length": 99}, max_episode_steps=2, num_envs=1, rollout_length=5
-    )
+    run_spec = spec_for(Counter, {"length": 99}, max_episode_steps=2, num_envs=1, rollout_length=5)
     rollout, _ = collect(run_spec)
     assert rollout.last[:, 0].tolist() == [False, False, True, False, False, True]
     assert not rollout.terminal.any()
@@ -177,7 +175,7 @@ def test_a_pixel_that_seldom_changes_is_muted_and_stays_so_on_resuming():
 
 @pytest.mark.parametrize("run_length", [0, 2])
 def test_each_epoch_deals_every_step_once(run_length):
-    run_spec = recipe_for(
+    run_spec = spec_for(
         Counter, num_envs=3, rollout_length=10, memory="lstm" if run_length else None
     )
     rollout, _ = collect(run_spec, "torch", rounds=2)
