@@ -13,7 +13,7 @@ from briskrl.algorithms.returns import gae, v_trace
 from briskrl.core.arrays import allocate
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
-from briskrl.core.value_rescaling import rescale, unscale
+from briskrl.kernels.value_rescaling import rescale, unscale
 from briskrl.run.plan.layout import Layout
 from briskrl.run.train.actor_lag import ActorLag
 from helpers import collect, column, greedy_score, spec_for

@@ -7,13 +7,13 @@ import pytest
 from msgspec.structs import replace
 
 from briskrl.algorithms.minibatches import deal
-from briskrl.core.jit import kernel
 from briskrl.core.model import Call, Inference
 from briskrl.core.pairing import loss_checksum
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import Head
 from briskrl.engines.compiled import model as compiled
 from briskrl.engines.compiled.model import CompiledModel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.pointers import Packed, Vector, reference_to
 from briskrl.run.plan import networks
 from briskrl.run.plan.layout import Layout

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 SOURCE = """
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 
 @kernel
 def double(x):

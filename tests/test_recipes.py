@@ -10,7 +10,7 @@ import pytest
 
 import briskrl
 from briskrl.algorithms.policy_gradient.actor_critic import ActorCritic, ActorCriticSettings
-from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
+from briskrl.algorithms.policy_gradient.ppo import steer_entropy, steer_rate
 from briskrl.core.model import Minibatch
 from briskrl.core.specs import VALUE
 from briskrl.settings.schema import PRESETS

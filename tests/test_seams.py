@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import built_in
 from briskrl.algorithms.minibatches import all_steps
-from briskrl.core import jit
 from briskrl.core.arrays import allocate
 from briskrl.core.model import Call
 from briskrl.core.pairing import loss_checksum
@@ -19,6 +18,7 @@ from briskrl.core.scaling import Scaling
 from briskrl.core.specs import Head
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.shard import extra_grads, fixed_outputs, joined
+from briskrl.kernels import jit
 from briskrl.run.plan import networks
 from briskrl.run.plan.layout import Layout
 from briskrl.settings.algorithms import built_in_annotations

@@ -11,7 +11,7 @@ import pytest
 
 import briskrl
 from briskrl import Progress
-from briskrl.core.jit import timing_compilation
+from briskrl.kernels.jit import timing_compilation
 from briskrl.run.display import Display
 from briskrl.run.train.clock import Clock
 from briskrl.settings.schema import Limits, RunSettings

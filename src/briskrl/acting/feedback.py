@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from briskrl.core.arrays import Bools, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, Column, ModelSpec
+from briskrl.kernels.jit import kernel
 
 FEEDBACK = "feedback"
 UNREWARDED_SHARE = 0.25  # of training episodes

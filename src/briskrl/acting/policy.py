@@ -11,10 +11,10 @@ from briskrl.acting.player import Player
 from briskrl.core.arrays import Doubles
 from briskrl.core.distribution import Estimates, Steerable
 from briskrl.core.errors import InputError, RunError, unknown, warn
-from briskrl.core.value_rescaling import unscale
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import EnvSettings
+from briskrl.kernels.value_rescaling import unscale
 
 _OFFERED_BY = {
     "probabilities": "ppo, a2c, a3c and impala have them, for discrete actions",

@@ -1,6 +1,6 @@
 """A learner in a run, with what every learner gets for free: batching, normalising and saving."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,45 @@ import numpy as np
 from briskrl.algorithms.definition import Algorithm, learner_fault
 from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.setup import Setup
-from briskrl.algorithms.trajectories import Trajectories
 from briskrl.core.arrays import Arrays, Doubles, State
 from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Explorer, Stateful
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import Rollout, require_sound
 
 _OUR_KEYS = {"engine", "normalizer", "generator", "waiting", "learner", "team"}
+
+
+class Trajectories:
+    """A trajectory is one environment's column of a rollout."""
+
+    def __init__(self, batch: Rollout) -> None:
+        self.versions = np.zeros(batch.width, np.int64)  # of the weights that played each
+        self._batch = batch
+        self._filled = 0
+
+    def add(self, rollout: Rollout) -> Iterator[Rollout]:
+        """Yields the batch each time that it is full."""
+        batch, taken = self._batch, 0
+        while count := min(rollout.width - taken, batch.width - self._filled):
+            place = slice(self._filled, self._filled + count)
+            for name, array in batch.arrays.items():
+                array[:, place] = rollout.arrays[name][:, taken : taken + count]
+            self.versions[place] = rollout.version
+            taken, self._filled = taken + count, place.stop % batch.width
+            if not self._filled:
+                batch.version = float(self.versions.mean())
+                yield batch
+
+    def state(self) -> State:
+        return {"arrays": self._batch.arrays, "versions": self.versions, "filled": self._filled}
+
+    def restore(self, state: State) -> None:
+        require_sound(state["arrays"], self._batch.spec.actions.choices)
+        for name, array in self._batch.arrays.items():
+            if array.size:
+                array[:] = state["arrays"][name]
+        self.versions[:] = state["versions"]
+        self._filled = int(state["filled"]) % self._batch.width
 
 
 class Agent:

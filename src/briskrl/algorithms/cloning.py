@@ -14,16 +14,16 @@ import numpy as np
 from briskrl.acting.distributions import categorical
 from briskrl.acting.distributions.categorical import Categorical
 from briskrl.algorithms.minibatches import deal
+from briskrl.algorithms.schedule import decay
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD, Taken
 from briskrl.core.errors import Diverged
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, Call, Minibatch
 from briskrl.core.rollout import Rollout
-from briskrl.core.schedule import decay
 from briskrl.core.specs import ENCODER, POLICY
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

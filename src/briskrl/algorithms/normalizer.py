@@ -4,10 +4,10 @@ import numpy as np
 
 from briskrl.algorithms.outliers import RewardOutliers, add_clipped_moments, first_fences
 from briskrl.core.arrays import Array, Doubles, Ints, State
-from briskrl.core.moments import add_changes, add_moments
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ModelSpec
+from briskrl.kernels.moments import add_changes, add_moments
 
 _LIMIT = 10.0  # deviations
 _PIXEL_FLOOR = 3.0  # in mean variances of a pixel

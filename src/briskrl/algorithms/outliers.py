@@ -7,8 +7,8 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints, State
 from briskrl.core.errors import warn
-from briskrl.core.jit import kernel
 from briskrl.core.rollout import Rollout
+from briskrl.kernels.jit import kernel
 
 # A glitch may strike every instance of an environment, so a few dozen prove nothing.
 _MOST_OUTLIERS, _OUTLIER_SHARE = 32, 1e-4  # of one feature, before they count as real

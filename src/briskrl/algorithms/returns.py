@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.rollout import Rollout
+from briskrl.kernels.jit import kernel
 from briskrl.replay.buffer import Replay, Window, Windows
 from briskrl.replay.hindsight import Relabelled
 

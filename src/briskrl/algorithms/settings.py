@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar, NamedTuple, dataclass_transform, get_typ
 
 from msgspec import Meta
 
+from briskrl.algorithms.schedule import decay
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Floor, Natural, Positive
-from briskrl.core.schedule import decay
 from briskrl.core.specs import Optimizer, OptimizerSpec
 
 

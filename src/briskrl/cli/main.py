@@ -115,7 +115,7 @@ def _tune(args: Namespace) -> int:
 def _eval(args: Namespace) -> int:
     from briskrl.commands.evaluate import describe, evaluate, overrides
     from briskrl.commands.video import Video
-    from briskrl.core.jit import announcing_compilation
+    from briskrl.kernels.jit import announcing_compilation
     from briskrl.storage.folder import RunFolder
 
     _end_start_up()

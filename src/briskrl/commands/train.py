@@ -10,12 +10,12 @@ from typing import NamedTuple
 from briskrl.algorithms.definition import Algorithm
 from briskrl.core import secrets
 from briskrl.core.errors import InputError, warn
-from briskrl.core.jit import announcing_compilation, timing_compilation
 from briskrl.core.results import Run
 from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.task import AnyEnv
+from briskrl.kernels.jit import announcing_compilation, timing_compilation
 from briskrl.run.checkpoint.resume import ALONE, Record, SavedRun, find_saved_run
 from briskrl.run.checkpoint.saver import Saver, require_savable
 from briskrl.run.display import Display

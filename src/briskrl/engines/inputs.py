@@ -3,10 +3,10 @@
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.model import Steps
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ModelSpec
+from briskrl.kernels.jit import kernel
 
 u64 = np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 

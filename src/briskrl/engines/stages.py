@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 
 from briskrl.core.arrays import Floats
-from briskrl.core.jit import kernel
 from briskrl.core.model import Call, Minibatch, Stage
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.pointers import MATRIX, Packed, call
 
 INFERENCE_ARGUMENTS = MATRIX, types.int64, types.int64  # before the kernel's own

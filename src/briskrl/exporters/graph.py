@@ -17,8 +17,8 @@ from briskrl.core.errors import InputError
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.core.trees import Path
+from briskrl.engines.torch.feed import scaled, stacked
 from briskrl.engines.torch.network import Module
-from briskrl.engines.torch.preprocessing import scaled, stacked
 from briskrl.envs.spaces.actions import ActionSpace, axes
 from briskrl.envs.spaces.codecs import DoomScreens, Interface
 from briskrl.envs.spaces.frames import LUMA

@@ -3,7 +3,7 @@
 import numpy as np
 
 from briskrl.core.arrays import Floats
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 
 f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 _EPSILON = f32(1e-5)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from briskrl.core.arrays import Floats
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.simd import (
     SIDE,
     VECTOR,

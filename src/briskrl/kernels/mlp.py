@@ -8,7 +8,7 @@ LayerNorm of the row before. Each layer's row of `activations` starts with its [
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.layer_norm import normalize, normalize_backward
 from briskrl.kernels.matmul import apply, by_inputs, by_weights, column_sums
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Floats
-from briskrl.core.jit import kernel
 from briskrl.core.specs import ADAM_BETAS, CENTERED_DECAY, RMSPROP_DECAY
+from briskrl.kernels.jit import kernel
 
 f32 = np.float32
 # The moments of a dead unit decay into denormal numbers, which some processors are slow on.

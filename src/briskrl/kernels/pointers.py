@@ -17,7 +17,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model
 
 from briskrl.core.arrays import Doubles, Floats, Ints
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.simd import intrinsic
 
 _cgutils: Any = cgutils  # which has no annotations

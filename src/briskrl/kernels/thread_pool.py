@@ -18,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 
 from briskrl.core.arrays import Ints
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.simd import intrinsic
 
 _APART = 16  # between two counters, so that they share no cache line

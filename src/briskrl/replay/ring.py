@@ -3,7 +3,7 @@
 import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Bytes, Doubles, Ints
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 
 
 @kernel

@@ -8,7 +8,7 @@ from memory overlap.
 import numpy as np
 
 from briskrl.core.arrays import Doubles, Ints, aligned
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 
 FAN = 8
 u64 = np.uint64  # an unsigned index needs no test for wrapping around

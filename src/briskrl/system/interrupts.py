@@ -94,7 +94,7 @@ class Stop:
 
     def _hear_numba(self) -> None:
         """Between two of its passes, an exception goes cleanly through."""
-        from briskrl.core.jit import between_passes
+        from briskrl.kernels.jit import between_passes
 
         self._hears_numba = True
         self._undo.enter_context(between_passes(self._abort))

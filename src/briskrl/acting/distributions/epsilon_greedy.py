@@ -19,11 +19,11 @@ from briskrl.core.distribution import (
     Heads,
     Noise,
 )
-from briskrl.core.jit import kernel
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import VALUE, ActionSpec
 from briskrl.engines.compiled.acting import ActingMLP, policy_row
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

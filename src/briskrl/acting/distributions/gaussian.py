@@ -22,12 +22,12 @@ from briskrl.core.distribution import (
     Noise,
     Taken,
 )
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
 from briskrl.engines.compiled.acting import ActingMLP, policy_row
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

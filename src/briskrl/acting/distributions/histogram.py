@@ -12,10 +12,10 @@ from briskrl.acting.distributions.categorical import best_legal
 from briskrl.acting.distributions.epsilon_greedy import sample
 from briskrl.core.arrays import Floats
 from briskrl.core.distribution import Estimates, Heads, Noise
-from briskrl.core.jit import kernel
 from briskrl.core.ranges import Count, Positive
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -13,12 +13,12 @@ from msgspec import Struct
 from briskrl.acting.distributions import categorical, gaussian
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.core.distribution import Estimates, Heads, Measures, Noise, Taken
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
 from briskrl.engines.compiled.acting import ActingMLP, policy_row
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from briskrl.core.arrays import Doubles, Floats
 from briskrl.core.distribution import FINE, NOT_FINITE, Estimates, Heads, Noise
-from briskrl.core.jit import kernel
 from briskrl.core.ranges import Count, Weight
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

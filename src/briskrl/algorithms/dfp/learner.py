@@ -12,11 +12,11 @@ from briskrl.algorithms.dfp.settings import DFPSettings
 from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints, State
-from briskrl.core.jit import kernel
 from briskrl.core.model import GRAD_NORM, Batch, Call, Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 from briskrl.replay.buffer import Replay, Window, Windows
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import numpy as np
 from briskrl.algorithms.off_policy.learner import Round
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, Call, Inference, Stage, Training
 from briskrl.core.specs import ENCODER
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -22,11 +22,11 @@ from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
 from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.model import EVERY_UPDATE, Batch, Call, Inference, Stage, Training
 from briskrl.core.ranges import Positive
 from briskrl.core.specs import POLICY
 from briskrl.engines.compiled.shard import Shard, extra_grads, fixed_outputs, joined
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.optimisers import Step, adam
 
 if TYPE_CHECKING:

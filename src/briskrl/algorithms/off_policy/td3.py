@@ -17,11 +17,11 @@ from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
 from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, Call, Inference, Stage, Training
 from briskrl.core.ranges import Weight
 from briskrl.core.specs import POLICY
 from briskrl.engines.compiled.shard import Shard, extra_grads, fixed_outputs, joined
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.mlp import TANH, activate
 
 if TYPE_CHECKING:

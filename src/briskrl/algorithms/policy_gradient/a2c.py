@@ -21,10 +21,10 @@ from briskrl.algorithms.policy_gradient.objective import (
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Ints
 from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, Call
 from briskrl.core.rollout import Rollout
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

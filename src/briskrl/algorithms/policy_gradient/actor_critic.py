@@ -7,6 +7,7 @@ import numpy as np
 
 from briskrl.acting.distributions.product import measure
 from briskrl.algorithms.returns import gae
+from briskrl.algorithms.schedule import decay, ramp
 from briskrl.algorithms.settings import LearnerSettings
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats
@@ -14,7 +15,6 @@ from briskrl.core.distribution import Taken
 from briskrl.core.model import GRAD_NORM, Minibatch, Model, Objective
 from briskrl.core.ranges import Count, Fraction, Positive, Weight
 from briskrl.core.rollout import Rollout
-from briskrl.core.schedule import decay, ramp
 from briskrl.core.specs import POLICY, VALUE, OptimizerSpec
 
 

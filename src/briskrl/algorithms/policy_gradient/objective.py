@@ -11,11 +11,11 @@ import numpy as np
 from briskrl.acting.distributions import categorical, gaussian
 from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.distribution import ENTROPY, KL, Differentiable, Measures, Taken
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -25,23 +25,23 @@ from briskrl.algorithms.policy_gradient.objective import (
     policy_gradient,
     value_gradient,
 )
-from briskrl.algorithms.policy_gradient.steering import steer_entropy, steer_rate
+from briskrl.algorithms.schedule import decay
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Ints, State
 from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, Call, Minibatch
 from briskrl.core.ranges import Count, Floor, Fraction, Positive
 from briskrl.core.rollout import Rollout
-from briskrl.core.schedule import decay
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 # A policy that has stopped moving would halve the weight to zero, from which no doubling returns.
 _KL_WEIGHT_RANGE = (1e-8, 1e8)
+_LEAST_RATE_SHARE, _MOST_BOOST = 0.01, 100.0
 
 
 class PPOSettings(ActorCriticSettings):
@@ -215,3 +215,18 @@ class PPOLearner:
 PPO = Algorithm(
     name="ppo", presets="ppo", settings=PPOSettings, learner=PPOLearner, objectives=(PPOObjective,)
 )
+
+
+def steer_rate(share: float, kl: float, limit: float) -> float:
+    """The next share of the scheduled rate. It falls fast and recovers slowly.
+
+    The fourth root keeps the noise of one rollout's KL out of the rate.
+    """
+    correction = min(max((limit / max(kl, 1e-12)) ** 0.25, 0.5), 1.1)
+    return min(max(share * correction, _LEAST_RATE_SHARE), 1.0)
+
+
+def steer_entropy(boost: float, entropy: float, least: float) -> float:
+    """The next multiple of the scheduled entropy bonus, which grows while entropy is too low."""
+    shortfall = max(1 - entropy / least, -1.0) if least > 0 else -1.0
+    return min(max(boost * math.exp(shortfall / 2), 1.0), _MOST_BOOST)

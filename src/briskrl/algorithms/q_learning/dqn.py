@@ -9,9 +9,9 @@ from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.q_learning.function import OBJECTIVES
 from briskrl.algorithms.q_learning.learner import QLearner
 from briskrl.algorithms.q_learning.settings import EpsilonSettings, QSettings, q_networks
+from briskrl.algorithms.schedule import ramp
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.core.ranges import Count
-from briskrl.core.schedule import ramp
 
 
 class DQNSettings(EpsilonSettings, QSettings):

@@ -9,11 +9,11 @@ from briskrl.algorithms.q_learning.histogram_objective import HistogramObjective
 from briskrl.algorithms.q_learning.objective import TDObjective, duel
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats
-from briskrl.core.jit import kernel
 from briskrl.core.model import GRAD_NORM, Minibatch, Model, Steps
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import VALUE
-from briskrl.core.value_rescaling import unscale
+from briskrl.kernels.jit import kernel
+from briskrl.kernels.value_rescaling import unscale
 
 OBJECTIVES = (TDObjective, HistogramObjective)
 

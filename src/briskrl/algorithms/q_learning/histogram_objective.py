@@ -13,10 +13,10 @@ import numpy as np
 
 from briskrl.acting.distributions.histogram import HistogramGreedy, shared_logits
 from briskrl.core.arrays import Doubles, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, Call
 from briskrl.core.specs import POLICY
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Doubles, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.model import Batch, Call
 from briskrl.core.specs import POLICY, VALUE
 from briskrl.engines.compiled.shard import Shard
+from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -8,8 +8,8 @@ from briskrl.algorithms.q_learning.function import QFunction, action_values
 from briskrl.algorithms.q_learning.targets import bootstrap
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.model import Call, Inference, Stage, Training
+from briskrl.kernels.jit import kernel
 from briskrl.replay.buffer import Replay
 from briskrl.replay.hindsight import Relabelled
 

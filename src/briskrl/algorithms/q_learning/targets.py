@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints
-from briskrl.core.jit import kernel
-from briskrl.core.value_rescaling import rescale, unscale
+from briskrl.kernels.jit import kernel
+from briskrl.kernels.value_rescaling import rescale, unscale
 
 _LARGEST_PENALTY = 1.0  # Munchausen's clip of the log-policy
 

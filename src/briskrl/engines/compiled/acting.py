@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.engines.inputs import gather
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.mlp import forward_by_row
 
 _FIRST: Any = np.int64(0)  # for a plain 0, Numba would compile `gather` a second time

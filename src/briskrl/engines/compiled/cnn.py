@@ -8,7 +8,7 @@ patch, and an index that gives the row for each cell of each image.
 import numpy as np
 
 from briskrl.core.arrays import Array, Floats
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.simd import VECTOR, add, load, store, zeros
 
 f32, u32, u64 = np.float32, np.uint32, np.uint64

@@ -15,8 +15,8 @@ import numpy as np
 from numba import types
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.engines.compiled.shard import Heads, Shard, backward, forward, joined
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.optimisers import Step
 from briskrl.kernels.pointers import (
     DoubleMatrix,

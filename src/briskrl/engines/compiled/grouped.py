@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Array, Floats, Ints, aligned
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.layer_norm import normalize, normalize_backward
 from briskrl.kernels.matmul import apply, by_inputs, by_weights, column_sums
 from briskrl.kernels.mlp import RELU, activate

@@ -8,9 +8,9 @@ each step is one matrix product over the runs that are still going.
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.core.jit import kernel
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.matmul import (
     aligned_floats,
     apply,

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from briskrl.core.arrays import Doubles, Floats, State, aligned
-from briskrl.core.jit import kernel
 from briskrl.core.model import (
     Call,
     Inference,
@@ -30,6 +29,7 @@ from briskrl.engines.compiled.workspace import Workspace
 from briskrl.engines.inputs import Inputs
 from briskrl.engines.optimizer_state import UpdateCounts
 from briskrl.engines.stages import count_updates, turns_in_order
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.thread_pool import ThreadPool
 
 _MOST_NUMBERS = 2**22  # in a stage's inputs, if they are all built at once

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Floats
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 from briskrl.kernels.pointers import (
     DoubleVector,
     Indices,

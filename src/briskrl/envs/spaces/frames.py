@@ -3,7 +3,7 @@
 import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Bytes
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 
 LUMA = (19595, 38470, 7471)  # ITU-R BT.601, out of 65,536
 UNSEEN = 256

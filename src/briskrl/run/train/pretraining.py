@@ -15,8 +15,8 @@ from briskrl.algorithms.agent import Agent
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError
 from briskrl.core.specs import PolicySpec
-from briskrl.core.value_rescaling import unscale
 from briskrl.envs.spaces.codecs import Interface
+from briskrl.kernels.value_rescaling import unscale
 from briskrl.run import display
 from briskrl.run.checkpoint.policies import describe_policy
 from briskrl.run.display import Display

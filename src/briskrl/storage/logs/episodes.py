@@ -12,8 +12,8 @@ import numpy as np
 
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import warn
-from briskrl.core.moments import add_spread
 from briskrl.core.protocols import Status
+from briskrl.kernels.moments import add_spread
 from briskrl.storage import files
 from briskrl.storage.logs import resaved
 

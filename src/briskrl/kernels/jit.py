@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from briskrl.core.kernel_cache import KernelCache
-from briskrl.core.kernel_linking import SelfContainedCompiler
+from briskrl.kernels.cache import KernelCache
+from briskrl.kernels.linking import SelfContainedCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Ints
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 
 
 @kernel

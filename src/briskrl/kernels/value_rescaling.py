@@ -2,7 +2,7 @@
 
 import math
 
-from briskrl.core.jit import kernel
+from briskrl.kernels.jit import kernel
 
 _SLOPE = 1e-3  # keeps the inverse from growing without bound
 
