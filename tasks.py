@@ -34,7 +34,6 @@ PLATFORMS = (
 # PyTorch's build decides whether these are needed, and it pins them itself.
 _CUDA = re.compile(r"^(nvidia-|cuda-|triton==).*\n", re.MULTILINE)
 _PARALLEL = ("-n", 2, "--dist", "worksteal")
-_QUICK = ("-m", "not slow")
 
 
 def run(*words: object) -> None:
@@ -75,7 +74,7 @@ def lint() -> None:
 
 def quick() -> None:
     lint()
-    run(BIN / "pytest", *_PARALLEL, *_QUICK)
+    run(BIN / "pytest", *_PARALLEL, "-m", "not slow")
 
 
 def test() -> None:
@@ -106,7 +105,7 @@ def _test_range_end(end: str) -> None:
     run(python, "-m", "pip", "freeze", "--exclude-editable")
     # Two versions of Numba would each overwrite the other's cache.
     os.environ["NUMBA_CACHE_DIR"] = str(venv / "kernels")
-    run(python, "-m", "pytest", *_PARALLEL, *_QUICK)
+    run(python, "-m", "pytest", *_PARALLEL, "-m", "not slow or dependencies")
 
 
 def _name(requirement: str) -> str:

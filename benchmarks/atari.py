@@ -15,6 +15,17 @@ _RACERS, _RACE_SEEDS = ("ppo", "a2c", "a3c", "impala", "dqn", "pqn", "apex", "r2
 _EQUAL_SECONDS, _RACE_IN_E = 120, 2.5
 
 
+class _IdleStart(gymnasium.Wrapper):
+    """Starts each game with up to 30 idle frames."""
+
+    def reset(self, **options):
+        _, info = self.env.reset(**options)
+        ale = self.unwrapped.ale
+        for _ in range(self.np_random.integers(31)):
+            ale.act(0)
+        return ale.getScreenRGB(), info
+
+
 def warm_timer() -> Timer:
     train(PONG, "--steps", 1500)  # fills Numba's cache
     return Timer()
@@ -25,7 +36,7 @@ def pong() -> Result:
     runs = [timer(traced(PONG, "--target", 19.7, "--seed", seed)) for seed in _SEEDS]
     for run in runs:
         stock = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=0.0)
-        (run["stock"],) = play(run["out"], stock, 1)
+        run["stock"] = fmean(play(run["out"], _IdleStart(stock), 10))
     return {"median_in_E": median(run["in_E"] for run in runs), "runs": runs}
 
 

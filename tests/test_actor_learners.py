@@ -30,6 +30,7 @@ def traced(reward, value, last, terminal, ratio, gamma=0.9, lam=1.0, caps=(1.0, 
     return target[:, 0], advantage[:, 0]
 
 
+@pytest.mark.slow
 def test_v_trace_does_not_read_past_a_time_limit():
     target, advantage = traced([0] * 5, [1, 1, 1, 100, 100], [0, 0, 1, 0, 0], [0] * 5, [1] * 5)
     np.testing.assert_allclose(target[:2], [0.81, 0.9], rtol=1e-6)
@@ -70,6 +71,7 @@ def test_a_sequences_priority_mixes_its_largest_and_mean_error():
     assert sequence_errors(errors, is_step, 0.9) == pytest.approx([0.9 * 5 + 0.1 * 3])
 
 
+@pytest.mark.slow
 def test_each_actor_has_its_own_epsilon(train):
     ladder = 0.4 ** (1 + 7 * np.arange(5) / 4)
     np.testing.assert_allclose(
@@ -105,6 +107,7 @@ def answered(run_spec, engine, parameters, rounds=1):
     return Rollout(run_spec.policy, arrays)
 
 
+@pytest.mark.slow
 def test_first_priorities_equal_a_slow_references():
     run_spec = spec_for(Masked, algo="apex", num_envs=3, rollout_length=13, gamma=0.9)
     parameters = run_spec.agent(Layout(1)).parameters()
@@ -120,6 +123,7 @@ def test_first_priorities_equal_a_slow_references():
         assert r.extras["errors"][t * 3 + b] == pytest.approx(error, abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["compiled", "torch"])
 def test_one_a3c_actors_update_is_a2cs(engine):
     same = {"num_envs": 4, "rollout_length": 9, "learning_rate": 1e-3}
@@ -177,6 +181,7 @@ def test_a_restored_impala_keeps_its_half_filled_batch():
     assert first.state()["updates"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_each_learns_with_masks(train, algo, workers):
@@ -187,6 +192,7 @@ def test_each_learns_with_masks(train, algo, workers):
     assert not workers or column(run, "Policy Lag/Max").max() > 0
 
 
+@pytest.mark.slow
 def test_asynchronous_ppo_learns_and_resumes():
     settings = {"asynchronous": True, "workers": 1, "num_envs": 5}
     for steps in (4000, 8000):
@@ -205,6 +211,7 @@ def test_asynchronous_ppo_makes_the_same_update_from_a_whole_batch():
     assert (other.signals[-1], *lags) == ("Policy Lag", 0, len(first))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "impala"])
 @pytest.mark.parametrize(
     ("arguments", "steps"), [({"observations": "image"}, 8000), ({"actions": "box"}, 40_000)]
@@ -214,6 +221,7 @@ def test_images_and_continuous_actions_are_learned(train, algo, arguments, steps
     assert greedy_score(run, Quiz(**arguments), checkpoint="latest") > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "solves"),
     [
@@ -228,16 +236,19 @@ def test_recall_needs_memory(train, settings, solves):
     assert score >= 0.95 if solves else 0.3 < score < 0.7
 
 
+@pytest.mark.slow
 def test_a_wider_head_counts_round_the_actions_and_their_mask(train):
     run = train(Masked, action_outputs=8, steps=6000)
     assert greedy_score(run, Masked()) > 0.9
 
 
+@pytest.mark.slow
 def test_frames_are_blanked_at_random():
     rollout, _ = collect(spec_for(Quiz, blank_frames=0.2, rollout_length=400))
     assert (~rollout.observations[0].any(2)).mean() == pytest.approx(0.2, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("queue_size", "most"), [(4, 2), (1000, 4)])
 def test_a_slow_learner_bounds_the_queue(train, tmp_path, queue_size, most):
     log = tmp_path / "steps"

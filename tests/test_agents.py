@@ -45,6 +45,7 @@ def test_an_action_waits_across_rollouts_for_its_reward(length):
         assert replay.reward[:count, b].tolist() == np.resize(paid, count).tolist()
 
 
+@pytest.mark.slow
 def test_agents_come_and_go_and_a_limit_cuts_them_all():
     ((_, (r,)),) = rollouts_of(spec_for(Relay, num_envs=1, rollout_length=7), rounds=1)
     assert r.episode_step[:6].T.tolist() == [[0, 1, 2, 0, 1, 2], [0, 1, 2, 3, 0, 1]]
@@ -55,6 +56,7 @@ def test_agents_come_and_go_and_a_limit_cuts_them_all():
     assert r.last[2, 0] and r.last[1, 1] and not r.terminal.any()
 
 
+@pytest.mark.slow
 def test_a_game_is_played_alike_under_any_actor():
     run_spec = spec_for(Relay, num_envs=3, rollout_length=9, stack=2)
     *_, (_, (whole,)) = rollouts_of(run_spec, rounds=3)
@@ -64,6 +66,7 @@ def test_a_game_is_played_alike_under_any_actor():
     assert np.array_equal(whole.action[:, 4:][is_step], part.action[is_step])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "arguments", "settings"),
     [
@@ -93,6 +96,7 @@ def test_agents_learn_policies_of_their_own_and_resume(cli, algo, arguments, set
     assert "Name an agent" in cli("export", "run", "--out", "policy.onnx")[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_self_play_solves_nim(train, cli, algo):
     run = train(f"{GAMES}:Nim", algo=algo, steps=12_000, num_envs=8, hidden=[32], eval_episodes=20)
@@ -115,6 +119,7 @@ def test_self_play_solves_nim(train, cli, algo):
     assert len(scores) == column(run, "Info/Against random").sum() < len(rows(run)) / 4
 
 
+@pytest.mark.slow
 def test_self_play_resumes_with_its_opponents():
     def go(out, steps):
         settings = {"num_envs": 8, "hidden": [32], "horizon": 6000, "workers": 0}
@@ -133,6 +138,8 @@ def test_the_pool_spreads_over_the_whole_run():
     assert [member["weights"][0] for member in pool.state()["members"]] == [0, 8, 16, 24]
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 @pytest.mark.parametrize(
     ("env", "is_competitive", "policies"),
     [
@@ -173,6 +180,7 @@ def test_a_breach_gets_one_message(train, cli, tmp_path, game, fault, message):
     assert (status, "1 problem" in out) == (1, True)
 
 
+@pytest.mark.slow
 def test_what_cant_work_is_refused(train):
     with pytest.raises(briskrl.InputError, match="asynchronous impala"):
         train(Relay, algo="impala", share_policy=False)
@@ -185,6 +193,7 @@ def test_what_cant_work_is_refused(train):
         briskrl.evaluate(train(Nim, steps=100, eval_episodes=2), env=Nim, opponent=run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"algo": "a3c"}, {"algo": "apex"}, {"memory": "lstm"}])
 def test_other_learners_take_turns_too(train, settings):
     run = train(Nim, steps=3000, num_envs=4, eval_episodes=2, **settings)

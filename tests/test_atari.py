@@ -49,6 +49,7 @@ def test_frames_are_skipped_once(id, preset):
     assert (before > 0) == ("NoFrameskip" in id or (preset == "fast" and "v4" in id))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("id", "stock", "settings"),
     [
@@ -151,6 +152,7 @@ def test_sticky_actions_hold_a_quarter_of_frames(monkeypatch):
     np.testing.assert_allclose(late.mean(0), 0.25 ** np.arange(1, 5), atol=0.02)
 
 
+@pytest.mark.slow
 def test_seed_zero_repeats_and_games_differ():
     def frames(seed):
         run_spec = spec_for("ALE/Breakout-ram-v5", num_envs=2, rollout_length=200, seed=seed)
@@ -161,6 +163,7 @@ def test_seed_zero_repeats_and_games_differ():
     assert (first != frames(1)).any() and (first[:, 0] != first[:, 1]).any()
 
 
+@pytest.mark.slow
 def test_a_pong_run_from_end_to_end(cli, tmp_path):
     status, out, _ = cli(
         "train",
@@ -207,6 +210,7 @@ def test_the_recipe_follows_the_budget_and_the_games_traits(id, given, chosen):
     assert {key: settings[key] for key in chosen} == chosen
 
 
+@pytest.mark.slow
 def test_only_a_step_that_changes_nothing_is_penalised():
     def rewards(penalty):
         run_spec = spec_for("ALE/Breakout-v5", num_envs=2, rollout_length=60, idle_penalty=penalty)

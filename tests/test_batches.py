@@ -124,6 +124,7 @@ def test_supersuits_batches_keep_their_time_limits(base):
     assert (first.observations[0] == second.observations[0]).all()
 
 
+@pytest.mark.slow
 def test_a_seed_reaches_envpool():
     envpool = pytest.importorskip("envpool")
 
@@ -161,6 +162,7 @@ def test_no_python_runs_for_each_copy():
     assert lines_run(250) < lines_run(10) + 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "algo"), [("SameStep", "dqn"), ("sb3", "ppo"), ("Disabled", "impala")]
 )
@@ -174,6 +176,8 @@ def test_memory_and_mixed_spaces_on_a_batch(train):
     assert briskrl.evaluate(run, 3, env=tasks.Shop).lengths
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 def test_envpool_learns_and_resumes(cli, tmp_path):
     pytest.importorskip("envpool")
     env = ("envpool:make_gymnasium", "--env-arg=task_id=CartPole-v1", "--env-arg=num_envs=32")
@@ -188,6 +192,7 @@ def test_envpool_learns_and_resumes(cli, tmp_path):
     assert (status, "asynchronous pool" in err) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_only_batch_is_borrowed_for_evaluation(train):
     only = clocks("SameStep", (4, 6))
     run = train(lambda: only, steps=600, rollout_length=16, eval_every=100)

@@ -15,6 +15,8 @@ import briskrl
 from helpers import rows
 from tasks import Counter
 
+pytestmark = pytest.mark.slow
+
 
 class Spoiled(Counter):
     """At step `at` of an episode, its result's entry number `place` is `value`."""

@@ -14,6 +14,8 @@ from helpers import column
 from killing import KILL
 from tasks import Counter
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"num_envs": 4, "rollout_length": 8}
 
 

@@ -96,12 +96,15 @@ def test_plain_output(cli):
         assert words in out
 
 
+@pytest.mark.slow
 def test_an_atari_run_leaves_standard_error_empty():
     words = ["train", "ALE/Pong-ram-v5", "--steps", "9", "--set", "num_envs=1"]
     result = subprocess.run([*COMMAND, *words], capture_output=True, timeout=240)
     assert (result.returncode, result.stderr) == (0, b"")
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 @pytest.mark.posix
 def test_a_terminal_gets_a_bar():
     ours, theirs = os.openpty()
@@ -115,6 +118,8 @@ def test_a_terminal_gets_a_bar():
     assert process.returncode == 0 and "━" in output.decode() and b"running reward" in output
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 def test_a_file_can_import_its_neighbour_on_workers(cli):
     Path("my envs").mkdir()
     Path("my envs/neighbour.py").write_text("LENGTH = 6")
@@ -137,6 +142,7 @@ def test_check_passes_a_sound_environment(cli, monkeypatch, env):
     assert "Action space: Discrete" in out and "steps per second" in out and "Random policy" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "findings"),
     [
@@ -178,6 +184,7 @@ def test_settings_explains_one_by_its_name(cli):
     assert "not used by dqn" in cli("settings", "clip", "--algo=dqn")[1]
 
 
+@pytest.mark.slow
 def test_a_rollout_that_covers_the_budget_is_told_and_a_run_folder_is_no_environment(cli):
     out = cli("train", "tasks:Quiz", "--steps=100", "--set=workers=0", "--out=run")[1]
     assert "Little or nothing will be learned" in out
@@ -187,6 +194,7 @@ def test_a_rollout_that_covers_the_budget_is_told_and_a_run_folder_is_no_environ
     assert "Resuming" in out and "Little or nothing" not in out
 
 
+@pytest.mark.slow
 def test_check_notes_a_reset_without_options(cli):
     Path("bare.py").write_text(
         "from tasks import Counter\n"

@@ -26,6 +26,7 @@ class Mine(Masked):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not can_isolate(), reason="needs network namespaces")
 def test_impala_survives_a_killed_actor_on_a_cluster_with_a_token(tmp_path):
     Path("pids").mkdir()

@@ -14,6 +14,8 @@ from batch_tasks import Clock
 from helpers import column, rollouts_of, rows, spec_for
 from test_resume import go, latest
 
+pytestmark = pytest.mark.slow
+
 
 class Pair(ParallelEnv):
     """Two agents that each see a clock."""

@@ -129,6 +129,7 @@ class Strict(gymnasium.Env):
         return 0, 1.0, True, False, {}
 
 
+@pytest.mark.slow
 def test_check_doesnt_blame_an_environment_for_its_own_illegal_action(cli):
     status, out, _ = cli("check", f"{__file__}:Strict")
     assert status == 0 and "forbidden" not in out

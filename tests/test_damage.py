@@ -35,6 +35,7 @@ def cut_short(path):
     os.truncate(path, path.stat().st_size // 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [flip_a_bit, cut_short, Path.unlink])
 @pytest.mark.parametrize("victim", ["latest", "replay"])
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(caplog, harm, victim):
@@ -59,6 +60,7 @@ def test_with_no_whole_checkpoint_there_is_no_fresh_start(harm):
     assert snapshot("run") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["fsync", "replace"])
 def test_a_full_disk_at_any_stage_leaves_the_run_whole(monkeypatch, call):
     whole = go("CartPole-v1", "whole", **DQN)
@@ -79,6 +81,7 @@ def test_a_full_disk_at_any_stage_leaves_the_run_whole(monkeypatch, call):
         assert rows(go("CartPole-v1", out, **DQN), timings=False) == rows(whole, timings=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
@@ -174,6 +177,7 @@ class Stuck(Counter):
         return super().step(action)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "workers", "cause"),
     [
@@ -195,6 +199,7 @@ def test_an_environment_that_hangs_or_exits_is_named(how, workers, cause):
     assert killing.saved_steps("run") == 1152
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 def test_a_hang_in_compiled_code_ends_the_run():
     """A blocked signal stands in for code that never returns to Python."""
@@ -229,6 +234,7 @@ def test_diverged_weights_never_replace_a_checkpoint(monkeypatch):
     assert snapshot("run/checkpoints") == before
 
 
+@pytest.mark.slow
 def test_a_worker_in_a_long_step_ends_with_its_parent():
     Path("slow.py").write_text(
         f"import sys, time\nsys.path.append({str(Path(TASKS).parent)!r})\nimport tasks\n"

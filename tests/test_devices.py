@@ -28,6 +28,7 @@ def test_the_faster_device_is_taken_with_its_reason(times, chosen, reason):
     assert (device, reason in why) == (chosen, True)
 
 
+@pytest.mark.slow
 def test_a_run_times_real_updates(monkeypatch, capsys):
     """PyTorch's "cpu:0" takes the path that a GPU would."""
     monkeypatch.setattr(accelerators, "may_have_one", lambda: True)

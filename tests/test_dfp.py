@@ -26,6 +26,7 @@ def stored(env, env_args=None, layout=None, **settings):
     return algorithm, rollout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terminate", "held", "known"),
     [(True, False, 2), (False, False, 2), (False, True, 2), (True, True, 3)],
@@ -52,6 +53,7 @@ def test_a_measurement_that_reset_leaves_out_is_masked_there():
     assert (is_known.ravel() == (windows.starts > 0)).all() and (change == is_known).all()
 
 
+@pytest.mark.slow
 def test_targets_are_divided_by_the_scales():
     """Rewards of 60 change the sum by 60 and 120, which a scale of 30 makes 2 and 4."""
     settings = {"offsets": [1, 2], "time_weights": [0, 1], "measurement_scales": [30]}
@@ -93,6 +95,7 @@ def test_the_papers_network_has_its_sizes():
     assert (image[-2].in_features, image(torch.zeros(1, 1, 84, 84)).shape) == (7744, (1, 512))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "env_args", "settings"),
     [
@@ -118,6 +121,7 @@ def test_compiled_update_equals_autograd(env, env_args, settings, device):
         np.testing.assert_allclose(ours, results[1][name], rtol=2e-3, atol=2e-5, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [Masked, Corridor])
 def test_it_learns_from_the_accumulated_reward(train, env):
     run = train(env, algo="dfp", steps=25_000)
@@ -132,6 +136,7 @@ def harvest(run, env, goal):
     return env.fruit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["info", "observation"])
 def test_the_goal_changes_without_retraining(train, cli, where):
     named = {"goal": "Apples=1,pears=0"} if where == "info" else {}

@@ -47,6 +47,7 @@ BRIEF = {"steps": 60, "rollout_length": 4, "eval_episodes": 0}
 CROWD = {"algo": "a3c", "num_envs": 64, "envs_per_actor": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "env", "env_args", "settings"),
     [
@@ -73,6 +74,7 @@ def test_the_cause_ranks_first(train, codes, code, env, env_args, settings):
     assert found[0] == code
 
 
+@pytest.mark.slow
 def test_a_healthy_run_has_no_findings_live_or_finished(train, codes):
     live = []
     run = train(Quiz, steps=4000, callback=lambda now: live.append(codes("run0")))
@@ -83,12 +85,14 @@ def test_an_older_folder_is_diagnosed(codes):
     assert set(codes(Path(__file__).with_name("fixtures") / "format-1-early-dqn")) <= {"too-short"}
 
 
+@pytest.mark.slow
 def test_a_run_no_better_than_random_says_why(cli):
     task = f"{__file__}:Changed"
     assert "constant-observation: All" in cli("train", task, "--env-arg=blind=1", "--steps=999")[1]
     assert "random play" not in cli("train", task, "--steps=4000", "--out=fine")[1]
 
 
+@pytest.mark.slow
 def test_what_was_seen_survives_a_resume(codes):
     for steps in (600, 1200):
         run = briskrl.train(Changed, env_args={"deaf": True}, steps=steps, out="run", quiet=True)
@@ -122,6 +126,7 @@ def test_a_damaged_folder_is_named(train, cli):
         assert status == 2 and str(copy / name) in errors
 
 
+@pytest.mark.slow
 def test_every_run_leaves_its_curve(train):
     svg = (train(Quiz, steps=3000).path / "curve.svg").read_text()
     assert len(svg) < 20_000 and "polyline" in svg and ElementTree.fromstring(svg) is not None
@@ -138,6 +143,7 @@ def test_a_curve_rises_with_its_scores_and_its_title_stays_text():
     assert "No episode" in Curve().svg("", 0)
 
 
+@pytest.mark.slow
 def test_a_score_that_was_still_rising_is_named(train, codes):
     run = train(
         "CartPole-v1", steps=25_000, learning_rate=5e-5, learning_rate_floor=1, eval_episodes=0
@@ -145,6 +151,7 @@ def test_a_score_that_was_still_rising_is_named(train, codes):
     assert codes(run) == ["still-rising"]
 
 
+@pytest.mark.slow
 def test_exploration_that_ended_too_soon_is_named(train, codes):
     brief = {"epsilon_steps": 1, "epsilon_end": 0, "heatup_steps": 200, "longest_hold": 1}
     small = {"hidden": [16], "update_every_steps": 256, "eval_episodes": 0}

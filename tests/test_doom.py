@@ -21,6 +21,8 @@ from briskrl.envs.adapters.doom.scenarios import combinations
 from briskrl.envs.probe import EnvProbe
 from helpers import COMMAND, collect, column, spec_for
 
+pytestmark = pytest.mark.slow
+
 BUNDLED = Path(vizdoom.scenarios_path)
 BRIEF = {"num_envs": 2, "eval_episodes": 1, "eval_max_steps": 20}
 
@@ -42,6 +44,7 @@ def test_buttons_combine_but_never_oppose():
     assert analogue == ((0, 0), (0, -3.5), (0, 3.5), (1, 0))
 
 
+@pytest.mark.dependencies
 def test_a_step_is_four_frames_and_the_time_limit_is_no_ending():
     """In `basic` a frame costs 1, and 300 are allowed. The first action does nothing."""
     run_spec = spec_for("basic", algo="dqn", num_envs=1, rollout_length=80)
@@ -53,6 +56,7 @@ def test_a_step_is_four_frames_and_the_time_limit_is_no_ending():
     assert rollout.last[75, 0] and not rollout.terminal.any()
 
 
+@pytest.mark.dependencies
 def test_gymnasiums_ids_name_the_same_scenarios():
     with closing(EnvProbe("VizdoomHealthGathering-v1", {})) as sample:
         assert sample.traits == ["image", "doom"]
@@ -122,6 +126,7 @@ def test_a_cfg_that_only_a_run_folder_names_runs_no_program(train, cli):
     assert status == 2 and f"--env {path.resolve()}" in error
 
 
+@pytest.mark.dependencies
 def test_an_id_plays_its_own_map_and_skill_with_all_that_gymnasium_shows():
     id = "VizdoomFreedoom1E2M3-S1-v0"
     try:

@@ -47,6 +47,7 @@ def test_a_random_move_is_held():
     assert (held == held[:, :1]).all() and 0 < held.mean() < 1
 
 
+@pytest.mark.slow
 def test_a_target_that_needs_long_episodes_is_noticed(train):
     class Tightrope(Counter):
         def step(self, action):
@@ -90,6 +91,7 @@ def filled(env, env_args, layout, **settings):
     return algorithm, rollout, state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "env_args", "settings"),
     [
@@ -167,6 +169,7 @@ def test_without_its_replay_a_restored_dqn_refills_first():
     assert updates == [0, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_envs", [1, 4])
 def test_periods_do_not_shift_with_the_environments(train, num_envs):
     periods = {"target_every_steps": 501, "update_every_steps": 10, "heatup_steps": 0}
@@ -188,6 +191,7 @@ def test_the_log_shows_heatup_replay_and_epsilon(train):
     assert (column(run, "Q/Max") >= column(run, "Q/Min")).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("terminate", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_bootstrapped(train, terminate, value):
     arguments = {"length": 5, "constant": True, "terminate": terminate, "truncate": True}
@@ -196,6 +200,7 @@ def test_a_time_limit_is_bootstrapped(train, terminate, value):
     assert column(run, "Q/Mean")[-10:].mean() == pytest.approx(value, rel=0.05)
 
 
+@pytest.mark.slow
 def test_random_moves_are_legal_and_even():
     run_spec = spec_for(
         three_legal, algo="dqn", num_envs=10, rollout_length=1000, hidden=[], dueling=False
@@ -210,12 +215,14 @@ def test_random_moves_are_legal_and_even():
     np.testing.assert_allclose(counts / counts.sum(), [0.1, 0.8, 0.1], atol=0.015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("observations", CUES)
 def test_dqn_learns_from_any_observation(train, observations):
     run = train(Quiz, env_args={"observations": observations}, algo="dqn", steps=2500)
     assert greedy_score(run, Quiz(observations), episodes=12) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -237,11 +244,13 @@ def test_dqn_finds_the_far_reward_and_stops_on_greedy_episodes(train):
     assert greedy_score(run, Corridor(), episodes=1) == 1
 
 
+@pytest.mark.slow
 def test_dqn_with_memory_recalls(train):
     run = train(Recall, algo="dqn", memory="lstm", prioritized=True, steps=5000)
     assert greedy_score(run, Recall(), checkpoint="latest") == 1
 
 
+@pytest.mark.slow
 def test_workers_change_no_dqn_episode_and_it_needs_no_torch(train):
     inline, spread = (train("CartPole-v1", algo="dqn", steps=3000, workers=w) for w in (0, 1))
     assert rows(inline, timings=False) == rows(spread, timings=False)
@@ -249,6 +258,7 @@ def test_workers_change_no_dqn_episode_and_it_needs_no_torch(train):
     assert python(f"{code}; print('torch' in sys.modules)") == "False\n"
 
 
+@pytest.mark.slow
 def test_a_replay_that_cannot_fit_is_refused_with_one_that_can(train, monkeypatch, tmp_path):
     monkeypatch.setattr(prepare, "usable_memory", lambda: 2 * 10**9)
     job = {"algo": "dqn", "preset": "paper", "steps": 4, "eval_episodes": 0}

@@ -94,6 +94,7 @@ def assert_same(results):
     assert kl > 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize("task", TASKS)
 def test_compiled_gradient_equals_autograd(task, objective):
@@ -120,6 +121,7 @@ def test_compiled_updates_equal_pytorchs(settings):
     assert_same(fit_on_both("continuous", "clip", 4, **settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["pong", "discrete"])
 def test_the_feed_of_a_gpu_gives_the_same_update(task):
     # Any device but plain "cpu" is fed as a GPU is.
@@ -144,6 +146,7 @@ def linear(size):
     return Architecture(ModelSpec(parts=(Part((size - 1,), "float32"),), heads=(head,)))
 
 
+@pytest.mark.slow
 def test_no_minibatch_waits_for_the_device():
     run_spec = spec_for(Masked, num_envs=2, rollout_length=8, stack=2)
     (rollout, _), scaling = collect(run_spec), Scaling(run_spec.policy)
@@ -212,6 +215,7 @@ def test_distinct_patches_are_those_that_numpy_finds(changed, size, stride):
     assert count == len(np.unique(expected.reshape(patches.shape), axis=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "settings", "threads"),
     [
@@ -225,6 +229,7 @@ def test_compiled_convolutions_equal_autograd(task, settings, threads):
     assert_same(fit_on_both(task, "clip", 1, threads=threads, max_grad_norm=None, **settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["small", "nature"])
 def test_compiled_convolutions_start_and_act_as_pytorchs_in_any_batch(network):
     spec = spec_for("ALE/Pong-v5", network=network).policy
@@ -253,6 +258,7 @@ def test_both_engines_start_from_the_same_weights_and_act_alike():
         np.testing.assert_allclose(compiled.arrays[name], by_torch.arrays[name], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "mask", "entropy"),
     [
@@ -274,6 +280,7 @@ def test_first_entropy(train, engine, space, mask, entropy):
     assert column(run, "Entropy/Mean")[0] == pytest.approx(entropy, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_sampling_follows_the_masked_probabilities():
     run_spec = spec_for(three_legal, num_envs=10, rollout_length=1000, hidden=[])
     weights = np.zeros(2 * 2000 + 2, np.float32)
@@ -328,6 +335,7 @@ def test_small_network_fits_any_image(shape):
     np.testing.assert_allclose(np.exp(rollout.head).sum(2), 1, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_run_by_torch_loads_and_a_compiled_one_trains_without_torch(train):
     run = train("CartPole-v1", engine="torch", steps=3000)
     code = """
@@ -386,6 +394,7 @@ def test_blocks_and_threads_change_no_update():
     np.testing.assert_allclose(after[0], after[2], rtol=2e-3, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", [0, 1])
 def test_no_thread_waits_for_one_that_has_failed(monkeypatch, failing):
     forward = grouped.forward

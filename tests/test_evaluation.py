@@ -15,6 +15,7 @@ from helpers import TASKS, column, rows
 from tasks import Counter, Quiz
 
 
+@pytest.mark.slow
 def test_an_endless_episode_is_capped(train, cli):
     run = train(f"{TASKS}:Counter", env_args={"length": -1}, steps=100, eval_max_steps=1000)
     words = ("eval", run.path, "--env", f"{TASKS}:Counter", "--episodes", 2)
@@ -87,6 +88,7 @@ def test_the_best_checkpoint_outlasts_a_decline(train):
     assert run.summary["best"]["steps"] < 9000 and (best != latest).any()
 
 
+@pytest.mark.slow
 def test_default_evaluation_plays_few_steps(train):
     run = train(Counter, env_args={"length": 10}, steps=30_000)
     assert 2 <= len(column(run, "Evaluation Reward")) <= run.steps / 30 / 100 + 1
@@ -124,6 +126,7 @@ class Coin(Counter):
         return self.shown, float(self.np_random.choice([-1, 1])), True, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_a_lucky_run_of_episodes_does_not_reach_the_target(train, algo):
     run = train(Coin, algo=algo, target=0.3, steps=15_000)
@@ -138,6 +141,7 @@ def test_a_noisy_target_takes_as_many_episodes_as_it_needs(train):
     assert np.mean(scores) - 2 * np.std(scores) / len(scores) ** 0.5 >= -0.2
 
 
+@pytest.mark.slow
 def test_the_final_score_is_not_the_luckiest(train):
     run = train(Coin, steps=15_000, eval_every=200)
     assert column(run, "Evaluation Reward").max() >= 0.6 > 0.2 > abs(run.summary["best"]["mean"])

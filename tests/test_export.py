@@ -13,6 +13,8 @@ import briskrl
 from briskrl.envs.spaces import text
 from tasks import Masked, Quiz, Shop
 
+pytestmark = pytest.mark.slow
+
 TYPES = {"float": "float32", "double": "float64"}
 
 
@@ -92,6 +94,7 @@ CASES = {
 }
 
 
+@pytest.mark.dependencies
 @pytest.mark.parametrize("case", CASES)
 def test_the_exported_policy_acts_as_the_loaded_one(train, cli, case):
     env, settings = CASES[case]

@@ -25,6 +25,7 @@ def test_the_example_is_short_and_uses_public_names_only():
     }
 
 
+@pytest.mark.slow
 def test_the_example_learns_and_its_run_needs_no_file(cli):
     shutil.copy(EXAMPLE, "own_reinforce.py")
     words = ["train", "CartPole-v1", "--algo=own_reinforce.py:Reinforce", "--set=gamma=0.98"]
@@ -40,6 +41,7 @@ for words in ("eval R --json", "export R --out=p.onnx", "report R --out=r.html",
     assert greedy_score("runs/CartPole-v1-reinforce-0", gymnasium.make("CartPole-v1"), 3) > 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "settings"), [("Pendulum-v1", {"workers": 1}), (Recall, {"memory": "lstm"})]
 )
@@ -61,6 +63,7 @@ def test_a_folder_never_imports_its_algorithm(train, cli):
     assert not Path("marker").exists()
 
 
+@pytest.mark.slow
 def test_a_subclass_that_changes_the_loss_runs_it(capsys):
     class Contrary(PPOObjective):
         def surrogate(self, ratio, advantage):
@@ -84,6 +87,7 @@ def test_a_subclass_that_keeps_the_loss_keeps_the_kernel(train):
     assert train(Quiz, algo=same, steps=600).summary["engine"] == "compiled"
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_built_in_loss_takes_effect(train, monkeypatch):
     monkeypatch.setattr(
         PPOObjective, "advantages", lambda self, batch: 0 * batch.take(self.advantage)

@@ -14,6 +14,8 @@ from helpers import column, greedy_score
 from killing import KILL
 from tasks import Counter, Faulty, Masked, is_worker
 
+pytestmark = pytest.mark.slow
+
 
 def workers():
     alive = (each for each in psutil.Process().children() if each.status() != psutil.STATUS_ZOMBIE)

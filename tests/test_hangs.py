@@ -10,7 +10,7 @@ import pytest
 import briskrl
 from goal_tasks import Reach
 
-pytestmark = pytest.mark.posix
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
 
 class Hanging(Reach):

@@ -16,6 +16,8 @@ from briskrl.run.plan.layout import Layout
 from goal_tasks import Bits, Reach, goal_space
 from helpers import collect, column, spec_for
 
+pytestmark = pytest.mark.slow
+
 SPACES = {
     "box": (spaces.Box(0, 99, (2,)), lambda k: np.float32([k, 1])),
     "discrete": (spaces.Discrete(99, start=-1), np.int64),

@@ -114,6 +114,7 @@ class Busy(Counter):
 """
 
 
+@pytest.mark.slow
 def test_what_an_environment_changes_as_it_runs_is_no_edit(caplog):
     Path("busy.py").write_text(BUSY.format(pay=1))
     go("busy.py:Busy")
@@ -124,6 +125,7 @@ def test_what_an_environment_changes_as_it_runs_is_no_edit(caplog):
         go("busy.py:Busy", 100)
 
 
+@pytest.mark.slow
 def test_a_search_refuses_an_edit_and_its_config_works_from_anywhere(cli, monkeypatch):
     monkeypatch.setattr(search, "MOST_TRIALS", 1)
     source = "from tasks import Counter\ndef make(api_key): return Counter(reward={})\n"

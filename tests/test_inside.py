@@ -11,6 +11,7 @@ from traps import Aim, Raffle
 BRIEF = {"steps": 200, "num_envs": 4, "rollout_length": 16, "eval_episodes": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spaces", [{"observations": name} for name in CUES] + [{"actions": name} for name in ANSWERS]
 )
@@ -67,6 +68,7 @@ def box_counter():
     return env
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -82,6 +84,7 @@ def test_values_are_in_units_of_reward(train, env, settings):
     assert values == pytest.approx([17.5, 15, 10], rel=0.05)
 
 
+@pytest.mark.slow
 def test_dqn_values_a_rare_prize_by_its_mean(train):
     policy = briskrl.load(train(Raffle, algo="dqn", steps=15_000, eval_episodes=0))
     mean = np.mean([policy.q_values(Raffle().reset(seed=n)[0]) for n in range(50)], axis=0)

@@ -31,6 +31,8 @@ def test_equal_scores_claim_no_confidence():
     assert "2 to 2" not in search_report.page("", [], [], verdict, {})
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 @pytest.mark.parametrize(("seeds", "groups"), [(2, 1), (3, 1), (5, 1), (3, 2)])
 def test_a_groups_interval_holds_the_truth_as_often_as_it_says(monkeypatch, seeds, groups):
     monkeypatch.setattr(statistics, "_RESAMPLES", 200)

@@ -81,6 +81,7 @@ def test_the_probe_tells_waiting_from_working():
     assert cost.seconds - cost.busy > 1e-3  # of the 2 ms that it sleeps, on a machine of any speed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "memory"), [("CartPole-v1", "lstm"), ("Pendulum-v1", None)])
 def test_workers_change_no_episode(train, env, memory):
     settings = {"steps": 8000, "num_envs": 7, "memory": memory}
@@ -96,11 +97,13 @@ def test_every_environment_has_its_own_stream():
         assert len({streams[:, b].tobytes() for b in range(16)}) == 16
 
 
+@pytest.mark.slow
 def test_each_process_has_one_maths_thread(train):
     run = train(Threads, steps=20, num_envs=2, rollout_length=12, workers=1, engine="torch")
     assert set(column(run, "Info/threads")[2:]) == {1}
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_for_lambdas_or_its_own_ids(tmp_path):
     code = """
 import gymnasium, briskrl
@@ -117,6 +120,7 @@ for env in (lambda: Mine(), "Mine-v0"):
     ]
 
 
+@pytest.mark.slow
 def test_an_environment_that_cannot_travel_stays_inline(train):
     lock = threading.Lock()
     assert (
@@ -129,6 +133,7 @@ def test_an_environment_that_cannot_travel_stays_inline(train):
         train(lambda: lock and Counter(), workers=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "workers", "message"),
     [
@@ -152,6 +157,7 @@ def test_a_broken_environment_is_named(train, tmp_path, fault, workers, message)
     assert '"stopped_by": "error"' in (tmp_path / "run0" / "summary.json").read_text()
 
 
+@pytest.mark.slow
 def test_an_environment_that_no_worker_can_make_stays_inline(train):
     home = os.getpid()
 
@@ -184,6 +190,7 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (KILL, -9)]

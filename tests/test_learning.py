@@ -7,6 +7,8 @@ import briskrl
 from helpers import TASKS, column, greedy_score
 from tasks import ANSWERS, CUES, Corridor, Masked, Quiz, Recall
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("observations", CUES)
 def test_ppo_learns_from_any_observation(train, observations):

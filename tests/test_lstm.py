@@ -15,6 +15,8 @@ from briskrl.run.plan.layout import Layout
 from helpers import collect, python, spec_for
 from tasks import Quiz, Recall, Shop
 
+pytestmark = pytest.mark.slow
+
 
 class Bandit(gymnasium.Env):
     """One of two arms pays 1, and only its rewards tell which. An episode is 5 pulls."""

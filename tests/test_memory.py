@@ -30,6 +30,7 @@ def test_a_job_that_cannot_fit_is_refused_with_the_need_and_the_limit(
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_a_limit_on_address_space_counts():
     words = [*COMMAND, "train", "CartPole-v1", "--set=hidden=4096,4096", "--set=engine=compiled"]
     result = subprocess.run(
@@ -38,6 +39,7 @@ def test_a_limit_on_address_space_counts():
     assert result.returncode == 2 and "(ulimit -v) is 2.0 GB" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

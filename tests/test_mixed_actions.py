@@ -24,6 +24,7 @@ def containers(inner):
 LEAVES = st.sampled_from([space for name, (space, _) in ANSWERS.items() if name != "integer box"])
 
 
+@pytest.mark.slow
 @given(containers(st.recursive(LEAVES, containers, max_leaves=4)))
 def test_any_nesting_decodes_into_its_space_and_back(space):
     nested, rng = Nested(actions.describe(space)), np.random.default_rng(0)
@@ -35,6 +36,7 @@ def test_any_nesting_decodes_into_its_space_and_back(space):
     np.testing.assert_allclose(nested.encode_all(batch), numbers, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_log_probability_is_the_sum_of_the_parts():
     rollout, _ = collect(spec_for(Shop, first_noise=1, rollout_length=400))
     cells = rollout.steps()
@@ -50,6 +52,7 @@ def test_the_log_probability_is_the_sum_of_the_parts():
     assert abs(np.corrcoef(is_first, noise)[0, 1]) < 0.08 and 0.9 < noise.std() < 1.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "mask", "steps", "noise"),
     [
@@ -73,6 +76,7 @@ def test_a_policy_gives_batches_and_probabilities(train):
     assert ((policy.probabilities(seen[0]) > 0) == legal).all()
 
 
+@pytest.mark.slow
 def test_it_resumes_exactly_with_a_worker():
     job = {"steps": 3000, "quiet": True, "settings": {"workers": 1}}
     whole = briskrl.train(Shop, out="whole", **job)
@@ -93,6 +97,7 @@ def test_it_is_cloned(train):
         train(Shop, **job)
 
 
+@pytest.mark.slow
 def test_parts_of_one_kind_suit_the_algorithms_for_that_kind(train):
     def arms():
         env = Quiz(actions="box", length=5)
@@ -109,6 +114,7 @@ def test_the_others_refuse_it_by_name(cli, tmp_path, algo):
     assert f"error: {algo} " in errors and "Use --algo ppo, a2c, a3c or impala" in errors
 
 
+@pytest.mark.slow
 def test_check_plays_it(cli):
     assert cli("check", f"{TASKS}:Shop", "--env-arg=mask=observation")[0] == 0
 

@@ -27,6 +27,7 @@ from test_resume import go, snapshot
 CHATTY = [*COMMAND, "train", f"{simulators.__file__}:Chatty", "--seconds=99", "--out=run"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "reader"), [("SIGHUP", "gone"), ("SIGTERM", "stuck")])
 @pytest.mark.posix
 def test_a_run_saves_whatever_has_become_of_its_output(name, reader, request):
@@ -48,6 +49,7 @@ def test_a_run_saves_whatever_has_become_of_its_output(name, reader, request):
     assert killing.saved_steps("run") == summary["steps"]
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 def test_ctrl_c_during_compilation_exits_without_a_traceback(tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
@@ -118,6 +120,7 @@ RESAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RESAVED)
 def test_a_log_that_was_saved_again_is_kept_or_set_aside_whole(caplog, name):
     change, is_kept = RESAVED[name]
@@ -165,6 +168,7 @@ class Mine(Parrot):
 """
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_not_passed_off_as_the_result_of_changed_code(cli, caplog, monkeypatch):
     monkeypatch.setitem(sys.modules, "bonuses", bonuses := ModuleType("bonuses"))
     bonuses.__file__, bonuses.BONUS = str(Path("bonuses.py").absolute()), 0
@@ -208,6 +212,7 @@ def test_overwriting_keeps_the_old_run_until_the_new_one_has_started():
     assert snapshot("run") == before
 
 
+@pytest.mark.slow
 def test_an_episode_that_would_take_long_to_play_again_starts_afresh(monkeypatch, capsys):
     go(Endless, "run", 10, steps=2000, num_envs=2, eval_episodes=0)
     monkeypatch.setattr(Endless, "nap", 1e-3)

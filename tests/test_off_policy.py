@@ -80,6 +80,7 @@ def test_td3_clips_its_noise_and_then_the_action():
     assert smoothing.action[0] == pytest.approx([0.2, -0.5, 1])
 
 
+@pytest.mark.slow
 def test_the_temperature_moves_as_adam_moves_its_logarithm():
     ours = np.float32([math.log(0.5), 0, 0, 0])
     log_alpha = torch.tensor(math.log(0.5), requires_grad=True)
@@ -173,6 +174,7 @@ def encoder(shape):
     return nn.Sequential(nn.Linear(shape[0], 16), nn.Tanh())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("observations", "settings"),
     [
@@ -212,6 +214,7 @@ def test_the_entropy_settles_at_its_target_and_the_heat_up_is_uniform(train):
     assert np.histogram(taken[-run.steps :][:1000], 4, (2, 4))[0] == pytest.approx(250, abs=45)
 
 
+@pytest.mark.slow
 def test_threads_and_workers_change_no_episode(train):
     job = {"algo": "sac", "steps": 700, "heatup_steps": 300, "max_episode_steps": 20}
     alone, shared = train("Pendulum-v1", **job), train("Pendulum-v1", threads=2, workers=1, **job)
@@ -224,6 +227,7 @@ class Bold(SoftActorObjective):
         return loss - 100 * batch.output("policy")[:, 0].mean(), entropy
 
 
+@pytest.mark.slow
 def test_an_edited_loss_is_the_one_that_runs(train):
     bold = dataclasses.replace(SAC, name="bold", objectives=(CriticObjective, Bold))
     run = train(Quiz, env_args={"actions": "box"}, algo=bold, steps=600, **SMALL)
@@ -266,6 +270,7 @@ def test_a_band_scales_only_what_is_of_an_unusual_size():
     np.testing.assert_allclose(normalizer.scaling.parts[0], expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terminate", "settings", "critics"),
     [(False, {}, 1), (True, {}, 2), (False, {"critics": 2}, 2)],

@@ -89,6 +89,7 @@ class Glitch(Quiz):
         return seen, reward, *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "what"), [("ppo", "observation"), ("ppo", "reward"), ("dqn", "reward")]
 )

@@ -23,6 +23,7 @@ def go(out="run", **options):
     return briskrl.train(Counter, out=out, quiet=True, settings=SETTINGS, **options)
 
 
+@pytest.mark.slow
 def test_a_budget_too_short_to_learn_in_replaces_nothing():
     go(steps=100)
     Path("run/checkpoints/mine.safetensors").write_text("mine")
@@ -34,6 +35,7 @@ def test_a_budget_too_short_to_learn_in_replaces_nothing():
     assert Path("run/checkpoints/mine.safetensors").exists() and not Path("run/replaced").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 def test_the_same_command_does_not_wipe_the_run_that_it_began():
     def interrupt(progress):
@@ -74,6 +76,7 @@ def test_a_run_that_comes_home_loses_nothing_wherever_it_is_killed(monkeypatch, 
     assert folder_archive.pack(Path("home")) == new and Path("home/notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_a_search_and_fails_no_trial(monkeypatch):
     monkeypatch.setattr(search, "MOST_TRIALS", 1)
     job = {"seconds": 99, "steps": 50, "settings": SETTINGS, "out": "s"}
@@ -85,6 +88,7 @@ def test_a_full_disk_stops_a_search_and_fails_no_trial(monkeypatch):
     assert [trial["status"] for trial in found.trials] == ["complete"]
 
 
+@pytest.mark.slow
 def test_a_searchs_config_asks_for_its_encoder(cli, monkeypatch):
     monkeypatch.setattr(search.Search, "run", lambda *arguments: None)
     Path("nets.py").write_text("import torch\ndef net(shape): return torch.nn.Linear(4, 3)\n")

@@ -19,6 +19,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_and_caches_its_kernels_where_it_cannot_write(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     site = tmp_path / "site"
@@ -63,6 +64,7 @@ def test_the_manuals_links_lead_somewhere():
             assert not part or part in anchors, (page, path, part)
 
 
+@pytest.mark.slow
 def test_the_manuals_python_examples_run():
     for page in PAGES:
         if examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
@@ -70,6 +72,7 @@ def test_the_manuals_python_examples_run():
             assert "Results are in" in python("\n".join(examples), cwd=page.stem), page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```sh" in page.read_text()], ids=lambda page: page.stem
 )

@@ -22,6 +22,7 @@ from traps import Aim
 BOX = {"actions": "box", "length": 5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env_args", "steps"),
     [("ppo", {"length": 5}, 12_000), ("dqn", {"length": 5}, 5000), ("sac", BOX, 6000)],
@@ -37,6 +38,7 @@ def test_a_policy_survives_its_first_updates(train, algo, env_args, steps):
     assert not briskrl.diagnose(child).findings
 
 
+@pytest.mark.slow
 def test_the_start_is_the_parents_policy_and_stays_the_best(train):
     parent = train("CartPole-v1", target=200)
     wrecking = {"learning_rate": 1, "warmup_steps": 1, "rollout_length": 64, "steps": 3000}
@@ -46,6 +48,7 @@ def test_the_start_is_the_parents_policy_and_stays_the_best(train):
     assert briskrl.load(child).value(state) == briskrl.load(parent).value(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["cut", None])
 def test_it_resumes_exactly_and_without_its_parent(train, out):
     parent = train("CartPole-v1", algo="dqn", steps=1500)
@@ -94,6 +97,7 @@ def answer(env):
     return np.array(env.unwrapped.answers[env.unwrapped.cue], env.action_space.dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "act", "settings"),
     [
@@ -113,6 +117,7 @@ def test_cloning_alone_gives_the_demonstrators_score(train, env, act, settings):
     assert greedy_score(run, env()) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [lambda: Quiz(actions="multi-discrete"), lambda: Quiz(**BOX), Shop])
 def test_the_cloning_kernels_are_their_losses(env):
     run_spec = spec_for(env)
@@ -186,6 +191,7 @@ def test_a_minari_datasets_flags_are_read_alike(monkeypatch, tmp_path):
         terminations("broken-v0", (np.nan, False))
 
 
+@pytest.mark.slow
 def test_cloning_shows_progress_and_keeps_to_the_seconds(cli, monkeypatch):
     monkeypatch.setattr("briskrl.run.train.demonstrations._FIRST_LINE", 0)
     np.savez("shown.npz", **record(Quiz(), answer, 40))
@@ -196,6 +202,7 @@ def test_cloning_shows_progress_and_keeps_to_the_seconds(cli, monkeypatch):
     assert "Stopped by seconds" in said and greedy_score("run", Quiz()) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dropped", ["nothing", "next_observations"])
 def test_the_replay_teaches_what_only_the_demonstrations_show(dropped):
     """They pay 1 for each of 3 steps, and time out. The live environment shows other states."""

@@ -29,6 +29,7 @@ UNDOCUMENTED = {"design", "why_no_kernels", "keep", "needs", "optimizer_spec", "
 UNDOCUMENTED |= {"start_from", "join", "rows", "by_cell", "warmup", "critic_rate"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "actions"), RELEASED)
 def test_a_released_run_acts_as_it_did_and_goes_on(cli, folder, actions):
     shutil.copytree(folder, "run")
@@ -47,6 +48,7 @@ def test_a_released_run_acts_as_it_did_and_goes_on(cli, folder, actions):
     assert column(run, "Episode #").tolist() == list(range(1, run.summary["episodes"] + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "actions"), RELEASED)
 def test_a_released_run_exports(cli, folder, actions):
     assert cli("export", folder, "--out=policy.onnx")[0] == 0

@@ -11,6 +11,8 @@ import briskrl
 from tasks import Counter
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 def test_they_return_objects_and_print_nothing(train, cli, capsys):
     run = train("CartPole-v1", steps=1500)
     result = briskrl.evaluate(run, episodes=4, seed=3)
@@ -49,6 +51,7 @@ run = briskrl.train(Mine, steps=2000, settings={"workers": 1}, out="run", quiet=
 )
 
 
+@pytest.mark.slow
 def test_it_works_in_a_notebook_kernel(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):

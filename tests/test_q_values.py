@@ -52,6 +52,7 @@ def test_a_histograms_mean_equals_the_softmaxs(dueling):
     np.testing.assert_allclose(values, histogram.values(torch.tensor(outputs)), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "kept"), [(1.234, 1.234), (-5, -5), (80, 5)])
 def test_a_spread_target_keeps_its_mean(target, kept):
     histogram, one = HistogramGreedy(1, bins=16, limit=5.0), np.ones(1, "float32")
@@ -77,6 +78,7 @@ def test_radam_equals_pytorchs():
     np.testing.assert_allclose(ours, theirs.detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "arguments", "settings"),
     [
@@ -101,6 +103,7 @@ def test_a_histogram_gives_values_in_units_of_reward(train):
     assert briskrl.load(run).q_values(seen)[0] == pytest.approx(env.step(0)[1], abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["dqn", "pqn"])
 def test_value_range_is_in_the_units_of_the_rewards(train, algo):
     """Each step pays 0.01, for ever, so the value is 0.05: five times a reward's size."""
@@ -113,6 +116,7 @@ def test_value_range_is_in_the_units_of_the_rewards(train, algo):
     assert briskrl.load(run).value(seen) == pytest.approx(0.05, rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_histogram_keeps_its_parents_range(train):
     arguments = {"reward": 7, "length": 1, "constant": True}
     parent = train(Counter, env_args=arguments, algo="dqn", value_bins=32, gamma=0.5, steps=1500)

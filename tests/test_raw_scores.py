@@ -137,6 +137,7 @@ def pool():
     return envpool.make_gymnasium("Asterix-v5", num_envs=1, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [ale_batch, pool])
 def test_the_emulators_own_batches(make):
     """Asterix has three lives, and pays 50 at a time."""

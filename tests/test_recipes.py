@@ -50,6 +50,7 @@ def test_the_trial_of_rewards(env, env_args, traits):
     assert spec_for(env, env_args).rewards.traits == traits
 
 
+@pytest.mark.slow
 def test_choices_are_printed_with_reasons_and_yield_to_the_user(capsys):
     briskrl.train(Barge, steps=1, out="chosen")
     said = capsys.readouterr().out
@@ -81,6 +82,7 @@ def test_the_discounts_horizon_grows_geometrically():
     assert discounts == pytest.approx([0.9, 0.99, 0.999, 0.999])
 
 
+@pytest.mark.slow
 def test_the_rate_is_lowered_to_hold_the_kl(train):
     held, free = (
         train("CartPole-v1", steps=25_000, learning_rate=0.03, kl_limit=limit, eval_episodes=0)
@@ -108,6 +110,7 @@ def test_a_new_scale_leaves_the_values_as_they_were(engine):
     np.testing.assert_allclose(values(), before, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "steps"), [("ppo", 40_000), ("dqn", 15_000)])
 def test_a_rare_prize_is_worth_its_mean(train, algo, steps):
     run = train(Raffle, algo=algo, steps=steps, eval_episodes=0)
@@ -115,12 +118,14 @@ def test_a_rare_prize_is_worth_its_mean(train, algo, steps):
     assert np.mean([policy.act(Raffle().reset(seed=seed)[0]) for seed in range(100)]) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reach", [1, 600])
 def test_wide_bounds_may_or_may_not_be_meant(train, cli, reach):
     run = train(Aim, env_args={"reach": reach}, steps=20_000)
     assert greedy_score(run, Aim(reach=reach)) > -0.03  # doing nothing scores -0.67
 
 
+@pytest.mark.slow
 def test_a3c_learns_a_task_that_only_times_out(train):
     run = train(Thermostat, algo="a3c", steps=30_000)
     assert column(run, "Training Reward")[-200:].mean() > 0.95
@@ -134,11 +139,13 @@ def test_advantages_are_normalised_only_if_there_was_a_reward(reward):
     assert objective.normalize_advantages == bool(reward)
 
 
+@pytest.mark.slow
 def test_held_noise_finds_what_jitter_misses(train):
     held, jittery = (train(Barge, steps=4000, **given) for given in ({}, {"longest_hold": 1}))
     assert column(held, "Training Reward").max() > 5 > column(jittery, "Training Reward").max()
 
 
+@pytest.mark.slow
 def test_a_policy_that_does_nothing_is_named(train, cli):
     near, far = (train(Barge, steps=50_000, env_args={"width": width}) for width in (20, 99))
     assert "does-nothing" in cli("diagnose", far.path)[1]

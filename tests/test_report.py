@@ -20,6 +20,7 @@ def test_interquartile_mean_and_intervals_by_hand():
     assert statistics.bootstrap([7, 7, 7], [2, 2]) == (5, 5, 5)
 
 
+@pytest.mark.slow
 def test_like_groups_seldom_have_a_winner_and_unlike_ones_do():
     pairs = np.random.default_rng(0).normal(size=(100, 2, 4)).tolist()
     assert sum(statistics.beats(a, b) or statistics.beats(b, a) for a, b in pairs) <= 8
@@ -38,6 +39,8 @@ def test_bins_keep_the_mean_and_the_spread():
     )
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_the_page_works_offline_and_keeps_text_as_text(train, cli):
     Path("runs").mkdir()

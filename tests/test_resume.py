@@ -40,6 +40,8 @@ def latest(run):
     return checkpoints.read(RunFolder(run).latest)
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -88,6 +90,7 @@ def test_a_resumed_run_is_the_unbroken_one(env, settings):
     np.testing.assert_equal(latest(whole)["algorithm"], latest(resumed)["algorithm"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", killing.JOBS)
 def test_kills_at_random_moments_lose_nothing(job):
     words, rng = killing.command(job, "killed", 15_000), random.Random(0)
@@ -100,6 +103,7 @@ def test_kills_at_random_moments_lose_nothing(job):
         assert result == killing.outcome("whole")
 
 
+@pytest.mark.slow
 def test_logs_go_on_as_one_curve():
     """The checkpoint is older than the logs, which have gained a column since."""
     settings = {"steps": 4000, "num_envs": 1, "rollout_length": 40}
@@ -119,6 +123,7 @@ def test_logs_go_on_as_one_curve():
     assert steps[0] == 30 and steps[-1] == run.steps and (np.diff(steps) > 0).all()
 
 
+@pytest.mark.slow
 def test_schedules_go_on():
     settings = {"algo": "dqn", "steps": 20_000, "num_envs": 1, "rollout_length": 5000}
     settings |= {"heatup_steps": 0, "epsilon_steps": 10_000, "epsilon_end": 0.05}
@@ -134,6 +139,7 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_finished_run_waits_for_a_larger_budget(cli):
     words = ("train", "CartPole-v1", "--out", "run")
     cli(*words, "--steps", 2000)
@@ -171,6 +177,7 @@ def test_two_lambdas_are_told_apart():
         go(lambda: Reporter(), "run", steps=100)
 
 
+@pytest.mark.slow
 def test_a_preset_that_has_changed_does_not_change_the_run(monkeypatch):
     go(Counter, "run", 1, steps=2000)
     usual = resolve._preset
@@ -179,6 +186,7 @@ def test_a_preset_that_has_changed_does_not_change_the_run(monkeypatch):
     assert go(Counter, "run", steps=2000).summary["resumed_at"]
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused():
     def callback(progress):
         second = subprocess.run(killing.command("ppo", "run", 100), capture_output=True, text=True)
@@ -197,6 +205,7 @@ def test_a_folder_that_is_no_run_is_left_alone(cli, name):
     assert status == 2 and "holds no run" in error and snapshot("mine") == before
 
 
+@pytest.mark.slow
 def test_another_core_count_and_layout(monkeypatch, capsys):
     """The two actors' columns of the replay have been written to different depths."""
     settings = {"algo": "apex", "steps": 9000, "heatup_steps": 500}
@@ -209,6 +218,7 @@ def test_another_core_count_and_layout(monkeypatch, capsys):
     assert (held >= total - 16).all() and greedy_score(run, Masked(), checkpoint="latest") > 0.9
 
 
+@pytest.mark.slow
 def test_the_saved_engine_is_kept():
     go(Counter, "run", 1, steps=2000, engine="torch")
     assert go(Counter, "run", steps=2000).summary["engine"] == "torch"
@@ -222,6 +232,7 @@ def test_an_environment_that_does_not_repeat_starts_new_episodes(capsys):
     assert set(column(run, "Episode Length")) == {7}
 
 
+@pytest.mark.slow
 def test_the_replay_is_written_a_piece_at_a_time():
     seen = {}
 
@@ -238,6 +249,7 @@ def test_the_replay_is_written_a_piece_at_a_time():
     assert len(seen) > 30
 
 
+@pytest.mark.slow
 def test_without_its_replay_a_run_says_so_and_refills_first(capsys, caplog):
     settings = {"algo": "dqn", "steps": 3000, "heatup_steps": 600}
     first = go("CartPole-v1", "run", 10, **settings)

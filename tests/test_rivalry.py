@@ -47,6 +47,7 @@ class Unpaid(Nim):
         super()._accumulate_rewards()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [True, False])
 def test_a_game_turns_to_self_play_when_training_shows_a_loser(shared):
     assert not spec_for(Unpaid, {"shared": shared}).settings.agents.self_play
@@ -57,6 +58,7 @@ def test_a_game_turns_to_self_play_when_training_shows_a_loser(shared):
     assert briskrl.train(Unpaid, **job).seconds == run.seconds
 
 
+@pytest.mark.slow
 def test_agents_that_score_differently_each_get_a_score(train):
     run = train(Relay, steps=3000)
     assert run.summary["best"]["sides"].keys() == {"early", "late"}

@@ -83,6 +83,7 @@ def test_the_folder_is_readable_mid_run_and_a_callback_can_stop_it(train, tmp_pa
     assert run.stopped_by == "callback" and 4000 <= run.steps < 6000
 
 
+@pytest.mark.slow
 def test_limits(train):
     run = train("CartPole-v1", target=100)
     assert run.stopped_by == "target" and run.summary["best"]["mean"] >= 100
@@ -101,6 +102,7 @@ def test_summary_accounts_for_the_time(train):
     assert summary["versions"]["gymnasium"] == gymnasium.__version__
 
 
+@pytest.mark.slow
 def test_resolved_config_repeats_the_run(train):
     options = {"seed": 3, "max_grad_norm": None, "hidden": "32,16", "steps": 4000}
     first = train(f"{TASKS}:Quiz", env_args={"length": 3}, **options)
@@ -109,6 +111,7 @@ def test_resolved_config_repeats_the_run(train):
     assert (first.path / "config.toml").read_text() == (second.path / "config.toml").read_text()
 
 
+@pytest.mark.slow
 def test_the_normaliser_travels_with_the_policy(train):
     run = train(f"{TASKS}:Quiz", env_args={"observations": "integers"}, steps=5000)
     before = run.path.joinpath("checkpoints/best.safetensors").read_bytes()

@@ -43,6 +43,7 @@ def test_standing_still_is_scored_as_it_is_and_can_meet_a_target(train):
     assert (run.stopped_by, best["mean"], set(best["lengths"])) == ("target", 0, {700})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [pytest.param("signal", marks=pytest.mark.posix), "error"])
 def test_a_run_that_is_stopped_hands_over_no_early_policy(ending, capsys):
     def stop(progress):
@@ -75,6 +76,7 @@ class Levels(Counter):
         return self.reward
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", [("get_wrapper_attr", "reward"), ("level_of", "m"), ("reward",)])
 def test_a_callback_that_reads_changes_nothing(train, call):
     def read(progress):
@@ -86,6 +88,7 @@ def test_a_callback_that_reads_changes_nothing(train, call):
     assert watched.summary["best"] == plain.summary["best"] and not watched.summary["former_bests"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calls", [[("set_level", -1)], [("next_level",), ("next_level",)]])
 def test_the_best_of_an_earlier_task_is_kept_and_the_change_outlasts_a_resume(calls):
     def harden(progress):
@@ -99,6 +102,7 @@ def test_the_best_of_an_earlier_task_is_kept_and_the_change_outlasts_a_resume(ca
     assert briskrl.train(Levels, steps=900, **job).summary["recent_mean"] == -3
 
 
+@pytest.mark.slow
 def test_a_best_from_before_an_edit_is_scored_again(cli):
     source = "from tasks import Counter\ndef make(): return Counter(reward={})\n"
     words = ("train", "edited.py:make", "--out=run", "--steps")
@@ -117,11 +121,13 @@ def test_a_cut_episode_confirms_no_target(train, caplog):
     assert "cut short at 100 steps" in run.summary["final_score_basis"]
 
 
+@pytest.mark.slow
 def test_long_episodes_are_played_whole_by_default(train):
     run = train(Counter, env_args={"length": 10_500}, num_envs=1, steps=11_000, eval_episodes=1)
     assert run.summary["final_score"] == briskrl.evaluate(run, 1, env=Counter).mean == 10_500
 
 
+@pytest.mark.slow
 def test_a_deterministic_game_is_scored_from_varied_starts():
     run_spec = spec_for("PongDeterministic-v4", noop_max=0)
     env, consoles = for_evaluation(run_spec.task, run_spec.policy, None), set()
@@ -136,6 +142,7 @@ def test_success_is_blank_where_nothing_defines_it(train):
     assert (last["Evaluation Reward"], last["Success Rate"]) == ("3.0", "")
 
 
+@pytest.mark.slow
 def test_one_final_score_leads_everywhere(cli):
     said = cli("train", "CartPole-v1", "--steps=3000", "--out=run")[1]
     summary = json.loads(Path("run/summary.json").read_text())

@@ -36,6 +36,7 @@ SOON |= {"memory": None, "heatup_steps": 0, "minibatch_size": 48, "epochs": 2}
 SOON |= {"learn_while_acting": False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind"), [(name, kind) for name in BUILT_IN for kind in built_in(name).actions]
 )

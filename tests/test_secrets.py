@@ -70,6 +70,7 @@ def written():
     return b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_a_secret_is_hidden_and_still_compared(cli):
     key = f"--env-arg=api_key={KEY}"
     said = cli("train", *WORDS, key, "--steps=100")[1]
@@ -90,6 +91,7 @@ def test_an_error_that_quotes_a_secret_is_scrubbed(cli):
     assert KEY.encode() not in written()
 
 
+@pytest.mark.slow
 def test_a_secret_that_an_older_release_saved_is_hidden_from_then_on(cli):
     cli("train", *WORDS, f"--env-arg=api_key={KEY}", "--steps=100")
     config = Path("run/config.toml")

@@ -98,6 +98,7 @@ def test_each_key_takes_effect_or_is_reported(section, changes, expected, idle):
     assert reported == {*idle.split(), "server_port", "optimization_method"}
 
 
+@pytest.mark.slow
 def test_games_share_one_head_and_are_logged_apart(cli):
     words = ("--section", "impala", "--steps", 3200, "--out", "run", "--set", "workers=0")
     config = write("impala", server_ip="10.1.2.3")

@@ -8,6 +8,8 @@ import pytest
 
 from helpers import COMMAND, TASKS, rows
 
+pytestmark = pytest.mark.slow
+
 
 def test_seeds_fail_alone_resume_together_and_are_compared(cli):
     words = ["train", f"{TASKS}:Unlucky", "--seeds=2", "--steps=600", "--set=hidden=8", "--out=a"]

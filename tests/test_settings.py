@@ -57,6 +57,7 @@ def test_every_preset_table_is_valid(preset):
             assert resolve({"preset": preset, "algo": algo}, traits=[trait]).limits.steps
 
 
+@pytest.mark.slow
 def test_the_fast_atari_preset_is_one_recipe():
     pong, other = (spec_for(id).settings.flat() for id in ("PongDeterministic-v4", "ALE/Boxing-v5"))
     assert {key for key in pong if pong[key] != other[key]} == {"env", "noop_max"}
@@ -108,6 +109,7 @@ def test_a_file_as_windows_saves_it_and_people_type_it():
     )
 
 
+@pytest.mark.slow
 def test_environment_arguments_survive_the_config(train, cli):
     run = train("FrozenLake-v1", env_args={"desc": ("SF", "FG"), "map_name": None}, steps=2000)
     assert files.read(run.path / "config.toml").layer.env_args == {
@@ -119,6 +121,7 @@ def test_environment_arguments_survive_the_config(train, cli):
     assert "is_slippery was <object" in cli("eval", run.path)[2]
 
 
+@pytest.mark.slow
 def test_a_large_argument_leaves_the_config_readable(train):
     run = train(lambda prices: Counter(), env_args={"prices": [0.123456] * 20_000}, steps=1)
     assert isinstance(files.read(run.path / "config.toml").layer.env_args["prices"], files.Unsaved)

@@ -28,6 +28,8 @@ from simulators import Gambler, Greedy, LateNomad, Licensed, Nomad, Parrot, Sing
 from tasks import Masked
 from test_resume import go, latest
 
+pytestmark = pytest.mark.slow
+
 FILE = simulators.__file__
 
 

@@ -32,11 +32,13 @@ def test_discrete_observation_counts_from_its_start():
         encode(spaces.Discrete(3, start=5), 4)
 
 
+@pytest.mark.slow
 def test_blackjack_trains_unwrapped(train):
     assert spec_for("Blackjack-v1").policy.inputs == 45
     assert train("Blackjack-v1", steps=3000).summary["updates"] > 0
 
 
+@pytest.mark.slow
 def test_minigrid_trains_with_its_missions(train):
     run = train("minigrid:MiniGrid-Fetch-5x5-N2-v0", steps=600, eval_episodes=0)
     seen, _ = gymnasium.make("MiniGrid-Fetch-5x5-N2-v0").reset(seed=0)
@@ -82,6 +84,7 @@ def test_one_shared_instance_is_refused(train, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_nothing_is_asked_of_an_environment_past_its_end(train):
     class Table(Counter):
         def step(self, action):
@@ -126,6 +129,7 @@ def test_continuous_actions_are_always_legal(space):
         assert action in space and np.abs(action).max() < 100
 
 
+@pytest.mark.slow
 def test_log_probability_is_of_the_draw_before_clipping():
     rollout, _ = collect(spec_for(Quiz, {"actions": "box"}, first_noise=1))
     assert np.abs(rollout.action).max() > 1.5
@@ -133,6 +137,7 @@ def test_log_probability_is_of_the_draw_before_clipping():
     np.testing.assert_allclose(rollout.log_prob, -0.5 * (noise**2 + np.log(2 * np.pi)), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize(
     "wrap", [lambda env: env, gymnasium.wrappers.Autoreset], ids=["bare", "autoreset"]

@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 import briskrl
@@ -26,6 +27,7 @@ class Serve(gymnasium.Env):
         return self.lost, -float(action), self.lost == 3, False, {}
 
 
+@pytest.mark.slow
 def test_where_idling_is_penalised_a_stall_is_cut_reported_and_not_the_best(train, cli):
     penalised = {"stall_steps": 500, "idle_penalty": 1e-4}
     np.savez("serves.npz", observations=np.arange(3), actions=np.ones(3, int))

@@ -57,6 +57,7 @@ def test_gae_is_the_discounted_sum_of_errors(seed, gamma, lam):
     np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "a2c"])
 @pytest.mark.parametrize(
     ("ends", "value"),
@@ -134,6 +135,7 @@ def test_kl_weight_rule(kl, weight):
     assert ppo.adapt_kl_weight(1.0, kl, ppo.PPOSettings(kl_target=0.01)) == weight
 
 
+@pytest.mark.slow
 def test_kl_weight_follows_the_rule_through_a_run(train):
     run = train("CartPole-v1", objective="kl", target=475, steps=300_000)
     assert run.stopped_by == "target"
@@ -150,6 +152,7 @@ def test_schedule_ends_on_its_floor():
     )
 
 
+@pytest.mark.slow
 def test_running_moments_survive_a_large_offset():
     samples = np.random.default_rng(0).normal(1e9, 2.0, (300, 2))
     moments = Moments(2)
@@ -173,6 +176,7 @@ def test_a_pixel_that_seldom_changes_is_muted_and_stays_so_on_resuming():
         np.testing.assert_allclose(normalizer.scaling.parts[0][1], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_length", [0, 2])
 def test_each_epoch_deals_every_step_once(run_length):
     run_spec = spec_for(
@@ -189,6 +193,7 @@ def test_each_epoch_deals_every_step_once(run_length):
             assert (np.diff(rollout.episode_step.take(run)) == 1).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["compiled", "torch"])
 @pytest.mark.parametrize(("length", "size"), [(65, 64), (3, 1), (1, 1)])
 def test_a_minibatch_of_one_keeps_the_weights_finite(train, engine, length, size):

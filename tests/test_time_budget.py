@@ -46,6 +46,7 @@ def test_the_horizon_is_where_the_pace_leads():
     assert RunSettings(env="", horizon=900, horizon_seconds=62).horizon_at(100, 3, 2) == 900
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "a3c"])
 def test_the_rate_reaches_its_floor_when_the_time_ends(train, tick, algo):
     rates = column(train(Counter, algo=algo, seconds=40, callback=tick, **JOB), "Learning Rate/Min")
@@ -59,6 +60,7 @@ def test_epsilon_falls_over_its_share_of_the_time(train, tick):
     assert (column(run, "Epsilon") > 0).mean() == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_to_its_time(tick, capsys):
     def go(seconds, until):
         def callback(progress):

@@ -12,6 +12,8 @@ from briskrl.storage.trackers import feed
 from helpers import python
 from tasks import Reporter
 
+pytestmark = pytest.mark.slow
+
 READ_MLFLOW = """
 import json, mlflow
 client = mlflow.MlflowClient()
@@ -53,6 +55,7 @@ def go(steps, log):
     return briskrl.train(Reporter, steps=steps, log=log, out="run", settings=settings, quiet=True)
 
 
+@pytest.mark.dependencies
 def test_both_get_one_run_across_a_resume(caplog):
     first, second = (go(steps, ["wandb", "MLflow"]) for steps in (1500, 4000))
     assert not caplog.text
@@ -101,6 +104,7 @@ def send(tracker, points, settings=None, summary=None):
             sent.conclude(summary)
 
 
+@pytest.mark.dependencies
 def test_mlflow_has_one_point_a_step_and_one_curve_a_name(monkeypatch, tmp_path, caplog):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")

@@ -23,6 +23,8 @@ from tasks import Counter, Quiz
 FIXED = {"num_envs": 4, "rollout_length": 32, "minibatch_size": 64}
 
 
+@pytest.mark.slow
+@pytest.mark.dependencies
 def test_a_bad_start_is_beaten_and_its_config_trains(cli, monkeypatch, capsys):
     monkeypatch.setattr(search, "MOST_TRIALS", 20)  # so that the work ends it, and not the clock
     Path("start.toml").write_text("learning_rate = 1e-9\nhidden = [16]")
@@ -47,6 +49,7 @@ def test_a_bad_start_is_beaten_and_its_config_trains(cli, monkeypatch, capsys):
         briskrl.tune(f"{TASKS}:Quiz", seconds=3000, **job | {"steps": 5})
 
 
+@pytest.mark.slow
 def test_where_no_setting_matters_nothing_wins(monkeypatch):
     monkeypatch.setattr(search, "MOST_TRIALS", 2)
     monkeypatch.setattr(search, "_MOST_SEEDS", 3)
@@ -55,6 +58,7 @@ def test_where_no_setting_matters_nothing_wins(monkeypatch):
     assert "learning_rate" not in found.config.read_text()
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_resumes(cli):
     words = ["tune", "CartPole-v1", "--steps=2000", "--out=s"]
 

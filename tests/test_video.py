@@ -10,7 +10,10 @@ import pytest
 from helpers import COMMAND, TASKS
 from tasks import Quiz
 
+pytestmark = pytest.mark.slow
 
+
+@pytest.mark.dependencies
 @pytest.mark.parametrize(
     ("env", "name"),
     [("CartPole-v1", "a b/clip.gif"), ("PongDeterministic-v4", "-clip.mp4"), ("basic", "clip.MP4")],
@@ -45,6 +48,7 @@ def test_watching_needs_a_display(train, cli, monkeypatch):
     assert result.returncode == 2 and "needs a display" in result.stderr
 
 
+@pytest.mark.dependencies
 @pytest.mark.skipif(not find_library("OSMesa"), reason="needs OSMesa")
 def test_mujoco_is_filmed_with_no_display(train, monkeypatch):
     run = train("InvertedPendulum-v5", algo="td3", steps=8, eval_episodes=0).path

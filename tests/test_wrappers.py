@@ -28,6 +28,7 @@ def code(scratch_folder):
     Path("mine.py").write_text(CODE)
 
 
+@pytest.mark.slow
 def test_they_go_on_in_order_on_workers_and_in_eval(cli):
     assert cli("train", *BRIEF, *BOTH, "--set=workers=1")[0] == 0
     scores, lengths = column("run", "Training Reward"), column("run", "Episode Length")
@@ -62,6 +63,7 @@ def test_one_from_python_is_handed_over_again():
     assert briskrl.evaluate(run, env=Counter, wrappers=capped).mean == 2
 
 
+@pytest.mark.slow
 def test_a_search_keeps_them():
     job = {"seconds": 1, "steps": 300, "space": {"gamma": [0.9]}}
     search = briskrl.tune("CartPole-v1", wrappers=["mine.py:add"], **job)
