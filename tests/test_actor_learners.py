@@ -15,7 +15,7 @@ from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
 from briskrl.kernels.value_rescaling import rescale, unscale
 from briskrl.run.plan.layout import Layout
-from briskrl.run.train.actor_lag import ActorLag
+from briskrl.run.train.workers import ActorLag
 from helpers import collect, column, greedy_score, spec_for
 from tasks import Counter, Masked, Quiz, Recall
 

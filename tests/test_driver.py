@@ -7,8 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from briskrl.algorithms.minibatches import deal
-from briskrl.core.model import Call, Inference
-from briskrl.core.pairing import loss_checksum
+from briskrl.core.model import Call, Inference, loss_checksum
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import Head
 from briskrl.engines.compiled import model as compiled

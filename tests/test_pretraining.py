@@ -10,8 +10,7 @@ from minari.data_collector import EpisodeBuffer
 
 import briskrl
 from briskrl.algorithms import cloning
-from briskrl.core.model import Minibatch
-from briskrl.core.pairing import loss_checksum
+from briskrl.core.model import Minibatch, loss_checksum
 from briskrl.run.plan.layout import Layout
 from briskrl.run.train.demonstrations import as_rollout
 from briskrl.storage import demonstrations

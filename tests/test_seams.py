@@ -11,8 +11,7 @@ from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import built_in
 from briskrl.algorithms.minibatches import all_steps
 from briskrl.core.arrays import allocate
-from briskrl.core.model import Call
-from briskrl.core.pairing import loss_checksum
+from briskrl.core.model import Call, loss_checksum
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import Head

@@ -12,7 +12,7 @@ from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.normalizer import Moments, Normalizer
 from briskrl.algorithms.policy_gradient import a2c, ppo
 from briskrl.algorithms.returns import gae
-from briskrl.algorithms.schedule import decay
+from briskrl.algorithms.settings import decay
 from briskrl.core.distribution import Measures
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling

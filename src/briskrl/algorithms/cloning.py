@@ -14,7 +14,7 @@ import numpy as np
 from briskrl.acting.distributions import categorical
 from briskrl.acting.distributions.categorical import Categorical
 from briskrl.algorithms.minibatches import deal
-from briskrl.algorithms.schedule import decay
+from briskrl.algorithms.settings import decay
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.distribution import LOG_PROB, LOG_PROB_GRAD, Taken

@@ -13,7 +13,7 @@ from briskrl.algorithms.settings import LearnerSettings
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles
 from briskrl.core.errors import InputError
-from briskrl.core.pairing import why_no_kernel
+from briskrl.core.model import why_no_kernel
 from briskrl.core.protocols import ActorPostprocess
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionKind

@@ -1,4 +1,4 @@
-"""The settings that every algorithm has, and what they ask of the run."""
+"""The settings that every algorithm has, their schedules, and what they ask of the run."""
 
 import math
 from dataclasses import dataclass
@@ -6,11 +6,19 @@ from typing import Annotated, ClassVar, NamedTuple, dataclass_transform, get_typ
 
 from msgspec import Meta
 
-from briskrl.algorithms.schedule import decay
 from briskrl.core.distribution import Exploration
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Floor, Natural, Positive
 from briskrl.core.specs import Optimizer, OptimizerSpec
+
+
+def decay(start: float, floor: float, steps: int, horizon: int) -> float:
+    """Falls linearly from `start` to `floor * start` over `horizon` steps, and stays there."""
+    return start * (1 - (1 - floor) * min(steps / horizon, 1.0))
+
+
+def ramp(start: float, end: float, steps: int, span: float) -> float:
+    return end if steps >= span else start + (end - start) * steps / span
 
 
 class RunShape(NamedTuple):

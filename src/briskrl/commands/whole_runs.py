@@ -143,7 +143,7 @@ def job_pool(training: Training, settings: Settings, cluster: str | None) -> Ite
         else:
             if not (cpus := stack.enter_context(joined(cluster))):
                 raise InputError("the cluster has no free CPU.")
-            from briskrl.pools.cluster_jobs import ClusterJobs
+            from briskrl.pools.cluster import ClusterJobs
 
             pool = ClusterJobs(portable.dumps(runner), cpus)
         yield stack.enter_context(closing(pool))

@@ -6,7 +6,10 @@ gradient for the compiled engine. An update is a list of stages, which either en
 
 from __future__ import annotations
 
+import linecache
+import zlib
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from briskrl.core.arrays import Array, Arrays, Doubles, Floats, Ints, State
@@ -209,3 +212,32 @@ class Network(Protocol):
 
     def head(self, name: str, inputs: Floats) -> Floats:
         """Quicker than `forward` on many rows, but may round otherwise. Its result is reused."""
+
+
+def loss_checksum(objective: type) -> int:
+    """Of the source of `loss`, and of the objective's methods and plain functions that it calls.
+
+    A distribution has its own pair of `measure` methods, which only the tests hold equal.
+    """
+    checksum, functions = 0, [getattr(objective, "loss", None)]
+    for function in functions:
+        if not isinstance(function, FunctionType):
+            continue
+        code = function.__code__
+        last = max(end or 0 for _, end, _, _ in code.co_positions())
+        lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
+        checksum = zlib.crc32("".join(lines).encode(), checksum)
+        for name in code.co_names:
+            called = getattr(objective, name, function.__globals__.get(name))
+            if isinstance(called, FunctionType) and called not in functions:
+                functions.append(called)
+    return checksum
+
+
+def why_no_kernel(objective: type) -> str | None:
+    """A kernel stands only for the loss that it was tested against. An edited one runs itself."""
+    if not hasattr(objective, "gradient"):
+        return f"{objective.__name__} has no gradient kernel"
+    if getattr(objective, "loss_checksum", None) != loss_checksum(objective):
+        return f"the loss of {objective.__name__} is not the one that its kernel was written for"
+    return None

@@ -19,8 +19,7 @@ from briskrl.envs.adapters.agents.environment import MultiAgentEnv
 from briskrl.envs.adapters.agents.vector import TeamEnvs
 from briskrl.envs.adapters.atari.ids import AtariSettings, Game
 from briskrl.envs.adapters.batched.environment import BatchedEnv
-from briskrl.envs.adapters.batched.first_copy import FirstCopy
-from briskrl.envs.adapters.batched.vector import BatchEnvs
+from briskrl.envs.adapters.batched.vector import BatchEnvs, FirstCopy
 from briskrl.envs.adapters.doom.scenarios import Scenario
 from briskrl.envs.adapters.single.environment import GymEnvironment
 from briskrl.envs.adapters.single.raw_rewards import RawRewards, RawScoreEnvironment

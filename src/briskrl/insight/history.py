@@ -13,10 +13,9 @@ from briskrl.core.errors import InputError
 from briskrl.insight import table
 from briskrl.insight.score import Score
 from briskrl.storage import files
-from briskrl.storage.folder import RunFolder
+from briskrl.storage.folder import RunFolder, Vitals
 from briskrl.storage.formats import require_readable
 from briskrl.storage.seeds import SeedsFolder
-from briskrl.storage.vitals import Vitals
 
 
 class Summary(Struct):

@@ -1,8 +1,8 @@
-"""Workers as Ray actors, on a cluster that the user has started."""
+"""Workers as Ray actors, and whole runs as Ray tasks, on a cluster that the user has started."""
 
 import pickle
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import ray
 
 from briskrl.core.arrays import Array, Arrays, Shapes, State, allocate
-from briskrl.core.errors import RunError, WorkerLost, raised
+from briskrl.core.errors import RunError, WorkerLost, brief, raised
 from briskrl.pools.deaths import Deaths
 
 # Ray carries up to 100 kB within a call or a reply, for far less than its object store costs. A
@@ -253,3 +253,39 @@ class ClusterPool:
         for order in self._orders:
             if order.worker == number:
                 self._send(order)
+
+
+def _run_job(pickled_runner: bytes, job: Any) -> Any:
+    return pickle.loads(pickled_runner)(job)  # from our driver
+
+
+class ClusterJobs:
+    """Ray keeps its worker processes from one task to the next."""
+
+    def __init__(self, pickled_runner: bytes, cpus: int) -> None:
+        self._runner = ray.put(pickled_runner)
+        # The caller decides what a lost job is worth.
+        self._task: Any = ray.remote(num_cpus=1, max_retries=0)(_run_job)
+        self._others = ray.cluster_resources().get("CPU", 0) - cpus  # that were in use already
+        self._keys: dict[Any, Hashable] = {}
+
+    @property
+    def size(self) -> int:
+        """It follows the nodes, as they come and go."""
+        return max(1, int(ray.cluster_resources().get("CPU", 0) - self._others))
+
+    def submit(self, key: Hashable, job: Any) -> None:
+        self._keys[self._task.remote(self._runner, job)] = key
+
+    def next(self, timeout: float) -> tuple[Any, Any] | None:
+        if not (ready := ray.wait(list(self._keys), timeout=timeout)[0]):
+            return None
+        key = self._keys.pop(ready[0])
+        try:
+            return key, ray.get(ready[0])
+        except ray.exceptions.RayError as error:
+            return key, WorkerLost(f"its worker was lost: {brief(str(error))}")
+
+    def close(self) -> None:
+        while self._keys:
+            ray.cancel(self._keys.popitem()[0], force=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock
+from msgspec import Struct
 
 from briskrl.core import secrets
 from briskrl.core.arrays import State
@@ -21,7 +22,22 @@ from briskrl.storage.checkpoints import Damaged
 from briskrl.storage.formats import FORMAT
 from briskrl.storage.seeds import SeedsFolder
 from briskrl.storage.trackers.feed import NAMES
-from briskrl.storage.vitals import Vitals
+
+
+class Vitals(Struct):
+    """vitals.json: what a diagnosis needs beyond episodes.csv."""
+
+    steps: int = 0  # that were watched
+    environment_seconds: float = 0.0  # of all actors together
+    longest_episode: int = 0
+    largest_reward: float = 0.0  # in size, after scaling and clipping
+    observation_varies: bool = False
+    has_masks: bool = False
+    actions_matter: bool | None = None  # None: not tried
+    has_dense_rewards: bool = False  # as far as a trial showed
+    idle_reward: float | None = None  # if they are sparse, what doing nothing earns in a step
+    first_scores: list[float] = []
+    time: dict[str, float] = {}
 
 
 def default_path(env: str, algo: str, seed: int | str) -> Path:

@@ -40,11 +40,10 @@ def stages(setup: Setup, r: Round) -> list[Stage]:
     s: TD3Settings = setup.settings
     action, log_prob = np.empty_like(r.next_noise), np.zeros(len(r.next_noise), np.float32)
     smoothing = Smoothing(r.next_noise, float(s.target_noise), float(s.target_noise_clip), action)
+    smooth = Call(smoothed_actions, smoothing)
     objective, turns = setup.objectives[1](fixed_heads=r.critics[:1]), r.actor_turns
     return [
-        Inference(
-            (POLICY,), r.later, Call(smoothed_actions, smoothing), of_copy=True, shards=s.shards
-        ),
+        Inference((POLICY,), r.later, smooth, of_copy=True, shards=s.shards),
         *critic_stages(setup, r, action, log_prob, target_turns=turns),
         Training(objective, r.actor_cells, turns, s.target_tau, shards=s.shards),
     ]

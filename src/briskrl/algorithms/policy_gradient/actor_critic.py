@@ -7,8 +7,7 @@ import numpy as np
 
 from briskrl.acting.distributions.product import measure
 from briskrl.algorithms.returns import gae
-from briskrl.algorithms.schedule import decay, ramp
-from briskrl.algorithms.settings import LearnerSettings
+from briskrl.algorithms.settings import LearnerSettings, decay, ramp
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats
 from briskrl.core.distribution import Taken

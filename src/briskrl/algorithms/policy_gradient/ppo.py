@@ -25,8 +25,7 @@ from briskrl.algorithms.policy_gradient.objective import (
     policy_gradient,
     value_gradient,
 )
-from briskrl.algorithms.schedule import decay
-from briskrl.algorithms.settings import Needs, RunShape
+from briskrl.algorithms.settings import Needs, RunShape, decay
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Ints, State
 from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD

@@ -9,8 +9,7 @@ from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.q_learning.function import OBJECTIVES
 from briskrl.algorithms.q_learning.learner import QLearner
 from briskrl.algorithms.q_learning.settings import EpsilonSettings, QSettings, q_networks
-from briskrl.algorithms.schedule import ramp
-from briskrl.algorithms.settings import Needs, RunShape
+from briskrl.algorithms.settings import Needs, RunShape, ramp
 from briskrl.core.ranges import Count
 
 

@@ -10,8 +10,7 @@ from briskrl.acting.distributions.histogram import Bins, HistogramGreedy
 from briskrl.algorithms.design import LIVE_BIAS, Design, Problem
 from briskrl.algorithms.experience import HindsightSettings
 from briskrl.algorithms.q_learning.targets import Backup
-from briskrl.algorithms.schedule import ramp
-from briskrl.algorithms.settings import LearnerSettings, Needs, RunShape
+from briskrl.algorithms.settings import LearnerSettings, Needs, RunShape, ramp
 from briskrl.core.distribution import Distribution, Exploration
 from briskrl.core.errors import InputError
 from briskrl.core.ranges import Count, Floor, Fraction, Positive, Span

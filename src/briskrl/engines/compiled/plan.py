@@ -8,8 +8,7 @@ import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.errors import InputError
-from briskrl.core.model import Minibatches, Stage, Training
-from briskrl.core.pairing import why_no_kernel
+from briskrl.core.model import Minibatches, Stage, Training, why_no_kernel
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.driver import BLOCK, JOB, LEAST_SHARE, Job

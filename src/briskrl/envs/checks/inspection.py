@@ -11,7 +11,7 @@ from briskrl.core.protocols import Environment
 from briskrl.core.secrets import scrubbed
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.adapters.agents.trial import try_agents
-from briskrl.envs.adapters.batched.first_copy import FirstCopy
+from briskrl.envs.adapters.batched.vector import FirstCopy
 from briskrl.envs.adapters.single.raw_rewards import has_running_statistics
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.contract import Inspector

@@ -15,7 +15,7 @@ from briskrl.core.protocols import Environment
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.adapters.agents import trial
 from briskrl.envs.adapters.agents.environment import MultiAgentEnv
-from briskrl.envs.adapters.batched.first_copy import FirstCopy
+from briskrl.envs.adapters.batched.vector import FirstCopy
 from briskrl.envs.checks.random_play import RandomPlay
 
 _SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.05, 3, 200

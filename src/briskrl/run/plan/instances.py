@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from briskrl.core.errors import InputError, brief
 from briskrl.envs import sources
 from briskrl.envs.adapters.agents.environment import MultiAgentEnv
-from briskrl.envs.adapters.batched.first_copy import FirstCopy
+from briskrl.envs.adapters.batched.vector import FirstCopy
 from briskrl.envs.checks import step_cost
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.step_cost import StepCost
@@ -28,27 +28,24 @@ class Instances:
 
 
 def cost_of(env: AnyEnv, run_spec: RunSpec) -> StepCost:
+    task = run_spec.task
     if isinstance(env, MultiAgentEnv):
-        return step_cost.measure_agents(env, run_spec.task.name)
-    return step_cost.measure(
-        env, run_spec.policy, run_spec.task.name, run_spec.task.rules.max_episode_steps
-    )
+        return step_cost.measure_agents(env, task.name)
+    return step_cost.measure(env, run_spec.policy, task.name, task.rules.max_episode_steps)
 
 
 def try_instances(
     run_spec: RunSpec, probe: EnvProbe, env: AnyEnv, is_local: bool, stack: ExitStack
 ) -> tuple[RunSpec, Instances]:
-    """`env` plays the probe's instance. The recipe comes back knowing its environment's habits."""
+    """`env` plays the probe's instance. The spec comes back knowing its environment's habits."""
     settings, task = run_spec.settings, run_spec.task
     longest = settings.env.max_episode_steps
     with probe.observed():
         cost = cost_of(env, run_spec)
-    if isinstance(env, MultiAgentEnv):
+    if isinstance(env, FirstCopy) and is_local:
+        return run_spec, _batches(run_spec, probe, env, cost, stack)
+    if isinstance(env, FirstCopy | MultiAgentEnv):
         return run_spec, Instances(cost)
-    if isinstance(env, FirstCopy):
-        return run_spec, _batches(run_spec, probe, env, cost, stack) if is_local else Instances(
-            cost
-        )
     if task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
         cost = cost._replace(busy=cost.seconds)
     if isinstance(probe.env, Isolated):

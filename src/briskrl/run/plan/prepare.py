@@ -35,8 +35,7 @@ from briskrl.run.plan.spec import RunSpec
 from briskrl.settings import files
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import STEP_TIMEOUT, Settings
-from briskrl.storage.folder import RunFolder, default_path
-from briskrl.storage.vitals import Vitals
+from briskrl.storage.folder import RunFolder, Vitals, default_path
 from briskrl.system import process_state
 from briskrl.system.machine import usable_cores, usable_memory
 from briskrl.system.watchdog import watchdog

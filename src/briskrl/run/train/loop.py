@@ -132,17 +132,15 @@ class Loop:
             self.clock.charge("learning")
 
     def _evaluate_if_due(self) -> None:
-        if self.stop.signal or not self.selection.is_due(self.recorder.stats):
-            return
-        if self.shared_env:
-            self.shared_env.between_episodes = self._evaluate_within_a_rollout
-        else:
-            self.evaluate()
+        if not self.stop.signal and self.selection.is_due(self.recorder.stats):
+            self._evaluate_soon()
 
     def _evaluate_the_start(self) -> None:
         """So that the best checkpoint is never worse than the policy that the run was given."""
-        if not self.selection.scheduler.episodes or self.limits.steps == 0:
-            return
+        if self.selection.scheduler.episodes and self.limits.steps != 0:
+            self._evaluate_soon()
+
+    def _evaluate_soon(self) -> None:
         if self.shared_env:
             self.shared_env.between_episodes = self._evaluate_within_a_rollout
         else:

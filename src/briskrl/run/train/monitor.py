@@ -9,9 +9,8 @@ from briskrl.envs.results import LARGEST_REWARD
 from briskrl.run.train.clock import Clock
 from briskrl.run.train.statistics import RECENT
 from briskrl.storage import files
-from briskrl.storage.folder import RunFolder
+from briskrl.storage.folder import RunFolder, Vitals
 from briskrl.storage.logs.curve import Curve
-from briskrl.storage.vitals import Vitals
 
 _SHORTEST_GAP, _LONGEST_GAP = 2.0, 10.0  # seconds between two writes
 

@@ -27,9 +27,9 @@ from briskrl.run.checkpoint.saver import Saver, require_savable
 from briskrl.run.display import Display
 from briskrl.run.naming import code_names, eval_command, names_beside
 from briskrl.run.plan.prepare import Plan
-from briskrl.run.train.actor_lag import ActorLag
 from briskrl.run.train.controls import Controls
 from briskrl.run.train.loop import Loop
+from briskrl.run.train.workers import ActorLag
 from briskrl.storage.replaced import Replaced
 
 Callback = Callable[[Progress], bool | None]

@@ -1,13 +1,13 @@
-"""Puts a run's actors into processes, and keeps their threads from competing."""
+"""Puts a run's actors into processes, keeps their threads apart, and notices if they lag."""
 
 import ctypes
 import functools
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that its threads get limited)
 from threadpoolctl import threadpool_limits
 
 from briskrl.core.errors import HUNG_STATUS, InputError, RunError
@@ -23,6 +23,8 @@ from briskrl.system.watchdog import watchdog
 
 _FOR_LIFE = ExitStack()
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LOOK = 10.0  # seconds, over which the workers are judged
+_IDLE = 0.4  # of their time
 
 
 def start_pool(run_spec: RunSpec, layout: Layout, first: object = None) -> Pool:
@@ -102,3 +104,30 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+class ActorLag:
+    """Notices actors that outrun the learner. They wait for orders, so their busy time shows it."""
+
+    def __init__(self, workers: int) -> None:
+        self.enough: int | None = None  # workers, once there have been seen to be too many
+        self._workers = workers
+        self._first: tuple[float, float] | None = None
+
+    def watch(self, seconds: float, busy: float, is_learning: bool) -> str | None:
+        """`busy` is the seconds that all workers have played so far. It speaks once."""
+        if self.enough or not is_learning:
+            return None
+        self._first = self._first or (seconds, busy)
+        if (span := seconds - self._first[0]) < _LOOK:
+            return None
+        used, self._first = (busy - self._first[1]) / span, None
+        needed = max(math.ceil(used), 1)
+        if used > (1 - _IDLE) * self._workers or needed >= self._workers:
+            return None
+        self.enough = needed
+        return (
+            f"The actors outrun the learner: its {self._workers} workers wait for "
+            f"{1 - used / self._workers:.0%} of their time. {needed} would have been enough: "
+            f"--set workers={needed}."
+        )
