@@ -181,7 +181,9 @@ class CompiledModel:
         if goes_on:
             workspace.start([plan], updates, is_shared=False, phases=(GRADIENT, SUM))()
             encoder.backward(weights, grads, workspace.gradient)
-        is_shared = len(minibatch.cells) * len(weights) > _LEAST_SHARED
+        # Of an encoder's turn, only the step is left to share, and only if it is cut into slices.
+        is_heavy = len(minibatch.cells) * len(weights) > _LEAST_SHARED
+        is_shared = plan.slices > 1 if self._has_encoder else is_heavy
         workspace.start([plan], updates, is_shared, phases=phases)()
 
     def _encoder_for(self, cells: int) -> Encoder:

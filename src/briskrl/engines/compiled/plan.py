@@ -53,8 +53,8 @@ class Plan:
         self.shards = 1 if architecture.parts[ENCODER] else max(min(shards, least), 1)
         self.shard_rows = -(-most // self.shards)
         is_large = architecture.size >= _MANY_WEIGHTS and isinstance(stage, Training)
-        self._slices = _MOST_SLICES if is_large else min(self.shards, _MOST_SLICES)
-        self.tasks = self.parts * max(self.shards, self._slices)  # in the largest phase
+        self.slices = _MOST_SLICES if is_large else min(self.shards, _MOST_SLICES)
+        self.tasks = self.parts * max(self.shards, self.slices)  # in the largest phase
 
     def take(self, features: Floats, first_row: int, feature_grads: Floats = NO_ROWS) -> None:
         """Makes the `job`, whose heads take those features. The arguments are as `Job` has them."""
@@ -77,7 +77,7 @@ class Plan:
             feature_grads=feature_grads,
             trains=isinstance(stage, Training),
             span_parts=self._span_parts,
-            slices=self._slices,
+            slices=self.slices,
             progress=self.progress,
             target_rate=float(getattr(stage, "target_rate", 0)),
             first_target_update=moves.start,

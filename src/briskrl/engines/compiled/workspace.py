@@ -132,13 +132,14 @@ class Workspace:
             begun.release()
             take_tasks(thread)
 
-        self._pool.start(assist, threads, lingers=bool(self._architecture.branches[0]))
+        lingers = bool(self._architecture.branches[0])  # for the convolutions that come next
+        self._pool.start(assist, threads, lingers)
         for _ in range(threads - 1 if in_background else 0):
             begun.acquire()  # or it might wait for the global lock, while the caller is in Python
 
         def join() -> None:
             take_tasks(0)
-            if counters[0] >= DISMISSED:
+            if lingers or counters[0] >= DISMISSED:
                 self._pool.wait()
 
         return join
