@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import briskrl
+from briskrl.algorithms.dfp.algorithm import changes
 from briskrl.algorithms.dfp.goals import utilities
 from briskrl.replay.buffer import Window
 from briskrl.run.plan.layout import Layout
@@ -36,7 +37,7 @@ def test_offsets_past_the_end_are_masked(terminate, held, known):
     algorithm, _ = stored(Counter, ending, measurements="count", offsets=[1], time_weights=[1])
     replay = algorithm.store.replay
     windows = replay.sample(200, Window(0, 1, 4), 0.0)
-    change, is_known = algorithm.changes(replay, windows, np.array([1, 2, 4]), np.array([held]))
+    change, is_known = changes(replay, windows, np.array([1, 2, 4]), np.array([held]))
     second = (replay.episode_step.take(windows.starts) == 1) & (windows.starts < 25)
     assert second.any()
     assert (change[second, :, 0] == [1, 2, 3]).all()
@@ -46,9 +47,7 @@ def test_offsets_past_the_end_are_masked(terminate, held, known):
 def test_a_measurement_that_reset_leaves_out_is_masked_there():
     algorithm, _ = stored(Counter, {"length": 1000}, measurements="count")
     windows = algorithm.store.replay.sample(500, Window(0, 1, 1), 0.0)
-    change, is_known = algorithm.changes(
-        algorithm.store.replay, windows, np.array([1]), np.array([True])
-    )
+    change, is_known = changes(algorithm.store.replay, windows, np.array([1]), np.array([True]))
     assert (is_known.ravel() == (windows.starts > 0)).all() and (change == is_known).all()
 
 

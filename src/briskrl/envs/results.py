@@ -14,6 +14,8 @@ RAW_SCORE = "briskrl_raw_score"
 
 
 def reward_of(reward: Any) -> float:
+    if type(reward) in (float, int) and -LARGEST_REWARD < reward < LARGEST_REWARD:
+        return float(reward)
     try:
         # NumPy no longer takes an array of one element for a number.
         number = reward.item() if type(reward) is np.ndarray else reward

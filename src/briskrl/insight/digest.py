@@ -9,7 +9,7 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Doubles
 from briskrl.insight.diagnosis.checks import Diagnosis
-from briskrl.insight.diagnosis.finding import Finding
+from briskrl.insight.diagnosis.findings import Finding
 from briskrl.insight.history import History
 from briskrl.insight.score import FinalScore
 from briskrl.insight.table import EXTREMES, SCORE, SECONDS, STEPS, Table

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from briskrl.insight.diagnosis import progress
-from briskrl.insight.diagnosis.finding import Finding, lower_rate, more_exploration
+from briskrl.insight.diagnosis import findings
+from briskrl.insight.diagnosis.findings import Finding, lower_rate, more_exploration
 from briskrl.insight.history import History
 from briskrl.insight.table import LENGTH, SCORE
 from briskrl.insight.training_scores import Scores
@@ -45,7 +45,7 @@ class Diagnosis:
         large, exploring, short = self._loss_scale(), self._still_exploring(), self._too_short()
         # A loss that was sound at first has been blown up by the updates, as the entropy has.
         is_large_at_first = self._first("loss/min") > self._loss_limit / 10
-        curve = (progress.forgot, progress.does_nothing, progress.still_rising)
+        curve = (findings.forgot, findings.does_nothing, findings.still_rising)
         forgot, idle, rising = (self.scores and each(self._history, self.scores) for each in curve)
         ranked = [
             (self._no_reward(), True),

@@ -4,7 +4,7 @@ import textwrap
 
 from briskrl.insight import history
 from briskrl.insight.diagnosis.checks import Diagnosis
-from briskrl.insight.diagnosis.finding import Finding
+from briskrl.insight.diagnosis.findings import Finding
 from briskrl.storage.folder import RunFolder
 from briskrl.system.processes import command_line
 

@@ -12,6 +12,10 @@ _FIX = (
     "In each `step`, set the mover's `_cumulative_rewards` to 0, set all of `rewards`, and then "
     "call `_accumulate_rewards()`."
 )
+_CHECKS = {
+    f"pettingzoo.utils.wrappers.{name}"
+    for name in ("order_enforcing", "assert_out_of_bounds", "terminate_illegal")
+}
 _STEP = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
@@ -100,9 +104,12 @@ class TurnBased:
     """One agent is shown something at a time. A finished one has a last turn, with no action."""
 
     def __init__(self, env: Any) -> None:
-        self._env = env
+        self._env = self._game = env
+        # These wrappers keep none of the game's state, and reading it through them is slow.
+        while type(self._game).__module__ in _CHECKS:
+            self._game = self._game.env
         self._selected: Any = None
-        self.dues = Dues(env)
+        self.dues = Dues(self._game)
 
     def reset(self, seed: int) -> list[Sight]:
         self._env.reset(seed=seed)
@@ -124,15 +131,20 @@ class TurnBased:
         ]
 
     def _look(self) -> list[Sight]:
-        env = self._env
-        if not (agents := env.agents):
+        env, game = self._env, self._game
+        if not (agents := game.agents):
             return []
-        self._selected = env.agent_selection
-        if self._selected not in agents:
-            raise InputError(f"`agent_selection` is {self._selected!r}, which is not in `agents`.")
-        observation, reward, *rest = env.last()
-        sight = Sight(self._selected, observation, self.dues.settle(self._selected, reward), *rest)
-        require_flags(sight.agent, sight.terminated, sight.truncated)
+        self._selected = agent = game.agent_selection
+        if agent not in agents:
+            raise InputError(f"`agent_selection` is {agent!r}, which is not in `agents`.")
+        if game is env:
+            observation, reward, *rest = env.last()
+        else:  # as the wrappers' `last` does
+            observation, reward = env.observe(agent), game._cumulative_rewards[agent]
+            rest = [game.terminations[agent], game.truncations[agent], game.infos[agent]]
+        sight = Sight(agent, observation, self.dues.settle(agent, reward), *rest)
+        if sight.terminated is not False or sight.truncated is not False:
+            require_flags(agent, sight.terminated, sight.truncated)
         return [sight]
 
 

@@ -179,7 +179,7 @@ class MultiAgentEnv:
         if (agent := self._numbers.get(name)) is None:
             raise InputError(f"{name!r} is playing, but is not in `possible_agents`.")
         try:
-            reward = 0.0 if type(given) is int and not given else reward_of(given)
+            reward = reward_of(given)
         except InputError as error:
             raise InputError(f"for {name}, {error}") from None
         self.returns[agent] = self.returns.get(agent, 0.0) + reward

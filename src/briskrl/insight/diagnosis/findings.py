@@ -1,14 +1,35 @@
-"""Findings in the shape of a learning curve. A score that has risen may still have gone wrong."""
+"""What a diagnosis finds, and the findings that are in the shape of a learning curve."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from briskrl.insight.diagnosis.finding import Finding, lower_rate, more_exploration
 from briskrl.insight.history import History
 from briskrl.insight.table import LENGTH, SCORE
 from briskrl.insight.training_scores import Scores
 
 _NEXT_TO_NOTHING = 0.02  # of the gain over random play
 _STILL_RISING = 0.08  # of that gain, between the run's last two stretches
+
+
+class Finding(NamedTuple):
+    code: str
+    evidence: str
+    advice: str
+
+
+def lower_rate(history: History, by: int) -> str:
+    if rate := history.number("learning_rate", 0):
+        return f"--set learning_rate={min(rate / by, 1e-3):.2g} (it is {rate:g})"
+    return "a lower learning rate"
+
+
+def more_exploration(history: History) -> str:
+    if "longest_hold" not in history.settings:
+        return "hold each random move for several steps"
+    if history.number("longest_hold", 1) > 1:
+        return "start episodes nearer to it"
+    return "hold random moves: --set longest_hold=32"
 
 
 def forgot(history: History, scores: Scores) -> Finding | None:
