@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that its threads get limited)
 from threadpoolctl import threadpool_limits
 
 from briskrl.core.errors import HUNG_STATUS, InputError, RunError
