@@ -205,7 +205,7 @@ def test_a_hang_in_compiled_code_ends_the_run():
     """A blocked signal stands in for code that never returns to Python."""
     Path("deaf.py").write_text(
         f"import signal, sys, time\nsys.path.append({str(Path(TASKS).parent)!r})\nimport tasks\n"
-        "from briskrl.run import watchdog\nwatchdog._GRACE = 0.5\n"
+        "from briskrl.system import watchdog\nwatchdog._GRACE = 0.5\n"
         "class Deaf(tasks.Counter):\n"
         "    def step(self, action):\n"
         "        if self.count == 599:\n"

@@ -17,7 +17,7 @@ import vizdoom
 
 import briskrl
 from briskrl.envs.adapters.doom import scenarios as doom_scenarios
-from briskrl.envs.adapters.doom.scenarios import combinations
+from briskrl.envs.adapters.doom.scenarios import button_combinations
 from briskrl.envs.probe import EnvProbe
 from helpers import COMMAND, collect, column, spec_for
 
@@ -36,11 +36,11 @@ def own_scenario(extra=""):
 
 def test_buttons_combine_but_never_oppose():
     moves = ["MOVE_FORWARD", "MOVE_BACKWARD", "MOVE_RIGHT", "MOVE_LEFT", "TURN_LEFT", "TURN_RIGHT"]
-    presses = np.array(combinations([*moves, "ATTACK", "SPEED"]))
+    presses = np.array(button_combinations([*moves, "ATTACK", "SPEED"]))
     assert len(np.unique(presses, axis=0)) == len(presses) == (27 + 26) * 2
     assert presses[:, :6].reshape(-1, 3, 2).sum(2).max() == 1
     assert [1, 0, 0, 1, 1, 0, 1, 1] in presses.tolist() and not presses[0].any()
-    analogue = combinations(["USE", "TURN_LEFT_RIGHT_DELTA"])
+    analogue = button_combinations(["USE", "TURN_LEFT_RIGHT_DELTA"])
     assert analogue == ((0, 0), (0, -3.5), (0, 3.5), (1, 0))
 
 

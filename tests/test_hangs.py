@@ -37,7 +37,7 @@ def test_a_hang_in_compute_reward_is_named(train):
 SCRIPT = """
 import bdb, ctypes, os, re, signal, sys, time
 from briskrl.system.watchdog import watched
-from briskrl.run import watchdog
+from briskrl.system import watchdog
 
 watchdog._GRACE, watchdog._SLACK = 0.4, 0.2
 

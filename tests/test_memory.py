@@ -18,7 +18,7 @@ from helpers import COMMAND, python
         ("hidden=16384,16384", "Lower hidden"),
         ("epochs=1e9", "Lower epochs"),
         ("workers=4095 num_envs=4096", "Lower workers"),
-        ("hidden=4096 minibatch_size=1e6 rollout_length=1e5", "Lower minibatch_size"),
+        ("hidden=4096,4096 minibatch_size=1e6 rollout_length=1e5", "Lower minibatch_size"),
     ],
 )
 def test_a_job_that_cannot_fit_is_refused_with_the_need_and_the_limit(

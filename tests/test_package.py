@@ -35,7 +35,6 @@ print(briskrl.__file__)
         "PYTHONPATH": str(site),
         "HOME": str(tmp_path),
         "XDG_CACHE_HOME": str(tmp_path),
-        "NUMBA_OPT": "0",  # it compiles everything afresh, and only the caching is of interest
     }
     first, second = (python(code, out, env=env) for out in ("first", "second"))
     assert str(site) in first

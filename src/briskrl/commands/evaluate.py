@@ -138,9 +138,7 @@ def describe(result: dict[str, Any]) -> str:
         lines.append(
             f"Episode {index + 1}: score {score:g}, {result['lengths'][index]} steps{note}"
         )
-    success = (
-        "" if result["success_rate"] is None else f" Success rate {result['success_rate']:.0%}."
-    )
+    success = "" if (rate := result["success_rate"]) is None else f" Success rate {rate:.0%}."
     lines.append(
         f"Mean {shown(result['mean'])}, deviation {pstdev(scores):.2f}, in {len(scores)} episodes "
         f"of {result['env']}: {result['action_mode']} actions, {result['checkpoint']} checkpoint."
@@ -188,9 +186,7 @@ def run_test(
 ) -> Run:
     """A config file's test mode. `usual` is where its train mode would have written."""
     started = perf_counter()
-    named = (
-        [RunFolder(Path(parent, test.run)) for parent in ("", "tasks", "runs")] if test.run else []
-    )
+    named = [RunFolder(Path(parent, test.run)) for parent in ("", "tasks", "runs") if test.run]
     folder = next((f for f in (*named, usual) if f.config.is_file()), None)
     if folder is None:
         places = ", ".join(str(f.path) for f in (*named, usual))

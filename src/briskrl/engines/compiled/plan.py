@@ -25,6 +25,10 @@ _NO_SIGNALS = np.empty((0, 0))
 _why_no_kernel = functools.cache(why_no_kernel)
 
 
+def shards_of(rows: int) -> int:
+    return -(-rows // BLOCK) if rows >= 2 * LEAST_SHARE * BLOCK else 1
+
+
 class Plan:
     def __init__(self, stage: Stage, architecture: Architecture) -> None:
         self.stage, self.progress = stage, np.zeros(2)
@@ -48,7 +52,7 @@ class Plan:
         self._kernel = self._arguments.taken_by(call.kernel, leading)
         self._head_parts, self._span_parts = _roles(architecture, parts, fixed, self.trained)
         self.has_heads, self.parts = bool(parts[0]), len(parts)
-        shards = stage.shards or (-(-most // BLOCK) if most >= 2 * LEAST_SHARE * BLOCK else 1)
+        shards = stage.shards or shards_of(most)
         self.shards = 1 if architecture.parts[ENCODER] else max(min(shards, least), 1)
         self.shard_rows = -(-most // self.shards)
         is_large = architecture.size >= _MANY_WEIGHTS and isinstance(stage, Training)

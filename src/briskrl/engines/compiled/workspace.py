@@ -81,13 +81,12 @@ class Workspace:
         gradients = np.zeros((self._shards, architecture.size), np.float32)
         self.gradient, self.sums = gradients[0], np.zeros((self._tasks, _MOST_SIGNALS + 1))
         step = getattr(optimisers, spec.kind)
+        starts = [span.start for span in architecture.spans.values()]
         weights = Weights(
             mlps=self._mlps.address,
             optimiser=address_of(step, *[VECTOR] * 4, reference_to(optimisers.Step)),
             phases=phase_addresses(),
-            bounds=np.array(
-                [0, *(s.start for s in architecture.spans.values()), architecture.size]
-            ),
+            bounds=np.array([0, *starts, architecture.size]),
             rate_multiples=self._multiples,
             online=self._weights,
             target=self.target,

@@ -7,7 +7,9 @@ import numpy as np
 
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
+from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.plan import shards_of
 from briskrl.engines.layers import Conv, Dense
 from briskrl.replay.buffer import bytes_per_step
 from briskrl.run.plan.layout import Layout
@@ -64,8 +66,13 @@ def estimate(run_spec: RunSpec, layout: Layout, instance_bytes: int) -> Estimate
     # Writing a checkpoint copies it twice. Evaluation has a network of its own.
     weights = model + acting + pool + (1 + needs.has_target_network) * vector + 2 * checkpoint
 
-    activations = needs.minibatch_steps * _FLOAT * _numbers_kept(architecture, run_spec, layout)
-    activations += width * _FLOAT * spec.inputs
+    rows, shards = needs.minibatch_steps, shards_of(needs.minibatch_steps)
+    activations = width * _FLOAT * spec.inputs
+    if layout.engine == "compiled" and shards > 1 and not architecture.parts[ENCODER]:
+        # A thread holds one shard's activations at a time, but each shard has a gradient.
+        activations += rows * _FLOAT * spec.inputs + (shards - 1) * vector
+        rows = layout.threads * rows // shards
+    activations += rows * _FLOAT * _numbers_kept(architecture, run_spec, layout)
 
     shapes = Rollout.shapes(spec, run.rollout_length, 1).values()
     column = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)

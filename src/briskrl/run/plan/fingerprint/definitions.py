@@ -39,9 +39,8 @@ def _parsed(source: str) -> dict[str, Definition]:
         for node in (node for target in targets for node in ast.walk(target)):
             if isinstance(node, ast.Name):
                 text, was_volatile = found[node.id]
-                found[node.id] = Definition(
-                    text + ast.unparse(statement), is_volatile or was_volatile
-                )
+                text += ast.unparse(statement)
+                found[node.id] = Definition(text, is_volatile or was_volatile)
     return dict(found)
 
 
