@@ -67,7 +67,7 @@ def estimate(run_spec: RunSpec, layout: Layout, instance_bytes: int) -> Estimate
     weights = model + acting + pool + (1 + needs.has_target_network) * vector + 2 * checkpoint
 
     rows, shards = needs.minibatch_steps, shards_of(needs.minibatch_steps)
-    activations = width * _FLOAT * spec.inputs
+    activations: float = width * _FLOAT * spec.inputs
     if layout.engine == "compiled" and shards > 1 and not architecture.parts[ENCODER]:
         # A thread holds one shard's activations at a time, but each shard has a gradient.
         activations += rows * _FLOAT * spec.inputs + (shards - 1) * vector
