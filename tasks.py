@@ -3,7 +3,7 @@
 python tasks.py demo      trains Pong, and ends with a video and a report
 python tasks.py quick     lints, type-checks, and runs the tests that are not marked slow
 python tasks.py test      lints, type-checks, and runs every test
-python tasks.py ranges    runs the quick tests on the oldest and the newest allowed versions
+python tasks.py ranges    runs the quick and `dependencies` tests on the oldest and newest versions
 python tasks.py oldest    the first half of that; `newest` is the second
 python tasks.py install   installs all that the tests and benchmarks need
 python tasks.py pin       writes the pinned versions anew, and checks each platform (needs uv)

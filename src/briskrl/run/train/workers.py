@@ -1,4 +1,4 @@
-"""Puts a run's actors into processes, keeps their threads apart, and notices if they lag."""
+"""Puts a run's actors into processes, limits their threads, and notices if there are too many."""
 
 import ctypes
 import functools
