@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PEERS := .venv-peers/ready .venv-rl-games/ready
 
-.PHONY: demo quick test ranges oldest newest install bench bench-long
+.PHONY: demo quick test ranges oldest newest install bench bench-long bench-first-run
 
 demo quick test ranges oldest newest install:
 	$(PYTHON) tasks.py $@
@@ -13,6 +13,13 @@ bench: install $(PEERS)
 
 bench-long: install $(PEERS)
 	.venv/bin/python -m benchmarks long
+
+# DeepMind Control is quickest on a MuJoCo that breaks the tests' Fetch tasks.
+bench-first-run:
+	$(PYTHON) -m venv .venv-problems
+	.venv-problems/bin/pip install --quiet -r requirements-demo.txt -r benchmarks/problems/requirements.txt
+	.venv-problems/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	MUJOCO_GL=disable .venv-problems/bin/python -m benchmarks first_run
 
 .venv-peers/ready: benchmarks/peers/requirements.txt
 .venv-rl-games/ready: benchmarks/peers/rl-games.txt

@@ -11,6 +11,7 @@ from benchmarks import (
     continuous,
     doom,
     dqn,
+    first_run,
     hardware,
     insight,
     memory,
@@ -57,7 +58,8 @@ LONG = (
 
 
 def main(names: list[str]) -> None:
-    known = {"short": SHORT, "long": LONG} | {each.__name__: (each,) for each in (*SHORT, *LONG)}
+    every = (*SHORT, *LONG, first_run.first_run)  # which needs packages of its own
+    known = {"short": SHORT, "long": LONG} | {each.__name__: (each,) for each in every}
     if not names or not set(names) <= set(known):
         sys.exit(f"name some of these benchmarks: {', '.join(known)}.")
     for benchmark in (each for name in names for each in known[name]):

@@ -66,7 +66,10 @@ def train(*words: object) -> Result:
     seconds, peak, _ = timed(*command)
     summary = json.loads(Path(out, "summary.json").read_text())
     kept = ("env", "seed", "steps", "stopped_by", "recent_mean", "workers", "time")
-    return {"out": out, "seconds": seconds, "peak_mb": peak} | {key: summary[key] for key in kept}
+    winner = summary["race"]["winner"] if "race" in summary else summary["algo"]
+    return {"out": out, "seconds": seconds, "peak_mb": peak, "winner": winner} | {
+        key: summary[key] for key in kept
+    }
 
 
 def evaluate(run: Result, episodes: int, *words: str) -> Result:

@@ -32,9 +32,9 @@ BROKEN: dict[str, list[Case]] = {
         (SWING, "a2c", 20_000, {"rewards": 0}, {}),
     ],
     "reward-scale": [
-        (POLE, "ppo", 20_000, {"rewards": 5e4}, {}),
+        (POLE, "a2c", 20_000, {"rewards": 5e4}, _UNSCALED),
         (SWING, "ppo", 10_000, {"rewards": 1e4}, {"preset": "sb3"}),
-        (LANDER, "dqn", 10_000, {"rewards": 1e3}, {}),
+        (LANDER, "dqn", 10_000, {"rewards": 1e3}, _UNSCALED),
     ],
     "loss-scale": [
         (POLE, "ppo", 20_000, {"rewards": 1000}, _UNSCALED),
@@ -147,7 +147,9 @@ def _costs(env: str, **settings: Any) -> Result:
 
     with clocked(Monitor, "watch"), clocked(Monitor, "conclude"):  # noqa: SIM117
         with clocked(influence, "actions_matter"):
-            run = briskrl.train(env, settings=settings, out=fresh_folder(), quiet=True)
+            run = briskrl.train(
+                env, settings={"algo": "ppo"} | settings, out=fresh_folder(), quiet=True
+            )
     share = (spent["watch"] + spent["actions_matter"]) / run.seconds
     return {"env": env, **settings, "share": share, "curve_ms": 1000 * spent["conclude"]}
 

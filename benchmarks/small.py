@@ -14,7 +14,7 @@ GOALS = {"CartPole-v1": 475, "LunarLander-v3": 200}
 
 def _warm_up() -> None:
     for env in ("CartPole-v1", "Pendulum-v1"):
-        train(env, "--steps", 3000)
+        train(env, "--algo=ppo", "--steps", 3000)
 
 
 def cartpole_throughput() -> Result:
@@ -114,10 +114,11 @@ def first_compilation() -> Result:
 def layouts() -> Result:
     """Whole-process seconds for the chosen layout, and for each one picked by hand."""
     _warm_up()
-    slow = ("benchmarks.slow:Slow", "--env-arg")
+    slow = ("benchmarks.slow:Slow", "--algo=ppo", "--env-arg")
+    pole = ("CartPole-v1", "--algo=ppo", "--steps")
     cases = {
-        "CartPole, 50,000 steps": (("CartPole-v1", "--steps", 50_000), (0, 1), 3),
-        "CartPole, 300,000 steps": (("CartPole-v1", "--steps", 300_000), (0, 1), 1),
+        "CartPole, 50,000 steps": ((*pole, 50_000), (0, 1), 3),
+        "CartPole, 300,000 steps": ((*pole, 300_000), (0, 1), 1),
         "1 ms of computing a step": ((*slow, "sleeps=false", "--steps", 15_000), (0, 1, 3), 1),
         "1 ms of waiting a step": ((*slow, "sleeps=true", "--steps", 30_000), (1, 3, 7, 15), 1),
     }

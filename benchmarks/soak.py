@@ -13,7 +13,7 @@ from benchmarks.atari import PONG
 from benchmarks.harness import Result, fresh_folder, resident_mb
 from tests import killing
 
-_STEPS = {"ppo": 100_000, "dqn": 40_000, "impala": 100_000}
+_STEPS = {"auto": 100_000, "dqn": 40_000, "impala": 100_000}
 _STOPS_EACH = 12
 # Nearly all of such a run's time is evaluation.
 _EVALUATING = ["--set=eval_every=2000", "--set=eval_episodes=40", "--steps=10000"]

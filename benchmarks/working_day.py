@@ -12,12 +12,12 @@ import briskrl
 from benchmarks.harness import Result, fresh_folder, play, train
 
 _LANDER = "LunarLander-v3"
-_WINDY = (_LANDER, "--env-arg=enable_wind=true", "--target=200", "--steps=1000000")
+_WINDY = (_LANDER, "--algo=ppo", "--env-arg=enable_wind=true", "--target=200", "--steps=1000000")
 
 
 @cache
 def _trained(seed: int) -> str:
-    return train(_LANDER, "--seed", seed)["out"]
+    return train(_LANDER, "--algo=ppo", "--seed", seed)["out"]
 
 
 def fine_tuning() -> Result:

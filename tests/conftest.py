@@ -27,13 +27,15 @@ def scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def train(tmp_path):
-    """`briskrl.train`, quiet and inline, into a new folder, with settings as keywords."""
+    """`briskrl.train`, of PPO, quiet and inline, into a new folder, with settings as keywords."""
     numbers = itertools.count()
 
     def call(env=None, *, env_args=None, encoder=None, callback=None, config=None, **values):
         options = {"env_args": env_args, "encoder": encoder, "callback": callback, "config": config}
         out = tmp_path / f"run{next(numbers)}"
         values = {"workers": 0, "threads": 1} | values
+        if not (config or values.get("init_from")):
+            values.setdefault("algo", "ppo")
         return briskrl.train(env, settings=values, out=out, quiet=True, **options)
 
     return call

@@ -11,8 +11,9 @@ import briskrl
 from briskrl.algorithms.team import Team
 from briskrl.core.arrays import allocate, of_policy
 from briskrl.core.rollout import Rollout
+from briskrl.run.plan.candidates import entrants
 from briskrl.run.plan.layout import Layout
-from briskrl.run.plan.prepare import specify
+from briskrl.run.plan.specify import specify, survey
 from briskrl.run.train.workers import start_pool
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
@@ -23,15 +24,21 @@ COMMAND = [sys.executable, "-m", "briskrl"]
 
 def spec_for(env, env_args=None, **settings):
     with ExitStack() as stack:
-        request = Request([Layer(settings | {"env": env}, env_args=env_args or {})])
-        return specify(request, None, stack)[0]
+        layer = Layer({"algo": "ppo"} | settings | {"env": env}, env_args=env_args or {})
+        return specify(request := Request([layer]), None, survey(request, stack))
+
+
+def field_for(env, **settings):
+    with ExitStack() as stack:
+        request = Request([Layer(settings | {"env": env})])
+        return entrants(request, None, survey(request, stack))
 
 
 def collect(run_spec, engine="compiled", workers=0, rounds=1, parameters=None):
     """The last of `rounds` rollouts of a policy that doesn't learn, and that policy's agent."""
     layout = Layout(cores=2, engine=engine, workers=workers)
     agent = run_spec.agent(layout)
-    with closing(start_pool(run_spec, layout)) as pool:
+    with closing(start_pool([(run_spec, layout)])) as pool:
         for _ in range(rounds):
             for actor in range(pool.size):
                 pool.order(actor, parameters or agent.parameters())

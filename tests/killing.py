@@ -19,7 +19,7 @@ from briskrl.storage.folder import RunFolder
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 _DEATH_NOTE = "briskrl: warning: When this run was last trained, its process ended without .*\n"
 JOBS = {
-    "ppo": ["CartPole-v1"],
+    "auto": ["CartPole-v1"],
     "dqn": ["CartPole-v1", "--algo=dqn", "--set=prioritized=true", "--set=replay_steps=5000"],
     "impala": ["CartPole-v1", "--algo=impala", "--set=workers=1"],
 }

@@ -175,7 +175,7 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
         "--set",
         "rollout_length=256",
     )
-    run = tmp_path / "runs" / "PongDeterministic-v4-ppo-0"
+    run = tmp_path / "runs" / "PongDeterministic-v4-auto-0"
     summary = json.loads((run / "summary.json").read_text())
     assert status == 0 and "no longer registers" in out
     assert "frameskip 4, repeat_action_probability 0," in out
@@ -197,11 +197,10 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
 @pytest.mark.parametrize(
     ("id", "given", "chosen"),
     [
-        ("ALE/Pong-v5", {}, {"horizon": 2_000_000, "network": "small", "idle_penalty": 0}),
-        ("ALE/Pong-v5", {"target": 0}, {"horizon": 900_000}),
+        ("ALE/Pong-v5", {}, {"horizon": 400_000, "steps": 2_000_000, "idle_penalty": 0}),
         ("PongDeterministic-v4", {"target": 0}, {"horizon": 400_000, "noop_max": 30}),
-        ("ALE/Pong-v5", {"seconds": 3600}, {"network": "medium", "mute_slow_pixels": False}),
-        ("ALE/Pong-v5", {"seconds": 3600, "steps": 1000}, {"network": "small"}),
+        ("ALE/Pong-v5", {"seconds": 3600}, {"learning_rate": 7e-4, "minibatch_size": 256}),
+        ("ALE/Pong-v5", {"seconds": 3600, "steps": 1000}, {"learning_rate": 1.5e-3}),
         ("ALE/DoubleDunk-v5", {}, {"idle_penalty": 0.02}),
     ],
 )

@@ -79,7 +79,7 @@ print({"numpy", "numba", "torch", "gymnasium", "ale_py"} & set(sys.modules))
 
 
 def test_plain_output(cli):
-    status, out, error = cli("train", "CartPole-v1", "--steps", 4000)
+    status, out, error = cli("train", "CartPole-v1", "--algo=ppo", "--steps", 4000)
     assert (status, error) == (0, "") and "\x1b" not in out and "\r" not in out
     for words in (
         *(
@@ -129,7 +129,7 @@ def test_a_file_can_import_its_neighbour_on_workers(cli):
     )
     words = ("--env-arg", "reward=0.5", "--set", "workers=1", "--steps", 500)
     assert cli("train", "my envs/random.py:make", *words)[0] == 0
-    assert set(column("runs/make-ppo-0", "Training Reward")) == {3}
+    assert set(column("runs/make-auto-0", "Training Reward")) == {3}
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "tasks:Counter", "tasks:Masked", "ALE/Pong-v5"])

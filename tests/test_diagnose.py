@@ -52,7 +52,7 @@ CROWD = {"algo": "a3c", "num_envs": 64, "envs_per_actor": 1}
     ("code", "env", "env_args", "settings"),
     [
         ("no-reward", Changed, {"factor": 0}, {}),
-        ("reward-scale", Changed, {"factor": 3e4}, {}),
+        ("reward-scale", Changed, {"factor": 3e4}, {"normalize_values": False, "algo": "a2c"}),
         ("loss-scale", Changed, {"factor": 5000}, {"normalize_values": False}),
         ("diverged", "CartPole-v1", {}, {"learning_rate": 1e15}),
         ("forgot", Changed, {"turns_after": 200}, {"steps": 5000}),

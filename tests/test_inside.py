@@ -56,8 +56,9 @@ def test_masks_hold_in_batches_and_estimates(train, algo):
         assert np.isfinite(q).nonzero()[0].tolist() == [1, 4] and policy.value(both) == q.max()
 
 
-def test_probabilities_are_those_of_sampled_actions(train):
-    policy, seen = briskrl.load(train(Quiz, steps=3000)), CUES["box"][1][0]
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_probabilities_are_those_of_sampled_actions(train, algo):
+    policy, seen = briskrl.load(train(Quiz, algo=algo, steps=3000)), CUES["box"][1][0]
     counts = np.bincount(policy.act_batch([seen] * 20_000, greedy=False) + 1, minlength=3)
     np.testing.assert_allclose(counts / 20_000, policy.probabilities(seen), atol=0.02)
 
@@ -95,7 +96,6 @@ def test_dqn_values_a_rare_prize_by_its_mean(train):
     ("env", "algo", "name", "advice"),
     [
         (Recall, "ppo", "q_values", "has probabilities and value"),
-        (Recall, "dqn", "probabilities", "has value and q_values"),
         (Aim, "ppo", "probabilities", "for discrete actions"),
         (Recall, "dfp", "value", "but dfp"),
     ],

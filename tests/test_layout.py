@@ -115,8 +115,8 @@ for env in (lambda: Mine(), "Mine-v0"):
     print(run.path, run.summary["workers"])
 """
     assert python(code).replace(os.sep, "/").splitlines() == [
-        "runs/lambda-ppo-0 1",
-        "runs/Mine-v0-ppo-0 1",
+        "runs/lambda-auto-0 1",
+        "runs/Mine-v0-auto-0 1",
     ]
 
 

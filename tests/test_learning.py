@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def test_ppo_learns_from_any_observation(train, observations):
     run = train(Quiz, env_args={"observations": observations}, steps=5000)
     assert greedy_score(run, Quiz(observations)) == 1
-    assert run.summary["engine"] == ("torch" if observations == "float image" else "compiled")
+    assert run.summary["engine"] == "compiled"
 
 
 @pytest.mark.parametrize("algo", ["ppo", "a2c"])

@@ -1,30 +1,56 @@
 """The default recipes adapt to a task by its traits, and as they run."""
 
+import functools
 import math
-import tomllib
-from importlib import resources
 
 import gymnasium
 import numpy as np
 import pytest
 
 import briskrl
+from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.policy_gradient.actor_critic import ActorCritic, ActorCriticSettings
 from briskrl.algorithms.policy_gradient.ppo import steer_entropy, steer_rate
 from briskrl.core.model import Minibatch
 from briskrl.core.specs import VALUE
+from briskrl.settings.algorithms import built_in_annotations
+from briskrl.settings.layers import Layer
+from briskrl.settings.preset import read
+from briskrl.settings.resolve import Request
 from briskrl.settings.schema import PRESETS
-from briskrl.settings.traits import TRAITS
+from briskrl.settings.traits import TRAITS, between, length_of
 from helpers import collect, column, greedy_score, spec_for
 from tasks import Counter
-from traps import Aim, Barge, Raffle, Thermostat
+from traps import Aim, Barge, Ledge, Raffle, Stake, Thermostat
+
+
+def resolved(traits, **given):
+    return Request([Layer(given)]).resolve("env", traits).flat()
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_presets_are_keyed_by_traits_alone(preset):
-    text = (resources.files("briskrl.settings") / f"presets/{preset}.toml").read_text()
-    owners = tomllib.loads(text).values()
-    assert {k for owner in owners for k, v in owner.items() if isinstance(v, dict)} <= set(TRAITS)
+    for names, owner in read(preset).items():
+        algos = BUILT_IN if names == "all" else names.split()
+        known = {"budget", *(key for algo in algos for key in built_in_annotations(algo))}
+        tables = {k: v for k, v in owner.items() if isinstance(v, dict) and "short" not in v}
+        assert {trait for key in tables for trait in key.split()} <= set(TRAITS)
+        assert {*owner.keys() - tables, *(k for table in tables.values() for k in table)} <= known
+
+
+def test_values_follow_the_budget_with_no_cliff():
+    assert between([64, 64], [256, 256], 0.5) == [128, 128] and between(4e-3, 1e-3, 0.5) == 2e-3
+    assert length_of({"horizon": 10**9, "horizon_seconds": 100}) == 0
+    request = functools.partial(resolved, ["image", "atari", "atari_screen"])
+    rates = [request(seconds=10 * 1.1**k)["learning_rate"] for k in range(70)]
+    assert (rates[0], rates[-1]) == (1.5e-3, 7e-4) and min(np.divide(rates[1:], rates[:-1])) > 0.96
+
+
+@pytest.mark.parametrize("traits", [[], ["image", "atari", "atari_screen", "deterministic"]])
+@pytest.mark.parametrize("budget", [{}, {"seconds": 3600}])
+def test_a_target_changes_no_setting(traits, budget):
+    plain, aimed = resolved(traits, **budget), resolved(traits, target=1, **budget)
+    assert {key for key in plain if plain[key] != aimed[key]} <= {"target", "steps"}
 
 
 def test_a_task_gets_the_same_settings_under_any_name():
@@ -34,29 +60,30 @@ def test_a_task_gets_the_same_settings_under_any_name():
 
 
 @pytest.mark.parametrize(
-    ("env", "env_args", "traits"),
+    ("env", "env_args", "traits", "is_dense", "is_loose"),
     [
-        ("CartPole-v1", {}, ()),
-        ("LunarLander-v3", {}, ("paid_at_end",)),
-        ("Blackjack-v1", {}, ()),
-        ("Taxi-v4", {}, ("sparse",)),
-        (Barge, {}, ("sparse", "needs_persistence")),
-        (Aim, {}, ("loose_bounds",)),
-        (Aim, {"bell": True}, ("loose_bounds",)),
-        (Aim, {"reach": 600}, ()),
+        ("CartPole-v1", {}, (), True, False),
+        ("Blackjack-v1", {}, (), True, False),
+        ("Taxi-v4", {}, (), False, False),
+        (Barge, {}, ("needs_persistence",), False, False),
+        (Aim, {}, (), True, True),
+        (Aim, {"bell": True}, (), True, True),
+        (Aim, {"reach": 600}, (), True, False),
+        (Stake, {}, (), True, False),
     ],
 )
-def test_the_trial_of_rewards(env, env_args, traits):
-    assert spec_for(env, env_args).rewards.traits == traits
+def test_the_trial_of_rewards(env, env_args, traits, is_dense, is_loose):
+    found = spec_for(env, env_args).rewards
+    assert (found.traits, found.is_dense, found.has_loose_bounds) == (traits, is_dense, is_loose)
 
 
 @pytest.mark.slow
 def test_choices_are_printed_with_reasons_and_yield_to_the_user(capsys):
-    briskrl.train(Barge, steps=1, out="chosen")
+    briskrl.train(Barge, algo="ppo", steps=1, out="chosen")
     said = capsys.readouterr().out
     assert f"since {TRAITS['needs_persistence']}: longest_hold 32" in said and "KL over" in said
-    given = {"longest_hold": 1, "learning_rate": 1e-3, "gamma": 0.9}
-    briskrl.train(Barge, steps=1, out="given", settings=given)
+    given = {"longest_hold": 1, "learning_rate": 1e-3, "gamma": 0.9, "epochs": 4}
+    briskrl.train(Barge, algo="ppo", steps=1, out="given", settings=given)
     said = capsys.readouterr().out
     assert "when they were held" not in said and "as it runs" not in said
 
@@ -119,10 +146,40 @@ def test_a_rare_prize_is_worth_its_mean(train, algo, steps):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("reach", [1, 600])
-def test_wide_bounds_may_or_may_not_be_meant(train, cli, reach):
-    run = train(Aim, env_args={"reach": reach}, steps=20_000)
-    assert greedy_score(run, Aim(reach=reach)) > -0.03  # doing nothing scores -0.67
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_a_rare_prize_is_sought_only_where_it_pays(train, algo):
+    run = train(Raffle, env_args={"is_local": True}, algo=algo, steps=30_000, eval_episodes=0)
+    seen = np.random.default_rng(0).random((400, 2), np.float32)
+    actions = briskrl.load(run, checkpoint="latest").act_batch(seen)
+    assert (actions == (seen[:, 0] > 0.5)).mean() > 0.85
+
+
+@pytest.mark.slow
+def test_wide_bounds_are_taken_as_meant(train):
+    run = train(Aim, env_args={"reach": 600}, steps=20_000)
+    assert greedy_score(run, Aim(reach=600)) > -0.03  # doing nothing scores -0.67
+
+
+@pytest.mark.slow
+def test_a_sliver_of_the_actions_is_named_and_large_rewards_are_not(train):
+    def codes(run):
+        return [finding.code for finding in briskrl.diagnose(run).findings]
+
+    narrow, scaled = (train(Stake, steps=12_000, scale_actions=flag) for flag in (False, True))
+    assert "narrow-actions" in codes(narrow) and greedy_score(scaled, Stake()) > 10_000
+    assert not {"narrow-actions", "reward-scale"} & {*codes(scaled)}
+
+
+@pytest.mark.slow
+def test_a_policy_that_ends_its_episodes_to_stop_paying_is_named(train):
+    findings = briskrl.diagnose(train(Ledge, steps=15_000)).findings
+    assert findings[0].code == "ends-early"
+
+
+@pytest.mark.slow
+def test_a_score_that_stopped_improving_long_ago_is_named(train):
+    run = train(Ledge, env_args={"wage": 2.0}, steps=100_000)
+    assert [finding.code for finding in briskrl.diagnose(run).findings] == ["plateau"]
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import briskrl
 import killing
 from briskrl.run.plan import prepare
-from briskrl.settings import resolve
+from briskrl.settings import preset
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import RunFolder
 from goal_tasks import Reach
@@ -180,9 +180,9 @@ def test_two_lambdas_are_told_apart():
 @pytest.mark.slow
 def test_a_preset_that_has_changed_does_not_change_the_run(monkeypatch):
     go(Counter, "run", 1, steps=2000)
-    usual = resolve._preset
-    changes = {"hidden": resolve._Default([8], None), "stack": resolve._Default(2, None)}
-    monkeypatch.setattr(resolve, "_preset", lambda *key: usual(*key) | changes)
+    usual = preset.defaults
+    changes = {"hidden": preset.Default([8], None), "stack": preset.Default(2, None)}
+    monkeypatch.setattr(preset, "defaults", lambda *key: usual(*key) | changes)
     assert go(Counter, "run", steps=2000).summary["resumed_at"]
 
 

@@ -20,7 +20,8 @@ import briskrl
 import killing
 import simulators
 from briskrl.run.plan.instances import try_instances
-from briskrl.run.plan.prepare import specify
+from briskrl.run.plan.prepare import evaluated_on
+from briskrl.run.plan.specify import specify, survey
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 from helpers import COMMAND, column, greedy_score, rows
@@ -193,5 +194,7 @@ def test_a_policy_that_misses_its_mask_warns_once(cli, caplog):
 def test_an_environment_that_uses_no_global_state_is_not_isolated():
     """Swapping the generators at each step would make it several times slower."""
     with ExitStack() as stack:
-        run_spec, probe, env = specify(Request([Layer({"env": Parrot})]), None, stack)
+        found = survey(request := Request([Layer({"env": Parrot})]), stack)
+        run_spec, probe = specify(request, None, found), found.probe
+        env = evaluated_on(run_spec, probe)
         assert try_instances(run_spec, probe, env, True, stack)[0].task.process_parts == ()

@@ -67,7 +67,8 @@ def test_a_resumed_run_keeps_to_its_time(tick, capsys):
             tick(progress)
             return progress.seconds < until
 
-        return briskrl.train(Counter, out="run", seconds=seconds, settings=JOB, callback=callback)
+        job = {"algo": "ppo", "out": "run", "settings": JOB, "callback": callback}
+        return briskrl.train(Counter, seconds=seconds, **job)
 
     assert column(go(40, 20), "Learning Rate/Min")[-1] == pytest.approx(0.55e-3, rel=0.1)
     rates = column(go(40, 99), "Learning Rate/Min")
@@ -78,7 +79,7 @@ def test_a_resumed_run_keeps_to_its_time(tick, capsys):
 
 @pytest.mark.parametrize(
     ("limits", "has_steps", "seconds"),
-    [({}, False, 0.1), ({"target": 9}, True, 0.1), ({"steps": 99}, True, "none")],
+    [({}, False, 0.1), ({"target": 9}, False, 0.1), ({"steps": 99}, True, "none")],
 )
 def test_other_limits_keep_a_horizon_in_steps(train, limits, has_steps, seconds):
     run = train(Counter, seconds=0.1, **limits, **JOB)
@@ -105,11 +106,13 @@ def test_compiling_is_timed():
         assert compiling() > 0
 
 
-def test_a_budget_that_went_on_compiling_says_so(cli, monkeypatch):
-    always = partial(nullcontext, time.perf_counter)
-    monkeypatch.setattr("briskrl.commands.train.timing_compilation", always)
-    out = cli("train", "tasks:Counter", "--seconds=0.001", "--set=workers=0")[1]
-    assert "of the budget. Later runs reuse them" in out and "too-short" not in out
+def test_compiling_does_not_count_against_the_budget(train, monkeypatch):
+    started = time.perf_counter()
+    slow = partial(nullcontext, lambda: min(time.perf_counter() - started, 0.5))
+    monkeypatch.setattr("briskrl.commands.train.timing_compilation", slow)
+    summary = train(Counter, seconds=0.1).summary
+    assert summary["compiling_seconds"] > 0.4 and summary["updates"]
+    assert summary["seconds"] - summary["compiling_seconds"] >= 0.1
 
 
 def test_the_time_left_leaves_out_compiling(capsys):

@@ -3,6 +3,7 @@
 from statistics import fmean, median, stdev
 
 from benchmarks.harness import Result
+from benchmarks.problems import PROBLEMS
 from benchmarks.suite_tasks import TASKS
 from benchmarks.tables.cells import NAMES, SB3, Rows, each_of, verdict
 
@@ -29,6 +30,24 @@ def _marked(runs: list[Result], mark: float) -> str:
     form = ",.0f" if abs(mark) >= 200 else ".3g"
     texts = ((format(run["score"], form), run["score"] >= mark) for run in runs)
     return "; ".join(text if passes else f"**{text}**" for text, passes in texts) or "unmeasured"
+
+
+def first_run(results: Result) -> Rows:
+    yield "Task", "Seconds", "Its owner's rule", "Mark", "briskrl, from seed 0", "Winners"
+    for name, own in results.get("first_run", {}).get("tasks", {}).items():
+        problem, rule, runs = PROBLEMS[name], own["rule"], own["runs"]
+        mark = problem.mark or rule
+        form = ",.0f" if abs(mark) >= 200 else ".1f"
+        scores = []
+        for run in runs:
+            text = format(run["score"], form)
+            text += f" ({run['terminated']:.1%} crash)" * (problem.most_terminated < 1)
+            passes = run["score"] >= mark and run["terminated"] <= problem.most_terminated + 1e-9
+            scores.append(text if passes else f"**{text}**")
+        marks = ("" if each is None else format(each, form) for each in (rule, problem.mark))
+        winners = ", ".join(f"`{run['winner']}`" for run in runs)
+        label = name + " (held out)" * problem.is_held_out
+        yield label, problem.seconds, *marks, "; ".join(scores), winners
 
 
 def suite_ppo(results: Result) -> Rows:
@@ -200,6 +219,7 @@ def doom_goals(results: Result) -> Rows:
 
 
 TABLES = (
+    first_run,
     *(suite_ppo, suite_dqn, suite_actor_learners, locomotion, sac_small, pendulum_curves),
     *(agents, working_day, search, doom, doom_goals),
 )

@@ -67,8 +67,8 @@ def train(
     Args:
         env: A Gymnasium id, "file.py:Name", "module:name", a Doom scenario or its .cfg, or a
             class or function that makes an environment, a batch of them or a PettingZoo game.
-        algo: A built-in algorithm's name ("ppo" by default), "file.py:Name", or a
-            `briskrl.extend.Algorithm`.
+        algo: "auto" (the default), which races several; a built-in algorithm's name;
+            "file.py:Name"; or a `briskrl.extend.Algorithm`.
         preset: "fast" (the default), "paper" or "sb3".
         config: A TOML, YAML or JSON file. It overrides the preset, and arguments override it.
         settings: Any other settings by name, as `--set` takes them.

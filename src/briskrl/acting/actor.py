@@ -1,8 +1,8 @@
 """A collector as a pool's worker: it takes orders, and fills the arrays that come with them."""
 
+import functools
 import pickle
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from briskrl.core.arrays import Arrays, Shapes, State, together
 from briskrl.core.errors import FAULTS, raised
 from briskrl.core.protocols import ActorPostprocess, Call
 from briskrl.core.rollout import Episode, Rollout, Slots
+from briskrl.envs.vector import VectorEnv
 
 
 class Report(NamedTuple):
@@ -25,18 +26,33 @@ def _parameter_shapes(selector: ActionSelector) -> Shapes:
     return {name: (array.shape, array.dtype.name) for name, array in selector.parameters.items()}
 
 
+def callers_of(env: VectorEnv) -> dict[int, Callable[[Call], list[Any]]]:
+    """By the number of each instance."""
+    return {number: functools.partial(env.call, k) for k, number in enumerate(env.instances)}
+
+
+def call_each(callers: Mapping[int, Callable[[Call], list[Any]]], message: bytes) -> list[Any]:
+    """Takes a pickled `Call`, so that each environment gets arguments of its own."""
+    results = []
+    for number, caller in sorted(callers.items()):
+        call: Call = pickle.loads(message)  # from this run's main process
+        try:
+            results += caller(call)
+        except FAULTS as error:
+            raise raised(f"environment {number}, in {call.name}", error) from error
+    return results
+
+
 class Actor:
     def __init__(
-        self,
-        collector: Collector,
-        postprocesses: Sequence[ActorPostprocess | None],
-        closing: ExitStack,
+        self, collector: Collector, postprocesses: Sequence[ActorPostprocess | None]
     ) -> None:
-        """There is a postprocess for each of our policies. `closing` closes the environments."""
+        """There is a postprocess for each of our policies."""
         self._collector, self._postprocesses = collector, postprocesses
         self._own = collector.selectors[: len(postprocesses)]
         self._slots = [Slots(selector.spec, policy) for policy, selector in enumerate(self._own)]
-        self.state, self.close = collector.state, closing.close
+        self.env, self.reset, self.state = collector.env, collector.reset, collector.state
+        self.close: Callable[[], None] = lambda: None  # for whoever hands it the environments
 
     def shapes(self) -> Shapes:
         """For each policy: its order, its rollout, and the results of any postprocess."""
@@ -67,15 +83,7 @@ class Actor:
         return Report(first, episodes, stepping, perf_counter() - started - stepping)
 
     def call(self, message: bytes) -> list[Any]:
-        """Takes a pickled `Call`, so that each environment gets arguments of its own."""
-        env, results = self._collector.env, []
-        for instance, number in enumerate(env.instances):
-            call: Call = pickle.loads(message)  # from this run's main process
-            try:
-                results += env.call(instance, call)
-            except FAULTS as error:
-                raise raised(f"environment {number}, in {call.name}", error) from error
-        return results
+        return call_each(callers_of(self.env), message)
 
     def restore(self, state: State) -> int:
         return self._collector.restore(state["environments"], state["seed"])

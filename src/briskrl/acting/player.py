@@ -71,4 +71,9 @@ class Player:
             return network.head(name, joined)[0, :].copy()
 
         found: Estimates = now.spec.distribution.estimates(heads, now)
-        return found
+        if found.q_values is None:
+            return found
+        legal, epsilon = now.mask[0, 0], selector.parameters["epsilon"].item()
+        probabilities = (epsilon * legal / legal.sum()).astype(np.float32)
+        probabilities[int(now.action[0, 0, 0])] += 1 - epsilon
+        return found._replace(probabilities=probabilities)

@@ -17,7 +17,7 @@ from briskrl.envs.task import EnvSettings
 from briskrl.kernels.value_rescaling import unscale
 
 _OFFERED_BY = {
-    "probabilities": "ppo, a2c, a3c and impala have them, for discrete actions",
+    "probabilities": "every built-in algorithm but dfp has them, for discrete actions",
     "value": "every built-in algorithm but dfp has one",
     "q_values": "dqn, pqn, apex and r2d2 have them",
 }

@@ -16,6 +16,7 @@ from briskrl.core.specs import POLICY, VALUE, ActionSpec, Activation, Column, He
 SMALL_GAIN = 0.01  # of a last layer, so that the first policy is close to uniform
 # With no bias, an input of zeros leaves every ReLU dead, and action values too stiff to grow.
 LIVE_BIAS = 0.1
+_NORMALIZED = ("small", "medium", "board", "grid")  # networks whose features are
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,7 @@ class Problem:
     """The task, and the network that the settings ask for."""
 
     actions: ActionSpec
+    is_bounded: bool  # whether every continuous action is
     traits: Sequence[str]
     numbers: Callable[[], list[str]]  # plays briefly, and lists the named numbers that were shown
     shape_reward: Callable[[float], float]
@@ -49,7 +51,7 @@ class Problem:
             activation=self.activation,
             # On the small network's normalised features, the usual gain gives first values so
             # noisy that they drown sparse rewards.
-            output_gain=SMALL_GAIN if self.network in ("small", "medium", "board") else 1.0,
+            output_gain=SMALL_GAIN if self.network in _NORMALIZED else 1.0,
             hidden_bias=hidden_bias,
         )
 

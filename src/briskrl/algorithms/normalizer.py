@@ -77,14 +77,28 @@ def pixel_variance(variance: Doubles, change: Doubles | None) -> Doubles:
     return muted
 
 
+def channel_moments(mean: Doubles, variance: Doubles, are_codes: bool) -> tuple[Doubles, Doubles]:
+    """Of [channels, cells], for a grid, in which a pattern must look the same in every cell.
+
+    Codes and flags keep their zeros, and are divided by their usual size where they are not 0.
+    """
+    centre = mean.mean(1, keepdims=True)
+    spread = (variance + (mean - centre) ** 2).mean(1, keepdims=True)
+    if are_codes:
+        centre, spread = 0 * centre, ((spread + centre**2) / np.where(centre, centre, 1)) ** 2
+    return centre.repeat(mean.shape[1]), spread.repeat(mean.shape[1])
+
+
 class Normalizer:
     def __init__(
         self, spec: ModelSpec, scaling: Scaling, mutes: bool = False, band: float = 1.0
     ) -> None:
         self.scaling, self._band = scaling, band
         self._parts = spec.parts
+        self._is_grid = spec.network == "grid"
         self._are_pixels = [
-            part.is_image and part.dtype == "uint8" and spec.network != "mlp" for part in spec.parts
+            part.is_image and part.dtype == "uint8" and spec.network not in ("mlp", "grid")
+            for part in spec.parts
         ]
         self._changes = [
             np.zeros(part.size * (mutes and are_pixels))
@@ -113,7 +127,10 @@ class Normalizer:
             moments, changes = self._observations[index], self._changes[index]
             stored = rollout.observations[index][rollout.history :].reshape(-1, part.size)
             moments.add(stored, cells)
-            variance, change = moments.variance, None
+            mean, variance, change = moments.mean, moments.variance, None
+            if self._is_grid and part.is_image:
+                mean, variance = (each.reshape(part.shape[0], -1) for each in (mean, variance))
+                mean, variance = channel_moments(mean, variance, part.dtype == "uint8")
             if len(changes):
                 add_changes(stored, cells, rollout.width, changes)
                 change = changes.reshape(part.shape[0], -1) / moments.count
@@ -123,7 +140,7 @@ class Normalizer:
             deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
             shift, scale, limit = self.scaling.parts[index][:, : len(variance)]
             kept = 1.0 if part.is_image else deviation.clip(1 / self._band, self._band)
-            shift[:], scale[:], limit[:] = moments.mean, kept / deviation, _LIMIT * kept
+            shift[:], scale[:], limit[:] = mean, kept / deviation, _LIMIT * kept
 
     def add_returns(self, returns: Array, cells: Ints) -> None:
         self._returns.add(returns.reshape(-1, 1), cells)

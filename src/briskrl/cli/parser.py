@@ -53,7 +53,9 @@ def build() -> argparse.ArgumentParser:
     settings = command("settings", "List the settings for ENV, or explain the one that you name.")
     for add in (train.add_argument, tune.add_argument, settings.add_argument):
         add("env", nargs="?", metavar="ENV", help=_ENV)
-        add("--algo", metavar="NAME", help=f"{', '.join(BUILT_IN)}, or FILE.py:NAME; default: ppo")
+        add(
+            "--algo", metavar="NAME", help=f"auto (default), {', '.join(BUILT_IN)}, or FILE.py:NAME"
+        )
         add("--preset", metavar="NAME", help="fast (default), paper or sb3")
         add("--config", metavar="FILE", help="TOML, JoyRL's YAML, or JSON; flags override it")
         add("--section", metavar="NAME", help="the part of a JSON config file to run")

@@ -163,7 +163,7 @@ def train_seeds(training: Training, count: int, words: Sequence[str]) -> None:
     They leave out --overwrite.
     """
     request = training.request()
-    usual = default_path(sources.name_of(request.require_env()), request.definition.name, "seeds")
+    usual = default_path(sources.name_of(request.require_env()), request.label, "seeds")
     folder = SeedsFolder(Path(training.out).expanduser() if training.out else usual)
     with closing(folder), stopping() as stop, stop.allowing(grace=None):
         roll = folder.claim()

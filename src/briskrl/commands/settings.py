@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 from briskrl.commands.train import Training
 from briskrl.run import display
-from briskrl.run.plan.prepare import specify
+from briskrl.run.plan.candidates import entrants
+from briskrl.run.plan.specify import survey
 from briskrl.settings.meanings import by_topic, meanings
 from briskrl.settings.schema import Settings
 
@@ -22,8 +23,10 @@ def describe(training: Training) -> str:
     if isinstance(request.env, str) and request.env in meanings():
         return _one(request.resolve("ENV", traits=[]), key=request.env)
     with ExitStack() as stack:
-        settings = specify(request, training.encoder, stack)[0].settings
-    return _all(settings, task=settings.run.env)
+        field = entrants(request, training.encoder, survey(request, stack))
+    settings, entries = field[0].run_spec.settings, [each.entry for each in field]
+    race = [*display.field(entries), *(f"  {each.name}: {each.flags}" for each in entries), ""]
+    return "\n".join([*race * (len(field) > 1), _all(settings, task=settings.run.env)])
 
 
 def _one(settings: Settings, key: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,24 +15,26 @@ from briskrl.core.results import Run
 from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.task import AnyEnv
 from briskrl.kernels.jit import announcing_compilation, timing_compilation
-from briskrl.run.checkpoint.resume import ALONE, Record, SavedRun, find_saved_run
+from briskrl.run.checkpoint.resume import ALONE, Raced, Record, SavedRun, find_saved_run
 from briskrl.run.checkpoint.saver import Saver, require_savable
 from briskrl.run.display import Display
 from briskrl.run.plan import networks
+from briskrl.run.plan.candidates import Entrant, entrants
 from briskrl.run.plan.fingerprint.inputs import PARENT, Change, Checksums, Fingerprint, in_words
 from briskrl.run.plan.layout import Kept
-from briskrl.run.plan.prepare import Plan, folder_for, prepare, specify
+from briskrl.run.plan.prepare import Plan, folder_for, prepare
 from briskrl.run.plan.spec import RunSpec
+from briskrl.run.plan.specify import specify, survey
 from briskrl.run.train.assembly import assemble
 from briskrl.run.train.clock import Clock
 from briskrl.run.train.loop import Loop
 from briskrl.run.train.pretraining import Pretraining, algorithm_of
 from briskrl.run.train.session import SELF_PLAY, Callback, Session
 from briskrl.settings import files
+from briskrl.settings.algorithms import name_of
 from briskrl.settings.layers import Config, Layer
-from briskrl.settings.resolve import Request
+from briskrl.settings.resolve import AUTO, RACED, Request
 from briskrl.settings.schema import Limits
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder
@@ -44,7 +47,7 @@ from briskrl.system.output import tolerant_output
 class Preloaded(NamedTuple):
     """What a run takes from the user's files, for a process that may not have them."""
 
-    definition: Algorithm
+    definition: Algorithm | None  # a race has none
     pretraining: Pretraining
     inputs: Checksums
 
@@ -64,17 +67,21 @@ class Training:
     overwrite_id: str | None = None  # for one of several seeds; see `SavedRun.is_made_by`
     log: tuple[str, ...] = ()
     trial: Layer | None = None  # a search's values, which go between the config and the flags
+    among: Sequence[str] = RACED  # the algorithms that may race
     preloaded: Preloaded | None = None
     evaluates_if_stopped: bool = True  # by the callback
 
     def request(self) -> Request:
         """A run that starts from another has its algorithm, unless it names one."""
-        layers, inherited = [self.config.layer, self.trial or Layer({}), self.flags], {}
+        layers = [self.config.layer, self.trial or Layer({}), self.flags]
         values = self.config.layer.values | self.flags.values
         parent = convert("init_from", values.get("init_from"), str | None)
-        if parent and "algo" not in values:  # a resumed run's parent may have gone
-            inherited = algorithm_of(parent, *[Path(self.out)] if self.out else ())
-        return Request([Layer(inherited), *layers], self.preloaded and self.preloaded.definition)
+        if parent and name_of(values.get("algo", AUTO)) == AUTO:
+            # A resumed run's parent may have gone.
+            layers.append(Layer(algorithm_of(parent, *[Path(self.out)] if self.out else ())))
+        request = Request(layers, self.preloaded and self.preloaded.definition)
+        request.raced = [name for name in request.raced if name in self.among]
+        return request
 
 
 def read_config(path: str | os.PathLike[str] | None, section: str | None) -> Config:
@@ -130,9 +137,11 @@ def _train(job: Training, started: float) -> Run:
             )
         if resume and (death := resume.death_note()):
             warn(death)
-        run_spec, probe, env, pretraining, fingerprint = _specify(job, request, resume, stack)
+        run_spec, field, probe, pretraining, fingerprint = _specify(job, request, resume, stack)
         record = resume.record if resume else Record(overwrite=overwrite if job.overwrite else None)
         changes = fingerprint.changes_since(record.inputs)
+        if resume:
+            resume.require_same(run_spec, [each.run_spec for each in field])
         if resume and (done := _check_saved_run(resume, run_spec, changes, display)):
             return done
         fingerprint.follow(record.inputs)
@@ -140,7 +149,7 @@ def _train(job: Training, started: float) -> Run:
         record.kind, record.inputs = run_spec.task.kind, fingerprint.checksums
         record.init_from = pretraining.parent.origin if pretraining.parent else record.init_from
         pretrain = pretraining.prepare(run_spec)
-        plan = prepare(run_spec, probe, env, folder, record, stack, job.cluster)
+        plan = prepare(field, probe, folder, record, stack, job.cluster)
         loop = assemble(plan, Clock(started, compiling), stop, stack)
         saver = Saver(plan, loop, fingerprint)
         for agent in loop.team.agents:
@@ -151,6 +160,10 @@ def _train(job: Training, started: float) -> Run:
         notes += pretrain(loop.team.first, display, loop.clock)
         del pretraining, pretrain  # demonstrations may be large
         record.layout = Kept.of(plan.layout)
+        record.race = [
+            Raced(entry, files.to_toml(own.settings.flat(), {}), Kept.of(layout))
+            for entry, own, layout, *_ in (plan.candidates if plan.is_race else ())
+        ]
 
         # All that can be refused has been. Only now is anything written.
         stop.grace, replaced = None, Replaced(folder)
@@ -159,7 +172,8 @@ def _train(job: Training, started: float) -> Run:
         if replaced.exists:
             stack.callback(replaced.put_back)
             stack.callback(loop.recorder.close)  # first, since Windows removes no open file
-        values, env_args = run_spec.settings.flat(), run_spec.settings.env_args
+        described = plan.candidates[loop.selection.checkpoint.owner].run_spec.settings
+        values, env_args = described.flat(), described.env_args
         saved_args = files.as_saved(env_args, like=resume.saved.env_args if resume else None)
         (folder.reopen if resume else folder.create)(files.to_toml(values, saved_args))
         if resume and resume.path == folder.previous:
@@ -167,22 +181,31 @@ def _train(job: Training, started: float) -> Run:
         loop.recorder.open()
         for name in job.log:
             settings = values | {"env_args": secrets.shown(env_args)}
+            settings |= {"algo": AUTO} if plan.is_race else {}
             tracker = stack.enter_context(closing(Feed(name, folder.root, settings)))
             loop.recorder.trackers.append(tracker)
         with folder.recording_crashes():
             display.say("\n".join([plan.describe(), *notes]))
-            run = Session(
-                plan, loop, saver, display, job.callback, replaced, job.evaluates_if_stopped
-            ).run()
+            session = Session(
+                plan,
+                loop,
+                saver,
+                display,
+                job.callback,
+                replaced,
+                write_config=lambda own: folder.reopen(files.to_toml(own.flat(), saved_args)),
+                evaluates_if_stopped=job.evaluates_if_stopped,
+            )
+            run = session.run()
         if run.stopped_by == SELF_PLAY:
             folder.reopen(files.to_toml(values | run_spec.if_competitive, saved_args))
         return run
 
 
 class _Specified(NamedTuple):
-    run_spec: RunSpec
+    run_spec: RunSpec  # as the command has it
+    field: list[Entrant]
     probe: EnvProbe
-    env: AnyEnv
     pretraining: Pretraining
     fingerprint: Fingerprint
 
@@ -192,18 +215,22 @@ def _specify(
 ) -> _Specified:
     pretraining = Pretraining()
     if resume:
-        resume.lend_settings(request)
+        request = resume.request
+        resume.lend_settings()
     if not (resume and resume.path):
         pretraining = job.preloaded.pretraining if job.preloaded else Pretraining.read(request)
     pretraining.shape(request)
-    run_spec, probe, env = specify(
-        request, job.encoder, stack, resume.record.sides if resume else ()
-    )
+    found = survey(request, stack, resume.record.sides if resume else ())
+    field = entrants(request, job.encoder, found)
+    run_spec, probe = field[0].run_spec, found.probe
+    if resume and resume.record.race:
+        saved = resume.candidates(run_spec.settings)
+        field = [Entrant(entry, specify(own, job.encoder, found)) for entry, own in saved]
     if job.preloaded:
         fingerprint = Fingerprint({}, known=job.preloaded.inputs)
     else:
-        fingerprint = Fingerprint.of(run_spec, probe, pretraining)
-    return _Specified(run_spec, probe, env, pretraining, fingerprint)
+        fingerprint = Fingerprint.of(field[0].run_spec, probe, pretraining)
+    return _Specified(run_spec, field, probe, pretraining, fingerprint)
 
 
 def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | None:
@@ -211,8 +238,8 @@ def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | No
     with suppress(InputError), ExitStack() as stack:
         found = find_saved_run(folder, request := job.request())
         if found.is_made_by(overwrite) and set(found.record.given) == request.given:
-            run_spec, *_, fingerprint = _specify(job, request, found, stack)
-            found.require_same(run_spec)
+            run_spec, field, *_, fingerprint = _specify(job, request, found, stack)
+            found.require_same(run_spec, [each.run_spec for each in field])
             now, was = run_spec.settings.flat(), found.saved.values
             has_limits = all(now[key] == was.get(key) for key in Limits.__struct_fields__)
             if has_limits and not (changes := fingerprint.changes_since(found.record.inputs)):
@@ -226,7 +253,6 @@ def _check_saved_run(
     resume: SavedRun, run_spec: RunSpec, changes: list[Change], display: Display
 ) -> Run | None:
     """Returns the run as it stands, if there is nothing to do."""
-    resume.require_same(run_spec)
     path, done = resume.folder.path, resume.finished(run_spec.settings.limits)
     if changes and (done or any(change.is_setting for change in changes)):
         raise InputError(

@@ -19,11 +19,14 @@ from briskrl.envs import portable, sources
 from briskrl.envs.portable import Surroundings
 from briskrl.pools.jobs import JobPool, LocalJobs
 from briskrl.pools.joining import joined
+from briskrl.run.plan.candidates import entrants
 from briskrl.run.plan.fingerprint.inputs import Fingerprint
 from briskrl.run.plan.instances import cost_of
-from briskrl.run.plan.prepare import specify
+from briskrl.run.plan.prepare import evaluated_on
+from briskrl.run.plan.specify import survey
 from briskrl.run.train.pretraining import Pretraining
 from briskrl.settings.layers import Layer
+from briskrl.settings.resolve import AUTO
 from briskrl.settings.schema import Settings
 from briskrl.storage import folder_archive
 from briskrl.storage.folder import RunFolder
@@ -117,19 +120,20 @@ def checked(training: Training) -> tuple[Training, Settings]:
     env, pretraining = request.require_env(), Pretraining.read(request)
     pretraining.shape(request)
     with ExitStack() as stack:
-        run_spec, probe, instance = specify(request, training.encoder, stack)
+        found = survey(request, stack)
+        run_spec, probe = entrants(request, training.encoder, found)[0].run_spec, found.probe
         pretraining.prepare(run_spec)
         fingerprint = Fingerprint.of(run_spec, probe, pretraining)
-        cost_of(instance, run_spec)
+        cost_of(evaluated_on(run_spec, probe), run_spec)
         if why := run_spec.why_unsendable():
             raise InputError(f"its runs need processes of their own, but {why}.")
         inputs = fingerprint.refresh()
-    named: dict[str, Any] = {"algo": request.algo}
+    named: dict[str, Any] = {"algo": AUTO if request.raced else request.algo}
     named["wrappers"] = [sources.as_code(wrapper) for wrapper in request.wrappers]
     if isinstance(env, str) and sources.names_code(env):
         named["env"] = sources.Named(env)
     flags = replace(training.flags, values=training.flags.values | named)
-    preloaded = Preloaded(request.definition, pretraining, inputs)
+    preloaded = Preloaded(None if request.raced else request.definition, pretraining, inputs)
     return replace(training, flags=flags, preloaded=preloaded, cluster=None), run_spec.settings
 
 

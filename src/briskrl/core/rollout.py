@@ -23,6 +23,8 @@ _DECIDED = ("action", "log_prob", "head", "value")
 """The arrays that hold what the policy did. The rest hold what it was shown."""
 AGAINST_RANDOM = "Against random"
 """In self-play, the key of an episode's `info` that flags the games which measure progress."""
+CANDIDATE = "Candidate"
+"""In a race, the key that says whose an episode is, in its `info`, or whose parameters are."""
 
 
 class Match(NamedTuple):
@@ -187,6 +189,11 @@ def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:
     action = arrays["action"][..., : len(choices)]
     if arrays["age"].min() < 0 or not ((action >= 0) & (action < choices)).all():
         raise ValueError("a step has an impossible number or action")
+
+
+def owner_of(parameters: Arrays) -> int:
+    """The number of the candidate whose they are."""
+    return int(parameters[CANDIDATE][0]) if CANDIDATE in parameters else 0
 
 
 def cell_bytes(array: Array) -> Bytes:

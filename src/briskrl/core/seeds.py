@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 
 
-def generator(seed: int, role: str, index: int = 0) -> np.random.Generator:
-    key = (zlib.crc32(role.encode()), index)
+def generator(seed: int, role: str, index: int = 0, *more: int) -> np.random.Generator:
+    key = (zlib.crc32(role.encode()), index, *more)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 

@@ -55,7 +55,9 @@ class ActionSpec(Struct, frozen=True):
         return sum(self.choices) + self.continuous
 
 
-NetworkName = Literal["mlp", "small", "medium", "board", "nature", "impala", "dfp", "custom"]
+NetworkName = Literal[
+    "mlp", "small", "medium", "board", "grid", "nature", "impala", "dfp", "custom"
+]
 Activation = Literal["tanh", "relu", "leaky_relu"]
 
 

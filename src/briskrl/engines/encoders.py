@@ -10,6 +10,7 @@ from briskrl.engines.layers import Activate, Conv, Dense, Layer, MaxPool, Pad, R
 Shape = tuple[int, ...]
 
 NATURE_SMALLEST_SIDE = 36
+_MOST_CELLS = 256
 _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # filters, kernel and stride
 
 
@@ -32,6 +33,14 @@ def board(shape: Shape) -> list[Layer]:
     """One wide convolution, so that a pattern of pieces is learned once for the whole board."""
     side = min(4, *shape[1:])
     conv = Conv(shape[0], (shape[1], shape[2]), 64, (side, side))
+    return [conv, Dense(conv.outputs, 128, "relu", norm=True)]
+
+
+def grid(shape: Shape) -> list[Layer]:
+    """Young and Tian 2019. A large grid is halved, or the dense layer would take all the time."""
+    sides = shape[1], shape[2]
+    side, stride = (4, 2) if math.prod(sides) > _MOST_CELLS else (3, 1)
+    conv = Conv(shape[0], sides, 16, (min(side, *sides),) * 2, (stride, stride))
     return [conv, Dense(conv.outputs, 128, "relu", norm=True)]
 
 
@@ -79,6 +88,7 @@ _FOR_IMAGES: dict[str, Callable[[Shape], list[Layer]]] = {
     "small": small,
     "medium": functools.partial(small, later_filters=32),
     "board": board,
+    "grid": grid,
     "nature": nature,
     "impala": impala,
 }

@@ -31,7 +31,7 @@ from briskrl.envs.task import EnvSettings, Task
 from briskrl.envs.wrappers import WrapperLike
 from briskrl.system import reaper
 
-_FEW_INPUTS = 8
+_LONGEST_BOARD, _LONGEST_GRID = 10, 23  # sides: for several agents, and for one
 
 
 class EnvProbe:
@@ -59,7 +59,7 @@ class EnvProbe:
         self._altered_scores: str | None = None
         self.agents: dict[str, Spaces] = {}  # if it has several; the spaces above are the first's
         self._threshold, self._kind = None, ""
-        self._living_costs = self._waits = False
+        self._waits = False
         if isinstance(self.source, Game):
             self._open_atari(self.source)
         elif isinstance(self.source, Scenario):
@@ -91,7 +91,6 @@ class EnvProbe:
         self.env = self._closing.enter_context(closing(Engine(scenario)))
         self.warning = doom_scenarios.unseen_warning(scenario)
         game, self._screen = self.env.game, doom_scenarios.SIZE
-        self._living_costs = game.get_living_reward() < 0
         count = game.get_available_game_variables_size()
         self._variables = tuple(doom_scenarios.variables(game))[:count]
         self.observation_space = spaces.Dict(screen=spaces.Box(0, 255, self._screen, np.uint8))
@@ -167,21 +166,21 @@ class EnvProbe:
         others = list(self.agents.values())[1:]
         shown = map(observations.describe, [self.observation_space, *(each[0] for each in others)])
         seen, moves = list(shown), [self._actions, *(actions.describe(each[1]) for each in others)]
+        longest = _LONGEST_BOARD if self.agents else _LONGEST_GRID
+        is_board = all(any(leaf.is_grid(longest) for leaf in each) for each in seen)
+        are_pictures = (any(x.is_picture and not x.is_grid(longest) for x in each) for each in seen)
         holds = {
             "continuous": any(each.low for each in moves),
-            "unbounded": not all(map(actions.is_bounded, moves)),
-            "few_inputs": all(sum(leaf.size for leaf in each) < _FEW_INPUTS for each in seen),
             "agents": bool(self.agents),
             "goals": bool(self.goals and not self.goals.fault),
-            "image": all(any(leaf.is_picture for leaf in each) for each in seen),
-            "board": bool(self.agents) and all(any(x.is_board for x in each) for each in seen),
+            "image": all(are_pictures),
+            "board": is_board,
             "atari": self.is_atari,
             "atari_screen": self.is_atari and bool(self._screen),
             "deterministic": isinstance(self.source, Game) and self.source.is_deterministic,
             "waits": self._waits,
             "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
             "doom": isinstance(self.source, Scenario),
-            "living_costs": self._living_costs,
         }
         return [trait for trait, does in holds.items() if does]
 

@@ -13,6 +13,7 @@ from briskrl.insight.diagnosis.findings import Finding
 from briskrl.insight.history import History
 from briskrl.insight.score import FinalScore
 from briskrl.insight.table import EXTREMES, SCORE, SECONDS, STEPS, Table
+from briskrl.storage.folder import Entry, Vitals
 
 _MOST_POINTS, _FEWEST_POINTS = 400, 10  # of one curve
 _AXES = (STEPS, SECONDS, "episode #", "epoch")
@@ -43,6 +44,9 @@ class Digest:
     findings: list[Finding]
     curves: dict[str, Any]
     video: Path | None
+    race: list[Entry]
+    leader: int
+    given: list[str]  # in a race, the settings that all candidates share
     name: str = ""
     colour: str = ""
     compared: float | None = None  # `final` or `training`, whichever its rivals have too
@@ -52,6 +56,7 @@ def digest(history: History, room: int) -> Digest:
     """`room` is how many points all its curves may have together."""
     diagnosis, source, summary = Diagnosis(history), history.source, history.summary
     scores, best = diagnosis.scores, summary.best if summary else None
+    vitals = history.vitals or Vitals()
     training = scores.final.mean if scores else None
     return Digest(
         source.path,
@@ -76,6 +81,9 @@ def digest(history: History, room: int) -> Digest:
         diagnosis.findings(),
         curves(history.table, room),
         _video(source.path),
+        vitals.race,
+        vitals.leader,
+        vitals.given,
     )
 
 

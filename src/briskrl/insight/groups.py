@@ -13,7 +13,7 @@ _INCIDENTAL = {
     *("seed", "engine", "device", "workers", "threads"),
     *("worker_timeout", "step_timeout", "save_seconds"),
 }
-_COLOURS = (
+COLOURS = (
     *("#2563eb", "#ea580c", "#059669", "#c026d3", "#ca8a04"),
     *("#0891b2", "#dc2626", "#7c3aed", "#65a30d", "#78716c"),
 )
@@ -54,7 +54,12 @@ class Group:
 
 
 def _run_spec(run: Digest) -> dict[str, Any]:
-    return {key: value for key, value in run.settings.items() if key not in _INCIDENTAL}
+    """Races with other winners are still the same command."""
+    shared = {key: value for key, value in run.settings.items() if key not in _INCIDENTAL}
+    if not run.race:
+        return shared
+    asked = {"env", *run.given, *(key for key in shared if key.startswith("env_args."))}
+    return {key: value for key, value in shared.items() if key in asked} | {"algo": "auto"}
 
 
 def _has_encoder(run: Digest) -> bool:
@@ -92,7 +97,7 @@ def gather(runs: list[Digest]) -> list[Group]:
     groups = []
     for number, (name, each) in enumerate(zip(names, members.values(), strict=True)):
         more = f" and {len(each) - 1} more" if len(each) > 1 and not each[0].group else ""
-        groups.append(Group(name + more, each, _COLOURS[number % len(_COLOURS)]))
+        groups.append(Group(name + more, each, COLOURS[number % len(COLOURS)]))
     for group in groups:
         finals = (run.compared for run in runs if run.env == group.env or not group.env)
         group.floor = min((final for final in finals if final is not None), default=None)

@@ -134,6 +134,8 @@ def read(source: Source) -> History:
         history.source = source._replace(failure=crash)
     if history.summary or folder.episodes.exists():
         history.table = table.read(folder.episodes, not history.summary, may_be_empty=True)
+    if history.vitals and history.vitals.race:
+        history.table.keep_candidate(history.vitals.leader)
     return history
 
 

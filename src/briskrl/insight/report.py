@@ -93,6 +93,12 @@ def page(sources: list[history.Source]) -> str:
             comparisons=groups.compare(all_groups),
             settings=_settings(all_groups),
             phases=list(dict.fromkeys(phase for run in runs for phase in run.time)),
+            raced=[run for run in runs if run.race],
+            heats=[
+                {"name": entry.name, "colour": colour, "points": entry.heats}
+                for entry, colour in zip(runs[0].race, groups.COLOURS, strict=False)
+                if entry.heats and len(runs) == 1
+            ],
             filmed=_filmed(all_groups),
             data=[
                 {

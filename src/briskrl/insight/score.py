@@ -25,6 +25,7 @@ class Score(Struct, frozen=True, kw_only=True, dict=True):
     max_steps: int = 0
     altered_scores: str | None = None  # what they are, if they are not raw returns
     is_confirmed: bool = True  # or these same episodes picked the policy, and so may flatter it
+    success_rate: float | None = None
     sides: dict[str, float] = {}  # each one's mean, if several agents score differently
 
     @cached_property

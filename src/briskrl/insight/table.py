@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from briskrl.core.arrays import Array, Doubles
 from briskrl.core.errors import InputError
-from briskrl.core.rollout import AGAINST_RANDOM
+from briskrl.core.rollout import AGAINST_RANDOM, CANDIDATE
 
 MOST_BYTES = 4 * 10**9
 MOST_COLUMNS = 1000
@@ -52,6 +52,15 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         return self.columns.get(name) or Column(name, np.zeros(0, int), np.zeros(0))
+
+    def keep_candidate(self, number: int) -> None:
+        """Empties the rows of a race's other candidates, but for the axes and the evaluations."""
+        _, rows, owners = self.columns.pop(f"info/{CANDIDATE.lower()}", self[""])
+        others = np.zeros(len(self.steps), bool)
+        others[rows[owners != number]] = True
+        for key, (label, rows, values) in self.columns.items():
+            if key not in (STEPS, SECONDS, _NUMBER) and "evaluation" not in key:
+                self.columns[key] = Column(label, rows[~others[rows]], values[~others[rows]])
 
     def dense(self, name: str) -> Doubles:
         """With NaN for the empty cells."""

@@ -12,6 +12,7 @@ from briskrl.insight.table import LENGTH, SCORE
 _FEW = 16  # episodes, which a mean has if it can
 _WINDOW, _TAIL = 0.05, 0.15  # shares of the steps: for a mean, and for "stayed down"
 _FALLS = ((_TAIL, 1 / 3), (_WINDOW, 1 / 2))  # a share of the run, and of the gain that it has lost
+_LEVEL = 0.01  # of the gain over random play
 _RANDOM_EPSILON = 0.95
 
 
@@ -28,7 +29,10 @@ class Scores:
         self._rows, self._values = history.table[SCORE][1:]
         self._steps = history.table.steps[self._rows]
         self.final = self._ending(_WINDOW)
-        self.random = Level.of(self._values[self._played_at_random(history)])
+        at_random = self._played_at_random(history)
+        self.random = Level.of(self._values[at_random])
+        lengths = history.table.dense(LENGTH)[self._rows[at_random]]
+        self.random_length = float(np.nan_to_num(lengths).mean())
 
     def _ending(self, share: float) -> Level:
         count = np.count_nonzero(self._steps > (1 - share) * self._steps[-1])
@@ -52,6 +56,18 @@ class Scores:
         starts = self._steps.searchsorted((1 - _TAIL * np.array([2, 1])) * self._steps[-1])
         _, before, last = np.split(self._values, starts)
         return (Level.of(before), Level.of(last)) if len(before) and len(last) else None
+
+    def levelled_at(self) -> int | None:
+        """The step by which the score had all but reached its level over the last half."""
+        half = self._steps > self._steps[-1] / 2
+        if np.count_nonzero(half) < 2 * _FEW:
+            return None
+        level = max(float(self._values[half].mean()), self._ending(_TAIL).mean)
+        width = max(_FEW, round(_WINDOW * len(self._values)))
+        sums = np.concatenate([[0], self._values.cumsum()])
+        means = (sums[width:] - sums[:-width]) / width
+        reached = np.flatnonzero(means >= level - _LEVEL * (level - self.random.mean))
+        return int(self._steps[reached[0] + width - 1]) if len(reached) else None
 
     def fall(self) -> Fall | None:
         """If the score rose clearly, and the end of the run has lost much of that."""

@@ -48,7 +48,8 @@ class _Host:
             report = self._worker.work(self._arrays)
         except RunError as error:
             return error
-        return {name: a for name, a in self._arrays.items() if name not in inputs}, report
+        unsent = {*inputs, *getattr(self._worker, "idle", ())}
+        return {name: a for name, a in self._arrays.items() if name not in unsent}, report
 
     def state(self) -> Any:
         return self._failure or self._worker.state()

@@ -1,15 +1,18 @@
 """What a run prints."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from briskrl.core.results import Progress
 from briskrl.core.secrets import scrubbed
+from briskrl.insight.score import shown
+from briskrl.settings.resolve import AUTO
 from briskrl.settings.schema import Limits, Settings
-from briskrl.settings.traits import TRAITS, YOU
+from briskrl.settings.traits import CAUSES, YOU
+from briskrl.storage.folder import Entry
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -32,7 +35,7 @@ def pairs(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} {text(value)}" for key, value in values.items())
 
 
-def opening(settings: Settings, folder: Path) -> list[str]:
+def opening(settings: Settings, folder: Path, is_race: bool = False) -> list[str]:
     """What is run, until when, and with which of the user's own settings."""
     run, limits, values = settings.run, settings.limits, settings.flat()
     ends = [
@@ -43,7 +46,7 @@ def opening(settings: Settings, folder: Path) -> list[str]:
     ]
     until = " or ".join(filter(None, ends))
     lines = [
-        f"{OPENING}{settings.definition.name} on {run.env}, until {until}.",
+        f"{OPENING}{AUTO if is_race else settings.definition.name} on {run.env}, until {until}.",
         f"Run folder: {folder}",
     ]
     said = {"env", "algo", *Limits.__struct_fields__}
@@ -54,12 +57,31 @@ def opening(settings: Settings, folder: Path) -> list[str]:
 def choices(settings: Settings) -> list[str]:
     """The settings that were chosen for this task, and why."""
     values, lines = settings.flat(), []
-    for trait, reason in TRAITS.items():
+    for trait, reason in CAUSES.items():
         keys = [key for key, cause in settings.chosen.items() if cause == trait and key in values]
         if keys:
             lines.append(f"  since {reason}: {pairs({key: values[key] for key in keys})}")
     lines += [f"  as it runs: {each}" for each in settings.algorithm.adaptations()]
     return ["Chosen for this task", *lines] if lines else []
+
+
+def field(entries: Sequence[Entry]) -> list[str]:
+    """Who is to race."""
+    first = ", ".join(entry.name for entry in entries if not entry.is_reserve)
+    reserves = ", ".join(entry.name for entry in entries if entry.is_reserve)
+    later = f" If the leader levels off, these may follow: {reserves}." if reserves else ""
+    return [f"A race chooses the algorithm and its settings. It starts with {first}.{later}"]
+
+
+def result(entries: Sequence[Entry], winner: Entry) -> list[str]:
+    """Who ran, and who won."""
+    lines = ["The race:"]
+    for entry in entries:
+        if entry.steps:
+            scores = ", ".join(shown(score) for *_, score in entry.heats) or "none"
+            fate = " It diverged." if entry.status == "diverged" else ""
+            lines.append(f"  {entry.name}: {entry.steps:,} steps. Scores in heats: {scores}.{fate}")
+    return [*lines, f"The winner is {winner.name}. To train it alone: {winner.flags}"]
 
 
 def short_budget(settings: Settings) -> list[str]:

@@ -36,7 +36,7 @@ def find(algo: object) -> Algorithm:
         location, _, attribute = name.rpartition(":")
         if not location:
             if name not in BUILT_IN:
-                raise unknown("algorithm", name[:80], BUILT_IN)
+                raise unknown("algorithm", name[:80], ("auto", *BUILT_IN))
             return built_in(name)
         members = vars(import_module(location))
         if attribute not in members:

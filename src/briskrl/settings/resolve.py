@@ -2,11 +2,8 @@
 
 import copy
 import dataclasses
-import functools
-import tomllib
 from collections.abc import Mapping, Sequence
-from importlib import resources
-from typing import Any, NamedTuple
+from typing import Any
 
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.definition import Algorithm
@@ -14,7 +11,7 @@ from briskrl.core import secrets
 from briskrl.core.errors import InputError, unknown
 from briskrl.envs import wrappers
 from briskrl.envs.adapters.atari.ids import AtariSettings
-from briskrl.settings import algorithms, sb3_names, values
+from briskrl.settings import algorithms, preset, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
 from briskrl.settings.layers import Layer
 from briskrl.settings.schema import (
@@ -26,20 +23,16 @@ from briskrl.settings.schema import (
     NetSettings,
     Settings,
 )
-from briskrl.settings.traits import TRAITS, YOU, Width, fit_width
+from briskrl.settings.traits import CAUSES, YOU, Width, fit_width, length_of
 from briskrl.system import user_code
 
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
 FILES = ("init_from", "demonstrations")
 """The settings that name files. They are made absolute, so that a saved config works anywhere."""
+HORIZONS = {"horizon": "steps", "horizon_seconds": "s"}  # with their units
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
-_HOURS = {"steps": 5_000_000, "seconds": 1800}  # the least budgets of a long run
+AUTO, RACED = "auto", ("ppo", "sac", "dqn")
 _ONE = Width()
-
-
-class _Default(NamedTuple):
-    value: Any
-    trait: str | None  # whose table gave it
 
 
 def _last_word(layers: Sequence[Layer], key: str, default: str) -> tuple[Any, str]:
@@ -74,19 +67,39 @@ def _checked(layer: Layer, algorithm: Algorithm) -> dict[str, Any]:
     return result
 
 
+def _allowed(layers: Sequence[Layer], is_asked: bool) -> list[str]:
+    """The algorithms that `auto` may choose from: those that have all of the user's settings.
+
+    Unless it `is_asked` for, a preset or a config file means PPO, since it was written for that.
+    """
+    given = {key for layer in layers for key, value in layer.values.items() if value is not None}
+    is_settled = "preset" in given or any(layer.origin for layer in layers)
+    if given & {*FILES} or (is_settled and not is_asked):
+        return [RACED[0]]
+    own = given - algorithms.SHARED.keys()
+    fits = [name for name in RACED if not own or own <= built_in_annotations(name).keys()]
+    return fits or [RACED[0]]
+
+
 class Request:
     """What the user asked for, checked as far as it can be without the environment."""
 
     def __init__(self, layers: Sequence[Layer], definition: Algorithm | None = None) -> None:
         """A `definition` stands in for the one that the layers name, which is then not imported."""
-        algo, origin = _last_word(layers, "algo", default=next(iter(BUILT_IN)))
+        self.layers = layers
+        self.names_algo = any("algo" in layer.values for layer in layers)
+        algo, origin = _last_word(layers, "algo", default=AUTO)
+        self.raced: list[str] = []  # the algorithms that may race, if there is a choice
+        if algorithms.name_of(algo) == AUTO:
+            algo, *others = allowed = _allowed(layers, is_asked=self.names_algo)
+            self.raced = allowed if others else []
         self.algo = algorithms.name_of(algo)
         try:
             self.definition = definition or algorithms.find(algo)
         except InputError as error:
             raise InputError(f"{origin}{error}") from None
-        preset, origin = _last_word(layers, "preset", default=PRESETS[0])
-        self.preset = str(preset).strip().lower()
+        named, origin = _last_word(layers, "preset", default=PRESETS[0])
+        self.preset = str(named).strip().lower()
         if self.preset not in PRESETS:
             raise InputError(f"{origin}{unknown('preset', self.preset[:80], PRESETS)}")
         given, origin = _last_word(layers, "wrappers", default="none")
@@ -118,6 +131,18 @@ class Request:
             if self.values.get(key):
                 self.values[key] = user_code.absolute_if_there(self.values[key])
 
+    @property
+    def label(self) -> str:
+        """For a folder's name."""
+        return AUTO if self.raced else self.definition.name
+
+    def variant(self, values: Mapping[str, Any]) -> "Request":
+        """With the algorithm in `values`. Their other settings yield to the user's."""
+        own = {key: value for key, value in values.items() if key != "algo"}
+        variant = Request([Layer(own), *self.layers, Layer({"algo": values["algo"]})])
+        variant.given, variant.values = self.given, variant.values | self.values
+        return variant
+
     def take_shape_of(self, parent: Layer) -> None:
         """Adopts the settings without which the weights of that saved run would mean nothing."""
         keys = {*SHAPING, *self.definition.settings.shaping}
@@ -142,6 +167,13 @@ class Request:
         before = plain.flat()
         return {key: value for key, value in rivals.flat().items() if value != before[key]}
 
+    def _horizons(self) -> dict[str, Any]:
+        """The ends of the schedules, as far as the user's own settings say."""
+        ends = {key: self.values[key] for key in HORIZONS if key in self.values}
+        if not ends and self.values.get("seconds"):
+            ends["horizon_seconds"] = self.values["seconds"]
+        return {"horizon": None} | ends if ends.get("horizon_seconds") else ends
+
     def resolve(self, env: str, traits: list[str], width: Width = _ONE) -> Settings:
         idle = () if "atari" in traits else AtariSettings.__struct_fields__
         idle = tuple(key for key in idle if not (key == "screen" and "doom" in traits))
@@ -155,22 +187,25 @@ class Request:
         given = self.from_parent | self.values
         is_competitive = given.get("self_play", "competitive" in traits)
         traits = [trait for trait in traits if trait != "competitive"]
-        traits += ["competitive"] * is_competitive + _traits_of(given, traits)
-        defaults = _preset(self.preset, self.definition, traits)
+        traits += ["competitive"] * is_competitive + _traits_of(given)
+        defaults = preset.defaults(self.preset, self.definition, traits)
+        usual = {key: default.value for key, default in defaults.items()} | self.implied
+        budget = usual.get("budget", _USUAL_BUDGET)
+        ends = {"horizon": usual.get("horizon", budget)} | self._horizons()
+        defaults = preset.defaults(self.preset, self.definition, traits, length_of(ends))
         if self.preset == PRESETS[0]:
             fitted = fit_width({key: default.value for key, default in defaults.items()}, width)
             cause = "agents" if width.agents else "batch"
-            defaults |= {key: _Default(value, cause) for key, value in fitted.items()}
+            defaults |= {key: preset.Default(value, cause) for key, value in fitted.items()}
         if is_competitive:
-            defaults["self_play"] = _Default(True, "competitive")
-        preset = {key: default.value for key, default in defaults.items()}
-        preset |= self.implied
-        budget = preset.pop("budget", _USUAL_BUDGET)
+            defaults["self_play"] = preset.Default(True, "competitive")
+        usual = {key: default.value for key, default in defaults.items()} | self.implied
+        budget = usual.pop("budget", _USUAL_BUDGET)
         origin = f"the defaults of {self.definition.name}: "
-        base = {"horizon": budget} | _checked(Layer(preset, origin), self.definition)
+        base = {"horizon": budget} | _checked(Layer(usual, origin), self.definition)
         if self.inherited is not None:
             base = {key: base[key] for key in self.revisited & set(base)} | self.inherited
-        merged = base | given
+        merged = base | given | self._horizons()
         if size := width.batch_size:
             if given.get("num_envs", size) != size:
                 raise InputError(
@@ -178,11 +213,6 @@ class Request:
                     "num_envs out, and give the batch its size, as by --env-arg num_envs=N."
                 )
             merged["num_envs"] = size
-        if self.values.get("seconds") and not {"horizon", "horizon_seconds"} & self.values.keys():
-            merged["horizon_seconds"] = merged["seconds"]
-        # With a target, more time is no reason to learn more slowly.
-        if merged.get("horizon_seconds") and not {"horizon", "target"} & self.values.keys():
-            merged["horizon"] = None
         limits = {limit for limit in Limits.__struct_fields__ if merged.get(limit) is not None}
         if not limits or (self._keeps_budget and limits == {"target"}):
             merged["steps"] = budget
@@ -201,7 +231,7 @@ class Request:
         fixed = {"budget", *given, *self.implied, *(self.inherited or ())}
         chosen = {key: trait for key, (_, trait) in defaults.items() if trait and key not in fixed}
         sources = dict.fromkeys(base, f"the {self.preset} preset")
-        sources |= {key: f"chosen since {TRAITS[trait]}" for key, trait in chosen.items()}
+        sources |= {key: f"chosen since {CAUSES[trait]}" for key, trait in chosen.items()}
         sources |= dict.fromkeys(self.given, YOU)
         return Settings(
             self.definition,
@@ -215,23 +245,10 @@ class Request:
         )
 
 
-def _traits_of(given: Mapping[str, Any], of_task: list[str]) -> list[str]:
+def _traits_of(given: Mapping[str, Any]) -> list[str]:
     """Those that follow from the user's own settings."""
-    is_atari = "atari_screen" in of_task
-    has_target = is_atari and given.get("target") is not None
-    is_predictable = "deterministic" in of_task and not given.get("blank_frames")
-    are_long = [given[key] >= least for key, least in _HOURS.items() if given.get(key)]
     clones = given.get("demonstrations") and given.get("cloning_updates", 1)
-    holds = {
-        "recurrent": given.get("memory"),
-        "pretrained": given.get("init_from") or clones,
-        "atari_target": has_target,
-        "deterministic_target": has_target and is_predictable,
-        "atari_hours": is_atari
-        and are_long
-        and all(are_long)
-        and not (has_target and is_predictable),
-    }
+    holds = {"recurrent": given.get("memory"), "pretrained": given.get("init_from") or clones}
     return [trait for trait, does in holds.items() if does]
 
 
@@ -241,37 +258,6 @@ def for_evaluation(saved: Layer) -> Request:
     for key in ("num_envs", "env_list"):  # it may be evaluated on a batch of another size
         shared.pop(key, None)
     layer = dataclasses.replace(saved, values=shared | {"preset": PRESETS[0]})
-    request = Request([layer], definition=algorithms.find(next(iter(BUILT_IN))))
+    request = Request([layer], definition=algorithms.find(RACED[0]))
     request.inherited = {}
     return request
-
-
-def _preset(name: str, algorithm: Algorithm, traits: list[str]) -> dict[str, _Default]:
-    """For no trait and then each in turn: the table under `all`, and then the algorithm's."""
-    data = _preset_file(name)
-    if algorithm.presets and algorithm.presets not in data:
-        raise InputError(
-            f"the {name} preset has no settings for {algorithm.presets}. Choose from: fast, paper."
-        )
-
-    def laid(*owners: Mapping[str, Any]) -> dict[str, _Default]:
-        return {
-            key: _Default(value, trait)
-            for trait in (None, *(trait for trait in TRAITS if trait in traits))
-            for owner in owners
-            for key, value in (owner.get(trait, {}) if trait else owner).items()
-            if not isinstance(value, Mapping)
-        }
-
-    for key, value in algorithm.defaults.items():
-        if isinstance(value, Mapping) and key not in TRAITS:
-            raise InputError(f"the defaults of {algorithm.name}: {unknown('trait', key, TRAITS)}")
-    known = {"budget", *annotations(algorithm.settings)}
-    ours = laid(data["all"], data.get(algorithm.presets or "", {}))
-    ours = {key: value for key, value in ours.items() if key in known or key not in data["all"]}
-    return ours | laid(algorithm.defaults)
-
-
-@functools.cache
-def _preset_file(name: str) -> dict[str, Any]:
-    return tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text())

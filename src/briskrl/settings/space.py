@@ -40,11 +40,20 @@ def read(given: SpaceLike, algorithm: Algorithm) -> Space:
         table = usual["all"] | usual.get(algorithm.presets or "", {})
         layer = Layer({key: value for key, value in table.items() if key in known})
     else:
-        layer = Layer(dict(given)) if isinstance(given, Mapping) else files.read_table(given)
+        layer = _layer(given)
     try:
         return {key: _dimension(key, value, known) for key, value in layer.values.items()}
     except InputError as error:
         raise InputError(f"{layer.origin}{error}") from None
+
+
+def keys_of(given: SpaceLike) -> set[str]:
+    """The settings in a space of the user's own."""
+    return set() if given is None else {*_layer(given).values}
+
+
+def _layer(given: str | os.PathLike[str] | Mapping[str, Any]) -> Layer:
+    return Layer(dict(given)) if isinstance(given, Mapping) else files.read_table(given)
 
 
 def _dimension(key: str, given: Any, known: dict[str, Any]) -> Range | list[Any]:

@@ -1,37 +1,33 @@
-"""What presets may know of a task: its traits, and any width that it brings."""
+"""What presets may know of a task: its traits, its budget, and any width that it brings."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 # The presets' tables are laid in this order, so a later one wins.
 TRAITS = {
-    "batch": "it is a batch, with a width of its own",
+    "board": "it shows a small grid",
     "agents": "it has several agents",
     "competitive": "one side's gain is another's loss",
     "continuous": "it has continuous actions",
-    "unbounded": "its actions have no bounds",
-    "few_inputs": "it shows fewer than 8 numbers",
-    "sparse": "in a brief trial, no reward or ending told one state from another",
     "needs_persistence": "rewards are sparse, and random moves went further when they were held",
-    "loose_bounds": "in a brief trial, noise as wide as its actions' bounds drowned the reward",
-    "paid_at_end": "in a brief trial, an episode's ending was worth far more than its other steps",
-    "goals": "it has goals",
     "brief_games": "in a brief trial, an agent acted at most 50 times in a game",
     "recurrent": "the network has a memory",
     "image": "it shows images",
-    "board": "its agents see a small board",
+    "goals": "it has goals",
     "atari": "it is an Atari game",
     "atari_screen": "it shows an Atari screen",
     "deterministic": "the game has no chance in it",
-    "atari_target": "it has a target, which a short schedule reaches soonest",
-    "deterministic_target": "it has a target, in a game that varies only in how it starts",
-    "atari_hours": "its budget is at least 5 million steps, or half an hour",
     "waits": "left alone, the game comes to a standstill",
     "no_frameskip": "it skips no frames",
     "doom": "it is a Doom scenario",
-    "living_costs": "each step costs, so an ending is a success",
     "pretrained": "it starts from a trained policy",
 }
+CAUSES = TRAITS | {
+    "batch": "it is a batch, with a width of its own",
+    "budget": "they suit its budget",
+}
+"""Why a preset may have chosen a value."""
 
 YOU = "set by you"
 """The source of a setting that the user gave."""
@@ -39,6 +35,28 @@ YOU = "set by you"
 
 _SHORTEST_ON_POLICY, _SHORTEST_OFF_POLICY = 16, 2  # rollouts
 _ROWS_OF_REPLAY = 256
+_SHORT_AND_LONG = {"horizon": (400_000, 5_000_000), "horizon_seconds": (100, 1500)}
+
+
+def length_of(ends: Mapping[str, Any]) -> float:
+    """Of a run's schedules: from 0 if they are short to 1 if they are long, on a log scale."""
+    shares = [
+        math.log(ends[key] / short) / math.log(long / short)
+        for key, (short, long) in _SHORT_AND_LONG.items()
+        if ends.get(key)
+    ]
+    return min(max(min(shares, default=0.0), 0.0), 1.0)
+
+
+def between(short: Any, long: Any, length: float) -> Any:
+    """Geometrically. Whole numbers stay round: widths from 64 to 256 go in steps of 32."""
+    if isinstance(short, list):
+        return [between(a, b, length) for a, b in zip(short, long, strict=True)]
+    value = short * (long / short) ** length
+    if isinstance(short, float):
+        return float(f"{value:.3g}")
+    unit = max(math.gcd(short, long) // 2, 1)
+    return round(value / unit) * unit
 
 
 class Width(NamedTuple):

@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import BaseFileLock
 from msgspec import Struct
@@ -22,6 +22,26 @@ from briskrl.storage.checkpoints import Damaged
 from briskrl.storage.formats import FORMAT
 from briskrl.storage.seeds import SeedsFolder
 from briskrl.storage.trackers.feed import NAMES
+
+
+class Entry(Struct):
+    """A candidate of a race, and how it has done."""
+
+    name: str = ""
+    values: dict[str, Any] = {}  # the settings that make it, with "algo" among them
+    is_reserve: bool = False
+    status: Literal["waiting", "racing", "out", "diverged", "won"] = "waiting"
+    steps: int = 0  # its own
+    share: float = 0.0  # of the budget, that it has had
+    # At each heat's end: the run's steps and seconds, and its own score.
+    heats: list[tuple[int, float, float]] = []
+    training: list[float] = []  # the mean of its latest training episodes, at those times
+
+    @property
+    def flags(self) -> str:
+        """Those that train it alone."""
+        sets = (f"--set {k}={str(v).lower()}" for k, v in self.values.items() if k != "algo")
+        return " ".join([f"--algo {self.values.get('algo')}", *sets])
 
 
 class Vitals(Struct):
@@ -38,6 +58,13 @@ class Vitals(Struct):
     idle_reward: float | None = None  # if they are sparse, what doing nothing earns in a step
     first_scores: list[float] = []
     time: dict[str, float] = {}
+    race: list[Entry] = []
+    leader: int = 0  # the number of the candidate whose episodes tell how the run is doing
+    given: list[str] = []  # the settings that the user chose, which all candidates share
+    # Of continuous actions, lately: the largest range that any used, as a share of its bounds.
+    action_spread: float | None = None
+    ending_share: float | None = None  # of the latest episodes, that ended before a time limit
+    has_gains: bool = False  # whether any reward has been positive
 
 
 def default_path(env: str, algo: str, seed: int | str) -> Path:
@@ -232,7 +259,7 @@ class RunFolder:
 
     def _refuse_links(self) -> None:
         """A link in someone else's run could have us write anywhere."""
-        for folder in (self.root, self.best.parent, self.replay, *self.replay.glob("policy-*")):
+        for folder in (self.root, self.best.parent, self.replay, *self.replay.glob("*-*")):
             for path in folder.glob("*"):
                 if path.is_symlink() or not (path.is_file() or path.is_dir()):
                     raise InputError(f"{path} is not a plain file, so no run is written there.")

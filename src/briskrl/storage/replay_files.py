@@ -74,7 +74,7 @@ class Archive:
     def save(self, steps: int) -> State:
         """Returns what a checkpoint must hold to bring the replay back."""
         replay = self._replay
-        self._folder.mkdir(exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
         self._count = max(self._count, steps)  # even if the old files have been deleted
         entries = [e for e in self._entries if replay.holds(e.first, e.width, e.stop - 1)]
         for first, width, start, stop in replay.news(self._saved):

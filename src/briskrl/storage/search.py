@@ -43,6 +43,7 @@ class Ledger(Struct):
     inputs: dict[str, dict[str, str]] = {}  # their fingerprint, which must be the same too
     seconds: float = 0.0  # that it has had
     finished_at: float = 0.0  # the budget that it has used up
+    start: dict[str, Any] = {}  # the settings of the candidate that won a race, if there was one
     trials: list[Trial] = []
     reruns: list[Rerun] = []
 
@@ -89,8 +90,9 @@ class SearchFolder:
         files.replace(self.ledger, msgspec.json.encode(ledger) + b"\n")
 
     def close(self) -> None:
-        if self._lock:
-            self._lock.release()
+        if lock := self._lock:
+            self._lock = None
+            lock.release()
 
     def _take_lock(self) -> None:
         busy = f"{self.path} is in use: another process is searching in it."

@@ -26,6 +26,7 @@ class Round(NamedTuple):
     """The minibatches of some updates. Arrays from `action` on have their cells end to end."""
 
     critics: tuple[str, ...]
+    steps: int  # that have been played
     actor_rate: float  # and the temperature's
     actor_turns: range  # the updates that move the actor too
     actor_updates: int  # before the first of these
@@ -109,6 +110,7 @@ class OffPolicyLearner:
         turns = range(every - 1 - self._updates % every, count, every)
         round = Round(
             critics=CRITICS[: self._critics],
+            steps=played,
             actor_rate=rate * s.warmup(played),
             actor_turns=turns,
             actor_updates=self._updates // every,

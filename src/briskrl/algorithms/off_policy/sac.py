@@ -20,6 +20,7 @@ from briskrl.algorithms.design import Design, Problem
 from briskrl.algorithms.off_policy.critics import CriticObjective, cautious, critic_stages
 from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
 from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
+from briskrl.algorithms.settings import ramp
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Floats, Ints
 from briskrl.core.model import EVERY_UPDATE, Batch, Call, Inference, Stage, Training
@@ -39,6 +40,14 @@ _EPSILON = 1e-8  # Adam's, for the temperature
 class SACSettings(OffPolicySettings):
     temperature: Positive = 1.0
     target_entropy: float | None = -1.0  # for each number of an action; none fixes the temperature
+    final_entropy: float | None = None
+
+    clears = OffPolicySettings.clears | {"target_entropy": "final_entropy"}
+
+    def adaptations(self) -> list[str]:
+        if self.target_entropy is None or self.final_entropy is None:
+            return []
+        return [f"target_entropy goes to {self.final_entropy:g}, so that it ends up precise"]
 
 
 def stages(setup: Setup, r: Round) -> list[Stage]:
@@ -60,7 +69,8 @@ def stages(setup: Setup, r: Round) -> list[Stage]:
     ]
     if s.target_entropy is not None:
         log_probs = objective.log_prob.reshape(r.actor_cells.shape)
-        target = float(s.target_entropy) * action.shape[1]
+        final = s.target_entropy if s.final_entropy is None else s.final_entropy
+        target = float(ramp(s.target_entropy, final, r.steps, setup.horizon)) * action.shape[1]
         tuning = Tuning(r.temperature, log_probs, target, r.actor_rate, r.actor_updates)
         tune = Call(tune_temperature, tuning)
         each.append(Inference((), r.actor_cells, tune, turns=r.actor_turns, shards=1))

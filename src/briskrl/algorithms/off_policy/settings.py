@@ -75,7 +75,7 @@ class OffPolicySettings(HindsightSettings):
 
 
 def actor_and_critics(s: OffPolicySettings, problem: Problem, distribution: Distribution) -> Design:
-    if "unbounded" in problem.traits:
+    if not problem.is_bounded:
         raise InputError(
             "sac and td3 keep actions within the space's bounds, and this one has none. Give the "
             "action space the range that is of use, as in Box(-1, 1, shape), or use --algo ppo."

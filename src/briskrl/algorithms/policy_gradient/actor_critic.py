@@ -1,7 +1,7 @@
 """What the actor-critics' learners share: GAE, the scale of values, and the schedules."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -122,6 +122,7 @@ class ActorCritic:
         steps: int,
         loss_scale: int = 1,
         entropy_boost: float = 1.0,
+        keeps_scale: bool = False,
         **coefficients: float,
     ) -> Objective:
         """`loss_scale` turns IMPALA's mean into a sum. `coefficients` are the objective's own."""
@@ -137,7 +138,7 @@ class ActorCritic:
             * entropy_boost
             * loss_scale,
             value_weight=s.value_weight * loss_scale,
-            normalize_advantages=s.normalize_advantages and has_signal,
+            normalize_advantages=s.normalize_advantages and has_signal and not keeps_scale,
             **coefficients,
         )
         return objective
@@ -150,7 +151,7 @@ class ActorCritic:
         steps: int,
         loss_scale: int = 1,
         rate_share: float = 1.0,
-        **coefficients: float,
+        **coefficients: Any,
     ) -> Doubles:
         """Makes an update for each minibatch, and returns a row of `signals` for each.
 

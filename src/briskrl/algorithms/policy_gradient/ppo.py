@@ -25,6 +25,7 @@ from briskrl.algorithms.policy_gradient.objective import (
     policy_gradient,
     value_gradient,
 )
+from briskrl.algorithms.policy_gradient.rare_rewards import RareRewards
 from briskrl.algorithms.settings import Needs, RunShape, decay
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Ints, State
@@ -57,11 +58,13 @@ class PPOSettings(ActorCriticSettings):
     least_entropy: Floor | None = None
     asynchronous: bool = False
     value_lambda: Fraction | None = None
+    rare_reward_epochs: Count | None = None
 
     clears = ActorCriticSettings.clears | {
         "learning_rate": "kl_limit",
         "entropy_weight": "least_entropy",
         "gae_lambda": "value_lambda",
+        "epochs": "rare_reward_epochs",
     }
 
     def adaptations(self) -> list[str]:
@@ -74,6 +77,11 @@ class PPOSettings(ActorCriticSettings):
         if self.least_entropy:
             said.append(
                 "the entropy bonus grows while entropy is low, so luck can't settle a choice"
+            )
+        if self.rare_reward_epochs:
+            said.append(
+                f"it takes {self.rare_reward_epochs} epochs while rare rewards outweigh the rest, "
+                "so that it values them by their mean"
             )
         return said
 
@@ -149,6 +157,7 @@ class PPOLearner:
         self._settings: PPOSettings = setup.settings
         self._actor_critic = ActorCritic(setup)
         self._kl_weight = self._settings.kl_weight
+        self._rare_rewards = RareRewards()
         self._rate_share, self._boost, self._first_entropy = 1.0, 1.0, 0.0
         own = ("KL Weight", "Final KL") if self._settings.objective == "kl" else ("Clip Range",)
         lag = ("Policy Lag",) * self._settings.asynchronous
@@ -163,24 +172,27 @@ class PPOLearner:
             returns = actor_critic.gae(rollout, steps, gae_lambda=s.value_lambda).returns
             estimate = estimate._replace(returns=returns)
         per_epoch = math.ceil(rollout.ends().sum() / s.minibatch_size)
-        minibatches = deal(rollout, per_epoch, s.epochs, self._setup.rng, s.sequence_length)
+        epochs, is_rare = s.epochs, False
+        if s.rare_reward_epochs:
+            is_rare = self._rare_rewards.watch(rollout, s.discount(steps, self._setup.horizon))
+            epochs = min(epochs, s.rare_reward_epochs) if is_rare else epochs
+        minibatches = deal(rollout, per_epoch, epochs, self._setup.rng, s.sequence_length)
 
-        fit = functools.partial(
-            actor_critic.fit, rollout, estimate, minibatches, steps, entropy_boost=self._boost
-        )
+        fit = functools.partial(actor_critic.fit, rollout, estimate, minibatches, steps)
+        fit = functools.partial(fit, entropy_boost=self._boost, keeps_scale=is_rare)
         if s.objective == "clip":
             clip = decay(s.clip, s.clip_floor, steps, self._setup.horizon)
             rows = with_columns(fit(rate_share=self._rate_share, clip=clip), clip)
         else:
             kl_weight, rows = self._kl_weight, fit(kl_weight=self._kl_weight)
-            kl = self._mean_kl(rollout, one_epoch=minibatches[: len(minibatches) // s.epochs])
+            kl = self._mean_kl(rollout, one_epoch=minibatches[: len(minibatches) // epochs])
             self._kl_weight = adapt_kl_weight(kl_weight, kl, s)
             rows = with_columns(rows, kl_weight, kl)
         if s.asynchronous:
             rows = with_columns(rows, self._updates - rollout.version)
         self._updates += len(rows)
         if s.kl_limit or s.least_entropy:
-            self._steer(last_epoch=rows[-(len(rows) // s.epochs) :], steps=steps)
+            self._steer(last_epoch=rows[-(len(rows) // epochs) :], steps=steps)
         return rows
 
     def _steer(self, last_epoch: Doubles, steps: int) -> None:
@@ -202,11 +214,13 @@ class PPOLearner:
             "kl_weight": self._kl_weight,
             "updates": self._updates,
             "steering": [self._rate_share, self._boost, self._first_entropy],
+            "rare_rewards": self._rare_rewards.sums,
         }
 
     def restore(self, state: State) -> None:
         self._kl_weight = float(state["kl_weight"])
         self._updates = int(state.get("updates", state["engine"]["updates"]))
+        self._rare_rewards.sums[:] = state.get("rare_rewards", 0)
         if "steering" in state:  # format 1 has none
             self._rate_share, self._boost, self._first_entropy = map(float, state["steering"])
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from briskrl.commands.train import Training
+from briskrl.commands.tune.start import starting_point
 from briskrl.commands.whole_runs import checked, job_pool
 from briskrl.core import results, secrets
 from briskrl.core.errors import InputError, is_out_of_room, require_extra
@@ -51,14 +52,22 @@ def tune(
 
     if asked.config.test:
         raise InputError("the config file is in test mode, which has nothing to tune.")
+    request = asked.request()
+    usual = default_path(sources.name_of(request.require_env()), request.label, "search")
+    folder = SearchFolder(Path(asked.out).expanduser() if asked.out else usual)
+    with closing(folder):
+        start = starting_point(asked, spaces.keys_of(space), folder.claim(), budget, say)
+    if start:
+        layer = replace(asked.config.layer, values=start | asked.config.layer.values)
+        flags = replace(asked.flags, values=asked.flags.values | {"algo": start["algo"]})
+        asked = replace(asked, config=replace(asked.config, layer=layer), flags=flags)
     with stopping() as stop:
         searched = _space(asked, space)
         training, settings = checked(asked)
-        usual = default_path(settings.run.env, settings.definition.name, "search")
-        folder = SearchFolder(Path(asked.out).expanduser() if asked.out else usual)
         study = Study(searched, settings.run.seed)
         with closing(folder), stop.allowing(grace=None):
             ledger = _ledger(folder, training, settings, searched)
+            ledger.start = start
             if ledger.finished_at < budget:
                 ledger.trials = [trial for trial in ledger.trials if not _was_unlucky(trial)]
                 with job_pool(training, settings, asked.cluster) as pool:

@@ -1,4 +1,4 @@
-"""Brief trials of an environment's rewards, whose findings are traits for the presets.
+"""Brief trials of an environment's rewards, whose findings the presets and the race go by.
 
 They are seeded and counted in steps, so a task has the same traits on every machine.
 """
@@ -6,11 +6,10 @@ They are seeded and counted in steps, so a task has the same traits on every mac
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
-from statistics import fmean, median_low
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from briskrl.core.arrays import Doubles
 from briskrl.core.errors import FAULTS, raised
@@ -18,8 +17,9 @@ from briskrl.core.protocols import Environment
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks.random_play import Move, RandomPlay
 from briskrl.envs.spaces.actions import ActionSpace, axes
+from briskrl.envs.unscaled import conversion
 
-_BRIEF, _ONE_EPISODE, _THOROUGH, _HOLD = 96, 200, 512, 16  # steps
+_BRIEF, _THOROUGH, _HOLD = 96, 512, 16  # steps
 _FURTHER = 1.25  # times the spread of observations
 _WIDE = 5.0  # the half-width of bounds, beyond which they may only stand for "no bound"
 _DROWNED = 10.0  # times the spread of rewards
@@ -30,6 +30,7 @@ class RewardTrial(NamedTuple):
     traits: tuple[str, ...] = ()
     is_dense: bool = False
     idle_reward: float | None = None  # if they are sparse, what doing nothing earns in a step
+    has_loose_bounds: bool = False  # if so, a race has a candidate with unscaled actions
 
 
 def try_rewards(
@@ -41,16 +42,14 @@ def try_rewards(
         return (game.move(choose(game)) for _ in range(_THOROUGH))
 
     try:
-        holds = {"loose_bounds": _has_loose_bounds(play, actions), "sparse": _is_sparse(play)}
-        holds["needs_persistence"] = holds["sparse"] and _holding_goes_further(play)
-        holds["paid_at_end"] = not holds["sparse"] and _is_paid_at_end(play)
-        idle_reward = _idle_reward(play, spec) if holds["sparse"] else None
+        has_loose_bounds, is_sparse = _has_loose_bounds(play, actions), _is_sparse(play)
+        traits = ("needs_persistence",) * (is_sparse and _holding_goes_further(play))
+        idle_reward = _idle_reward(play, spec) if is_sparse else None
     except Exception:  # training will meet it too, and say where
         return RewardTrial()
     except FAULTS as error:
         raise raised("the environment, in a trial of random play", error) from error
-    traits = tuple(trait for trait, does in holds.items() if does)
-    return RewardTrial(traits, is_dense=not holds["sparse"], idle_reward=idle_reward)
+    return RewardTrial(traits, not is_sparse, idle_reward, has_loose_bounds)
 
 
 def _held(game: RandomPlay) -> list[float]:
@@ -66,16 +65,6 @@ def _is_sparse(play: _Play) -> bool:
             return False
         repeats += bool(is_repeat)
     return repeats > 0
-
-
-def _is_paid_at_end(play: _Play) -> bool:
-    """Whether a long episode's ending pays or costs far more than its usual step."""
-    sizes = []
-    for move in islice(play(RandomPlay.choose), _ONE_EPISODE):
-        sizes += [abs(move.reward)] * bool(move.episode_step)
-        if move.last:
-            return move.terminal and len(sizes) > _HOLD and sizes[-1] > _DROWNED * fmean(sizes[:-1])
-    return False
 
 
 def _idle_reward(play: _Play, spec: PolicySpec) -> float:
@@ -114,18 +103,12 @@ def _has_loose_bounds(play: _Play, actions: ActionSpace) -> bool:
     """
     if not any(radius > _WIDE for _, radius, _, _ in axes(actions)):
         return False
-    centre, radius, _, _ = np.transpose(axes(actions))
-    span = np.where(radius > 0, radius, 1.0)
 
-    def rewards(space: ActionSpace) -> Doubles:
-        """`env` takes actions as `actions` scales them, so those of `space` are converted."""
-        own_centre, own_radius, _, _ = np.transpose(axes(space))
-        shift, scale = (own_centre - centre) / span, own_radius / span
-        parts = len(actions.counts)
-        shift, scale = np.r_[np.zeros(parts), shift], np.r_[np.ones(parts), scale]
-        moves = play(lambda game: (shift + scale * game.choose()).tolist())
+    def rewards(shift: Doubles | float = 0.0, scale: Doubles | float = 1.0) -> Doubles:
+        moves = play(lambda game: (shift + scale * np.array(game.choose())).tolist())
         return np.array([move.reward for move in islice(moves, _BRIEF) if move.episode_step])
 
-    wide, narrow = rewards(actions), rewards(replace(actions, is_scaled=False))
+    wide, narrow = rewards(), rewards(*conversion(actions))
     least, most = sorted((wide.std(), narrow.std()))
-    return bool(narrow.mean() > wide.mean() and narrow.std() and most > _DROWNED * least)
+    # A smaller stake has a smaller spread too, but it doesn't win at nearly every step.
+    return bool(narrow.mean() > wide.mean() + most / 2 and narrow.std() and most > _DROWNED * least)

@@ -51,9 +51,8 @@ class Leaf(Struct, frozen=True):
         """An image too large for an MLP to be the better choice."""
         return self.kind == "image" and self.size > 512 and min(self.image_shape[1:]) > 2
 
-    @property
-    def is_board(self) -> bool:
-        return self.kind == "image" and all(4 <= side <= 10 for side in self.image_shape[1:])
+    def is_grid(self, longest: int) -> bool:
+        return self.kind == "image" and all(4 <= side <= longest for side in self.image_shape[1:])
 
     @property
     def image_shape(self) -> tuple[int, ...]:

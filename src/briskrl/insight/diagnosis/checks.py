@@ -47,16 +47,23 @@ class Diagnosis:
         is_large_at_first = self._first("loss/min") > self._loss_limit / 10
         curve = (findings.forgot, findings.does_nothing, findings.still_rising)
         forgot, idle, rising = (self.scores and each(self._history, self.scores) for each in curve)
+        habits = (findings.narrow_actions, findings.ends_early, findings.stopped_improving)
+        narrow, early, level = (self.scores and each(self._history, self.scores) for each in habits)
         ranked = [
             (self._no_reward(), True),
             (self._constant_observation(), self.is_stuck),
-            (self._reward_scale(), True),
+            (
+                self._reward_scale(),
+                not self._scales_values and bool(self.is_stuck or forgot or large),
+            ),
             (self._diverged(), True),
             (self._actions_ignored(), self.is_stuck),
             (large, is_large_at_first),
             (self._policy_lag(), self.is_stuck),
             (forgot, True),
             (idle, True),
+            (early, True),
+            (narrow, not idle),
             (self._entropy_collapse(), self.is_stuck),
             (large, not is_large_at_first),
             (self._slow_environment(), True),
@@ -66,6 +73,7 @@ class Diagnosis:
             (self._stopped_exploring(), self.is_stuck and not short),
             (self._policy_unmoved(), self.is_stuck and not short),
             (rising, not idle),
+            (level, not (idle or forgot or rising or early)),
         ]
         found = [finding for finding, applies in ranked if finding and applies]
         if (failure := self._history.failure) and all(f.code != "diverged" for f in found):
@@ -105,6 +113,11 @@ class Diagnosis:
             return summary.updates
         logged = np.nan_to_num(self._table["training iter"].values[-1:])
         return int(logged[0]) if len(logged) else None
+
+    @property
+    def _scales_values(self) -> bool:
+        """If so, the size of rewards changes nothing that is learned."""
+        return self._history.settings.get("normalize_values") is True
 
     @property
     def _has_epsilon(self) -> bool:

@@ -10,6 +10,10 @@ from briskrl.insight.training_scores import Scores
 
 _NEXT_TO_NOTHING = 0.02  # of the gain over random play
 _STILL_RISING = 0.08  # of that gain, between the run's last two stretches
+_SLIVER = 0.2  # of the range between an action's bounds
+_NEARLY_ALL, _SOONER = 0.9, 0.6  # of the episodes; of random play's length
+_NO_CHEAPER = 0.8  # of what a step cost in random play
+_LONG_AGO = 0.25  # of the steps
 
 
 class Finding(NamedTuple):
@@ -67,6 +71,65 @@ def does_nothing(history: History, scores: Scores) -> Finding | None:
         f"{lengths[-1]:,.0f} steps.",
         "Actions cost, and it stopped making them before it found a reward. Lower that cost, "
         f"reward progress toward the goal, or {more_exploration(history)}.",
+    )
+
+
+def narrow_actions(history: History, scores: Scores) -> Finding | None:
+    vitals = history.vitals
+    if not vitals or vitals.action_spread is None or vitals.action_spread >= _SLIVER:
+        return None
+    if history.settings.get("scale_actions") is False:
+        advice = (
+            "Its noise is about 1 in the environment's own units, so it has never tried the rest. "
+            "If the bounds are real, train with --set scale_actions=true."
+        )
+    else:
+        advice = (
+            "If the bounds only stand for no bound, narrow them, or --set scale_actions=false. If "
+            "it should use more of them, raise its noise: entropy_weight, or SAC's target_entropy."
+        )
+    evidence = (
+        f"The policy's actions, noise included, span {vitals.action_spread:.1%} of their bounds."
+    )
+    return Finding("narrow-actions", evidence, advice)
+
+
+def ends_early(history: History, scores: Scores) -> Finding | None:
+    """With nothing to gain, the quickest ending is the best, whether or not it is a success."""
+    vitals, (_, rows, lengths) = history.vitals, history.table[LENGTH]
+    if not vitals or vitals.has_gains or (vitals.ending_share or 0) < _NEARLY_ALL or not len(rows):
+        return None
+    first, late = scores.random_length, float(lengths[-scores.final.episodes :].mean())
+    # Where every step costs alike, or a flag says so, a quick ending is the task.
+    has_succeeded = history.summary and history.summary.best and history.summary.best.success_rate
+    if not (vitals.has_dense_rewards and first) or has_succeeded or late > _SOONER * first:
+        return None
+    if scores.final.mean / late >= scores.random.mean / first * _NO_CHEAPER:
+        return None
+    return Finding(
+        "ends-early",
+        f"The policy has learned to end episodes: they last {late:,.0f} steps, where random play's "
+        f"lasted {first:,.0f}. No reward was positive, so every further step costs.",
+        "If an ending is a failure, add a reward for each step that outweighs its cost, or a large "
+        "penalty for ending. If it is the goal, say so in info['is_success'].",
+    )
+
+
+def stopped_improving(history: History, scores: Scores) -> Finding | None:
+    summary = history.summary
+    if not summary or summary.stopped_by == "target" or not scores.final.is_above(scores.random):
+        return None
+    if summary.best and (summary.best.success_rate or 0) >= _NEARLY_ALL:
+        return None
+    steps = scores.levelled_at()
+    if steps is None or steps > _LONG_AGO * history.steps or not scores.final.deviation:
+        return None
+    return Finding(
+        "plateau",
+        f"The score stopped improving long ago: it reached about {scores.final.mean:,.4g} by step "
+        f"{steps:,} of {history.steps:,}.",
+        "If that is good enough, a shorter run will do. If not, more of the same won't help: try "
+        "another --algo, stack=4 if the observation hides something, a higher gamma, or `tune`.",
     )
 
 

@@ -1,6 +1,7 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
 const groups = JSON.parse(byId("data").textContent);
+const heats = JSON.parse(byId("heats").textContent);
 const runs = groups.flatMap((group) => group.runs);
 // Plotly reads some HTML and %{...} in its labels.
 const plain = (text) => text.replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`);
@@ -74,8 +75,9 @@ function traces(group, number, pick, view) {
   return [line(curves[0], low, edge), line(curves[0], (p) => p.y + p.spread, filled), bold];
 }
 
-function chart(id, pick, title, { logarithmic = false, level = null }) {
-  const axis = document.querySelector("#axis :checked").value;
+function chart(id, pick, title, { logarithmic = false, level = null, own = null }) {
+  const chosen = document.querySelector("#axis :checked").value;
+  const axis = own && chosen === "episodes" ? "steps" : chosen;
   const longest = Math.max(...runs.map((run) => run.axes.seconds?.at(-1) ?? 0));
   const time = longest > 7200 ? [3600, "Hours"] : longest > 600 ? [60, "Minutes"] : [1, "Seconds"];
   const [unit, label] = { steps: [1, "Steps"], episodes: [1, "Episodes"], seconds: time }[axis];
@@ -98,12 +100,24 @@ function chart(id, pick, title, { logarithmic = false, level = null }) {
       label: { text: "random play", textposition: "end", font: { size: 11 } },
     }],
   };
-  const lines = groups.flatMap((group, number) => traces(group, number, pick, view));
+  const lines = own ? own(view) : groups.flatMap((group, number) => traces(group, number, pick, view));
   const options = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
   Plotly.react(id, lines, layout, options);
 }
 
+// A point is the run's steps, its seconds, and the candidate's score.
+function raceLines(view) {
+  return heats.map(({ name, colour, points }) => ({
+    name: plain(name),
+    x: points.map((point) => point[view.axis === "seconds" ? 1 : 0] / view.unit),
+    y: points.map((point) => point[2]),
+    mode: "lines+markers",
+    line: { color: colour, width: 2.2 },
+  }));
+}
+
 function draw() {
+  if (heats.length) chart("race-chart", null, "Score in a heat", { own: raceLines });
   chart("score", (run) => run.score, "Score", { level: runs.length > 1 ? null : runs[0].random });
   const name = byId("signal").value;
   const pick = (run) => run.signals.find((signal) => signal.name === name);

@@ -1,7 +1,8 @@
 """The run that a folder already holds, and whether a command may go on with it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from briskrl.algorithms import BUILT_IN
 from briskrl.core.arrays import State, of_policy
 from briskrl.core.errors import InputError
 from briskrl.core.results import Run
+from briskrl.core.rollout import owner_of
 from briskrl.core.secrets import HIDDEN
 from briskrl.envs import sources, wrappers
 from briskrl.envs.rivalry import Sides
@@ -20,9 +22,10 @@ from briskrl.run.plan.fingerprint.inputs import Checksums
 from briskrl.run.plan.layout import Kept
 from briskrl.run.plan.spec import RunSpec
 from briskrl.settings import files
-from briskrl.settings.resolve import FILES, Request
+from briskrl.settings.layers import Layer
+from briskrl.settings.resolve import FILES, HORIZONS, RACED, Request
 from briskrl.settings.schema import PRESETS, LayoutSettings, Limits, Settings
-from briskrl.storage.folder import RunFolder
+from briskrl.storage.folder import Entry, RunFolder
 
 # These say when to stop and where to run, and change nothing that is learned.
 _FREE = {
@@ -32,7 +35,14 @@ _FREE = {
 }
 ALONE = "alone"
 """The id of a command with --overwrite that trains one run."""
-_HORIZONS = {"horizon": "steps", "horizon_seconds": "s"}  # with their units
+
+
+class Raced(msgspec.Struct):
+    """A candidate, as it was planned."""
+
+    entry: Entry
+    settings: str  # as in config.toml, without the environment's arguments
+    layout: Kept
 
 
 class Record(msgspec.Struct):
@@ -48,11 +58,13 @@ class Record(msgspec.Struct):
     resumed_at: list[int] = []
     init_from: dict[str, Any] | None = None  # the run that this one started from
     calls: dict[str, str] = {}  # those by which a callback changed the task; see `Controls`
+    race: list[Raced] = []
 
 
 @dataclass
 class SavedRun:
     folder: RunFolder
+    request: Request  # the command's, with the run's own algorithm if it left that open
     saved: Request
     summary: dict[str, Any]
     path: Path | None  # of the checkpoint to go on from, unless it was stopped before its first
@@ -60,9 +72,9 @@ class SavedRun:
     older: Iterator[tuple[Path, State]]
     record: Record
 
-    def lend_settings(self, request: Request) -> None:
+    def lend_settings(self) -> None:
         """What the user never chose stays as it was saved, even if a preset has changed since."""
-        saved = self.saved
+        saved, request = self.saved, self.request
         if self.path is None:  # it starts again, and there is no record of what was chosen
             return
         chosen = {*self.record.given, *_FREE, "env_list"}  # which could name code
@@ -70,16 +82,29 @@ class SavedRun:
         request.inherited = {key: value for key, value in saved.values.items() if key not in chosen}
         request.revisited = chosen
         if "horizon" not in request.given and "horizon" in saved.values:
-            for key in set(_HORIZONS) - request.given:
+            for key in set(HORIZONS) - request.given:
                 request.values[key] = saved.values.get(key)
         elif "horizon_seconds" not in request.given:
             request.values["horizon_seconds"] = None
 
-    def require_same(self, run_spec: RunSpec) -> None:
+    def candidates(self, asked: Settings) -> list[tuple[Entry, Request]]:
+        """A race's, as they were saved, but for the limits and the layout that are `asked` for."""
+        values, found = asked.flat(), []
+        free = {key: values[key] for key in (*_FREE, *HORIZONS)}
+        for entry, settings, _ in map(msgspec.structs.astuple, self.record.race):
+            request = Request([Layer(_values_in(settings) | free)])
+            request.env, request.env_args = self.request.env, self.request.env_args
+            request.wrappers, request.given = self.request.wrappers, self.request.given
+            request.inherited = {}
+            found.append((msgspec.structs.replace(entry), request))
+        return found
+
+    def require_same(self, run_spec: RunSpec, candidates: Sequence[RunSpec]) -> None:
+        """`run_spec` is of `request`."""
         settings, task = run_spec.settings, run_spec.task
         _refuse(self.folder, {"env": self.record.kind or task.kind}, {"env": task.kind})
         old, new = self.saved.values, settings.flat()
-        keys = [key for key in old if key not in {*_FREE, *_HORIZONS}]
+        keys = [key for key in old if key not in {*_FREE, *HORIZONS}]
         keys = [key for key in keys if not (key in FILES and is_same_file(old[key], new[key]))]
         was = files.as_saved(self.saved.env_args)  # an older release saved secrets as they were
         _refuse(
@@ -87,7 +112,9 @@ class SavedRun:
             {key: old[key] for key in keys} | arguments(was),
             {key: new.get(key) for key in keys} | arguments(files.as_saved(settings.env_args, was)),
         )
-        if self.path and not _is_same_policy(self.path, self.state.get("policy", {}), run_spec):
+        policy = self.state.get("policy", {})
+        leader = candidates[min(owner_of(policy), len(candidates) - 1)]
+        if self.path and not _is_same_policy(self.path, policy, leader):
             raise InputError(
                 f"the spaces of {task.name} have changed since the run in {self.folder.path} was "
                 "saved. Start afresh with --overwrite or another --out."
@@ -111,6 +138,7 @@ class SavedRun:
         summary, target = self.summary, self.saved.values.get("target")
         try:
             counts = [float(summary[key]) for key in ("steps", "episodes", "seconds")]
+            counts[2] -= float(summary.get("compiling_seconds", 0))
             if summary["stopped_by"] not in ("steps", "episodes", "seconds", "target"):
                 return None
             if summary["steps"] != self.state["recorder"]["tally"]["steps"]:
@@ -131,9 +159,9 @@ class SavedRun:
 
     def schedule_note(self, settings: Settings, steps: int, seconds: float) -> str | None:
         old, new = self.saved.values, settings.flat()
-        ends = {key: new[key] for key in _HORIZONS if new[key]}
-        span = " or ".join(f"{end:,.12g} {_HORIZONS[key]}" for key, end in ends.items())
-        if any(old.get(key) != new[key] for key in _HORIZONS):
+        ends = {key: new[key] for key in HORIZONS if new[key]}
+        span = " or ".join(f"{end:,.12g} {HORIZONS[key]}" for key, end in ends.items())
+        if any(old.get(key) != new[key] for key in HORIZONS):
             return f"Schedules now stretch over {span}, so rate and epsilon may jump."
         if all(old.get(key) == new[key] for key in Limits.__struct_fields__):
             return None
@@ -192,15 +220,31 @@ def arguments(saved: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _values_in(settings: str) -> dict[str, Any]:
+    """A race's candidate is built in, so that a folder can't make code run."""
+    try:
+        values = tomllib.loads(settings)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"a candidate's saved settings are malformed: {error}") from error
+    if values.get("algo") not in RACED:
+        raise InputError(f"a candidate's saved algorithm is not one of {', '.join(RACED)}.")
+    return values
+
+
+def _require_a_candidate(
+    folder: RunFolder, config: dict[str, Any], candidates: list[dict[str, Any]]
+) -> None:
+    """An edit to a race's config.toml would otherwise be ignored."""
+    nearest = max(candidates, key=lambda own: sum(config.get(k) == v for k, v in own.items()))
+    _refuse(folder, config, nearest)
+
+
 def find_saved_run(folder: RunFolder, request: Request) -> SavedRun:
-    layer = files.read(folder.config).layer
+    layer, summary = files.read(folder.config).layer, folder.read_summary()
     old = {key: str(layer.values.get(key)) for key in ("env", "algo", "preset")}
     old |= {key: name.lower() for key, name in old.items() if name.lower() in {*BUILT_IN, *PRESETS}}
-    new = {"env": sources.name_of(request.env), "algo": request.algo, "preset": request.preset}
-    _refuse(folder, *({key: _plain(name) for key, name in names.items()} for names in (old, new)))
-    # The algorithm is the one that was asked for: a folder never makes code run by itself.
-    saved, summary = Request([layer], request.definition), folder.read_summary()
-    _refuse(folder, *({"wrappers": wrappers.short_names(r.wrappers)} for r in (saved, request)))
+    new = {"env": sources.name_of(request.env), "preset": request.preset}
+    _refuse(folder, {key: _plain(old[key]) for key in new}, {k: _plain(v) for k, v in new.items()})
     saves = folder.saves()
     path, state = next(saves, (None, {}))
     has_ended = summary.get("stopped_by") not in (None, "error", "interrupt")
@@ -215,4 +259,20 @@ def find_saved_run(folder: RunFolder, request: Request) -> SavedRun:
             record.layout = msgspec.convert(summary, Kept)
     except msgspec.ValidationError as error:
         raise InputError(f"the record of the run in {folder.path} is malformed: {error}") from error
-    return SavedRun(folder, saved, summary, path, state, saves, record)
+
+    is_open = bool(request.raced) or not request.names_algo
+    if record.race and request.raced:  # config.toml is the leader's, and the command is the first's
+        free = {key: value for key, value in layer.values.items() if key in {*_FREE, *HORIZONS}}
+        _require_a_candidate(
+            folder, layer.values, [_values_in(c.settings) | free for c in record.race]
+        )
+        layer = replace(layer, values=_values_in(record.race[0].settings) | free)
+        request = request.variant(record.race[0].entry.values)
+    elif path and is_open and old["algo"] in BUILT_IN:
+        request = request.variant({"algo": old["algo"]})
+    elif not (request.raced and old["algo"] in request.raced):  # a race would start again
+        _refuse(folder, {"algo": _plain(old["algo"])}, {"algo": _plain(request.algo)})
+    # The algorithm is the one that was asked for: a folder never makes code run by itself.
+    saved = Request([layer], None if request.raced else request.definition)
+    _refuse(folder, *({"wrappers": wrappers.short_names(r.wrappers)} for r in (saved, request)))
+    return SavedRun(folder, request, saved, summary, path, state, saves, record)

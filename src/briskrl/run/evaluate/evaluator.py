@@ -133,7 +133,7 @@ class Evaluator:
             selectors.append(ActionSelector(spec, wide, length, len(names), names))
             selectors[-1].adopt(player.selector.parameters)
         self._collector = Collector(played, selectors, len(players), settings.env)
-        self.adopt = self._collector.adopt
+        self.adopt, self.games = self._collector.adopt, played.games
 
     def play(
         self,

@@ -10,8 +10,9 @@ from msgspec import Struct
 from briskrl.acting.collector import OPPONENT
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import warn
+from briskrl.core.rollout import owner_of
 from briskrl.insight.score import Score, shown
-from briskrl.run.checkpoint.best import BestCheckpoint, Candidate
+from briskrl.run.checkpoint.best import BestCheckpoint, Scored
 from briskrl.run.evaluate import evidence
 from briskrl.run.evaluate.evaluator import Evaluation, Evaluator
 from briskrl.run.evaluate.scheduler import EvalScheduler
@@ -19,6 +20,7 @@ from briskrl.run.train.statistics import RunStatistics
 from briskrl.system.interrupts import Stop
 
 _FIRST_LOOK, _CONFIRMATION, _PLAY_OFF = _PURPOSES = range(3)  # each has seeds of its own
+_FEWEST_IN_A_HEAT = 3  # episodes
 _RISE = 2.0  # standard errors, by which training scores must show that a policy has improved
 
 
@@ -32,20 +34,21 @@ class _Look(Struct):
 class PolicySelection:
     def __init__(
         self,
-        evaluator: Evaluator,
+        evaluator: Callable[[int], Evaluator],
         scheduler: EvalScheduler,
         checkpoint: BestCheckpoint,
         stop: Stop,
         idle_penalty: float = 0.0,
         duel: Evaluator | None = None,
     ) -> None:
-        """For self-play, `duel` plays against an opposing policy."""
+        """Each candidate has an `evaluator`. For self-play, `duel` plays an opposing policy."""
         self.scheduler, self.checkpoint = scheduler, checkpoint
         self._evaluator, self._stop, self._duel = evaluator, stop, duel
         self._idle_penalty = idle_penalty
-        self._task = ""
+        self.task = ""  # a name for the task as it now is
         self._passed: float | None = None  # the latest evaluation, if it met the target
         self._look: _Look | None = None
+        self._owner = 0  # of the policy that was last evaluated
         self.is_target_cut_off = False  # whether only cut episodes have met it
 
     @property
@@ -55,7 +58,7 @@ class PolicySelection:
 
     def change_task(self, how: str) -> None:
         """Scores so far no longer count. The same changes lead to the same name for the task."""
-        self._task = f"{zlib.crc32(f'{self._task} {how}'.encode(errors='replace')):08x}"
+        self.task = f"{zlib.crc32(f'{self.task} {how}'.encode(errors='replace')):08x}"
         self._passed = None
 
     def is_due(self, stats: RunStatistics) -> bool:
@@ -67,7 +70,7 @@ class PolicySelection:
         if not self.scheduler.episodes or self.has_hit_target:
             return False
         best = self.checkpoint.incumbent
-        is_settled = best and best.score.is_confirmed and best.score.task == self._task
+        is_settled = best and best.score.is_confirmed and best.score.task == self.task
         return self.scheduler.is_stale(stats) or not is_settled
 
     def evaluate(
@@ -83,8 +86,9 @@ class PolicySelection:
             raise
         self._passed = result.mean if passed else None
         self._look = _Look(result.mean, list(stats.scores))
+        self._owner = owner_of(parameters)
         self.scheduler.evaluated(stats)
-        if held and held.score.task != self._task:
+        if held and held.score.task != self.task:
             self.checkpoint.retire()
         if best is not held:
             self.checkpoint.keep(best)
@@ -102,9 +106,24 @@ class PolicySelection:
             self.scheduler.restore(schedule)
         self.checkpoint.stand_in(best.parameters, best.record)
 
+    def heat(self, stats: RunStatistics, parameters: Arrays, steps: float) -> list[float]:
+        """A candidate's scores in about that many steps. Every heat has the same seeds."""
+        evaluator = self._evaluator(owner_of(parameters))
+        evaluator.adopt(parameters)
+        fewest = max(_FEWEST_IN_A_HEAT, evaluator.games)
+
+        def is_enough(so_far: Evaluation) -> bool:
+            return len(so_far.scores) >= fewest and so_far.cost >= steps
+
+        with self._stop.allowing(grace=0.0):
+            cap = self.scheduler.cap(stats)
+            return evaluator.play(evidence.MOST_EPISODES, cap, is_enough=is_enough).scores
+
     def hand_over(self, stats: RunStatistics, parameters: Arrays) -> None:
         """At each save, so that the best checkpoint is not far behind if the run ends there."""
-        if self._latest_leads(stats):
+        best = self.checkpoint.incumbent
+        is_overtaken = best and owner_of(best.parameters) != owner_of(parameters) != self._owner
+        if is_overtaken or self._latest_leads(stats):
             self.checkpoint.stand_in(parameters)
         else:
             self.checkpoint.reinstate()
@@ -112,7 +131,7 @@ class PolicySelection:
     def _latest_leads(self, stats: RunStatistics) -> bool:
         """As far as training scores can tell, since the latest evaluation."""
         best, look, recent = self.checkpoint.incumbent, self._look, list(stats.scores)
-        if not best or best.score.task != self._task:
+        if not best or best.score.task != self.task:
             return True
         if self.has_hit_target or not recent or (look and look.training == recent):
             return False
@@ -127,35 +146,35 @@ class PolicySelection:
 
     def _compare(
         self, stats: RunStatistics, parameters: Arrays, is_final: bool
-    ) -> tuple[Evaluation, bool, Candidate]:
+    ) -> tuple[Evaluation, bool, Scored]:
         """Returns the policy's score, whether it meets the target, and the best so far."""
         scheduler = self.scheduler
         if scheduler.target is not None and scheduler.is_trial(stats):
             result, passed = self._try_for(scheduler.target, stats, parameters)
             if passed:
-                return result, True, self._candidate(stats.steps, parameters, result, True)
+                return result, True, self._scored(stats.steps, parameters, result, True)
         else:
             result = self._play(stats, parameters, _FIRST_LOOK, scheduler.episodes, None, is_final)
         holder = self._holder(stats, result.max_steps)
         choose = self._finalist if is_final else self._leader
         return result, False, choose(stats, parameters, result, holder)
 
-    def _holder(self, stats: RunStatistics, cap: int = 0) -> Candidate | None:
+    def _holder(self, stats: RunStatistics, cap: int = 0) -> Scored | None:
         """The best so far. It is scored again if its score can't be compared with today's."""
         if not (best := self.checkpoint.incumbent):
             return None
         score, is_whole = best.score, cap > self.scheduler.cap(stats)
         was_cut_sooner = sum(score.capped) > sum(score.stalled) and score.max_steps < cap
-        if score.task == self._task and score.max_steps and not was_cut_sooner:
+        if score.task == self.task and score.max_steps and not was_cut_sooner:
             return best
         episodes = self.scheduler.episodes
         again = self._play(stats, best.parameters, _CONFIRMATION, episodes, None, is_whole)
-        return self._candidate(score.steps, best.parameters, again)
+        return self._scored(score.steps, best.parameters, again)
 
     def _leader(
-        self, stats: RunStatistics, parameters: Arrays, result: Evaluation, holder: Candidate | None
-    ) -> Candidate:
-        latest = self._candidate(stats.steps, parameters, result)
+        self, stats: RunStatistics, parameters: Arrays, result: Evaluation, holder: Scored | None
+    ) -> Scored:
+        latest = self._scored(stats.steps, parameters, result)
         if not holder or (lead := self._lead(stats, latest, holder)) >= evidence.CLEAR:
             return latest
         if self._duel and lead > -evidence.CLEAR:
@@ -165,14 +184,14 @@ class PolicySelection:
         # Its lead may be luck, so it must show it again. What counts is the second showing.
         episodes = self.scheduler.confirming_episodes(stats, like=result)
         again = self._play(stats, parameters, _CONFIRMATION, episodes)
-        latest = self._candidate(stats.steps, parameters, again)
+        latest = self._scored(stats.steps, parameters, again)
         return latest if self._lead(stats, latest, holder) >= 0 else holder
 
     def _finalist(
-        self, stats: RunStatistics, parameters: Arrays, result: Evaluation, holder: Candidate | None
-    ) -> Candidate:
+        self, stats: RunStatistics, parameters: Arrays, result: Evaluation, holder: Scored | None
+    ) -> Scored:
         """The best so far won among many, partly by luck, so it is scored again."""
-        latest = self._candidate(stats.steps, parameters, result, True)
+        latest = self._scored(stats.steps, parameters, result, True)
         if not holder or (lead := self._lead(stats, latest, holder)) >= evidence.CLEAR:
             return latest
         is_duel = self._duel and lead > -evidence.CLEAR
@@ -181,9 +200,9 @@ class PolicySelection:
         episodes = self.scheduler.play_off_episodes(stats, like=result)
         is_whole = result.max_steps > self.scheduler.cap(stats)
 
-        def played_off(steps: int | None, policy: Arrays) -> Candidate:
+        def played_off(steps: int | None, policy: Arrays) -> Scored:
             again = self._play(stats, policy, _PLAY_OFF, episodes, None, is_whole)
-            return self._candidate(steps, policy, again, True)
+            return self._scored(steps, policy, again, True)
 
         holder = played_off(holder.score.steps, holder.parameters)
         if is_duel or holder.score.steps == stats.steps:
@@ -193,7 +212,7 @@ class PolicySelection:
         # More training is the better bet, unless the episodes say otherwise.
         return holder if self._lead(stats, latest, holder) < -1 else latest
 
-    def _lead(self, stats: RunStatistics, latest: Candidate, holder: Candidate) -> float:
+    def _lead(self, stats: RunStatistics, latest: Scored, holder: Scored) -> float:
         """In standard errors."""
         ours, theirs = latest.score, holder.score
         gains = [mean - theirs.sides.get(side, mean) for side, mean in ours.sides.items()]
@@ -207,7 +226,7 @@ class PolicySelection:
         stalled = score.stalled or [False] * len(score.scores)
         return [each + charge * flag for each, flag in zip(score.scores, stalled, strict=True)]
 
-    def _beats(self, holder: Candidate, stats: RunStatistics, parameters: Arrays) -> bool:
+    def _beats(self, holder: Scored, stats: RunStatistics, parameters: Arrays) -> bool:
         """Any good policy beats a random one, so the best so far is the harder fixed opponent.
 
         Actions are sampled, or every game would be the same. More training wins a close duel.
@@ -246,11 +265,11 @@ class PolicySelection:
             )
         return result, False
 
-    def _candidate(
+    def _scored(
         self, steps: int | None, parameters: Arrays, result: Evaluation, is_confirmed: bool = False
-    ) -> Candidate:
-        about = {"steps": steps, "task": self._task, "is_confirmed": is_confirmed}
-        return Candidate(parameters, about | result.as_json())
+    ) -> Scored:
+        about = {"steps": steps, "task": self.task, "is_confirmed": is_confirmed}
+        return Scored(parameters, about | result.as_json())
 
     def _play(
         self,
@@ -265,14 +284,15 @@ class PolicySelection:
 
         Any other that `is_whole` plays fewer episodes, if they prove far longer than training's.
         """
-        self._evaluator.adopt(parameters)
+        evaluator = self._evaluator(owner_of(parameters))
+        evaluator.adopt(parameters)
         is_trial, usual = is_enough is not None, self.scheduler.cap(stats)
 
         def is_too_costly(so_far: Evaluation) -> bool:
             is_long = len(so_far.lengths) > 1 and max(so_far.lengths) > usual
             return is_long and so_far.cost > self.scheduler.final_steps(stats)
 
-        result = self._evaluator.play(
+        result = evaluator.play(
             episodes,
             cap=self.scheduler.most_steps(stats) if is_whole else usual,
             is_enough=is_enough or is_too_costly,
@@ -282,11 +302,12 @@ class PolicySelection:
         return result
 
     def state(self) -> State:
-        own = {"task": self._task, "passed": self._passed, "look": msgspec.to_builtins(self._look)}
-        return self.scheduler.state() | own
+        own = {"task": self.task, "passed": self._passed, "look": msgspec.to_builtins(self._look)}
+        return self.scheduler.state() | own | {"owner": self._owner}
 
     def restore(self, state: State) -> None:
         self.scheduler.restore(state)
-        self._task = str(state.get("task", ""))
+        self.task = str(state.get("task", ""))
+        self._owner = int(state.get("owner", 0))
         self._passed = msgspec.convert(state.get("passed"), float | None)
         self._look = msgspec.convert(state.get("look"), _Look | None)

@@ -43,6 +43,10 @@ class Layout:
     parallelism: int = 1  # how many steps training could take at once, whatever was asked for
     reasons: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def actors(self) -> int:
+        return self.workers + (not self.cluster_cpus)
+
     def choose(self, name: str, value: object, reason: str) -> None:
         setattr(self, name, value)
         self.reasons[name] = reason
@@ -154,7 +158,7 @@ def _plan_engine(
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
             "engine=compiled runs only network=mlp or, with one image that needs no "
-            "padding, small, medium, board and nature; with tanh or relu. Use engine=torch."
+            "padding, small, medium, board, grid and nature; with tanh or relu. Use engine=torch."
         )
     if asked.engine == "compiled" and has_gpu:
         raise InputError("engine=compiled runs only on the CPU. Use engine=torch with a GPU.")

@@ -23,7 +23,7 @@ from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.encoders import NATURE_SMALLEST_SIDE
 from briskrl.envs import sources
 from briskrl.envs.checks import step_cost
-from briskrl.envs.spaces.actions import name_of
+from briskrl.envs.spaces.actions import is_bounded, name_of
 from briskrl.envs.spaces.codecs import Codec, Interface, spec_without_network
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
@@ -67,6 +67,7 @@ def describe(
     value_hidden = hidden if net.value_hidden is None else net.value_hidden
     problem = Problem(
         actions=codec.actions,
+        is_bounded=is_bounded(interface.actions),
         traits=traits,
         numbers=numbers,
         shape_reward=settings.env.shape,

@@ -1,7 +1,7 @@
 """Makes the actors and the agent of a run."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -76,22 +76,28 @@ class RunSpec:
 
         `first` is instance 0, if that is made already.
         """
-        run, agents, count = self.settings.run, self.settings.agents, len(self.policies)
-        matchmaking = self.matchmaking(agents.pool_share, agents.random_share)
+        seed = self.settings.run.seed
         with ExitStack() as stack:  # closes them, unless an actor comes to own them
-            envs = {
-                n: first if first and not n else stack.enter_context(closing(self._make(n)))
-                for n in (numbers[:1] if self.settings.is_batch else numbers)
-            }
-            env = self.task.vectorized(envs, matchmaking)
-            selectors = [
-                self._selector(engine, k % count, names, numbers[0])
-                for k, names in enumerate(env.names)
-            ]
-            collector = Collector(env, selectors, count, self.settings.env)
-            collector.reset(draw_seed(generator(run.seed, "lives", life)) if life else run.seed)
-            postprocesses = [self._postprocess(engine, each.width) for each in selectors[:count]]
-            return Actor(collector, postprocesses, stack.pop_all())
+            actor = self.actor_on(self.instances(numbers, first, stack), engine)
+            actor.reset(draw_seed(generator(seed, "lives", life)) if life else seed)
+            actor.close = stack.pop_all().close
+            return actor
+
+    def instances(self, numbers: list[int], first: Any, stack: ExitStack) -> dict[int, Any]:
+        return {
+            n: first if first and not n else stack.enter_context(closing(self._make(n)))
+            for n in (numbers[:1] if self.settings.is_batch else numbers)
+        }
+
+    def actor_on(self, envs: Mapping[int, Any], engine: str) -> Actor:
+        """It is still to be reset."""
+        agents, count = self.settings.agents, len(self.policies)
+        env = self.task.vectorized(envs, self.matchmaking(agents.pool_share, agents.random_share))
+        selectors = [
+            self._selector(engine, k % count, names, min(envs)) for k, names in enumerate(env.names)
+        ]
+        postprocesses = [self._postprocess(engine, each.width) for each in selectors[:count]]
+        return Actor(Collector(env, selectors, count, self.settings.env), postprocesses)
 
     def matchmaking(self, earlier: float, random: float) -> Matchmaking | None:
         """For self-play, with those shares of its games against each kind of opponent."""

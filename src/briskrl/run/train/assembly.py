@@ -3,7 +3,8 @@
 import functools
 from contextlib import ExitStack, closing
 
-from briskrl.algorithms.team import Team
+from briskrl.core.arrays import Arrays, State
+from briskrl.core.rollout import owner_of
 from briskrl.envs.rivalry import Rivalry
 from briskrl.envs.shared import SharedEnv
 from briskrl.run.checkpoint.best import BestCheckpoint
@@ -12,57 +13,77 @@ from briskrl.run.evaluate.evaluator import Evaluator
 from briskrl.run.evaluate.scheduler import EvalScheduler
 from briskrl.run.evaluate.selection import PolicySelection
 from briskrl.run.plan.prepare import Plan
+from briskrl.run.race.heats import Heats, evaluation_steps
+from briskrl.run.race.race import Race
 from briskrl.run.train.clock import Clock
 from briskrl.run.train.loop import Loop
 from briskrl.run.train.monitor import Monitor
 from briskrl.run.train.opponents import OpponentPool
 from briskrl.run.train.recorder import Recorder
+from briskrl.run.train.statistics import RunStatistics
 from briskrl.run.train.workers import one_thread, ready_pool, start_pool
 from briskrl.system.interrupts import Stop
 
 
 def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     """None of the parts writes anything yet."""
-    run_spec, layout = plan.run_spec, plan.layout
-    settings, task = run_spec.settings, run_spec.task
-    pool = stack.enter_context(closing(start_pool(run_spec, layout, plan.instances.first)))
-    stack.enter_context(one_thread(layout.engine))
-    team = Team([run_spec.agent(layout, plan.goals, k) for k in range(len(run_spec.policies))])
-
-    players = run_spec.players(layout.engine)
-    # If the acting kernels need compiling, it happens here once, and not in every worker.
-    players[0].advance()
-    players[0].decide()
-    evaluator = Evaluator(task, plan.env, players, settings, matchmaking=run_spec.matchmaking(0, 1))
-    duel = None
-    if matchmaking := run_spec.matchmaking(earlier=1, random=0):
-        ours, theirs = run_spec.players(layout.engine), run_spec.players(layout.engine)
-        duel = Evaluator(task, plan.env, ours, settings, "duel", matchmaking, theirs)
-    best = BestCheckpoint(plan.folder, functools.partial(policy_state, run_spec))
-    pace = layout.parallelism / settings.needs.step_cost
-    target, tries_early = settings.limits.target, run_spec.tries_target_early
-    scheduler = EvalScheduler(settings.evaluation, pace, target, tries_early)
-    pool = ready_pool(pool, run_spec, layout, stack)
+    run_spec, instances = plan.run_spec, plan.instances
+    settings, laid = run_spec.settings, [(each.run_spec, each.layout) for each in plan.candidates]
+    pool = stack.enter_context(closing(start_pool(laid, instances.first)))
+    for engine in {layout.engine for _, layout in laid}:
+        stack.enter_context(one_thread(engine))
+    race = Race(plan.candidates, stats := RunStatistics())
+    signals = race.signals()
+    selection = _selection(plan, stop)
+    pool = ready_pool(pool, laid, stack)
     monitor = Monitor(plan.folder, clock, plan.vitals)
-    rivalry = Rivalry([*task.agent_policies]) if run_spec.if_competitive else None
-    recorder = Recorder(
-        plan.folder, team.first.signals, clock, monitor, settings.run.env_list or (), rivalry
-    )
+    rivalry = Rivalry([*run_spec.task.agent_policies]) if run_spec.if_competitive else None
+    games = settings.run.env_list or ()
+    recorder = Recorder(plan.folder, signals, stats, clock, monitor, games, rivalry)
+    recorder.expect(race.playing.team.first.signals)
     stack.callback(recorder.close)
-    selection = PolicySelection(evaluator, scheduler, best, stop, settings.env.idle_penalty, duel)
-    first, agents = plan.instances.first, settings.agents
+    steps = evaluation_steps(settings.run, instances.cost.seconds)
+    heats = Heats(race, selection, recorder, clock, stop, steps, borrows_env=instances.is_shared)
+    heats.publish()
+    first, agents = instances.first, settings.agents
     return Loop(
-        specs=run_spec.policies,
         pool=pool,
-        team=team,
+        race=race,
+        heats=heats,
         recorder=recorder,
         selection=selection,
         limits=settings.limits,
         horizon_at=settings.run.horizon_at,
         clock=clock,
         stop=stop,
-        shared_env=first if plan.instances.is_shared and isinstance(first, SharedEnv) else None,
+        shared_env=first if instances.is_shared and isinstance(first, SharedEnv) else None,
         opponents=OpponentPool(agents.pool_size, settings.run.seed) if agents.self_play else None,
         group=int(settings.needs.is_asynchronous),
         depth=settings.needs.queue_depth,
     )
+
+
+def _selection(plan: Plan, stop: Stop) -> PolicySelection:
+    @functools.cache
+    def evaluator(candidate: int) -> Evaluator:
+        _, own, layout, env, _ = plan.candidates[candidate]
+        players = own.players(layout.engine)
+        # If the acting kernels need compiling, it happens here once, and not in every worker.
+        players[0].advance()
+        players[0].decide()
+        return Evaluator(own.task, env, players, own.settings, matchmaking=own.matchmaking(0, 1))
+
+    def describe(parameters: Arrays) -> State:
+        return policy_state(plan.candidates[owner_of(parameters)].run_spec, parameters)
+
+    evaluator(0)
+    _, run_spec, layout, env, _ = plan.candidates[0]
+    settings, duel = run_spec.settings, None
+    if matchmaking := run_spec.matchmaking(earlier=1, random=0):
+        ours, theirs = run_spec.players(layout.engine), run_spec.players(layout.engine)
+        duel = Evaluator(run_spec.task, env, ours, settings, "duel", matchmaking, theirs)
+    pace = layout.parallelism / settings.needs.step_cost
+    target, tries_early = settings.limits.target, run_spec.tries_target_early
+    scheduler = EvalScheduler(settings.evaluation, pace, target, tries_early)
+    best = BestCheckpoint(plan.folder, describe)
+    return PolicySelection(evaluator, scheduler, best, stop, settings.env.idle_penalty, duel)

@@ -6,6 +6,7 @@ from time import perf_counter
 from briskrl.core.arrays import State
 
 PHASES = ("start-up", "environment", "acting", "learning", "waiting", "evaluation", "logging")
+_COMPILING = "compiling"  # a part of start-up
 
 
 class Clock:
@@ -17,6 +18,7 @@ class Clock:
     def __init__(self, started: float, compiling: Callable[[], float] = lambda: 0.0) -> None:
         """`compiling` returns the seconds spent on compiling kernels so far."""
         self.compiled, self._compiling = 0.0, compiling
+        self._earlier = 0.0  # of `compiled`, from before the run was resumed
         self.spent = dict.fromkeys(PHASES, 0.0)
         self._started = self._lap = started
 
@@ -28,7 +30,7 @@ class Clock:
         """Charges the time since the last call. Returns the part that went on compiling."""
         now = perf_counter()
         self.spent[phase] += now - self._lap
-        if compiled := min(self._compiling() - self.compiled, now - self._lap):
+        if compiled := min(self._earlier + self._compiling() - self.compiled, now - self._lap):
             self.compiled += compiled
             self.move(compiled, phase, "start-up")
         self._lap = now
@@ -39,9 +41,11 @@ class Clock:
         self.spent[target] += seconds
 
     def state(self) -> State:
-        return dict(self.spent)
+        return self.spent | {_COMPILING: self.compiled}
 
     def restore(self, state: State) -> None:
-        for phase, seconds in state.items():
-            self.spent[phase] += seconds
-            self._started -= seconds
+        earlier = float(state.get(_COMPILING, 0.0))
+        self.compiled, self._earlier = self.compiled + earlier, earlier
+        for phase in state.keys() - {_COMPILING}:
+            self.spent[phase] += state[phase]
+            self._started -= state[phase]

@@ -48,8 +48,9 @@ class Controls:
         self._readers = set(_READERS)
 
     def policy(self) -> Policy:
-        run_spec, loop = self._plan.run_spec, self._loop
-        players, parameters = run_spec.players(self._plan.layout.engine), loop.team.parameters()
+        loop = self._loop
+        _, run_spec, layout, _, _ = loop.race.leader.planned
+        players, parameters = run_spec.players(layout.engine), loop.race.parameters()
         for policy, player in enumerate(players):
             player.selector.adopt(of_policy(policy, parameters))
         policies = Policies(
@@ -107,7 +108,7 @@ class Controls:
     def _send(self, message: bytes) -> list[Any]:
         # Evaluation's goes first, so that a slip raises here, and ends no worker.
         if not self._plan.instances.is_shared:
-            self._plan.env.call(pickle.loads(message))
+            self._plan.candidates[0].env.call(pickle.loads(message))
         return [each for reply in self._loop.pool.call(message) for each in reply]
 
 

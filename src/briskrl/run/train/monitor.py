@@ -1,11 +1,14 @@
 """Watches the rollouts for what a diagnosis will ask, and keeps the learning curve."""
 
+from statistics import fmean
+
 import msgspec
 import numpy as np
 
 from briskrl.core.arrays import Array, State
 from briskrl.core.rollout import Rollout
 from briskrl.envs.results import LARGEST_REWARD
+from briskrl.envs.spaces.actions import ActionSpace, axes, is_bounded
 from briskrl.run.train.clock import Clock
 from briskrl.run.train.statistics import RECENT
 from briskrl.storage import files
@@ -40,6 +43,7 @@ class Monitor:
             )
         if not vitals.has_masks:
             vitals.has_masks = int(np.count_nonzero(rollout.mask)) < rollout.mask.size
+        vitals.has_gains = vitals.has_gains or bool(rollout.reward.max() > 0)
         for episode in rollout.episodes:
             vitals.longest_episode = max(vitals.longest_episode, episode.length)
         if scores := [episode.score for episode in rollout.episodes if episode.is_progress]:
@@ -48,6 +52,21 @@ class Monitor:
         if seconds >= self._due:
             self._due = seconds + min(max(seconds / 5, _SHORTEST_GAP), _LONGEST_GAP)
             self._write()
+
+    def look_closely(self, rollout: Rollout, space: ActionSpace) -> None:
+        """At one of the leader's rollouts, now and then."""
+        cells, vitals = rollout.steps(), self.vitals
+        if endings := len(rollout.episodes):
+            share = fmean(
+                bool(rollout.terminal[e.row, e.env - rollout.first]) for e in rollout.episodes
+            )
+            weight = min(endings / RECENT, 1.0) if vitals.ending_share is not None else 1.0
+            vitals.ending_share = weight * share + (1 - weight) * (vitals.ending_share or 0.0)
+        if space.low and is_bounded(space) and len(cells):
+            centre, radius, low, high = np.transpose(axes(space))
+            numbers = rollout.by_cell.action[cells, len(space.counts) :]
+            used = np.ptp(np.clip(centre + radius * numbers, low, high), axis=0)
+            vitals.action_spread = float((used / np.where(high > low, high - low, 1.0)).max())
 
     def conclude(self, title: str, steps: int) -> None:
         self._write()

@@ -12,7 +12,7 @@ from briskrl.envs.rivalry import Rivalry
 from briskrl.run.evaluate.evaluator import Evaluation
 from briskrl.run.train.clock import Clock
 from briskrl.run.train.monitor import Monitor
-from briskrl.run.train.statistics import RunStatistics
+from briskrl.run.train.statistics import Counts, RunStatistics
 from briskrl.storage.folder import RunFolder
 from briskrl.storage.logs.board import Board
 from briskrl.storage.logs.episodes import MOST_INFO_COLUMNS, EpisodeLog, Row, Spread
@@ -27,6 +27,7 @@ class Recorder:
         self,
         folder: RunFolder,
         signals: tuple[str, ...],
+        stats: RunStatistics,
         clock: Clock,
         monitor: Monitor,
         games: Sequence[str] = (),
@@ -34,7 +35,7 @@ class Recorder:
     ) -> None:
         """`games` are for a run with several, which the environments take in turn."""
         self._games, self.rivalry = games, rivalry
-        self.stats = RunStatistics()
+        self.stats = stats
         self.monitor = monitor
         self._clock = clock
         self._signals = signals
@@ -52,16 +53,26 @@ class Recorder:
         self._log.open(self.stats.episodes)
         self._board.open(self.stats.steps)
 
+    def expect(self, signals: tuple[str, ...]) -> None:
+        """In a race, those of the candidate whose turn it is."""
+        self._signals, self._spread, self._latest_updates = signals, Spread(len(signals)), None
+        self._log.expect(signals)
+
     def sync(self) -> None:
         """The logs must not lag behind a checkpoint."""
         self.flush()
         self._log.sync()
 
-    def collected(self, rollouts: Sequence[Rollout], explorer: Explorer | None) -> None:
-        """The first policy's rollout has the episodes, and places them among all the steps."""
-        rollout, *others = rollouts
+    def collected(
+        self, rollouts: Sequence[Rollout], explorer: Explorer | None, others: Counts
+    ) -> None:
+        """The first policy's rollout has the episodes, and places them among all the steps.
+
+        `others` are the counts of a race's other candidates.
+        """
+        rollout, *more = rollouts
         stats, cells, seconds = self.stats, rollout.steps(), self._clock.seconds
-        count = len(cells) + sum(len(other.steps()) for other in others) if others else len(cells)
+        count = len(cells) + sum(len(each.steps()) for each in more) if more else len(cells)
         if rollout.episodes:
             if self.rivalry:
                 self.rivalry.watch(episode.info for episode in rollout.episodes)
@@ -76,7 +87,8 @@ class Recorder:
             for e, steps in zip(rollout.episodes, totals, strict=True):
                 stats.add(e)
                 counts = (stats.episodes, stats.updates, stats.epoch, e.length, steps)
-                stood = explorer.status(steps, stats.episodes, e.env) if explorer else Status()
+                own = steps - others.steps, stats.episodes - others.episodes
+                stood = explorer.status(*own, e.env) if explorer else Status()
                 if self._games:
                     e.info[f"Score/{self._games[e.env % len(self._games)]}"] = e.score
                 rows.append(Row(*counts, e.shaped, e.score, seconds, e.info, stood))
@@ -112,6 +124,9 @@ class Recorder:
             scalars["Success Rate"] = result.success_rate
         self._latest_evaluation = scalars
         self._write(scalars)
+
+    def raced(self, name: str, score: float) -> None:
+        self._write({f"Race/{name}": score})
 
     def metrics(self) -> Callable[[], dict[str, float]]:
         """The latest updates' means and the latest evaluation, worked out only if asked for."""

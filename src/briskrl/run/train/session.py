@@ -2,7 +2,7 @@
 
 import copy
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -23,13 +23,16 @@ from briskrl.core.results import Progress, Run, call_back
 from briskrl.envs.rivalry import Sides
 from briskrl.insight.levels import Level
 from briskrl.insight.score import FinalScore, Score, shown
+from briskrl.run import display
 from briskrl.run.checkpoint.saver import Saver, require_savable
 from briskrl.run.display import Display
 from briskrl.run.naming import code_names, eval_command, names_beside
-from briskrl.run.plan.prepare import Plan
+from briskrl.run.plan.prepare import Plan, Planned
 from briskrl.run.train.controls import Controls
 from briskrl.run.train.loop import Loop
 from briskrl.run.train.workers import ActorLag
+from briskrl.settings.schema import Settings
+from briskrl.storage.folder import Entry
 from briskrl.storage.replaced import Replaced
 
 Callback = Callable[[Progress], bool | None]
@@ -38,7 +41,6 @@ SELF_PLAY = "self-play"
 """Stops a session whose agents have turned out to compete. Its caller goes on with the run."""
 _LIBRARIES = ("briskrl", "numpy", "numba", "scipy", "torch", "gymnasium", "ale-py", "safetensors")
 _PLAINLY = 8  # standard errors
-_COMPILING_SHARE = 0.25  # of a budget of seconds, above which the user is told
 _USES_MASKS = (
     "It uses the environment's mask of legal actions. Unless that is in the observation, give it "
     "to the saved policy too: policy.act(observation, mask=...)."
@@ -55,6 +57,7 @@ class Session:
     display: Display
     callback: Callback | None
     replaced: Replaced  # any run that `--overwrite` has set aside
+    write_config: Callable[[Settings], None]
     evaluates_if_stopped: bool = True  # by the callback
 
     def __post_init__(self) -> None:
@@ -62,6 +65,7 @@ class Session:
         self._first_step = self.loop.recorder.stats.steps
         self._is_replacing = self.replaced.exists
         self._has_learned = False
+        self._described = self._owner
         self._noted = 0  # of the pool's events
         self._has_told_of_masks = False
         self._actor_lag = ActorLag(self.plan.layout.workers)
@@ -92,14 +96,11 @@ class Session:
         self.replaced.discard()
         if summary["stopped_by"] == SELF_PLAY:
             return Run(self.plan.folder.path, summary)
+        if (race := self.loop.race).has_rivals and not stop.signal:
+            winner = race.entries[self.loop.selection.checkpoint.owner]
+            self.display.say("\n".join(display.result(race.entries, winner)))
         self.display.say(_closing_words(summary))
-        compiled = self.loop.clock.compiled
-        if summary["stopped_by"] == "seconds" and compiled > _COMPILING_SHARE * summary["seconds"]:
-            self.display.say(
-                f"Compiling kernels took {compiled:.0f} s of the budget. Later runs reuse them, so "
-                "the same command with --overwrite will get further."
-            )
-        elif not stop.signal:
+        if not stop.signal:
             self._explain(summary)
         self.display.say(f"Results are in {self.plan.folder.path}\n{self._next_step(summary)}")
         return Run(self.plan.folder.path, summary)
@@ -142,9 +143,21 @@ class Session:
 
     def _save(self, with_actors: bool = True, earlier: State | None = None) -> None:
         self.saver.save(with_actors, earlier)
+        self._follow_owner()
         if self._is_replacing and self._has_learned:
             self.replaced.discard()
             self._is_replacing = False
+
+    @property
+    def _owner(self) -> Planned:
+        """The candidate whose policy is handed over."""
+        return self.plan.candidates[self.loop.selection.checkpoint.owner]
+
+    def _follow_owner(self) -> None:
+        """config.toml describes the saved policy, for whatever reads the two together."""
+        if self.plan.is_race and self._owner is not self._described:
+            self._described = self._owner
+            self.write_config(self._owner.run_spec.settings)
 
     def _turn_to_self_play(self, sides: Sides) -> None:
         """The run is then saved, and goes on as one that is resumed with those settings."""
@@ -192,6 +205,8 @@ class Session:
         self.display.close()
         self._note_events()
         self.loop.recorder.flush()
+        self._follow_owner()
+        self.loop.recorder.monitor.vitals.leader = self.loop.selection.checkpoint.owner
         summary = self._summary(stopped_by)
         if error:
             summary |= {
@@ -201,14 +216,14 @@ class Session:
         self.plan.folder.write_summary(summary)
         for tracker in self.loop.recorder.trackers:
             tracker.conclude(summary)
-        algorithm = self.plan.run_spec.settings.definition.name.upper()
+        algorithm = self._owner.run_spec.settings.definition.name.upper()
         title = f"{summary['env']}: {algorithm}'s score in training"
         self.loop.recorder.monitor.conclude(title, summary["steps"])
         return summary
 
     def _between_rounds(self) -> str | None:
         progress = self._show()
-        is_late = self.loop.limits.reached(0, 0, progress.seconds) == "seconds"
+        is_late = self.loop.limits.reached(0, 0, self.loop.seconds) == "seconds"
         if is_first := bool(progress.updates and not (self._has_learned or is_late)):
             self._has_learned = True
             require_savable(
@@ -218,6 +233,9 @@ class Session:
             self._has_told_of_masks = True
             self.display.say(_USES_MASKS)
         self._note_events()
+        self._follow_owner()
+        while self.loop.heats.news:
+            self.display.say(self.loop.heats.news.pop(0))
         seen = progress.seconds, self.loop.worker_seconds, progress.updates > 0
         if self.loop.group and (said := self._actor_lag.watch(*seen)):
             self.display.say(said)
@@ -249,15 +267,20 @@ class Session:
             self.display.say(f"At step {steps:,}, {event}")
 
     def _show(self, final: bool = False) -> Progress:
-        settings = self.plan.run_spec.settings
+        limits = self.loop.limits
+        if limits.seconds:
+            limits = msgspec.structs.replace(
+                limits, seconds=limits.seconds + self.loop.clock.compiled
+            )
         progress = self.loop.recorder.stats.progress(self.loop.clock.seconds)
         self.display.update(
-            progress, self.loop.clock.spent["start-up"], settings.limits, self.loop.horizon, final
+            progress, self.loop.clock.spent["start-up"], limits, self.loop.horizon, final
         )
         return progress
 
     def _summary(self, stopped_by: str) -> dict[str, Any]:
-        run, layout, clock = self.plan.run_spec.settings.run, self.plan.layout, self.loop.clock
+        (_, run_spec, layout, *_), clock = self._owner, self.loop.clock
+        run, race = run_spec.settings.run, self.loop.race
         versions = {name: version for name in _LIBRARIES if (version := installed(name))}
         clock.charge("logging")
         progress = self.loop.recorder.stats.progress(clock.seconds)
@@ -274,19 +297,26 @@ class Session:
             **asdict(progress),
             "steps_per_second": progress.steps
             / max(progress.seconds - clock.spent["start-up"], 1e-9),
+            "compiling_seconds": clock.compiled,
             "best": best,
+            **({"race": _standings(race.entries, self._owner.entry)} if race.has_rivals else {}),
             "former_bests": self.plan.folder.former_bests(),
             "time": clock.spent,
             "events": self.saver.record.events,
             "resumed_at": self.saver.record.resumed_at,
             "init_from": self.saver.record.init_from,
-            "network": self.plan.run_spec.policy.network,
+            "network": run_spec.policy.network,
             **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
             **({"score": score} if (score := self.plan.run_spec.score_note()) else {}),
             **({"enough_workers": n} if (n := self._actor_lag.enough) else {}),
             "protocol": self.plan.run_spec.task.protocol(),
             "versions": {"python": platform.python_version()} | versions,
         }
+
+
+def _standings(entries: Sequence[Entry], winner: Entry) -> dict[str, Any]:
+    candidates = [msgspec.to_builtins(entry) | {"flags": entry.flags} for entry in entries]
+    return {"winner": winner.name, "flags": winner.flags, "candidates": candidates}
 
 
 def _closing_words(summary: dict[str, Any]) -> str:

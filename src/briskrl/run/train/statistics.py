@@ -1,8 +1,10 @@
 """A run's counters and scores."""
 
+import operator
 from collections import deque
+from collections.abc import Iterable
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,6 +14,15 @@ from briskrl.core.results import Progress
 from briskrl.core.rollout import Episode
 
 RECENT = 16
+
+
+class Counts(NamedTuple):
+    steps: int = 0
+    episodes: int = 0
+    updates: int = 0
+
+    def less(self, other: "Counts") -> "Counts":
+        return Counts(*map(operator.sub, self, other))
 
 
 class RunStatistics:
@@ -36,6 +47,15 @@ class RunStatistics:
         self.lowest = min(self.lowest, episode.score)
         old = self.running_reward
         self.running_reward = episode.score if old is None else 0.99 * old + 0.01 * episode.score
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.steps, self.episodes, self.updates)
+
+    def follow(self, scores: Iterable[float]) -> None:
+        """From here on they are another policy's, which has had these lately."""
+        self.scores = deque(scores, RECENT)
+        self.running_reward = fmean(self.scores) if self.scores else None
 
     def has_reached(self, target: float | None) -> bool:
         return target is not None and len(self.scores) == RECENT and fmean(self.scores) >= target

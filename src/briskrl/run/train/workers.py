@@ -2,9 +2,10 @@
 
 import ctypes
 import functools
+import itertools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
@@ -18,6 +19,7 @@ from briskrl.envs.portable import Surroundings
 from briskrl.pools.local import LocalPool
 from briskrl.run.plan.layout import Layout
 from briskrl.run.plan.spec import RunSpec
+from briskrl.run.race.relay import Relay, Share
 from briskrl.system import process_state
 from briskrl.system.output import tolerant_output
 from briskrl.system.watchdog import watchdog
@@ -28,62 +30,80 @@ _LOOK = 10.0  # seconds, over which the workers are judged
 _IDLE = 0.4  # of their time
 
 
-def start_pool(run_spec: RunSpec, layout: Layout, first: object = None) -> Pool:
-    """`first` is environment 0, if that is made already."""
+_Maker = Callable[..., Worker]  # takes its `life` and, in this process, `first`
+Laid = Sequence[tuple[RunSpec, Layout]]  # for each candidate
+
+
+def _shares(run_spec: RunSpec, layout: Layout, count: int) -> list[list[int]]:
+    """The numbers of the environments in each of that many workers."""
     settings = run_spec.settings
     actors = np.arange(settings.run.num_envs).reshape(settings.actors, -1)
-    count = layout.workers + (not layout.cluster_cpus)
-    shares = [share.ravel().tolist() for share in np.array_split(actors, count)]
-    jobs = [f"environments {share[0]} to {share[-1]}" for share in shares]
+    shares = [share.ravel().tolist() for share in np.array_split(actors, layout.actors)]
+    return shares + [[]] * (count - len(shares))
+
+
+def start_pool(candidates: Laid, first: object = None) -> Pool:
+    """`first` is environment 0, if that is made already."""
+    (run_spec, layout), *others = candidates
+    settings, count = run_spec.settings, max(each.actors for _, each in candidates)
+    by_worker = list(zip(*(_shares(*each, count) for each in candidates), strict=True))
+    held = [sorted(itertools.chain(*shares)) for shares in by_worker]
+    jobs = [f"environments {numbers[0]} to {numbers[-1]}" for numbers in held]
+
+    def maker(shares: Sequence[list[int]]) -> _Maker:
+        each = [Share(s, own.engine, n) for (s, own), n in zip(candidates, shares, strict=True)]
+        if others:
+            return functools.partial(Relay, each)
+        return functools.partial(run_spec.actor, layout.engine, shares[0])
+
+    def remote(worker: int) -> WorkerFactory:
+        made = maker(by_worker[worker]), held[worker][0]
+        return functools.partial(_remote_actor, run_spec, Surroundings.here(), *made)
+
     timeout = settings.layout.worker_timeout
     if not layout.cluster_cpus:
-        own = functools.partial(run_spec.actor, layout.engine, shares[0], first=first)
-        factories: list[WorkerFactory] = [own, *_remote_factories(run_spec, layout, shares[1:])]
+        own = functools.partial(maker(by_worker[0]), first=first)
+        factories: list[WorkerFactory] = [own, *map(remote, range(1, count))]
         return LocalPool(factories, jobs, settings.needs.queue_depth, timeout)
     from briskrl.envs import portable
     from briskrl.pools.cluster import ClusterPool
 
-    remote = _remote_factories(run_spec, layout, shares)
     # A whole number of actors must fit each CPU, since none can straddle two nodes.
     cpus = 1000 // -(-count // layout.cluster_cpus) / 1000
     # A gradient from old weights has no correction, so its actor always gets the newest.
     shares_inputs = not settings.needs.gradients_per_actor
-    return ClusterPool([portable.dumps(job) for job in remote], jobs, cpus, timeout, shares_inputs)
+    pickled = [portable.dumps(remote(worker)) for worker in range(count)]
+    return ClusterPool(pickled, jobs, cpus, timeout, shares_inputs)
 
 
-def ready_pool(pool: Pool, run_spec: RunSpec, layout: Layout, stack: ExitStack) -> Pool:
+def ready_pool(pool: Pool, candidates: Laid, stack: ExitStack) -> Pool:
     """Waits for `pool`. Some environments can be made only in the process that defined them."""
     try:
         pool.wait_until_ready()
     except (InputError, RunError) as error:
+        run_spec, layout = candidates[0]
         if run_spec.settings.layout.workers != "auto" or layout.cluster_cpus:
             raise
-        layout.choose("workers", 0, f"inline, since a worker failed: {str(error).splitlines()[-1]}")
+        for _, own in candidates:
+            own.choose(
+                "workers", 0, f"inline, since a worker failed: {str(error).splitlines()[-1]}"
+            )
         pool.close()
-        return stack.enter_context(closing(start_pool(run_spec, layout)))
+        return stack.enter_context(closing(start_pool(candidates)))
     return pool
 
 
-def _remote_factories(
-    run_spec: RunSpec, layout: Layout, shares: list[list[int]]
-) -> list[WorkerFactory]:
-    if not shares:
-        return []
-    actor = functools.partial(_remote_actor, run_spec, Surroundings.here(), layout.engine)
-    return [functools.partial(actor, share) for share in shares]
-
-
 def _remote_actor(
-    run_spec: RunSpec, surroundings: Surroundings, engine: str, numbers: list[int], life: int
+    run_spec: RunSpec, surroundings: Surroundings, make: _Maker, first: int, life: int
 ) -> Worker:
     """For a process that does nothing else."""
     surroundings.adopt()
-    seed = draw_seed(generator(run_spec.settings.run.seed, "process", numbers[0]))
+    seed = draw_seed(generator(run_spec.settings.run.seed, "process", first))
     process_state.reseed(process_state.all_parts(), seed)
     _FOR_LIFE.enter_context(tolerant_output())
     threadpool_limits(1)  # Ray's process has loaded its libraries already
     _FOR_LIFE.enter_context(watchdog(run_spec.settings.run.step_timeout, HUNG_STATUS))
-    return run_spec.actor(engine, numbers, life)
+    return make(life)
 
 
 @contextmanager

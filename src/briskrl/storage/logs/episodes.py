@@ -34,7 +34,7 @@ class Spread:
     """Mean, population deviation, maximum and minimum of each signal, in constant memory."""
 
     def __init__(self, signals: int) -> None:
-        self.count = 0
+        self.count, self.width = 0, signals
         self._rows = np.zeros((4, signals))  # mean, summed square error, maximum, minimum
 
     def add(self, values: Doubles) -> int:
@@ -75,7 +75,7 @@ class EpisodeLog:
 
     def __init__(self, path: Path, signals: Sequence[str]) -> None:
         self._path = path
-        self._all_signals = signals
+        self._all_signals = self._given = signals
         self._keep_signals(len(signals))
         self._evaluation = _NO_EVALUATION
         self._info: list[str] = []
@@ -87,10 +87,16 @@ class EpisodeLog:
 
     def _keep_signals(self, count: int) -> None:
         """An algorithm's new signals come last, so that an older run can keep its columns."""
-        signals = self._all_signals[:count]
+        given, lost = self._given[:count], self._given[count:]
+        signals = [name for name in self._all_signals if name not in lost]
         self._signals = sorted(signals, key=[*_FIRST_SIGNALS, *signals].index)
-        self._order = [signals.index(name) for name in self._signals]
-        self._spread = Spread(len(signals))
+        self._order = [given.index(name) if name in given else None for name in self._signals]
+        self._spread = Spread(len(given))
+
+    def expect(self, signals: Sequence[str]) -> None:
+        """In a race, the updates to come have only these. The others' cells stay empty."""
+        self._given = signals
+        self._keep_signals(len(signals))
 
     def open(self, episodes: int) -> None:
         """Keeps the rows of that many episodes, with the columns that there were at the time."""
@@ -103,7 +109,7 @@ class EpisodeLog:
             self._amend(self._last_evaluation)
 
     def add_updates(self, signals: Doubles) -> None:
-        kept = len(self._order)
+        kept = self._spread.width
         self._spread.add(signals if signals.shape[1] == kept else signals[:, :kept].copy())
 
     def add_evaluation(self, score: float, shaped: float, success: float | None) -> None:
@@ -121,9 +127,10 @@ class EpisodeLog:
         for row in rows:
             spread = no_updates
             if self._spread.count:
-                spread = ",".join(
-                    f"{x:.7g}" for x in self._spread.take()[self._order].ravel().tolist()
-                )
+                cells = [
+                    "{:.7g},{:.7g},{:.7g},{:.7g}".format(*x) for x in self._spread.take().tolist()
+                ]
+                spread = ",".join([",,," if k is None else cells[k] for k in self._order])
             info = "".join(f",{row.info.get(key, '')}" for key in self._info)
             in_heatup, held_steps, held_episodes, epsilon, syncs = row.status
             lines.append(

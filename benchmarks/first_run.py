@@ -1,0 +1,54 @@
+"""No flag but the budget, on owners' problems and on simulators. Each run has all the cores."""
+
+import os
+import pkgutil
+from statistics import fmean
+from typing import Any
+
+import gymnasium
+
+from benchmarks import emulator, publish
+from benchmarks.harness import Result, episodes_of, train
+from benchmarks.problems import PROBLEMS, Problem
+
+
+def _made(problem: Problem) -> gymnasium.Env[Any, Any]:
+    if problem.env.startswith("shimmy:"):
+        return gymnasium.make(problem.env)
+    return pkgutil.resolve_name(problem.env)(**problem.arguments | problem.scored_with)
+
+
+def _rules_score(problem: Problem) -> float:
+    """On the seeds that the policy plays."""
+    env, rule, total = _made(problem), pkgutil.resolve_name(problem.rule), 0.0
+    for episode in range(problem.episodes):
+        (observation, _), is_over = env.reset(seed=10_000 + episode), False
+        act = rule() if isinstance(rule, type) else rule
+        while not is_over:
+            observation, reward, *ends, _ = env.step(act(observation))
+            total, is_over = total + float(reward), any(ends)
+    return total / problem.episodes
+
+
+def _run(problem: Problem, seed: int) -> Result:
+    words = [f"--env-arg={key}={value}" for key, value in problem.arguments.items()]
+    run = train(problem.env, *words, f"--seconds={problem.seconds}", f"--seed={seed}")
+    scores, are_whole = zip(*episodes_of(run["out"], _made(problem), problem.episodes), strict=True)
+    kept = {key: run[key] for key in ("seed", "steps", "seconds", "winner")}
+    return kept | {"score": fmean(scores), "terminated": 1 - fmean(are_whole)}
+
+
+def first_run() -> Result:
+    """With TASKS=Name,Name or SEEDS=0,1 it measures those, and keeps the results of the others."""
+    names = os.environ.get("TASKS", ",".join(PROBLEMS)).split(",")
+    seeds = [int(seed) for seed in os.environ.get("SEEDS", "0,1,2").split(",")]
+    tasks = publish.load().get("first_run", {}).get("tasks", {})
+    for name in names:
+        problem = PROBLEMS[name]
+        runs = {run["seed"]: run for run in tasks.get(name, {}).get("runs", ())}
+        for seed in seeds:
+            runs[seed] = _run(problem, seed)
+            print(name, runs[seed], flush=True)
+        rule = _rules_score(problem) if problem.rule else None
+        tasks[name] = {"rule": rule, "runs": [runs[seed] for seed in sorted(runs)]}
+    return {"E": emulator.measure(), "tasks": tasks}

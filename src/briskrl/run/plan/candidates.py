@@ -1,0 +1,62 @@
+"""Who races under `--algo auto`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from briskrl.core.errors import InputError
+from briskrl.run.plan.networks import EncoderFactory
+from briskrl.run.plan.spec import RunSpec
+from briskrl.run.plan.specify import Survey, specify
+from briskrl.settings import preset
+from briskrl.settings.resolve import Request
+from briskrl.storage.folder import Entry
+
+# On these, one algorithm is known to be the best, or a second costs more than it is likely to give.
+_UNRACED = {"agents", "image", "atari", "doom"}
+
+
+class Entrant(NamedTuple):
+    entry: Entry
+    run_spec: RunSpec
+
+
+def entrants(request: Request, encoder: EncoderFactory | None, survey: Survey) -> list[Entrant]:
+    """In the order in which they start. A run that is no race has one, with no name."""
+    if not request.raced:
+        return [Entrant(Entry(), specify(request, encoder, survey))]
+    found: list[Entrant] = []
+    for entry in _entries(request, encoder, survey):
+        # One that can't take the task, or the user's settings, stays out.
+        with suppress(InputError):
+            variant = request.variant(entry.values)
+            if found:  # they all share the first one's budget
+                first = found[0].run_spec.settings
+                variant.implied["budget"] = first.limits.steps or first.run.horizon or 1
+            run_spec = specify(variant, encoder, survey)
+            if all(run_spec.settings.flat() != each.run_spec.settings.flat() for each in found):
+                found.append(Entrant(entry, run_spec))
+    if not found:  # the usual algorithm says why
+        return [Entrant(Entry(), specify(request, encoder, survey))]
+    return found if len(found) > 1 else [Entrant(Entry(), found[0].run_spec)]
+
+
+def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -> list[Entry]:
+    """Without the settings that the user has given."""
+    traits, table = survey.traits, preset.read("race")
+    kind = "continuous" if "continuous" in traits else "discrete"
+    if encoder or request.values.get("env_list") or _UNRACED & {*traits}:
+        kind = "unraced"
+    elif special := next((trait for trait in ("goals", "board") if trait in traits), None):
+        kind = special
+    names: Sequence[str] = table["fields"][kind]
+    if survey.rewards.has_loose_bounds and kind == "continuous" and not survey.probe.batch_size:
+        names = ["ppo-unscaled", *names]
+    entries = []
+    for name in names:
+        values: dict[str, Any] = {"algo": name.partition("-")[0]} | table.get(name, {})
+        free = {key: value for key, value in values.items() if key not in request.given - {"algo"}}
+        # A variant is named for its first setting, and is none without it.
+        if values["algo"] in request.raced and {*list(values)[:2]} <= free.keys():
+            entries.append(Entry(name, free, is_reserve=name in table["fields"]["reserves"]))
+    return entries

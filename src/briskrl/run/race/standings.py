@@ -1,0 +1,143 @@
+"""Who plays next, who leads and who is out. It is successive halving, with reserves.
+
+A candidate plays in heats, each of which brings it to a set share of the budget and ends with an
+evaluation on the same seeds as the others'. So two candidates' scores pair up, episode by episode.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from briskrl.insight.levels import standard_error
+from briskrl.storage.folder import Entry
+
+HEATS = (0.04, 0.08, 0.14, 0.22)
+"""The share of the budget that a candidate has had by the end of each."""
+DEADLINE = 0.6
+"""The share of the budget by which the race is over. The winner needs the rest, to settle down."""
+_JUDGED = 2  # heats, before which a candidate's gain is unknown
+_MOST_IN_LATE_HEATS = 2
+# A candidate stays in while this many of its latest gains could still bring it level.
+_HOPE, _FORECAST = 2.0, 0.5
+_FEW = 3  # episodes, at which a lead needs two standard errors
+_LEVEL = 0.12  # of its gain over random play, that the leader made in its latest heat
+
+
+def _latest_gain(scores: Sequence[float]) -> float:
+    """Over the best before it."""
+    *before, latest = scores or [0.0]
+    return max(latest - max(before, default=latest), 0.0)
+
+
+@dataclass
+class Standings:
+    entries: Sequence[Entry]
+    scores: list[list[float]]  # of each one's latest heat
+    leader: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self.entries[self.leader].status != "won"
+
+    @property
+    def racing(self) -> list[int]:
+        return [k for k, entry in enumerate(self.entries) if entry.status in ("racing", "won")]
+
+    def share_due(self, candidate: int) -> float:
+        """That it will have had by the end of its heat."""
+        return HEATS[min(len(self.entries[candidate].heats), len(HEATS) - 1)]
+
+    def next(self, playing: int, gone: float, random: float | None) -> int:
+        """Takes stock after a heat of `playing`'s, and returns who plays the next.
+
+        That share of the budget has `gone`. `random` is the score of random play, if it is known.
+        """
+        entries = self.entries
+        if len(entries[playing].heats) < _JUDGED and playing in self.racing and gone < DEADLINE:
+            return playing
+        self._rank()
+        if (new := self._newcomer(gone, random)) is not None:
+            entries[new].status = "racing"
+            self.leader = self.leader if self.leader in self.racing else new
+            return new
+        behind = min(self.racing, key=lambda k: (len(entries[k].heats), k != self.leader))
+        has_rivals = len(self.racing) > 1 or bool(self._reserves())
+        is_late = gone + self.share_due(behind) - entries[behind].share > DEADLINE
+        if has_rivals and len(entries[behind].heats) < len(HEATS) and not is_late:
+            return behind
+        return self.decide()
+
+    def decide(self) -> int:
+        """Ends the race. Of two that are close, the one that is still rising is the better bet."""
+        for k in self._judged():
+            lead, error = self._lead(k)
+            if lead + _FORECAST * (self._gain(k) - self._gain(self.leader)) > error:
+                self.leader = k
+        for k in self.racing:
+            self.entries[k].status = "won" if k == self.leader else "out"
+        return self.leader
+
+    def can_spare(self, candidate: int) -> bool:
+        """Whether another could go on in its place."""
+        waiting = (e for e in self.entries if e.status == "waiting" and not e.is_reserve)
+        return self.is_open and (self.racing != [candidate] or any(waiting))
+
+    def _judged(self) -> list[int]:
+        return [k for k in self.racing if len(self.entries[k].heats) >= _JUDGED]
+
+    def _rank(self) -> None:
+        if self.leader not in self.racing and self.racing:
+            self.leader = self.racing[0]
+        for k in self._judged():
+            lead, error = self._lead(k)
+            if lead > error:
+                self.leader = k
+        hopes = {}
+        for k in self._judged():
+            lead, error = self._lead(k)
+            hopes[k] = lead + error + _HOPE * self._gain(k) - _FORECAST * self._gain(self.leader)
+        rivals = sorted(hopes.keys() - {self.leader}, key=lambda k: -hopes[k])
+        late = [k for k in rivals if len(self.entries[k].heats) > _JUDGED]
+        for k in rivals:
+            if hopes[k] <= 0 or k in late[_MOST_IN_LATE_HEATS - 1 :]:
+                self.entries[k].status = "out"
+
+    def _newcomer(self, gone: float, random: float | None) -> int | None:
+        entries = self.entries
+        starters = [k for k, e in enumerate(entries) if e.status == "waiting" and not e.is_reserve]
+        if not self.racing:
+            return starters[0]
+        # With few steps, a heat takes more than its share.
+        cost = max(HEATS[_JUDGED - 1], entries[0].share / len(entries[0].heats or [0]) * _JUDGED)
+        if gone + min(cost, entries[0].share) > DEADLINE:
+            return None
+        if not starters and self._has_levelled_off(random):
+            starters = self._reserves()
+        return next(iter(starters), None)
+
+    def _reserves(self) -> list[int]:
+        algo = self.entries[self.leader].values["algo"]
+        waiting = (k for k, entry in enumerate(self.entries) if entry.status == "waiting")
+        return [k for k in waiting if self.entries[k].values["algo"] == algo]
+
+    def _has_levelled_off(self, random: float | None) -> bool:
+        """A few greedy episodes may hide a rise, so training scores must agree."""
+        entry = self.entries[self.leader]
+        scores = [score for *_, score in entry.heats]
+        start = min(scores[0], scores[0] if random is None else random)
+        gain = max(self._gain(self.leader), _latest_gain(entry.training))
+        return gain <= _LEVEL * (max(scores) - start)
+
+    def _gain(self, candidate: int) -> float:
+        return _latest_gain([score for *_, score in self.entries[candidate].heats])
+
+    def _lead(self, candidate: int) -> tuple[float, float]:
+        """Over the leader, on the episodes that both have played, and by how much luck may move that."""
+        ours, theirs = self.scores[candidate], self.scores[self.leader]
+        if not (count := min(len(ours), len(theirs))):
+            return 0.0, 0.0
+        differences = np.subtract(ours[:count], theirs[:count]).tolist()
+        # A spread is ill known from few episodes.
+        return fmean(differences), standard_error(differences) * (1 + _FEW / count)

@@ -1,0 +1,209 @@
+"""`--algo auto`: who races, who wins, and that a race is a run like any other."""
+
+import tomllib
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import briskrl
+from briskrl.run.race.standings import DEADLINE, HEATS, Standings
+from briskrl.storage.folder import Entry, RunFolder
+from helpers import column, field_for, greedy_score, rows
+from traps import Aim
+
+SIMULATOR = ["sac", "ppo", "sac-held", "sac-history", "ppo-history", "sac-far", "ppo-far"]
+
+
+class Cue(gymnasium.Env):
+    """It pays to repeat the cue of the step before, which one observation doesn't show."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cues = [0, *self.np_random.integers(2, size=21).tolist()]
+        return np.float32(self.cues[1:2]), {}
+
+    def step(self, action):
+        reward = float(action == self.cues.pop(0))
+        return np.float32(self.cues[1:2]), reward, False, len(self.cues) == 2, {}
+
+
+def race(curves, reserves=(), random=0.0):
+    """Each curve has a candidate's score in each heat. Returns who played, and who won."""
+    entries = [Entry(n, {"algo": n.partition("-")[0]}, n in reserves) for n in curves]
+    standings, playing, played = Standings(entries, [[] for _ in entries]), 0, []
+    entries[0].status = "racing"
+    while standings.is_open:
+        entry = entries[playing]
+        entry.share, score = standings.share_due(playing), curves[entry.name][len(entry.heats)]
+        entry.heats.append((0, 0.0, np.mean(score)))
+        standings.scores[playing] = np.atleast_1d(score).tolist()
+        played.append(entry.name)
+        gone = sum(each.share for each in entries)
+        assert gone <= DEADLINE + 1e-9
+        playing = standings.next(playing, gone, random)
+    return played, entries[playing].name
+
+
+def test_a_hopeless_candidate_is_out_after_two_heats():
+    assert race({"a": [10, 50], "b": [1, 2]}) == (["a", "a", "b", "b"], "a")
+    assert race({"a": [1, 2], "b": [10, 50]})[1] == "b"
+
+
+def test_a_slow_starter_stays_in_while_it_is_rising():
+    played, winner = race({"a": [50, 60, 61, 61], "b": [10, 40, 58, 80]})
+    assert winner == "b" and played.count("b") == len(HEATS)
+
+
+def test_luck_does_not_take_the_lead():
+    noisy, steady = [0, 0, 33], [10, 10, 10]
+    assert race({"a": [steady] * 4, "b": [noisy] * 4})[1] == "a"
+
+
+def test_scores_are_paired_by_episode():
+    weather = np.array([0.0, 1000, -500])
+    assert race({"a": [weather] * 4, "b": [weather + 1] * 4})[1] == "b"
+
+
+def test_a_reserve_starts_only_if_its_algorithm_leads_and_has_levelled_off():
+    others = {"b": [0, 0], "b-x": [99] * 4, "a-x": [20, 70, 90, 90]}
+    assert race({"a": [10, 20, 40, 80]} | others, ("a-x", "b-x"))[1] == "a"
+    played, winner = race({"a": [50, 51, 51, 51]} | others, ("a-x", "b-x"))
+    assert winner == "a-x" and "b-x" not in played
+
+
+@pytest.mark.parametrize(
+    ("env", "given", "names"),
+    [
+        ("Pendulum-v1", {}, SIMULATOR),
+        (Aim, {}, ["ppo-unscaled", *SIMULATOR]),
+        (Aim, {"scale_actions": True}, SIMULATOR),
+        ("Pendulum-v1", {"stack": 2, "gamma": 0.9}, ["sac", "ppo", "sac-held"]),
+        ("Pendulum-v1", {"memory": "lstm"}, ["ppo", "ppo-history", "ppo-far"]),
+        ("CartPole-v1", {"n_step": 1}, ["dqn", "dqn-history", "dqn-far"]),
+    ],
+)
+def test_who_races(env, given, names):
+    field = field_for(env, **given)
+    assert [each.entry.name for each in field] == names
+    for each in field:
+        assert given.items() <= each.run_spec.settings.flat().items()
+        assert each.run_spec.settings.limits == field[0].run_spec.settings.limits
+
+
+@pytest.mark.parametrize(
+    ("env", "given", "algo"),
+    [
+        ("Pendulum-v1", {"epochs": 2}, "ppo"),
+        ("Pendulum-v1", {"preset": "fast"}, "ppo"),
+        ("Pendulum-v1", {"temperature": 1}, "sac"),
+        ("PongDeterministic-v4", {}, "ppo"),
+    ],
+)
+def test_there_is_no_race_where_the_algorithm_is_settled(env, given, algo):
+    assert [each.run_spec.settings.run.algo for each in field_for(env, **given)] == [algo]
+
+
+@pytest.fixture(scope="module")
+def raced(tmp_path_factory):
+    """The run, and what each callback was shown."""
+    seen, out = [], tmp_path_factory.mktemp("race") / "run"
+    return briskrl.train(Cue, steps=50_000, out=out, quiet=True, callback=seen.append), seen
+
+
+@pytest.mark.slow
+def test_the_candidate_that_sees_enough_wins(raced):
+    run, _ = raced
+    assert run.summary["race"]["winner"].endswith("-history") and greedy_score(run, Cue()) > 19
+    config = tomllib.loads((run.path / "config.toml").read_text())
+    assert (config["algo"], config["stack"]) == (run.summary["algo"], 4)
+    assert run.summary["race"]["flags"] == f"--algo {config['algo']} --set stack=4"
+    policy = briskrl.load(run)
+    assert policy.probabilities([1]).sum() == pytest.approx(1) and policy.value([1]) > 0
+
+
+@pytest.mark.slow
+def test_a_race_is_one_run(raced):
+    run, seen = raced
+    candidates, steps = run.summary["race"]["candidates"], column(run, "Total steps")
+    assert sum(each["steps"] for each in candidates) == run.steps == seen[-1].steps >= 50_000
+    assert (np.diff(steps) > 0).all() and len(steps) == run.summary["episodes"]
+    ran = [number for number, each in enumerate(candidates) if each["steps"]]
+    assert sorted(set(column(run, "Info/Candidate"))) == ran and len(ran) > 2
+    for row in rows(run):  # each logs only its own signals
+        is_dqn = candidates[int(row["Info/Candidate"])]["values"]["algo"] == "dqn"
+        assert not row["Entropy/Mean" if is_dqn else "Q/Mean"]
+    assert "forgot" not in [finding.code for finding in briskrl.diagnose(run).findings]
+    page = briskrl.report(run, "report.html").read_text()
+    assert "The race" in page and run.summary["race"]["flags"] in page
+
+
+@pytest.mark.slow
+def test_a_race_that_is_stopped_again_and_again_repeats_the_unbroken_one(raced):
+    whole, stops = raced[0], [2000, 7000, 12_000, 21_000, 35_000, np.inf]
+    for stop in stops:
+        run = briskrl.train(
+            Cue, steps=50_000, out="run", quiet=True, callback=lambda p, n=stop: p.steps < n
+        )
+    assert len(run.summary["resumed_at"]) == len(stops) - 1
+    unevaluated = {"Evaluation Reward": "", "Shaped Evaluation Reward": ""}  # each stop has one
+    for ours, theirs in zip(rows(run, timings=False), rows(whole, timings=False), strict=True):
+        assert ours | unevaluated == theirs | unevaluated
+    assert [path.name for path in (run.path / "checkpoints/replay").glob("*")] == [
+        path.name for path in (whole.path / "checkpoints/replay").glob("*")
+    ]
+
+
+@pytest.mark.slow
+def test_workers_change_nothing_in_a_race_and_calls_reach_every_environment(train, capsys):
+    counts = set()
+
+    def call(progress):
+        counts.add(len(progress.call("observation_space")))
+
+    inline = train(Aim, algo="auto", steps=20_000)
+    spread = train(Aim, algo="auto", steps=20_000, workers=1, callback=call)
+    assert rows(spread, timings=False) == rows(inline, timings=False) and min(counts) >= 16
+    assert inline.summary["race"]["winner"] == "ppo-unscaled"
+    assert greedy_score(inline, Aim()) > -0.03  # doing nothing scores -0.67
+
+
+@pytest.mark.slow
+def test_it_prints_who_ran_and_a_folder_keeps_its_algorithm(cli):
+    status, said, _ = cli("train", "CartPole-v1", "--steps", 24_000)
+    assert status == 0 and "  dqn: " in said and "To train it alone: --algo " in said
+    assert cli("train", "CartPole-v1", "--steps", 25_000)[0] == 0
+    status, _, error = cli("train", "CartPole-v1", "--steps", 26_000, "--set", "gamma=0.5")
+    assert status == 2 and "runs/CartPole-v1-auto-0" in error.replace("\\", "/")
+    assert cli("train", "CartPole-v1", "--algo", "a2c", "--steps", 500, "--out", "own")[0] == 0
+    assert cli("train", "CartPole-v1", "--steps", 1000, "--out", "own")[0] == 0
+    assert RunFolder("own").read_summary()["algo"] == "a2c"
+
+
+@pytest.mark.slow
+def test_the_race_goes_on_without_a_candidate_that_diverges(train, monkeypatch):
+    from briskrl.algorithms.q_learning.learner import QLearner
+
+    monkeypatch.setattr(QLearner, "learn", lambda s, *_: np.full((1, len(s.signals)), np.nan))
+    summary = train("CartPole-v1", algo="auto", steps=25_000).summary
+    assert summary["algo"] == "ppo" and summary["race"]["candidates"][1]["status"] == "diverged"
+
+
+@pytest.mark.slow
+def test_a_race_on_a_batch_or_on_one_shared_instance(train):
+    batch = train(lambda: gymnasium.make_vec("CartPole-v1", 8), algo="auto", steps=25_000)
+    alone = train(Cue, algo="auto", steps=25_000, num_envs=1)
+    for run in (batch, alone):
+        assert all(each["heats"] for each in run.summary["race"]["candidates"][:2])
+    assert set(column(alone, "Episode Length")) == {20}
+
+
+@pytest.mark.slow
+def test_a_search_varies_the_settings_of_the_races_winner():
+    search = briskrl.tune(Aim, seconds=6, steps=6000, out="search")
+    config = tomllib.loads(search.config.read_text())
+    assert (config["algo"], config["scale_actions"]) == ("ppo", False)
+    assert "epochs" in search.trials[-1]["values"]
