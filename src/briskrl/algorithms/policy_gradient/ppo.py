@@ -80,7 +80,7 @@ class PPOSettings(ActorCriticSettings):
             )
         if self.rare_reward_epochs:
             said.append(
-                f"it takes {self.rare_reward_epochs} epochs while rare rewards outweigh the rest, "
+                f"epochs fall to {self.rare_reward_epochs} while rare rewards outweigh the rest, "
                 "so that it values them by their mean"
             )
         return said
@@ -174,8 +174,9 @@ class PPOLearner:
         per_epoch = math.ceil(rollout.ends().sum() / s.minibatch_size)
         epochs, is_rare = s.epochs, False
         if s.rare_reward_epochs:
-            is_rare = self._rare_rewards.watch(rollout, s.discount(steps, self._setup.horizon))
-            epochs = min(epochs, s.rare_reward_epochs) if is_rare else epochs
+            excess = self._rare_rewards.watch(rollout, s.discount(steps, self._setup.horizon))
+            if is_rare := excess > 1:
+                epochs = min(epochs, max(round(epochs / excess), s.rare_reward_epochs))
         minibatches = deal(rollout, per_epoch, epochs, self._setup.rng, s.sequence_length)
 
         fit = functools.partial(actor_critic.fit, rollout, estimate, minibatches, steps)

@@ -134,7 +134,7 @@ class Standings:
         return _latest_gain([score for *_, score in self.entries[candidate].heats])
 
     def _lead(self, candidate: int) -> tuple[float, float]:
-        """Over the leader, on the episodes that both have played, and by how much luck may move that."""
+        """Over the leader, on the episodes that both have played, and its margin of luck."""
         ours, theirs = self.scores[candidate], self.scores[self.leader]
         if not (count := min(len(ours), len(theirs))):
             return 0.0, 0.0
