@@ -51,4 +51,5 @@ def first_run() -> Result:
             print(name, runs[seed], flush=True)
         rule = _rules_score(problem) if problem.rule else None
         tasks[name] = {"rule": rule, "runs": [runs[seed] for seed in sorted(runs)]}
+        publish.save("first_run", {"tasks": tasks})  # in case a later task fails
     return {"E": emulator.measure(), "tasks": tasks}

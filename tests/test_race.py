@@ -1,6 +1,7 @@
 """`--algo auto`: who races, who wins, and that a race is a run like any other."""
 
 import tomllib
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import briskrl
+from briskrl.run.plan import layout
 from briskrl.run.race.standings import DEADLINE, HEATS, Standings
 from briskrl.storage.folder import Entry, RunFolder
 from helpers import column, field_for, greedy_score, rows
@@ -158,14 +160,19 @@ def test_a_race_that_is_stopped_again_and_again_repeats_the_unbroken_one(raced):
 
 
 @pytest.mark.slow
-def test_workers_change_nothing_in_a_race_and_calls_reach_every_environment(train, capsys):
-    counts = set()
+def test_workers_change_nothing_in_a_race_and_calls_reach_every_environment(train, monkeypatch):
+    counts, usual = set(), layout.plan
+
+    def plan(settings, *facts):
+        """Only the first candidate plays inline."""
+        return replace(usual(settings, *facts), workers=int(settings.env.scale_actions))
 
     def call(progress):
         counts.add(len(progress.call("observation_space")))
 
     inline = train(Aim, algo="auto", steps=20_000)
-    spread = train(Aim, algo="auto", steps=20_000, workers=1, callback=call)
+    monkeypatch.setattr(layout, "plan", plan)
+    spread = train(Aim, algo="auto", steps=20_000, callback=call)
     assert rows(spread, timings=False) == rows(inline, timings=False) and min(counts) >= 16
     assert inline.summary["race"]["winner"] == "ppo-unscaled"
     assert greedy_score(inline, Aim()) > -0.03  # doing nothing scores -0.67

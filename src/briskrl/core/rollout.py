@@ -16,6 +16,7 @@ from briskrl.core.arrays import (
     Shapes,
     allocate,
     of_policy,
+    together,
 )
 from briskrl.core.specs import PolicySpec
 
@@ -207,10 +208,11 @@ class Slots:
     def __init__(self, spec: PolicySpec, policy: int = 0) -> None:
         self._spec = spec
         self._policy = policy
+        (self._marker,) = together([*[{}] * policy, {"age": None}])
         self._rollouts: dict[int, Rollout] = {}
 
     def __getitem__(self, arrays: Arrays) -> Rollout:
-        key = id(arrays["age"])  # which the first policy's rollout keeps alive
+        key = id(arrays[self._marker])  # which its rollout keeps alive
         if key not in self._rollouts:
             self._rollouts[key] = Rollout(self._spec, of_policy(self._policy, arrays))
         return self._rollouts[key]

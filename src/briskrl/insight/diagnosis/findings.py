@@ -10,7 +10,7 @@ from briskrl.insight.training_scores import Scores
 
 _NEXT_TO_NOTHING = 0.02  # of the gain over random play
 _STILL_RISING = 0.08  # of that gain, between the run's last two stretches
-_SLIVER = 0.2  # of the range between an action's bounds
+_UNTRIED, _SLIVER = 0.25, 0.02  # of the range between an action's bounds
 _NEARLY_ALL, _SOONER = 0.9, 0.6  # of the episodes; of random play's length
 _NO_CHEAPER = 0.8  # of what a step cost in random play
 _LONG_AGO = 0.25  # of the steps
@@ -74,11 +74,23 @@ def does_nothing(history: History, scores: Scores) -> Finding | None:
     )
 
 
+def _has_succeeded(history: History) -> bool:
+    summary = history.summary
+    rate = summary.best.success_rate if summary and summary.best else None
+    return bool(summary and summary.stopped_by == "target") or (rate or 0) >= _NEARLY_ALL
+
+
 def narrow_actions(history: History, scores: Scores) -> Finding | None:
+    """A policy that has tried the whole range may rightly settle on a small part of it."""
     vitals = history.vitals
-    if not vitals or vitals.action_spread is None or vitals.action_spread >= _SLIVER:
+    is_untried = history.settings.get("scale_actions") is False
+    if not vitals or vitals.action_spread is None or _has_succeeded(history):
         return None
-    if history.settings.get("scale_actions") is False:
+    if is_untried and len({"scale_actions" in entry.values for entry in vitals.race}) > 1:
+        return None  # it has beaten the candidates that used the whole range
+    if vitals.action_spread >= (_UNTRIED if is_untried else _SLIVER):
+        return None
+    if is_untried:
         advice = (
             "Its noise is about 1 in the environment's own units, so it has never tried the rest. "
             "If the bounds are real, train with --set scale_actions=true."
@@ -96,15 +108,17 @@ def narrow_actions(history: History, scores: Scores) -> Finding | None:
 
 def ends_early(history: History, scores: Scores) -> Finding | None:
     """With nothing to gain, the quickest ending is the best, whether or not it is a success."""
-    vitals, (_, rows, lengths) = history.vitals, history.table[LENGTH]
-    if not vitals or vitals.has_gains or (vitals.ending_share or 0) < _NEARLY_ALL or not len(rows):
+    vitals, lengths = history.vitals, history.table[LENGTH].values
+    if not vitals or vitals.has_gains or (vitals.ending_share or 0) < _NEARLY_ALL:
         return None
     first, late = scores.random_length, float(lengths[-scores.final.episodes :].mean())
-    # Where every step costs alike, or a flag says so, a quick ending is the task.
-    has_succeeded = history.summary and history.summary.best and history.summary.best.success_rate
-    if not (vitals.has_dense_rewards and first) or has_succeeded or late > _SOONER * first:
+    # If random play seldom finds an ending, reaching one is the task.
+    if not (vitals.has_dense_rewards and first) or _has_succeeded(history):
         return None
-    if scores.final.mean / late >= scores.random.mean / first * _NO_CHEAPER:
+    if (
+        late > _SOONER * first
+        or scores.final.mean / late >= _NO_CHEAPER * scores.random.mean / first
+    ):
         return None
     return Finding(
         "ends-early",
@@ -116,10 +130,7 @@ def ends_early(history: History, scores: Scores) -> Finding | None:
 
 
 def stopped_improving(history: History, scores: Scores) -> Finding | None:
-    summary = history.summary
-    if not summary or summary.stopped_by == "target" or not scores.final.is_above(scores.random):
-        return None
-    if summary.best and (summary.best.success_rate or 0) >= _NEARLY_ALL:
+    if not history.summary or _has_succeeded(history) or not scores.final.is_above(scores.random):
         return None
     steps = scores.levelled_at()
     if steps is None or steps > _LONG_AGO * history.steps or not scores.final.deviation:

@@ -67,7 +67,9 @@ def plan_evaluation(
     encoder: EncoderFactory | None,
 ) -> EvalPlan:
     """For a saved run's `policies`. A run of self-play meets a random opponent by default."""
-    task = None
+    task, actions = None, policies.interfaces[0].actions
+    if actions.low:  # in a race, config.toml may describe another checkpoint's candidate
+        request.values["scale_actions"] = actions.is_scaled
     family = (probe.is_game, probe.is_atari, bool(probe.agents))
     if family == tuple(key in request.values for key in _MARKS):
         settings = request.resolve(probe.name, probe.traits, width_of(probe))

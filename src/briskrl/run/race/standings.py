@@ -109,9 +109,8 @@ class Standings:
         starters = [k for k, e in enumerate(entries) if e.status == "waiting" and not e.is_reserve]
         if not self.racing:
             return starters[0]
-        # With few steps, a heat takes more than its share.
-        cost = max(HEATS[_JUDGED - 1], entries[0].share / len(entries[0].heats or [0]) * _JUDGED)
-        if gone + min(cost, entries[0].share) > DEADLINE:
+        # It would need as much as the least that another has had.
+        if gone + min((e.share for e in entries if e.heats), default=0.0) > DEADLINE:
             return None
         if not starters and self._has_levelled_off(random):
             starters = self._reserves()
