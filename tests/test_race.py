@@ -178,6 +178,18 @@ def test_workers_change_nothing_in_a_race_and_calls_reach_every_environment(trai
     assert greedy_score(inline, Aim()) > -0.03  # doing nothing scores -0.67
 
 
+class Recorded(Aim):
+    def step(self, action):
+        self.largest = max(getattr(self, "largest", 0), np.abs(action).max())
+        return super().step(action)
+
+
+def test_each_shared_instance_takes_unscaled_actions_as_they_are(train):
+    seen = []
+    train(Recorded, algo="auto", steps=1, callback=lambda p: seen.extend(p.call("largest")))
+    assert len(seen) == 16 and 1 < min(seen) <= max(seen) < 5
+
+
 @pytest.mark.slow
 def test_it_prints_who_ran_and_a_folder_keeps_its_algorithm(cli):
     status, said, _ = cli("train", "CartPole-v1", "--steps", 24_000)

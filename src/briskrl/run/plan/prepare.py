@@ -130,7 +130,9 @@ def prepare(
     """Where it is to run."""
     run_spec = entrants[0].run_spec
     env, longest = evaluated_on(run_spec, probe), run_spec.settings.env.max_episode_steps
-    widest = max((each.run_spec for each in entrants), key=lambda s: s.settings.run.num_envs)
+    # The instances that the candidates share are made for scaled actions.
+    specs = (each.run_spec for each in entrants)
+    widest = max(specs, key=lambda s: (s.settings.env.scale_actions, s.settings.run.num_envs))
     tried, instances = try_instances(widest, probe, env, cluster is None, stack)
     cpus = None if cluster is None else stack.enter_context(joined(cluster))
     planned: list[Planned] = []

@@ -27,6 +27,7 @@ class Candidate:
         specs = planned.run_spec.policies
         # A race is of tasks with one policy, so its candidates' arrays are named as policies' are.
         self.slots = [Slots(spec, number + policy) for policy, spec in enumerate(specs)]
+        self.actions = planned.run_spec.task.interface.actions
         self.counts = Counts()  # its own, as of its latest round in a race
         self.recent: deque[float] = deque(maxlen=RECENT)  # training scores
         self.task = ""  # the name of the one that its latest heat was scored on

@@ -24,7 +24,6 @@ from briskrl.system.interrupts import STOPPED, Stop
 
 _ROLLOUT_GRACE = 3.0  # seconds to finish a rollout after a signal, so that resuming is exact
 _APPRAISAL_GRACE = 1.5
-_LOOKS_APART = 1.02  # in steps, between two close looks at a rollout
 
 
 @dataclass
@@ -45,8 +44,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.horizon = self.team.first.setup.horizon
-        self._joined: dict[tuple[Slots, int], Rollout] = {}  # by width
-        self._next_look = 0.0
+        self._joined: dict[tuple[Slots, int], Rollout] = {}
         self._actors_turn = -1  # of the race, as the actors last heard
         self.worker_seconds = 0.0  # that the other processes have played for
         self._shared_seconds = 0.0  # within the rollout under way
@@ -59,7 +57,7 @@ class Loop:
 
     @property
     def seconds(self) -> float:
-        """That count against the budget, which compiling doesn't."""
+        """Those that count against the budget. Compiling doesn't."""
         return self.clock.seconds - self.clock.compiled
 
     def run(self, between_rounds: Callable[[], str | None]) -> str:
@@ -92,10 +90,8 @@ class Loop:
             if race.has_rivals:
                 race.mark(rollouts[0])
             self.recorder.collected(rollouts, self.team.first.explorer, race.others)
-            if race.playing is race.leader and stats.steps >= self._next_look:
-                self._next_look = _LOOKS_APART * stats.steps
-                space = race.playing.planned.run_spec.task.interface.actions
-                self.recorder.monitor.look_closely(rollouts[0], space)
+            if race.playing is race.leader:
+                self.recorder.monitor.look_closely(rollouts[0], race.playing.actions)
             clock.charge("logging")
 
             # The policy that reached the target is the one to keep.
@@ -172,7 +168,7 @@ class Loop:
         return self.horizon_at(self.recorder.stats.steps, self.seconds, start_up)
 
     def _gone(self) -> float:
-        """The share of the schedules that has."""
+        """The share of the schedules that has passed."""
         return self.recorder.stats.steps / self._horizon_now()
 
     def _evaluate_the_start(self) -> None:

@@ -16,6 +16,7 @@ from briskrl.storage.folder import RunFolder, Vitals
 from briskrl.storage.logs.curve import Curve
 
 _SHORTEST_GAP, _LONGEST_GAP = 2.0, 10.0  # seconds between two writes
+_LOOKS_APART = 1.02  # times the steps, from one close look to the next
 
 
 class Monitor:
@@ -26,7 +27,7 @@ class Monitor:
         self._clock = clock
         self._curve = Curve()
         self._first: list[Array] = []
-        self._due = 0.0
+        self._due = self._next_look = 0.0
 
     def watch(self, rollout: Rollout, steps: int, total: int, seconds: float) -> None:
         """`rollout` has that many `steps`, and brings the run to its `total` and `seconds`."""
@@ -55,7 +56,10 @@ class Monitor:
 
     def look_closely(self, rollout: Rollout, space: ActionSpace) -> None:
         """At one of the leader's rollouts, now and then."""
+        if self.vitals.steps < self._next_look:
+            return
         cells, vitals = rollout.steps(), self.vitals
+        self._next_look = _LOOKS_APART * vitals.steps
         if endings := len(rollout.episodes):
             share = fmean(
                 bool(rollout.terminal[e.row, e.env - rollout.first]) for e in rollout.episodes
