@@ -33,6 +33,13 @@ PLATFORMS = (
 )
 # PyTorch's build decides whether these are needed, and it pins them itself.
 _CUDA = re.compile(r"^(nvidia-|cuda-|triton==).*\n", re.MULTILINE)
+_COMPILE = """
+import briskrl, gc, tempfile
+gc.disable()
+for env, algo in (("CartPole-v1", "ppo"), ("CartPole-v1", "dqn"), ("Pendulum-v1", "sac")):
+    with tempfile.TemporaryDirectory() as out:
+        briskrl.train(env, algo=algo, steps=2500, out=out, quiet=True)
+"""
 _PARALLEL = ("-n", 2, "--dist", "worksteal")
 
 
@@ -78,7 +85,10 @@ def quick() -> None:
 
 
 def test() -> None:
-    lint()
+    install()
+    # The kernels compile on the core that linting leaves idle, and not once in each test process.
+    with subprocess.Popen([BIN / "python", "-c", _COMPILE]):
+        lint()
     run(BIN / "pytest", *_PARALLEL)
 
 

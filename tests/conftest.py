@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 
@@ -6,6 +7,11 @@ from hypothesis import settings
 
 import briskrl
 from briskrl.cli.main import run
+
+# Numba, PyTorch and the rest leave millions of objects, which each full collection would visit.
+gc.set_threshold(200_000, 20, 100)
+# PyTorch's threads would spin on the core that the other tests need.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

@@ -3,12 +3,15 @@
 import os
 import re
 import shlex
+import shutil
 import zipfile
 from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from numba.core.caching import UserWideCacheLocator
 
+import briskrl
 from benchmarks import publish
 from briskrl.algorithms import BUILT_IN
 from briskrl.settings.algorithms import built_in_annotations as annotations
@@ -26,9 +29,17 @@ def test_the_wheel_trains_and_caches_its_kernels_where_it_cannot_write(tmp_path)
     zipfile.ZipFile(wheel).extractall(site)
     for package in site.rglob("__init__.py"):
         package.with_name("__pycache__").touch()  # stops even root from writing a cache there
+    # Only one module is left to compile.
+    source = Path(briskrl.__file__).parent
+    for cached in source.rglob("*.nb[ic]"):
+        if not cached.name.startswith("moments."):
+            module = site / "briskrl" / cached.parent.relative_to(source).with_name("any.py")
+            folder = tmp_path / "numba" / UserWideCacheLocator.get_suitable_cache_subpath(module)
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(cached, folder)
     code = """
 import sys, briskrl
-briskrl.train("CartPole-v1", steps=3000, out=sys.argv[1])
+briskrl.train("CartPole-v1", algo="ppo", steps=3000, out=sys.argv[1])
 print(briskrl.__file__)
 """
     env = os.environ | {

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from briskrl.core.errors import InputError, RunError
 from briskrl.core.results import Diagnosis, Evaluation, Finding, Progress, Run, Search
+from briskrl.system.start_up import importing
 
 if TYPE_CHECKING:
     from briskrl.acting.policy import Policy
@@ -97,9 +98,10 @@ def train(
         RunError: The environment broke, training diverged, or the disk is full.
     """
     started = time.perf_counter()
-    from briskrl.commands import train as command
-    from briskrl.settings.layers import layer_of
-    from briskrl.storage.trackers import feed
+    with importing():
+        from briskrl.commands import train as command
+        from briskrl.settings.layers import layer_of
+        from briskrl.storage.trackers import feed
 
     flags = layer_of(
         settings,
@@ -202,8 +204,9 @@ def load(
         checkpoint: "best", "latest", or one of the summary's `former_bests`.
         encoder: The custom encoder that the run was trained with, if it had one.
     """
-    from briskrl.run.checkpoint.policies import load_policy
-    from briskrl.storage.folder import RunFolder
+    with importing():
+        from briskrl.run.checkpoint.policies import load_policy
+        from briskrl.storage.folder import RunFolder
 
     return load_policy(RunFolder(run), checkpoint, encoder)
 

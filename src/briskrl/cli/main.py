@@ -19,13 +19,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from briskrl.cli import parser
 from briskrl.core import secrets
 from briskrl.core.errors import InputError, RunError, unknown
+from briskrl.system import start_up
 from briskrl.system.interrupts import stopping
 from briskrl.system.output import tolerant_output
 
 if TYPE_CHECKING:
     from briskrl.commands.train import Training
 
-_USUAL_THRESHOLD, _START_UP_THRESHOLD = gc.get_threshold()[0], 100_000  # of the garbage collector
+_USUAL_THRESHOLD = gc.get_threshold()[0]
 
 
 def _env_args(args: Namespace) -> dict[str, Any]:
@@ -205,7 +206,7 @@ def _without_our_flags() -> Iterator[None]:
 
 def _end_start_up() -> None:
     """Comes after a command's imports, and before any of the user's code."""
-    if gc.get_threshold()[0] == _START_UP_THRESHOLD:
+    if gc.get_threshold()[0] == start_up.THRESHOLD:
         gc.freeze()
         gc.set_threshold(_USUAL_THRESHOLD)
 
@@ -246,8 +247,7 @@ def main(overwrite_id: str = "") -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # After an update, PyTorch's threads would spin for 8 ms on the cores that the actors need.
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")
-    # Imports make some 300,000 objects that all stay, and the collector would keep visiting them.
-    gc.set_threshold(_START_UP_THRESHOLD)
+    gc.set_threshold(start_up.THRESHOLD)
     if sys.stderr:
         faulthandler.enable(all_threads=False)  # a simulator may crash before there is a run folder
     try:

@@ -4,6 +4,7 @@ The child is a fresh interpreter. A fork would be unsafe after CUDA or OpenMP ha
 multiprocessing's spawn would run the user's script again.
 """
 
+import gc
 import multiprocessing.connection
 import os
 import pickle
@@ -21,6 +22,7 @@ from briskrl.core.errors import HUNG_STATUS, InputError, RunError, WorkerLost, e
 from briskrl.core.protocols import Worker
 from briskrl.pools import shared
 from briskrl.system.processes import DETACHED, die_with, end_family
+from briskrl.system.start_up import importing
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _START = "import sys; sys.path[:] = sys.argv[4:]; from briskrl.pools.process import serve; serve()"
@@ -146,7 +148,9 @@ def serve() -> None:
 
 def _obey(connection: Connection, memory: int) -> None:
     _, (pickled_factory, count, life) = connection.recv()
-    worker: Worker = pickle.loads(pickled_factory)(life)  # from our parent, over a private socket
+    with importing():
+        worker: Worker = pickle.loads(pickled_factory)(life)  # from our parent, by a private socket
+    gc.freeze()
     with closing(worker):
         slots = shared.attach(memory, worker.shapes(), count)
         connection.send(worker.shapes())

@@ -1,5 +1,6 @@
 """A tracker's process. It reads lines of JSON: the settings, then points, and then the summary."""
 
+import gc
 import json
 import math
 import os
@@ -17,6 +18,7 @@ from filelock import FileLock, Timeout
 from briskrl.core.errors import brief
 from briskrl.storage import files
 from briskrl.storage.trackers import mlflow_keys
+from briskrl.system import start_up
 
 _Point = tuple[int, dict[str, float]]
 _MOST_METRICS, _MOST_PARAMETERS = 1000, 100  # in one call to MLflow
@@ -199,6 +201,7 @@ def serve_in_turn(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(start_up.THRESHOLD)
     os.environ.update(_QUIET | _ANY_STORE | dict(os.environ))
     with os.fdopen(os.dup(1), "w") as to_the_run:
         os.dup2(2, 1)  # what a library prints is no message of ours
