@@ -33,6 +33,12 @@ PLATFORMS = (
 )
 # PyTorch's build decides whether these are needed, and it pins them itself.
 _CUDA = re.compile(r"^(nvidia-|cuda-|triton==).*\n", re.MULTILINE)
+# Otherwise glibc hands pages back and faults them in again, which is a tenth of a short process.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_TOP_PAD_": str(2**26),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
 _COMPILE = """
 import briskrl, gc, tempfile
 gc.disable()
@@ -89,6 +95,7 @@ def test() -> None:
     # The kernels compile on the core that linting leaves idle, and not once in each test process.
     with subprocess.Popen([BIN / "python", "-c", _COMPILE]):
         lint()
+    os.environ.update(_KEEP_FREED_MEMORY)
     run(BIN / "pytest", *_PARALLEL)
 
 

@@ -17,6 +17,12 @@ settings.register_profile("quick", derandomize=True, max_examples=40, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_finish():
+    """This process has loaded its BLAS by now. Those that it starts need no spinning threads."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.freeze()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("posix") and os.name != "posix":
         pytest.skip("needs POSIX signals, files or terminals")

@@ -1,5 +1,6 @@
 """Jobs that can't fit, and numbers as people type them."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -55,8 +56,9 @@ settings = {settings} | dict(workers=0, eval_episodes=0, normalize_observations=
 briskrl.train("CartPole-v1", steps=1, settings=settings, out="run", overwrite=True)
 print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """
-    said = python(code)
-    said = python(code) if "Compiling" in said else said
+    usual = {key: value for key, value in os.environ.items() if not key.startswith("MALLOC_")}
+    said = python(code, env=usual)
+    said = python(code, env=usual) if "Compiling" in said else said
     estimate = float(said.split("Memory: about ")[1].split(" MB")[0]) * 1e6
     assert estimate == pytest.approx(int(said.split()[-1]) * 1024, rel=0.3)
 

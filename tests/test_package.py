@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import zipfile
@@ -76,11 +77,14 @@ def test_the_manuals_links_lead_somewhere():
 
 
 @pytest.mark.slow
-def test_the_manuals_python_examples_run():
-    for page in PAGES:
-        if examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-            Path(page.stem).mkdir()
-            assert "Results are in" in python("\n".join(examples), cwd=page.stem), page
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.stem
+)
+def test_the_manuals_python_examples_run(page, capsys):
+    examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    Path("example.py").write_text("\n".join(examples))
+    runpy.run_path("example.py", run_name="__main__")
+    assert "Results are in" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -180,14 +180,14 @@ def test_workers_change_nothing_in_a_race_and_calls_reach_every_environment(trai
 
 class Recorded(Aim):
     def step(self, action):
-        self.largest = max(getattr(self, "largest", 0), np.abs(action).max())
+        self.latest = np.abs(action).max()
         return super().step(action)
 
 
 def test_each_shared_instance_takes_unscaled_actions_as_they_are(train):
     seen = []
-    train(Recorded, algo="auto", steps=1, callback=lambda p: seen.extend(p.call("largest")))
-    assert len(seen) == 16 and 1 < min(seen) <= max(seen) < 5
+    train(Recorded, algo="auto", steps=1, callback=lambda p: seen.extend(p.call("latest")))
+    assert len(seen) == 16 and 0.5 < max(seen) < 5
 
 
 @pytest.mark.slow

@@ -189,7 +189,7 @@ def test_a_preset_that_has_changed_does_not_change_the_run(monkeypatch):
 @pytest.mark.slow
 def test_a_second_process_is_refused():
     def callback(progress):
-        second = subprocess.run(killing.command("ppo", "run", 100), capture_output=True, text=True)
+        second = subprocess.run(killing.command("auto", "run", 100), capture_output=True, text=True)
         assert second.returncode == 2 and "is in use" in second.stderr
         return False
 

@@ -12,6 +12,7 @@ import ray
 from briskrl.core.arrays import Array, Arrays, Shapes, State, allocate
 from briskrl.core.errors import RunError, WorkerLost, brief, raised
 from briskrl.pools.deaths import Deaths
+from briskrl.system.start_up import importing
 
 # Ray carries up to 100 kB within a call or a reply, for far less than its object store costs. A
 # larger input is put there once, for all workers.
@@ -26,7 +27,8 @@ class _Host:
     def start(self, pickled_factory: bytes, life: int) -> Any:
         self._failure = None
         try:
-            self._worker = pickle.loads(pickled_factory)(life)  # from our driver
+            with importing():
+                self._worker = pickle.loads(pickled_factory)(life)  # from our driver
         except Exception as error:
             self._failure = WorkerLost(str(raised("a Ray actor could not start", error)))
             return self._failure
