@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -11,6 +12,7 @@ from gymnasium import spaces
 import briskrl
 from briskrl.run.plan import layout
 from briskrl.run.race.standings import DEADLINE, HEATS, Standings
+from briskrl.storage import checkpoints
 from briskrl.storage.folder import Entry, RunFolder
 from helpers import column, field_for, greedy_score, rows
 from traps import Aim
@@ -188,6 +190,22 @@ def test_each_shared_instance_takes_unscaled_actions_as_they_are(train):
     seen = []
     train(Recorded, algo="auto", steps=1, callback=lambda p: seen.extend(p.call("latest")))
     assert len(seen) == 16 and 0.5 < max(seen) < 5
+
+
+@pytest.mark.parametrize("key", ["algo", "env_list", "Wrappers"])
+def test_a_races_record_makes_no_code_run(cli, key):
+    assert cli("train", "CartPole-v1", "--steps=100", "--out=run")[0] == 0
+    Path("trap.py").write_text("open('marker', 'w')")
+    state = checkpoints.read(latest := RunFolder("run").latest)
+    first, second, *_ = state["session"]["race"]
+    first["entry"]["values"][key] = "trap.py:Name"
+    second["settings"] = second["settings"].replace('env_list = "none"', 'env_list = ["trap:Env"]')
+    checkpoints.write(latest, state)
+    assert cli("train", "CartPole-v1", "--steps=2000", "--out=run")[0] == 2
+    first["entry"]["values"] = {"algo": "ppo"}
+    checkpoints.write(latest, state)
+    assert cli("train", "CartPole-v1", "--steps=2000", "--out=run")[0] == 0
+    assert not Path("marker").exists()
 
 
 @pytest.mark.slow

@@ -29,6 +29,8 @@ from briskrl.system import user_code
 _NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
 FILES = ("init_from", "demonstrations")
 """The settings that name files. They are made absolute, so that a saved config works anywhere."""
+NAMING = ("env", "wrappers", "env_list", *FILES)
+"""The settings that name code or files. A folder's word is never taken for them."""
 HORIZONS = {"horizon": "steps", "horizon_seconds": "s"}  # with their units
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
 AUTO, RACED = "auto", ("ppo", "sac", "dqn")
@@ -250,6 +252,15 @@ def _traits_of(given: Mapping[str, Any]) -> list[str]:
     clones = given.get("demonstrations") and given.get("cloning_updates", 1)
     holds = {"recurrent": given.get("memory"), "pretrained": given.get("init_from") or clones}
     return [trait for trait, does in holds.items() if does]
+
+
+def saved_candidate(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A race's settings, from a folder. They may name no code and no file."""
+    plain = Layer(dict(values)).values
+    named = [key for key in NAMING if key in plain]
+    if named or plain.get("algo") not in RACED:
+        raise InputError(f"a race's saved settings are malformed: see {[*named, 'algo'][0]}.")
+    return plain
 
 
 def for_evaluation(saved: Layer) -> Request:

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from briskrl.algorithms import BUILT_IN
 from briskrl.commands.train import Training, train
 from briskrl.settings.algorithms import built_in_annotations
 from briskrl.settings.layers import Layer
-from briskrl.settings.resolve import RACED
+from briskrl.settings.resolve import saved_candidate
 from briskrl.storage.search import Ledger
 
 _RACING = 0.2  # of the search's time, at most
@@ -30,8 +31,10 @@ def starting_point(
     if not (raced := asked.request().raced):
         return {}
     if ledger:
-        start = ledger.start or {"algo": ledger.asked.get("algo", "").strip("'")}
-        return start if start.get("algo") in RACED else {}
+        if ledger.start:
+            return saved_candidate(ledger.start)
+        algo = ledger.asked.get("algo", "").strip("'")
+        return {"algo": algo} if algo in BUILT_IN else {}
     able = [name for name in raced if keys <= built_in_annotations(name).keys()] or raced[:1]
     if len(able) == 1:
         return {"algo": able[0]}

@@ -23,7 +23,7 @@ from briskrl.run.plan.layout import Kept
 from briskrl.run.plan.spec import RunSpec
 from briskrl.settings import files
 from briskrl.settings.layers import Layer
-from briskrl.settings.resolve import FILES, HORIZONS, RACED, Request
+from briskrl.settings.resolve import FILES, HORIZONS, NAMING, Request, saved_candidate
 from briskrl.settings.schema import PRESETS, LayoutSettings, Limits, Settings
 from briskrl.storage.folder import Entry, RunFolder
 
@@ -92,7 +92,8 @@ class SavedRun:
         values, found = asked.flat(), []
         free = {key: values[key] for key in (*_FREE, *HORIZONS)}
         for entry, settings, _ in map(msgspec.structs.astuple, self.record.race):
-            request = Request([Layer(_values_in(settings) | free)])
+            own = {k: v for k, v in _values_in(settings).items() if k not in NAMING}
+            request = Request([Layer(saved_candidate(own) | free)])
             request.env, request.env_args = self.request.env, self.request.env_args
             request.wrappers, request.given = self.request.wrappers, self.request.given
             request.inherited = {}
@@ -221,14 +222,10 @@ def arguments(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def _values_in(settings: str) -> dict[str, Any]:
-    """A race's candidate is built in, so that a folder can't make code run."""
     try:
-        values = tomllib.loads(settings)
+        return Layer(tomllib.loads(settings)).values
     except (ValueError, RecursionError) as error:
         raise InputError(f"a candidate's saved settings are malformed: {error}") from error
-    if values.get("algo") not in RACED:
-        raise InputError(f"a candidate's saved algorithm is not one of {', '.join(RACED)}.")
-    return values
 
 
 def _require_a_candidate(
@@ -267,7 +264,7 @@ def find_saved_run(folder: RunFolder, request: Request) -> SavedRun:
             folder, layer.values, [_values_in(c.settings) | free for c in record.race]
         )
         layer = replace(layer, values=_values_in(record.race[0].settings) | free)
-        request = request.variant(record.race[0].entry.values)
+        request = request.variant(saved_candidate(record.race[0].entry.values))
     elif path and is_open and old["algo"] in BUILT_IN:
         request = request.variant({"algo": old["algo"]})
     elif not (request.raced and old["algo"] in request.raced):  # a race would start again
