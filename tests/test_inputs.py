@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -172,3 +173,10 @@ def test_a_folder_of_data_counts_by_all_that_is_under_it():
         now = Fingerprint({"it": {"data_dir": "prices"}}, known={})
         assert all(now.changes_since(old) for old in seen)
         seen.append(now.checksums)
+
+
+def test_an_object_that_wraps_an_array_is_told_by_that_array():
+    def wrapping(numbers):
+        return Content(SimpleNamespace(__wrapped__=np.array(numbers))).parts
+
+    assert wrapping([1, 2]) == wrapping([1, 2]) != wrapping([])

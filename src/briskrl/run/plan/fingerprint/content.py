@@ -186,8 +186,9 @@ class Content:
     def _attributes(self, value: Any, part: str) -> Iterator[tuple[str, Any]]:
         yield part, type(value)
         members = getattr(value, "__dict__", None)
-        if members and (wrapped := members.get("__wrapped__")):  # as by Numba, or a cache
-            yield part, wrapped
+        members = members if isinstance(members, Mapping) else {}  # `__getattr__` may make one up
+        if "__wrapped__" in members:  # as by Numba, or a cache
+            yield part, members["__wrapped__"]
         elif members and (is_users_code(type(value)) or hasattr(value, "step")):
             # Many environments pickle only their constructor's arguments.
             yield from self._entries(dict(members), part)
