@@ -16,7 +16,7 @@ from briskrl.core.specs import POLICY, VALUE, ActionSpec, Activation, Column, He
 SMALL_GAIN = 0.01  # of a last layer, so that the first policy is close to uniform
 # With no bias, an input of zeros leaves every ReLU dead, and action values too stiff to grow.
 LIVE_BIAS = 0.1
-_NORMALIZED = ("small", "medium", "board", "grid")  # networks whose features are
+_NORMALIZED = ("small", "medium", "board", "grid")  # networks that end in a LayerNorm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Problem:
     """The task, and the network that the settings ask for."""
 
     actions: ActionSpec
-    is_bounded: bool  # whether every continuous action is
+    is_bounded: bool  # whether every continuous action has finite bounds
     traits: Sequence[str]
     numbers: Callable[[], list[str]]  # plays briefly, and lists the named numbers that were shown
     shape_reward: Callable[[float], float]

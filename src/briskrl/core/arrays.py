@@ -37,11 +37,16 @@ def allocate(shapes: Shapes) -> Arrays:
     return {name: np.zeros(shape, dtype) for name, (shape, dtype) in shapes.items()}
 
 
+def for_policy(policy: int, values: Mapping[str, Value]) -> dict[str, Value]:
+    """By the names that they have among several policies' values."""
+    return {f"{name}@{policy}" if policy else name: value for name, value in values.items()}
+
+
 def together(each: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
     return {
-        f"{name}@{policy}" if policy else name: value
+        name: value
         for policy, values in enumerate(each)
-        for name, value in values.items()
+        for name, value in for_policy(policy, values).items()
     }
 
 

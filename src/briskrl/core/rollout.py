@@ -15,8 +15,8 @@ from briskrl.core.arrays import (
     Ints,
     Shapes,
     allocate,
+    for_policy,
     of_policy,
-    together,
 )
 from briskrl.core.specs import PolicySpec
 
@@ -25,7 +25,7 @@ _DECIDED = ("action", "log_prob", "head", "value")
 AGAINST_RANDOM = "Against random"
 """In self-play, the key of an episode's `info` that flags the games which measure progress."""
 CANDIDATE = "Candidate"
-"""In a race, the key that says whose an episode is, in its `info`, or whose parameters are."""
+"""In a race, the key for a candidate's number: in an episode's `info`, and among parameters."""
 
 
 class Match(NamedTuple):
@@ -193,7 +193,7 @@ def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:
 
 
 def owner_of(parameters: Arrays) -> int:
-    """The number of the candidate whose they are."""
+    """The number of the candidate that these parameters belong to."""
     return int(parameters[CANDIDATE][0]) if CANDIDATE in parameters else 0
 
 
@@ -208,7 +208,7 @@ class Slots:
     def __init__(self, spec: PolicySpec, policy: int = 0) -> None:
         self._spec = spec
         self._policy = policy
-        (self._marker,) = together([*[{}] * policy, {"age": None}])
+        (self._marker,) = for_policy(policy, {"age": None})
         self._rollouts: dict[int, Rollout] = {}
 
     def __getitem__(self, arrays: Arrays) -> Rollout:

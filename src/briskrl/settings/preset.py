@@ -28,10 +28,6 @@ def read(name: str) -> dict[str, Any]:
     return tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text())
 
 
-def has_settings(name: str, algorithm: Algorithm) -> bool:
-    return any(algorithm.presets in key.split() for key in read(name)) or not algorithm.presets
-
-
 def defaults(
     name: str, algorithm: Algorithm, traits: Sequence[str], length: float = 0.0
 ) -> dict[str, Default]:
@@ -39,16 +35,16 @@ def defaults(
 
     `length` is as `length_of` gives it.
     """
-    if not has_settings(name, algorithm):
+    data, known = read(name), annotations(algorithm.settings).keys()
+    owners = [key for key in data if algorithm.presets in key.split()]
+    if algorithm.presets and not owners:
         raise InputError(
             f"the {name} preset has no settings for {algorithm.presets}. Choose from: fast, paper."
         )
     for key, value in algorithm.defaults.items():
         if isinstance(value, Mapping) and key not in TRAITS:
             raise InputError(f"the defaults of {algorithm.name}: {unknown('trait', key, TRAITS)}")
-    data, known = read(name), annotations(algorithm.settings).keys()
     usable = {"budget", *(known if algorithm.presets else known & _FOR_ANY)}
-    owners = [key for key in data if algorithm.presets in key.split()]
     tables = [data[key] for key in (_ALL, *sorted(owners, key=lambda key: -len(key.split())))]
     ours = {key: default for key, default in _laid(tables, traits, length) if key in usable}
     return ours | dict(_laid([algorithm.defaults], traits, length))

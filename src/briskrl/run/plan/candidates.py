@@ -36,7 +36,7 @@ def entrants(request: Request, encoder: EncoderFactory | None, survey: Survey) -
             run_spec = specify(variant, encoder, survey)
             if all(run_spec.settings.flat() != each.run_spec.settings.flat() for each in found):
                 found.append(Entrant(entry, run_spec))
-    if not found:  # the usual algorithm says why
+    if not found:  # specifying the default algorithm raises the error that says why
         return [Entrant(Entry(), specify(request, encoder, survey))]
     return found if len(found) > 1 else [Entrant(Entry(), found[0].run_spec)]
 
@@ -56,7 +56,7 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
     for name in names:
         values: dict[str, Any] = {"algo": name.partition("-")[0]} | table.get(name, {})
         free = {key: value for key, value in values.items() if key not in request.given - {"algo"}}
-        # A variant is named for its first setting, and is none without it.
+        # A variant's first setting defines it, so it stays out if the user has fixed that.
         if values["algo"] in request.raced and {*list(values)[:2]} <= free.keys():
             entries.append(Entry(name, free, is_reserve=name in table["fields"]["reserves"]))
     return entries

@@ -30,7 +30,7 @@ class Candidate:
         self.actions = planned.run_spec.task.interface.actions
         self.counts = Counts()  # its own, as of its latest round in a race
         self.recent: deque[float] = deque(maxlen=RECENT)  # training scores
-        self.task = ""  # the name of the one that its latest heat was scored on
+        self.task = ""  # the version of the task that its latest heat was scored on
 
     @functools.cached_property
     def team(self) -> Team:
@@ -60,11 +60,14 @@ class Race:
         self._stats = stats
         self._standings = Standings([each.entry for each in planned], [[] for _ in planned])
         self.entries[0].status = "racing" if self.has_rivals else "won"
-        self.is_open = self.has_rivals
 
     @property
     def entries(self) -> Sequence[Entry]:
         return self._standings.entries
+
+    @property
+    def is_open(self) -> bool:
+        return self._standings.is_open
 
     @property
     def leader(self) -> Candidate:
@@ -83,7 +86,7 @@ class Race:
         return parameters
 
     def signals(self) -> tuple[str, ...]:
-        """Of all the candidates. A reserve has those of another."""
+        """Of all the candidates. A reserve logs the same ones as the starter of its algorithm."""
         starters = (each for each in self.candidates if not each.planned.entry.is_reserve)
         return tuple({name: None for each in starters for name in each.team.first.signals})
 
@@ -139,7 +142,6 @@ class Race:
         """To the next heat. A candidate that plays on keeps its episodes, unless it `restarts`."""
         leader, before = self.leader, self.playing
         self.playing = self.candidates[self._standings.next(before.number, gone, random)]
-        self.is_open = self._standings.is_open
         self.turn += restarts or self.playing is not before
         self.others = self._stats.counts.less(self.playing.counts)
         if self.leader is not leader:
@@ -178,7 +180,6 @@ class Race:
             candidate.counts, candidate.recent, candidate.task = counts, deque(recent, RECENT), task
         self._standings = Standings(saved.entries, saved.scores, saved.leader)
         self.playing, self.turn = self.candidates[saved.playing], saved.turn
-        self.is_open = self._standings.is_open
 
     def restore(self, state: State) -> None:
         """Comes after `take_up`, and after the run's own counts are back."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from briskrl.acting.actor import Actor, Report, call_each, callers_of
-from briskrl.core.arrays import Arrays, Shapes, State, of_policy, together
+from briskrl.core.arrays import Arrays, Shapes, State, for_policy, of_policy, together
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.unscaled import Unscaled
 from briskrl.run.plan.spec import RunSpec
@@ -25,7 +25,7 @@ class Share(NamedTuple):
 
 
 def order_for(candidate: int, turn: int, order: Arrays) -> Arrays:
-    return together([*[{}] * candidate, order]) | {TURN: np.array([candidate, turn])}
+    return for_policy(candidate, order) | {TURN: np.array([candidate, turn])}
 
 
 class Relay:

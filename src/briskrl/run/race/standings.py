@@ -63,9 +63,9 @@ class Standings:
             self.leader = self.leader if self.leader in self.racing else new
             return new
         behind = min(self.racing, key=lambda k: (len(entries[k].heats), k != self.leader))
-        has_rivals = len(self.racing) > 1 or bool(self._reserves())
+        is_contested = len(self.racing) > 1 or bool(self._reserves())
         is_late = gone + self.share_due(behind) - entries[behind].share > DEADLINE
-        if has_rivals and len(entries[behind].heats) < len(HEATS) and not is_late:
+        if is_contested and len(entries[behind].heats) < len(HEATS) and not is_late:
             return behind
         return self.decide()
 
@@ -109,7 +109,7 @@ class Standings:
         starters = [k for k, e in enumerate(entries) if e.status == "waiting" and not e.is_reserve]
         if not self.racing:
             return starters[0]
-        # It would need as much as the least that another has had.
+        # A newcomer needs at least the smallest share that any candidate has been judged on.
         if gone + min((e.share for e in entries if e.heats), default=0.0) > DEADLINE:
             return None
         if not starters and self._has_levelled_off(random):
@@ -138,5 +138,5 @@ class Standings:
         if not (count := min(len(ours), len(theirs))):
             return 0.0, 0.0
         differences = np.subtract(ours[:count], theirs[:count]).tolist()
-        # A spread is ill known from few episodes.
+        # The margin is wider with few episodes, whose standard error is itself uncertain.
         return fmean(differences), standard_error(differences) * (1 + _FEW / count)
