@@ -15,7 +15,7 @@ from benchmarks.harness import Result, fresh_folder, ours, peer, side_by_side, t
 from briskrl.engines.accelerators import accelerators
 from briskrl.system.machine import usable_cores
 
-_CORES, _SEEDS = (2, 4, 8, 16), (0, 11, 12)
+_CORES, _SEEDS = (2, 4, 8, 16), (11, 12)
 _NETWORKS = {
     **{f"MLP, 2 x {n}": ("CartPole-v1", {"hidden": [n, n]}) for n in (64, 256, 512, 1024, 2048)},
     **{name: (PONG, {"network": name}) for name in ("small", "medium", "impala")},

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,13 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def _exact(device: str) -> AbstractContextManager[None]:
+    """By default cuDNN rounds to TF32 and sums in any order, so a seed would not repeat."""
+    if not device.startswith("cuda"):
+        return nullcontext()
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
 
 
 class TorchBatch:
@@ -206,7 +213,7 @@ class TorchModel:
 
     @contextmanager
     def _working_on(self, steps: Steps, cells: int) -> Iterator[None]:
-        with torch_threads(self._threads), self._feed.reading(steps, cells):
+        with torch_threads(self._threads), _exact(self._device), self._feed.reading(steps, cells):
             yield
 
     def _backward(self, objective: Objective, batch: TorchBatch) -> list[Tensor]:

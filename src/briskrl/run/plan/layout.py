@@ -30,6 +30,7 @@ _TRAINING = 1e-10  # for one weight, on one step of a minibatch
 _EAGER = 0.7  # a learning thread needs no start-up, so a third of a core's work earns it one
 _CONVOLUTIONAL_DECISION = 30e-6
 _COSTLY_STEP = 300e-6
+_THREADS_PYTHON = 2.4e6  # one thread's Python in a convolution's update, in weights times images
 
 
 @dataclass
@@ -98,7 +99,7 @@ def plan(
     is_small = weights is not None and weights <= _LARGEST_COMPILED
     _plan_engine(layout, settings, spec, weights, is_small)
     needs, is_compiled_mlp = settings.needs, layout.engine == "compiled" and bool(weights)
-    _plan_threads(layout, settings, is_compiled_mlp, is_small)
+    _plan_threads(layout, settings, spec, is_compiled_mlp, is_small)
 
     decision = _DECISION + weights * _WEIGHT if weights else _CONVOLUTIONAL_DECISION
     step = StepCost(cost.seconds + decision, cost.busy + decision)
@@ -191,7 +192,7 @@ def _plan_engine(
 
 
 def _plan_threads(
-    layout: Layout, settings: Settings, is_compiled_mlp: bool, is_small: bool
+    layout: Layout, settings: Settings, spec: ModelSpec, is_compiled_mlp: bool, is_small: bool
 ) -> None:
     asked, needs, cores = settings.layout, settings.needs, layout.cores
     mlp_threads = 1 if settings.net.memory else needs.mlp_threads
@@ -207,8 +208,16 @@ def _plan_threads(
         layout.choose("threads", min(asked.threads, cores), limited)
     elif is_small:
         layout.choose("threads", 1, "more would only slow so small a network")
+    elif layout.engine == "compiled" and (most := _useful_threads(settings, spec)) < cores:
+        layout.choose("threads", most, "more would only wait for each other")
     else:
         layout.choose("threads", cores, "all usable cores learn, while the actors rest")
+
+
+def _useful_threads(settings: Settings, spec: ModelSpec) -> int:
+    """Threads divide the arithmetic, but take turns in Python. The sum is least at this many."""
+    work = Architecture(spec).size * settings.needs.minibatch_steps
+    return max(2, round(math.sqrt(work / _THREADS_PYTHON)))
 
 
 def _plan_cluster(
