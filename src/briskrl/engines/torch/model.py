@@ -159,7 +159,7 @@ class TorchModel:
                 infer(stage.then, outputs, rows.start, stage.turns.index(update))
                 continue
             trained = getattr(stage.objective, "trains", ())
-            with torch_threads(self._threads):
+            with torch_threads(self._threads), _exact(self._device):
                 batch = TorchBatch(self._module, self._feed, steps, minibatch, rows)
                 signals = self._backward(stage.objective, batch)
                 tables[k].append(torch.stack([*signals, self._optimizer.step(rate_of[k], trained)]))
