@@ -52,11 +52,14 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
     names: Sequence[str] = table["fields"][kind]
     if survey.rewards.has_loose_bounds and kind == "continuous" and not survey.probe.batch_size:
         names = ["ppo-unscaled", *names]
-    entries = []
+    # A batch has rollouts of its own size.
+    entries, shared = [], {} if survey.probe.batch_size else table.get(kind, {})
     for name in names:
         values: dict[str, Any] = {"algo": name.partition("-")[0]} | table.get(name, {})
+        values |= {k: v for k, v in shared.get(values["algo"], {}).items() if k not in values}
         free = {key: value for key, value in values.items() if key not in request.given - {"algo"}}
+        defining = {"algo", *list(table.get(name, ()))[:1]}
         # A variant's first setting defines it, so it stays out if the user has fixed that.
-        if values["algo"] in request.raced and {*list(values)[:2]} <= free.keys():
+        if values["algo"] in request.raced and defining <= free.keys():
             entries.append(Entry(name, free, is_reserve=name in table["fields"]["reserves"]))
     return entries

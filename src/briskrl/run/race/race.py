@@ -14,11 +14,12 @@ from briskrl.core.arrays import Arrays, State
 from briskrl.core.ranges import Natural
 from briskrl.core.rollout import CANDIDATE, Rollout, Slots
 from briskrl.run.plan.prepare import Planned
-from briskrl.run.race.standings import DEADLINE, Standings
+from briskrl.run.race.standings import DEADLINE, JUDGED, Standings
 from briskrl.run.train.statistics import RECENT, Counts, RunStatistics
 from briskrl.storage.folder import Entry
 
 _SHORTEST_HEAT = 1500  # steps, after any heat-up
+_MOST_TO_JUDGE = 0.25  # of the budget, that a newcomer may need before it can be judged
 
 
 class Candidate:
@@ -141,7 +142,9 @@ class Race:
     def advance(self, gone: float, random: float | None, restarts: bool) -> None:
         """To the next heat. A candidate that plays on keeps its episodes, unless it `restarts`."""
         leader, before = self.leader, self.playing
-        self.playing = self.candidates[self._standings.next(before.number, gone, random)]
+        most = _MOST_TO_JUDGE * self._stats.steps / gone
+        too_slow = [each.number for each in self.candidates if each.least_steps(JUDGED) > most]
+        self.playing = self.candidates[self._standings.next(before.number, gone, random, too_slow)]
         self.turn += restarts or self.playing is not before
         self.others = self._stats.counts.less(self.playing.counts)
         if self.leader is not leader:

@@ -4,7 +4,7 @@ A candidate plays in heats, each of which brings it to a set share of the budget
 evaluation on the same seeds as the others'. So two candidates' scores pair up, episode by episode.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -17,7 +17,7 @@ HEATS = (0.04, 0.08, 0.14, 0.22)
 """The share of the budget that a candidate has had by the end of each."""
 DEADLINE = 0.6
 """The share of the budget by which the race is over. The winner needs the rest, to settle down."""
-_JUDGED = 2  # heats, before which a candidate's gain is unknown
+JUDGED = 2  # heats, before which a candidate's gain is unknown
 _MOST_IN_LATE_HEATS = 2
 # A candidate stays in while this many of its latest gains could still bring it level.
 _HOPE, _FORECAST = 2.0, 0.5
@@ -49,21 +49,24 @@ class Standings:
         """That it will have had by the end of its heat."""
         return HEATS[min(len(self.entries[candidate].heats), len(HEATS) - 1)]
 
-    def next(self, playing: int, gone: float, random: float | None) -> int:
+    def next(
+        self, playing: int, gone: float, random: float | None, too_slow: Container[int] = ()
+    ) -> int:
         """Takes stock after a heat of `playing`'s, and returns who plays the next.
 
         That share of the budget has `gone`. `random` is the score of random play, if it is known.
+        Those that are `too_slow` to learn in their heats start only if no other is left.
         """
         entries = self.entries
-        if len(entries[playing].heats) < _JUDGED and playing in self.racing and gone < DEADLINE:
+        if len(entries[playing].heats) < JUDGED and playing in self.racing and gone < DEADLINE:
             return playing
         self._rank()
-        if (new := self._newcomer(gone, random)) is not None:
+        if (new := self._newcomer(gone, random, too_slow)) is not None:
             entries[new].status = "racing"
             self.leader = self.leader if self.leader in self.racing else new
             return new
         behind = min(self.racing, key=lambda k: (len(entries[k].heats), k != self.leader))
-        is_contested = len(self.racing) > 1 or bool(self._reserves())
+        is_contested = len(self.racing) > 1 or bool(self._reserves(too_slow))
         is_late = gone + self.share_due(behind) - entries[behind].share > DEADLINE
         if is_contested and len(entries[behind].heats) < len(HEATS) and not is_late:
             return behind
@@ -85,7 +88,7 @@ class Standings:
         return self.is_open and (self.racing != [candidate] or any(waiting))
 
     def _judged(self) -> list[int]:
-        return [k for k in self.racing if len(self.entries[k].heats) >= _JUDGED]
+        return [k for k in self.racing if len(self.entries[k].heats) >= JUDGED]
 
     def _rank(self) -> None:
         if self.leader not in self.racing and self.racing:
@@ -99,12 +102,12 @@ class Standings:
             lead, error = self._lead(k)
             hopes[k] = lead + error + _HOPE * self._gain(k) - _FORECAST * self._gain(self.leader)
         rivals = sorted(hopes.keys() - {self.leader}, key=lambda k: -hopes[k])
-        late = [k for k in rivals if len(self.entries[k].heats) > _JUDGED]
+        late = [k for k in rivals if len(self.entries[k].heats) > JUDGED]
         for k in rivals:
             if hopes[k] <= 0 or k in late[_MOST_IN_LATE_HEATS - 1 :]:
                 self.entries[k].status = "out"
 
-    def _newcomer(self, gone: float, random: float | None) -> int | None:
+    def _newcomer(self, gone: float, random: float | None, too_slow: Container[int]) -> int | None:
         entries = self.entries
         starters = [k for k, e in enumerate(entries) if e.status == "waiting" and not e.is_reserve]
         if not self.racing:
@@ -112,14 +115,15 @@ class Standings:
         # A newcomer needs at least the smallest share that any candidate has been judged on.
         if gone + min((e.share for e in entries if e.heats), default=0.0) > DEADLINE:
             return None
+        starters = [k for k in starters if k not in too_slow]
         if not starters and self._has_levelled_off(random):
-            starters = self._reserves()
+            starters = self._reserves(too_slow)
         return next(iter(starters), None)
 
-    def _reserves(self) -> list[int]:
+    def _reserves(self, too_slow: Container[int]) -> list[int]:
         algo = self.entries[self.leader].values["algo"]
         waiting = (k for k, entry in enumerate(self.entries) if entry.status == "waiting")
-        return [k for k in waiting if self.entries[k].values["algo"] == algo]
+        return [k for k in waiting if self.entries[k].values["algo"] == algo and k not in too_slow]
 
     def _has_levelled_off(self, random: float | None) -> bool:
         """A few greedy episodes may hide a rise, so training scores must agree."""
