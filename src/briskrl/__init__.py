@@ -62,6 +62,9 @@ def train(
     demonstrations: str | os.PathLike[str] | None = None,
     log: str | Iterable[str] | None = None,
     wrappers: Sequence[str | Callable[..., Any]] | None = None,
+    eval_env: str | Callable[..., Any] | None = None,
+    eval_env_args: Mapping[str, Any] | None = None,
+    cost_limits: Mapping[str, float] | None = None,
 ) -> Run:
     """Trains a policy, and writes a run folder. If the folder holds this run already, it goes on.
 
@@ -92,6 +95,9 @@ def train(
         log: "wandb", "mlflow" or both, which then get the settings, the curves and the summary.
         wrappers: Each is "module:name", or a class or function that takes an environment. The
             first is the innermost.
+        eval_env: A held-out environment, which chooses the best checkpoint and judges `target`.
+        eval_env_args: Its arguments. Without `eval_env`, they are laid over `env_args`.
+        cost_limits: For keys of `info`, the most that an episode's sum may be on average.
 
     Raises:
         InputError: The request can't work. Nothing has been written.
@@ -100,12 +106,14 @@ def train(
     started = time.perf_counter()
     with importing():
         from briskrl.commands import train as command
-        from briskrl.settings.layers import layer_of
+        from briskrl.settings.layers import for_held_out, layer_of
         from briskrl.storage.trackers import feed
 
     flags = layer_of(
         settings,
-        env_args,
+        dict(env_args or {}) | for_held_out(eval_env_args),
+        eval_env=eval_env,
+        cost_limits=cost_limits,
         env=env,
         wrappers=wrappers,
         algo=algo,
@@ -152,6 +160,9 @@ def tune(
     cluster: str | None = None,
     quiet: bool = True,
     wrappers: Sequence[str | Callable[..., Any]] | None = None,
+    eval_env: str | Callable[..., Any] | None = None,
+    eval_env_args: Mapping[str, Any] | None = None,
+    cost_limits: Mapping[str, float] | None = None,
 ) -> Search:
     """Searches for good settings. If `out` holds this search already, it goes on.
 
@@ -171,11 +182,13 @@ def tune(
     from briskrl.commands.train import Training, read_config
     from briskrl.commands.tune import command
     from briskrl.run.display import Display
-    from briskrl.settings.layers import layer_of
+    from briskrl.settings.layers import for_held_out, layer_of
 
     flags = layer_of(
         settings,
-        env_args,
+        dict(env_args or {}) | for_held_out(eval_env_args),
+        eval_env=eval_env,
+        cost_limits=cost_limits,
         env=env,
         wrappers=wrappers,
         algo=algo,
@@ -213,7 +226,7 @@ def load(
 
 def evaluate(
     run: str | os.PathLike[str],
-    episodes: int = 10,
+    episodes: int | None = None,
     *,
     env: str | Callable[..., Any] | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -226,12 +239,14 @@ def evaluate(
     video: str | os.PathLike[str] | None = None,
     wrappers: Sequence[str | Callable[..., Any]] | None = None,
     opponent: str | os.PathLike[str] | None = None,
+    baseline: str | Callable[..., Any] | None = None,
+    info_sums: Sequence[str] | None = None,
 ) -> Evaluation:
     """Scores a run's policy on fresh episodes.
 
     Args:
         run: The run folder.
-        episodes: How many to play.
+        episodes: How many to play: 10 by default, or 100 with a baseline.
         env: As for `train`. It is the run's own id by default. Your own code must be named again.
         env_args: Laid over those that the run was trained with.
         checkpoint: "best", "latest", or one of the summary's `former_bests`.
@@ -244,6 +259,9 @@ def evaluate(
         wrappers: In place of the run's own. Any but Gymnasium's must be named again.
         opponent: For several agents: "random", or another run. The policy takes each side in
             turn, and `details` has its "wins", "draws" and "losses".
+        baseline: Your own rule, to play the same episodes: a function of the observation, a class
+            with `__call__` and `reset`, or "file.py:Name". See `details["baseline"]`.
+        info_sums: Keys of `info` to add up over each episode, in place of the run's own.
     """
     from briskrl.commands import evaluate as command
     from briskrl.commands.video import Video
@@ -256,12 +274,13 @@ def evaluate(
         env=env,
         env_args=env_args,
         wrappers=wrappers,
-        changes=command.overrides(seed, max_steps),
+        changes=command.overrides(seed, max_steps, info_sums),
         encoder=encoder,
         checkpoint=checkpoint,
         greedy=greedy,
         goal=goal,
         opponent=opponent,
+        baseline=baseline,
         video=None if video is None else Video(folder, os.fspath(video), is_watched=False),
     )
     shown = {key: details[key] for key in ("mean", "interval", "scores", "lengths")}
@@ -295,16 +314,19 @@ def export(
     goal: Mapping[str, float] | None = None,
     mask: bool = False,
     agent: str | None = None,
+    name: str | None = None,
 ) -> Path:
-    """Writes a run's policy as an ONNX file, and returns its path.
+    """Writes a run's policy as ONNX (.onnx) or as a C header (.h), and returns its path.
 
     With `mask`, the model takes a mask of legal actions even if training saw none. `agent` says
-    whose policy, if the agents have several. The other arguments are as for `evaluate`.
+    whose policy, if the agents have several. `name` replaces `policy` in a header's names. The
+    other arguments are as for `evaluate`.
     """
     from briskrl.commands import export as command
     from briskrl.storage.folder import RunFolder
 
-    command.export(RunFolder(run), os.fspath(out), checkpoint, encoder, goal or {}, mask, agent)
+    choices = (checkpoint, encoder, goal or {}, mask, agent, name)
+    command.export(RunFolder(run), os.fspath(out), *choices)
     return Path(out).expanduser()
 
 

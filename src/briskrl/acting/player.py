@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from briskrl.acting.selector import ActionSelector, WideNetwork
-from briskrl.core.arrays import Bools, Floats
+from briskrl.core.arrays import Array, Bools, Floats
 from briskrl.core.distribution import Estimates
 from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import PolicySpec
+from briskrl.core.specs import CRITIC_INPUTS, PolicySpec
 from briskrl.engines.inputs import Inputs
 
 
@@ -60,14 +60,16 @@ class Player:
         action: list[float] = self.now.action[0, 0].tolist()
         return action
 
-    def estimates(self) -> Estimates:
+    def estimates(self, critic_inputs: Array | None = None) -> Estimates:
         """Comes after a greedy `decide`, in a single environment."""
         now, network, selector = self.now, self._network, self.selector
         inputs = Inputs(now.spec, selector.scaling)(now, np.zeros(1, np.int64))
         features = network.features(inputs, now.memory[0], selector.final_memory)
 
         def heads(name: str, extra: Floats | None = None) -> Floats:
-            joined = features if extra is None else np.append(features, extra)[None]
+            own = np.zeros(now.spec.column_size(CRITIC_INPUTS), np.float32)
+            own = own if critic_inputs is None else selector.scaling.critic_inputs(critic_inputs)
+            joined = np.append(features if extra is None else np.append(features, extra), own)[None]
             return network.head(name, joined)[0, :].copy()
 
         found: Estimates = now.spec.distribution.estimates(heads, now)

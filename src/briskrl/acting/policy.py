@@ -2,7 +2,9 @@
 
 import functools
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from briskrl.acting.player import Player
 from briskrl.core.arrays import Doubles
 from briskrl.core.distribution import Estimates, Steerable
 from briskrl.core.errors import InputError, RunError, unknown, warn
+from briskrl.core.specs import CRITIC_INPUTS
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import EnvSettings
@@ -43,12 +46,13 @@ class Policy:
         trained_with_masks: bool,
         agents: "Mapping[str, Policy] | None" = None,
         is_shared: bool = True,
+        saver: Callable[[str | os.PathLike[str]], Path] | None = None,
     ) -> None:
         """Each of its `agents` has a policy that follows it alone. They may share their weights."""
         spec = player.selector.spec
         self._agents = agents or {}
         self._needs_agent = bool(agents and (spec.memory or spec.stack > 1 or not is_shared))
-        self._player = player
+        self._player, self._saver = player, saver
         self._batch: Player | None = None
         self._codec = codec
         self._units = units
@@ -107,6 +111,8 @@ class Policy:
                 observations, masks=masks, goal=goal, greedy=greedy, starts=starts, rewards=rewards
             )
         codec, observations = self._codec, batches.of(observations)
+        if codec.sole_key is not None and len(observations) and self._is_bare(observations[0]):
+            observations = batches.of({codec.sole_key: np.asarray(observations)})
         if not len(observations):
             return codec.decoder.decode_all(np.zeros((0, codec.actions.size), np.float32))
         player = self._batch_player(len(observations))
@@ -133,9 +139,17 @@ class Policy:
         return np.bincount(own._own_actions(len(each)), weights=each).astype(np.float64)
 
     def value(self, observation: Any, *, mask: Any = None, agent: Any = None) -> float:
-        """The discounted return that it expects from here, in units of reward."""
-        own = self._of(agent)
-        return own._in_rewards(own._estimate("value", observation, mask))
+        """The discounted return that it expects from here, in units of reward.
+
+        This is the critic's, so the observation needs any keys that are for the critic alone.
+        """
+        own, shown = self._of(agent), None
+        if (critic := own._codec.critic) and own._player.selector.spec.column_size(CRITIC_INPUTS):
+            if not (isinstance(observation, Mapping) and observation.keys() >= {*critic.keys}):
+                keys = ", ".join(map(repr, critic.keys))
+                raise InputError(f"the critic needs an observation with the key(s) {keys:.200}.")
+            shown = critic.read(observation)
+        return own._in_rewards(own._estimate("value", observation, mask, shown))
 
     def q_values(self, observation: Any, *, mask: Any = None, agent: Any = None) -> Doubles:
         """The discounted return after each discrete action. An illegal one has minus infinity."""
@@ -144,6 +158,15 @@ class Policy:
         values = np.full(own._codec.wrap or len(each), -np.inf)
         np.maximum.at(values, own._own_actions(len(each)), [*map(own._in_rewards, each)])
         return values
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Keeps it where `load`, `eval` and `export` can open it. It replaces one saved there."""
+        assert self._saver
+        return self._saver(folder)
+
+    def _is_bare(self, observation: Any) -> bool:
+        """Whether it is the value of the one key that the policy sees."""
+        return not (isinstance(observation, Mapping) and self._codec.sole_key in observation)
 
     def _of(self, agent: Any) -> "Policy":
         if agent is None:
@@ -161,11 +184,11 @@ class Policy:
         """Looks at an observation in the player's place, whose memory must stay as it is."""
         return self._player.widened(1)
 
-    def _estimate(self, name: str, observation: Any, mask: Any) -> Any:
+    def _estimate(self, name: str, observation: Any, mask: Any, critic_inputs: Any = None) -> Any:
         self._shadow.follow(self._player)
         self._show(self._shadow, observation, mask)
         self._decide(self._shadow)
-        found = self._shadow.estimates()
+        found = self._shadow.estimates(critic_inputs)
         if getattr(found, name) is None:
             has = " and ".join(key for key in Estimates._fields if getattr(found, key) is not None)
             instead = f" This one has {has}." if has else ""
@@ -205,6 +228,8 @@ class Policy:
         reward: Any = None,
     ) -> None:
         codec = self._codec
+        if codec.sole_key is not None and self._is_bare(observation):
+            observation = {codec.sole_key: observation}
         codec.check(observation)
         if mask is None and codec.has_mask:
             mask = observation["action_mask"]

@@ -13,7 +13,7 @@ from briskrl.core.errors import InputError, RunError
 from briskrl.core.protocols import Explorer, Stateful
 from briskrl.core.rollout import Rollout, require_sound
 
-_OUR_KEYS = {"engine", "normalizer", "generator", "waiting", "learner", "team"}
+_OUR_KEYS = {"engine", "normalizer", "generator", "waiting", "learner", "team", "multipliers"}
 
 
 class Trajectories:
@@ -139,6 +139,7 @@ class Agent:
             "engine": self.setup.model.state(),
             "normalizer": self.setup.normalizer.state(),
             "generator": self.setup.rng.bit_generator.state,
+            **({"multipliers": each.state()} if (each := self.setup.multipliers) else {}),
             **({"waiting": self._waiting.state()} if self._waiting else {}),
         }
 
@@ -147,6 +148,8 @@ class Agent:
         self.setup.normalizer.restore(state["normalizer"])
         if "generator" in state:  # in format 1, only PPO saved it
             self.setup.rng.bit_generator.state = state["generator"]
+        if self.setup.multipliers:
+            self.setup.multipliers.restore(state["multipliers"])
         if self._waiting:
             self._waiting.restore(state["waiting"])
         if isinstance(self.learner, Stateful):

@@ -47,6 +47,8 @@ class Algorithm:
         presets: The name of its tables in the preset files, if it has any.
         design: Gives the heads, the action distribution and any extra columns of the record.
         needs_hidden_layers: Whether its heads need layers of their own, even on an encoder.
+        takes_cost_limits: Whether its learner keeps them.
+        takes_critic_inputs: Whether its learner shows its critic the inputs that are for it alone.
         postprocess: Makes the work, if any, that an actor of that width does after each rollout.
     """
 
@@ -59,6 +61,8 @@ class Algorithm:
     presets: str | None = None
     design: Callable[[Any, Problem], Design] = actor_critic
     needs_hidden_layers: bool = False
+    takes_cost_limits: bool = False
+    takes_critic_inputs: bool = False
     postprocess: Callable[[Setup, int], ActorPostprocess | None] | None = None
 
     def __post_init__(self) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from briskrl.acting.distributions.categorical import Categorical
 from briskrl.acting.distributions.gaussian import Gaussian
 from briskrl.acting.distributions.product import Product
@@ -32,6 +34,13 @@ class Problem:
     hidden: tuple[int, ...]
     value_hidden: tuple[int, ...]
     activation: Activation
+    costs: int = 0  # that are limited. A critic has an output for each, after the reward's.
+    critic_inputs: int = 0
+
+    def critic(self, name: str = VALUE, action_size: int = 0) -> Head:
+        """After the features, it takes any action, and then any inputs of its own."""
+        head = self.value_head(name, outputs=1 + self.costs)
+        return replace(head, extra_inputs=action_size + self.critic_inputs)
 
     def policy_head(self, outputs: int, hidden_bias: float = 0.0) -> Head:
         return Head(
@@ -79,7 +88,7 @@ def actor_critic(settings: Any, problem: Problem) -> Design:
     """A policy head with a softmax, a Gaussian or both, and a value head."""
     actions = problem.actions
     return Design(
-        heads=(problem.policy_head(actions.outputs), problem.value_head()),
+        heads=(problem.policy_head(actions.outputs), problem.critic()),
         distribution=_distribution(actions),
         free_weights=actions.continuous,
         first_free_weight=math.log(getattr(settings, "first_noise", 1.0)),

@@ -3,10 +3,10 @@
 import numpy as np
 
 from briskrl.algorithms.outliers import RewardOutliers, add_clipped_moments, first_fences
-from briskrl.core.arrays import Array, Doubles, Ints, State
+from briskrl.core.arrays import Array, Bools, Doubles, Ints, State
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import COSTS, CRITIC_INPUTS, ModelSpec
 from briskrl.kernels.moments import add_changes, add_moments
 
 _LIMIT = 10.0  # deviations
@@ -89,6 +89,13 @@ def channel_moments(mean: Doubles, variance: Doubles, are_codes: bool) -> tuple[
     return centre.repeat(mean.shape[1]), spread.repeat(mean.shape[1])
 
 
+def _fit(scaling: Doubles, mean: Doubles, variance: Doubles, band: float) -> None:
+    # What has never varied is left unscaled: it says nothing about its own scale.
+    deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
+    kept = deviation.clip(1 / band, band)
+    scaling[:, : len(variance)] = mean, kept / deviation, _LIMIT * kept
+
+
 class Normalizer:
     def __init__(
         self, spec: ModelSpec, scaling: Scaling, mutes: bool = False, band: float = 1.0
@@ -108,7 +115,9 @@ class Normalizer:
             (Moments if part.dtype == "uint8" else ClippedMoments)(part.size - part.one_hot)
             for part in spec.parts
         ]
-        self._returns = Moments(1)
+        self._critic_inputs = ClippedMoments(spec.column_size(CRITIC_INPUTS))
+        self._returns, self._cost_returns = Moments(1), Moments(spec.column_size(COSTS))
+        self.cost_scaling = np.repeat([[0.0], [1.0]], spec.column_size(COSTS), 1)  # as for values
         self.reward_outliers = RewardOutliers()
         # A policy that is trained already must go on seeing, and meaning, what it did.
         self.keeps_inputs = self.keeps_values = False
@@ -121,6 +130,11 @@ class Normalizer:
     @property
     def needs_returns(self) -> bool:
         return not (self._returns.count or self.keeps_values)
+
+    @property
+    def has_cost_units(self) -> Bools:
+        has: Bools = (self._cost_returns.variance > 0) | (self._cost_returns.mean != 0)
+        return has
 
     def add_observations(self, rollout: Rollout, cells: Ints) -> None:
         for index, part in enumerate(() if self.keeps_inputs else self._parts):
@@ -136,11 +150,20 @@ class Normalizer:
                 change = changes.reshape(part.shape[0], -1) / moments.count
             if self._are_pixels[index]:
                 variance = pixel_variance(variance.reshape(part.shape[0], -1), change).ravel()
-            # What has never varied is left unscaled: it says nothing about its own scale.
-            deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
-            shift, scale, limit = self.scaling.parts[index][:, : len(variance)]
-            kept = 1.0 if part.is_image else deviation.clip(1 / self._band, self._band)
-            shift[:], scale[:], limit[:] = mean, kept / deviation, _LIMIT * kept
+            _fit(self.scaling.parts[index], mean, variance, 1.0 if part.is_image else self._band)
+        moments = self._critic_inputs
+        is_inherited = not moments.count and np.isfinite(self.scaling.critic[2]).any()
+        if self.scaling.critic.size and not is_inherited:
+            moments.add(rollout.columns[CRITIC_INPUTS].reshape(-1, len(moments.mean)), cells)
+            _fit(self.scaling.critic, moments.mean, moments.variance, self._band)
+
+    def add_costs(self, values: Array, cells: Ints, is_centred: bool) -> None:
+        """Their returns or, for action values, the costs of single steps."""
+        moments = self._cost_returns
+        moments.add(values.reshape(-1, values.shape[-1]), cells)
+        mean = moments.mean * is_centred
+        deviation = np.sqrt(moments.variance + (moments.mean - mean) ** 2)
+        self.cost_scaling[:] = mean, np.where(deviation > 0, deviation, 1.0)
 
     def add_returns(self, returns: Array, cells: Ints) -> None:
         self._returns.add(returns.reshape(-1, 1), cells)
@@ -164,6 +187,8 @@ class Normalizer:
             "observations": [moments.state() for moments in self._observations],
             "changes": self._changes,
             "returns": self._returns.state(),
+            "critic_inputs": self._critic_inputs.state(),
+            "costs": self._cost_returns.state() | {"scaling": self.cost_scaling},
             "reward_outliers": self.reward_outliers.state(),
             "keeps": [self.keeps_inputs, self.keeps_values],
         }
@@ -176,6 +201,11 @@ class Normalizer:
             if len(changes) and len(saved):
                 changes[:] = saved
         self._returns.restore(state["returns"])
+        if self.scaling.critic.size:
+            self._critic_inputs.restore(state["critic_inputs"])
+        if self.cost_scaling.size:
+            self._cost_returns.restore(state["costs"])
+            self.cost_scaling[:] = state["costs"]["scaling"]
         if "reward_outliers" in state:
             self.reward_outliers.restore(state["reward_outliers"])
         else:  # an older run's rewards were about as large as its unit of value

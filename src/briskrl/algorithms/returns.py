@@ -6,6 +6,7 @@ import numpy as np
 
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
 from briskrl.core.rollout import Rollout
+from briskrl.core.specs import COSTS
 from briskrl.kernels.jit import kernel
 from briskrl.replay.buffer import Replay, Window, Windows
 from briskrl.replay.hindsight import Relabelled
@@ -86,8 +87,10 @@ def n_step_returns(
     window: Window,
     gamma: float,
     unit: float,
+    cost: int | None = None,
 ) -> Returns:
-    """`unit` is the reward that the network counts as 1."""
+    """Of the rewards, or of that cost. `unit` is the amount that the network counts as 1."""
+    paid = steps.reward if cost is None else steps.columns[COSTS][..., cost]
     shape = (len(windows.starts), window.length)
     rewards, discounts, ends = np.empty(shape), np.empty(shape), np.empty(shape, np.int64)
     n_step(
@@ -95,7 +98,7 @@ def n_step_returns(
         windows.spans,
         window.burn_in,
         window.ahead,
-        steps.reward.ravel(),
+        paid.reshape(-1),
         steps.terminal.ravel(),
         gamma,
         unit,

@@ -1,9 +1,10 @@
 """What a learner is made from."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from briskrl.algorithms.lagrange import Multipliers
 from briskrl.algorithms.normalizer import Normalizer
 from briskrl.algorithms.settings import Needs, RunShape
 from briskrl.core.model import Model
@@ -37,6 +38,7 @@ class Setup:
         goals: Goals | None = None,
         is_pretrained: bool = False,
         reward_scale: float = 1.0,
+        cost_limits: Mapping[str, float] | None = None,
     ) -> None:
         self.settings = settings
         self.objectives = objectives
@@ -52,6 +54,7 @@ class Setup:
         self.normalizer = Normalizer(
             spec, Scaling(spec), mutes=settings.mute_slow_pixels, band=settings.observation_band
         )
+        self.multipliers = Multipliers(cost_limits) if cost_limits else None
         self._make_model = make_model
 
     @functools.cached_property

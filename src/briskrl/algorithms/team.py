@@ -1,6 +1,6 @@
 """The learners of a run: one for each policy. Most runs have one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -42,6 +42,8 @@ class Team:
         """Comes first for every round, even one that is not then learned from."""
         for agent, rollout in zip(self.agents, rollouts, strict=True):
             agent.clip_rewards(rollout)
+            if multipliers := agent.setup.multipliers:
+                multipliers.add(rollouts[0].episodes, len(rollout.steps()) / agent.setup.horizon)
             if agent.store:
                 agent.store.add(rollout)
         if self._others:
@@ -52,6 +54,12 @@ class Team:
             return self.first.learn(rollouts[0], steps)
         each = zip(self.agents, rollouts, self._shares, strict=True)
         return np.concatenate([agent.learn(r, round(steps * share)) for agent, r, share in each])
+
+    def evaluated(self, reports: Sequence[Mapping[str, float]]) -> None:
+        """Takes the `info` of the episodes that its greedy policy has just played."""
+        for agent in self.agents:
+            if agent.setup.multipliers:
+                agent.setup.multipliers.evaluated(reports)
 
     def parameters(self) -> Arrays:
         if not self._others:

@@ -30,9 +30,11 @@ _USUAL_THRESHOLD = gc.get_threshold()[0]
 
 
 def _env_args(args: Namespace) -> dict[str, Any]:
+    from briskrl.settings.layers import for_held_out
     from briskrl.settings.values import literal
 
     arguments = {key: literal(value) for key, value in args.env_arg}
+    arguments |= for_held_out({k: literal(v) for k, v in getattr(args, "eval_env_arg", ())})
     secrets.remember(arguments)
     return arguments
 
@@ -57,12 +59,17 @@ def _training(args: Namespace, **named: Any) -> "Training":
     """From the flags that `train` and `tune` share, and those `named`."""
     from briskrl.commands.train import Training, read_config
     from briskrl.settings.layers import layer_of
+    from briskrl.settings.values import convert
 
-    shared = ("env", "algo", "preset", "steps", "seed", "init_from", "demonstrations")
+    shared = ("env", "eval_env", "algo", "preset", "steps", "seed", "init_from", "demonstrations")
     named |= {name: getattr(args, name, None) for name in shared} | {
         "wrappers": args.wrapper or None
     }
     settings = dict(args.set) | ({"goal": ",".join(args.goal)} if args.goal else {})
+    if args.cost_limit:
+        named["cost_limits"] = {
+            key: convert(f"the limit on {key}", limit, float) for key, limit in args.cost_limit
+        }
     return Training(
         config=read_config(args.config, args.section),
         flags=layer_of(settings, _env_args(args), **named),
@@ -130,13 +137,14 @@ def _eval(args: Namespace) -> int:
             env=args.env,
             env_args=_env_args(args),
             wrappers=args.wrapper or None,
-            changes=overrides(args.seed, args.max_steps),
+            changes=overrides(args.seed, args.max_steps, args.info_sums),
             encoder=_encoder(args),
             checkpoint=args.checkpoint,
             greedy=not args.sample,
             goal=_goal(args),
             video=video,
             opponent=args.opponent,
+            baseline=args.baseline,
         )
     notes = video.notes if video else []
     print(json.dumps(result) if args.json else "\n".join([describe(result), *notes]))
@@ -177,7 +185,7 @@ def _export(args: Namespace) -> int:
     from briskrl.commands.export import export
     from briskrl.storage.folder import RunFolder
 
-    choices = (args.checkpoint, _encoder(args), _goal(args), args.mask, args.agent)
+    choices = (args.checkpoint, _encoder(args), _goal(args), args.mask, args.agent, args.name)
     print(export(RunFolder(args.run), args.out, *choices))
     return 0
 
@@ -216,7 +224,7 @@ def run(words: Sequence[str], overwrite_id: str = "") -> int:
         if words and not words[0].startswith("-") and words[0] not in _COMMANDS:
             raise unknown("command", words[0], _COMMANDS)
         for word in words:  # a usage error quotes what it can't read
-            key, *value = re.split("[=:]", word.removeprefix("--env-arg="), maxsplit=1)
+            key, *value = re.split("[=:]", re.sub("^--(eval-)?env-arg=", "", word), maxsplit=1)
             secrets.remember({key: "".join(value)})
         grammar = parser.build()
         args = grammar.parse_args(words)

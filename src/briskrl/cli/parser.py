@@ -61,6 +61,12 @@ def build() -> argparse.ArgumentParser:
         add("--section", metavar="NAME", help="the part of a JSON config file to run")
         add("--init-from", metavar="RUN", help="start from the policy of that run")
         add("--demonstrations", metavar="PATH", help="clone a Minari dataset or an .npz file first")
+        add("--eval-env", metavar="ENV", help="a held-out environment, which picks the checkpoint")
+        add("--eval-env-arg", **pairs, help="pass an argument to the held-out environment")
+        limits: dict[str, Any] = pairs | {"metavar": "KEY=NUMBER"}
+        add(
+            "--cost-limit", **limits, help="keep the mean of an episode's sum of info[KEY] under it"
+        )
 
     add = train.add_argument
     add("--set", **pairs, help="change a setting; `briskrl settings` lists them")
@@ -90,7 +96,9 @@ def build() -> argparse.ArgumentParser:
     evaluate = command("eval", "Score a saved policy.")
     add = evaluate.add_argument
     add("run", metavar="RUN", help="a run folder")
-    add("--episodes", metavar="N", default="10", help="default: 10")
+    add("--episodes", metavar="N", help="default: 10, or 100 with a baseline")
+    add("--baseline", metavar="FILE.py:NAME", help="compare with your own rule, on the same seeds")
+    add("--info-sums", metavar="KEY,KEY", help="add these up from info; default: the run's own")
     add("--env", metavar="ENV", help=f"{_ENV}; default: the id that the run was trained on")
     add("--opponent", metavar="random|RUN", help="for several agents: play each side against it")
     add("--sample", action="store_true", help="sample actions; default: greedy")
@@ -111,10 +119,11 @@ def build() -> argparse.ArgumentParser:
     report.add_argument("runs", nargs="+", metavar="RUN_OR_CSV", help=_LOG)
     report.add_argument("--out", metavar="FILE.html", required=True, help="the page")
 
-    export = command("export", "Write a saved policy as ONNX.")
+    export = command("export", "Write a saved policy as ONNX, or as a C header.")
     add = export.add_argument
     add("run", metavar="RUN", help="a run folder")
-    add("--out", metavar="FILE.onnx", required=True, help="the model")
+    add("--out", metavar="FILE", required=True, help="the model: .onnx or .h")
+    add("--name", metavar="PREFIX", help="of the names in a C header; default: policy")
     add("--agent", metavar="NAME", help="whose policy, if the agents have several")
     add("--mask", action="store_true", help="take a legal-action mask, even if training saw none")
 

@@ -17,17 +17,20 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.results import Run
 from briskrl.envs import sources
+from briskrl.envs.checks.info_keys import require_keys
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.wrappers import WrapperLike, listed
 from briskrl.insight.score import Score, shown
 from briskrl.insight.statistics import mean_interval
 from briskrl.run import display
 from briskrl.run.checkpoint.policies import read_policies, steered
+from briskrl.run.evaluate import baseline as baselines
 from briskrl.run.naming import code_names, eval_command
 from briskrl.run.plan.evaluation import RANDOM, plan_evaluation
 from briskrl.run.plan.networks import EncoderFactory, can_compile
 from briskrl.run.train.workers import one_thread
 from briskrl.settings import files, resolve
+from briskrl.settings.algorithms import SHARED
 from briskrl.settings.layers import Test
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import STEP_TIMEOUT
@@ -36,10 +39,16 @@ from briskrl.storage.folder import RunFolder
 from briskrl.system import process_state
 from briskrl.system.watchdog import watchdog
 
+_EPISODES, _PAIRED_EPISODES = 10, 100
 
-def overrides(seed: object, max_steps: object) -> dict[str, Any]:
+
+def overrides(seed: object, max_steps: object, info_sums: object = None) -> dict[str, Any]:
     """The `changes` that the user has asked for, if any."""
-    asked = (("seed", "--seed", seed, Natural), ("eval_max_steps", "--max-steps", max_steps, Count))
+    asked = (
+        ("seed", "--seed", seed, Natural),
+        ("eval_max_steps", "--max-steps", max_steps, Count),
+        ("info_sums", "--info-sums", info_sums, SHARED["info_sums"]),
+    )
     return {
         key: convert(flag, value, kind) for key, flag, value, kind in asked if value is not None
     }
@@ -48,7 +57,7 @@ def overrides(seed: object, max_steps: object) -> dict[str, Any]:
 @secrets.without_causes()
 def evaluate(
     folder: RunFolder,
-    episodes: int,
+    episodes: object,
     *,
     env: sources.EnvLike | None = None,
     env_args: Mapping[str, Any] | None = None,
@@ -60,9 +69,12 @@ def evaluate(
     goal: Mapping[str, float] | None = None,
     video: Video | None = None,
     opponent: str | os.PathLike[str] | None = None,
+    baseline: object = None,
 ) -> dict[str, Any]:
     """`changes` are checked settings that replace the run's own."""
-    episodes = convert("--episodes", episodes, Count)
+    usual = _EPISODES if baseline is None else _PAIRED_EPISODES
+    count = convert("--episodes", usual if episodes is None else episodes, Count)
+    rule = None if baseline is None else baselines.Rule(baseline)
     saved = folder.policy(checkpoint)
     request = resolve.for_evaluation(files.read(folder.config).layer)
     request.values |= changes or {}
@@ -92,6 +104,9 @@ def evaluate(
             warn(probe.warning)
         plan = plan_evaluation(request, probe, policies, spec, opponent, encoder)
         task, settings = plan.task, plan.settings
+        if keys := task.rules.summed.keys:
+            require_keys(plan.env, task, keys)
+        by_rule = rule and plan.following(rule)
         engine = "compiled" if can_compile(spec) else "torch"
         vitals = None
         with suppress(InputError):  # it can be scored without them
@@ -101,19 +116,26 @@ def evaluate(
             one_thread(engine),
             video.of(probe, plan.env) if video else nullcontext() as watch,
         ):
-            result = plan.evaluator.play(episodes, cap, greedy, watch=watch)
-    return result.as_json() | {
-        "interval": mean_interval(result.scores),
-        "seed": settings.run.seed,
-        "max_steps": min(cap, settings.env.max_episode_steps or cap),
-        "env": task.name,
-        "raw_scores": not task.altered_scores,
-        "checkpoint": checkpoint,
-        "has_agents": plan.has_agents,
-        "opponent": plan.opponent,
-        "protocol": task.protocol(),
-        "goal": spec.distribution.goal_weights() if is_steerable else None,
-    }
+            result = plan.evaluator.play(count, cap, greedy, watch=watch)
+        compared = {}
+        if rule and by_rule:
+            compared["baseline"] = baselines.compare(result, by_rule.play(count, cap), rule.name)
+    return (
+        result.as_json()
+        | compared
+        | {
+            "interval": mean_interval(result.scores),
+            "seed": settings.run.seed,
+            "max_steps": min(cap, settings.env.max_episode_steps or cap),
+            "env": task.name,
+            "raw_scores": not task.altered_scores,
+            "checkpoint": checkpoint,
+            "has_agents": plan.has_agents,
+            "opponent": plan.opponent,
+            "protocol": task.protocol(),
+            "goal": spec.distribution.goal_weights() if is_steerable else None,
+        }
+    )
 
 
 def _require_named(folder: RunFolder, run: Request, names_env: bool, names_wrappers: bool) -> None:
@@ -132,7 +154,7 @@ def _require_named(folder: RunFolder, run: Request, names_env: bool, names_wrapp
 def describe(result: dict[str, Any]) -> str:
     scores = result["scores"]
     lines = [f"Atari protocol: {display.pairs(result['protocol'])}"] if result["protocol"] else []
-    for index, score in enumerate(scores):
+    for index, score in enumerate(() if "baseline" in result else scores):
         note = " (capped: see --max-steps)" if result["capped"][index] else ""
         note = " (stalled, and cut short)" if result["stalled"][index] else note
         lines.append(
@@ -158,7 +180,9 @@ def describe(result: dict[str, Any]) -> str:
         lines.append(f"Goal: {display.pairs(result['goal'])}.")
     if result["final"]:
         lines.append(f"Mean final values: {display.pairs(result['final'])}.")
-    return "\n".join(lines)
+    if result["info_sums"]:
+        lines.append(f"Mean sums over an episode: {display.pairs(result['info_sums'])}.")
+    return "\n".join(lines + (baselines.describe(result) if "baseline" in result else []))
 
 
 def _describe_matches(result: dict[str, Any]) -> list[str]:

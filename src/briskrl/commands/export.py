@@ -1,10 +1,11 @@
-"""`briskrl export`: a saved policy as an ONNX file."""
+"""`briskrl export`: a saved policy as an ONNX file, or as a C header."""
 
 from collections.abc import Mapping
 
 from briskrl.core.errors import InputError, require_extra, require_torch
 from briskrl.envs.spaces.codecs import Codec
-from briskrl.run.checkpoint.policies import read_policies, steered
+from briskrl.exporters.c import Header, require_plain
+from briskrl.run.checkpoint.policies import describe_policy, read_policies, steered
 from briskrl.run.plan.networks import EncoderFactory
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
@@ -18,10 +19,17 @@ def export(
     goal: Mapping[str, float],
     takes_mask: bool,
     agent: str | None = None,
+    name: str | None = None,
 ) -> str:
     """Returns what the user should be told."""
-    path = files.destination(out, "--out", (".onnx",))
-    policies = read_policies(*folder.policy(checkpoint), encoder)
+    path = files.destination(out, "--out", (".onnx", ".h"))
+    is_header = path.suffix.lower() == ".h"
+    if name is not None and not is_header:
+        raise InputError("--name is for a C header, and --out names an ONNX file.")
+    source, saved = folder.policy(checkpoint)
+    if is_header:  # before a custom encoder is asked for
+        require_plain(describe_policy(source, saved)[0])
+    policies = read_policies(source, saved, encoder)
     number = policies.number_of(agent)
     selector, interface, notes = policies.players[number].selector, policies.interfaces[number], []
     spec = steered(selector.spec, goal)
@@ -31,6 +39,13 @@ def export(
         takes_mask |= vitals.has_masks
     elif interface.actions.counts and not takes_mask:
         notes.append("The run doesn't say whether it had action masks. If it did, add --mask.")
+    if is_header:
+        takes_mask |= Codec(interface).has_mask and bool(interface.actions.counts)
+        header = Header(
+            spec, interface, selector.parameters["weights"], selector.scaling, takes_mask, name
+        )
+        files.deliver(path, header.text().encode())
+        return "\n".join([*header.usage(), *notes, f"The {checkpoint} policy is in {path}"])
     require_torch("export")
     require_extra("export", "export", "onnx", "onnxscript")
     from briskrl.engines.torch.network import with_weights

@@ -14,7 +14,6 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.results import Run
 from briskrl.engines.accelerators import why_unusable
 from briskrl.envs import sources
-from briskrl.envs.probe import EnvProbe
 from briskrl.kernels.jit import announcing_compilation, timing_compilation
 from briskrl.run.checkpoint.resume import ALONE, Raced, Record, SavedRun, find_saved_run
 from briskrl.run.checkpoint.saver import Saver, require_savable
@@ -25,7 +24,7 @@ from briskrl.run.plan.fingerprint.inputs import PARENT, Change, Checksums, Finge
 from briskrl.run.plan.layout import Kept
 from briskrl.run.plan.prepare import Plan, folder_for, prepare
 from briskrl.run.plan.spec import RunSpec
-from briskrl.run.plan.specify import specify, survey
+from briskrl.run.plan.specify import Survey, specify, survey
 from briskrl.run.train.assembly import assemble
 from briskrl.run.train.clock import Clock
 from briskrl.run.train.loop import Loop
@@ -137,7 +136,7 @@ def _train(job: Training, started: float) -> Run:
             )
         if resume and (death := resume.death_note()):
             warn(death)
-        run_spec, field, probe, pretraining, fingerprint = _specify(job, request, resume, stack)
+        run_spec, field, found, pretraining, fingerprint = _specify(job, request, resume, stack)
         record = resume.record if resume else Record(overwrite=overwrite if job.overwrite else None)
         changes = fingerprint.changes_since(record.inputs)
         if resume:
@@ -149,7 +148,7 @@ def _train(job: Training, started: float) -> Run:
         record.kind, record.inputs = run_spec.task.kind, fingerprint.checksums
         record.init_from = pretraining.parent.origin if pretraining.parent else record.init_from
         pretrain = pretraining.prepare(run_spec)
-        plan = prepare(field, probe, folder, record, stack, job.cluster)
+        plan = prepare(field, found, folder, record, stack, job.cluster)
         loop = assemble(plan, Clock(started, compiling), stop, stack)
         saver = Saver(plan, loop, fingerprint)
         for agent in loop.team.agents:
@@ -205,7 +204,7 @@ def _train(job: Training, started: float) -> Run:
 class _Specified(NamedTuple):
     run_spec: RunSpec  # as the command has it
     field: list[Entrant]
-    probe: EnvProbe
+    found: Survey
     pretraining: Pretraining
     fingerprint: Fingerprint
 
@@ -222,15 +221,15 @@ def _specify(
     pretraining.shape(request)
     found = survey(request, stack, resume.record.sides if resume else ())
     field = entrants(request, job.encoder, found)
-    run_spec, probe = field[0].run_spec, found.probe
+    run_spec = field[0].run_spec
     if resume and resume.record.race:
         saved = resume.candidates(run_spec.settings)
         field = [Entrant(entry, specify(own, job.encoder, found)) for entry, own in saved]
     if job.preloaded:
         fingerprint = Fingerprint({}, known=job.preloaded.inputs)
     else:
-        fingerprint = Fingerprint.of(field[0].run_spec, probe, pretraining)
-    return _Specified(run_spec, field, probe, pretraining, fingerprint)
+        fingerprint = Fingerprint.of(field[0].run_spec, found, pretraining)
+    return _Specified(run_spec, field, found, pretraining, fingerprint)
 
 
 def _begun_by(job: Training, overwrite: str, folder: RunFolder) -> SavedRun | None:

@@ -123,7 +123,7 @@ def checked(training: Training) -> tuple[Training, Settings]:
         found = survey(request, stack)
         run_spec, probe = entrants(request, training.encoder, found)[0].run_spec, found.probe
         pretraining.prepare(run_spec)
-        fingerprint = Fingerprint.of(run_spec, probe, pretraining)
+        fingerprint = Fingerprint.of(run_spec, found, pretraining)
         cost_of(evaluated_on(run_spec, probe), run_spec)
         if why := run_spec.why_unsendable():
             raise InputError(f"its runs need processes of their own, but {why}.")
@@ -132,6 +132,8 @@ def checked(training: Training) -> tuple[Training, Settings]:
     named["wrappers"] = [sources.as_code(wrapper) for wrapper in request.wrappers]
     if isinstance(env, str) and sources.names_code(env):
         named["env"] = sources.Named(env)
+    if isinstance(request.eval_env, str) and sources.names_code(request.eval_env):
+        named["eval_env"] = sources.Named(request.eval_env)
     flags = replace(training.flags, values=training.flags.values | named)
     preloaded = Preloaded(None if request.raced else request.definition, pretraining, inputs)
     return replace(training, flags=flags, preloaded=preloaded, cluster=None), run_spec.settings

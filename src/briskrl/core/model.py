@@ -83,6 +83,7 @@ class Objective(Protocol):
 
 class CompiledObjective(Objective, Protocol):
     """It may have `extra`, its heads' input after the features, for all its cells end to end.
+    Or it has `extra_by_cell`, with a row for each cell of the steps, for the heads that take it.
 
     It may also name `fixed_heads`, which its kernel runs itself and whose weights get no gradient.
     """
@@ -183,7 +184,7 @@ class Model(Protocol):
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         """From now on, that head learns at this multiple of the rate. It is not saved."""
 
-    def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
+    def rescale_outputs(self, head: str, scale: Doubles | float, shift: Doubles | float) -> None:
         """Changes the head's last layer, so that it gives `output * scale + shift`."""
 
     def copy(self) -> Model:

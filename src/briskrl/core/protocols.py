@@ -33,6 +33,15 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
+class Baseline(Protocol):
+    """The user's own rule. Each number is another copy of an environment, or another agent."""
+
+    def reset(self, number: int) -> None: ...
+
+    def act(self, number: int, observation: Any) -> Any:
+        """Both are as the environment has them."""
+
+
 class Environment(Stateful, Protocol):
     def seed(self, seed: int) -> None:
         """Restarts the stream from which the coming episodes draw their random numbers."""

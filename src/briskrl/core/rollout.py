@@ -24,6 +24,8 @@ _DECIDED = ("action", "log_prob", "head", "value")
 """The arrays that hold what the policy did. The rest hold what it was shown."""
 AGAINST_RANDOM = "Against random"
 """In self-play, the key of an episode's `info` that flags the games which measure progress."""
+SUM = "Sum/"
+"""In an episode's `info`, it comes before a key whose values are added up over the episode."""
 CANDIDATE = "Candidate"
 """In a race, the key for a candidate's number: in an episode's `info`, and among parameters."""
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from briskrl.core.arrays import Doubles
-from briskrl.core.specs import ModelSpec
+from briskrl.core.arrays import Array, Doubles, Floats
+from briskrl.core.specs import CRITIC_INPUTS, ModelSpec
 
 
 class Scaling:
@@ -15,7 +15,7 @@ class Scaling:
     """
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.vector: Doubles = np.zeros(2 + 3 * spec.features)
+        self.vector: Doubles = np.zeros(self.size_for(spec))
         self.value = self.vector[:2]
         self.value[1] = 1.0
         self.parts: list[Doubles] = []  # for each part, the rows shift, scale and limit
@@ -26,3 +26,14 @@ class Scaling:
             rows[2] = np.inf
             self.parts.append(rows)
             start += 3 * part.size
+        self.critic = self.vector[start:].reshape(3, -1)  # likewise, for the critic's own inputs
+        self.critic[1], self.critic[2] = 1.0, np.inf
+
+    @staticmethod
+    def size_for(spec: ModelSpec) -> int:
+        return 2 + 3 * (spec.features + spec.column_size(CRITIC_INPUTS))
+
+    def critic_inputs(self, stored: Array) -> Floats:
+        shift, scale, limit = self.critic
+        scaled: Floats = ((stored - shift) * scale).clip(-limit, limit).astype(np.float32)
+        return scaled

@@ -12,6 +12,8 @@ POLICY, VALUE = "policy", "value"
 """The head that an actor acts on, and the one whose output it records, if the model has it."""
 ENCODER = "encoder"
 """The name of all the weights that come before the heads."""
+COSTS, CRITIC_INPUTS = "costs", "critic_inputs"
+"""Columns: each limited cost on the way into a row, and what only a critic is shown there."""
 
 
 class Part(Struct, frozen=True):
@@ -109,6 +111,14 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     @property
     def inputs(self) -> int:
         return self.stack * self.features + sum(column.size for column in self.input_columns)
+
+    def column_size(self, name: str) -> int:
+        return next((column.size for column in self.columns if column.name == name), 0)
+
+    @property
+    def actors_record_values(self) -> bool:
+        """Otherwise the learner works them out, with the costs' values and the critic's inputs."""
+        return bool(self.head(VALUE)) and not any(map(self.column_size, (COSTS, CRITIC_INPUTS)))
 
     def head(self, name: str) -> Head | None:
         return next((head for head in self.heads if head.name == name), None)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from briskrl.core.errors import FAULTS, InputError, raised
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs import sources
-from briskrl.envs.adapters.agents.agent_map import AgentMap, Spaces, agent_spaces
+from briskrl.envs.adapters.agents.agent_map import AgentMap, Spaces, agent_spaces, state_space
 from briskrl.envs.adapters.atari.ids import AtariSettings, Game
 from briskrl.envs.adapters.batched import libraries, raw_rewards
 from briskrl.envs.adapters.batched.environment import BatchedEnv
@@ -25,7 +25,7 @@ from briskrl.envs.adapters.single.raw_rewards import hides_normalized_rewards
 from briskrl.envs.families import family_of
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
-from briskrl.envs.spaces import actions, observations
+from briskrl.envs.spaces import actions, critic_inputs, observations
 from briskrl.envs.spaces.codecs import Codec, Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
 from briskrl.envs.wrappers import WrapperLike
@@ -60,6 +60,7 @@ class EnvProbe:
         self.agents: dict[str, Spaces] = {}  # if it has several; the spaces above are the first's
         self._threshold, self._kind = None, ""
         self._waits = False
+        self.critic_inputs: Sequence[str] = ()  # if they are set, the traits are of the rest
         if isinstance(self.source, Game):
             self._open_atari(self.source)
         elif isinstance(self.source, Scenario):
@@ -164,7 +165,8 @@ class EnvProbe:
     def traits(self) -> list[str]:
         """Those of `settings.traits` that show without a trial of its rewards."""
         others = list(self.agents.values())[1:]
-        shown = map(observations.describe, [self.observation_space, *(each[0] for each in others)])
+        whole = [self.observation_space, *(each[0] for each in others)]
+        shown = (observations.describe(self._split(each, self.critic_inputs)[0]) for each in whole)
         seen, moves = list(shown), [self._actions, *(actions.describe(each[1]) for each in others)]
         longest = _LONGEST_BOARD if self.agents else _LONGEST_GRID
         is_board = all(any(leaf.is_grid(longest) for leaf in each) for each in seen)
@@ -181,6 +183,7 @@ class EnvProbe:
             "waits": self._waits,
             "no_frameskip": self.is_atari and "NoFrameskip" in self.name,
             "doom": isinstance(self.source, Scenario),
+            "asymmetric": all(map(critic_inputs.is_asymmetric, whole)),
         }
         return [trait for trait, does in holds.items() if does]
 
@@ -221,12 +224,32 @@ class EnvProbe:
             moves = replace(moves, is_scaled=False)
         if settings.action_outputs:
             moves = actions.widen(moves, settings.action_outputs, self.name)
+        if self._screen and settings.critic_inputs:
+            raise InputError(f"critic_inputs can't be used on {self.name}, which is a game.")
         if self._screen:
             return Interface(moves, variables=self._variables)
+        keys = settings.critic_inputs or ()
+        has_state = any(key not in getattr(seen, "spaces", ()) for key in keys)
+        seen, critic_leaves = self._split(seen, keys)
         leaves = observations.describe(seen, settings.channels)
         holders = (leaf if leaf.kind == "text" else leaf.find(seen) for leaf in leaves)
         dtypes = tuple(str(holder.dtype) for holder in holders)
-        return Interface(moves, leaves, dtypes=dtypes, tuples=observations.tuples_in(seen))
+        return Interface(
+            moves,
+            leaves,
+            dtypes=dtypes,
+            tuples=observations.tuples_in(seen),
+            order=observations.flat_order(seen, leaves),
+            critic_leaves=critic_leaves,
+            has_state=has_state,
+        )
+
+    def _split(
+        self, seen: spaces.Space[Any], keys: Sequence[str]
+    ) -> tuple[spaces.Space[Any], tuple[observations.Leaf, ...]]:
+        wants_state = self.agents and critic_inputs.STATE in keys
+        state = state_space(self.env, self.name) if wants_state else None
+        return critic_inputs.split(seen, keys, state)
 
     def close(self) -> None:
         self._closing.close()

@@ -1,11 +1,12 @@
 """Reads the parts of a step's result: a reward, a flag, and the numbers in an `info`."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from briskrl.core.errors import InputError, short_repr
+from briskrl.core.rollout import SUM
 
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 MOST_INFO_NESTING = 4
@@ -36,6 +37,40 @@ def is_flag(value: Any) -> bool:
         or value is None
         or (np.size(value) == 1 and value in (0, 1))
     )
+
+
+def find(info: Any, key: str) -> Any:
+    """None if it isn't there. `a/b` may be `b` within `a`, as `info_numbers` names it."""
+    if not isinstance(info, Mapping):
+        return None
+    outer, _, inner = key.partition("/")
+    return info[key] if key in info else find(info.get(outer), inner) if inner else None
+
+
+class Summed(NamedTuple):
+    """The keys of `info` that are added up over each episode. The first few are limited costs."""
+
+    keys: tuple[str, ...] = ()
+    costs: int = 0
+
+    def read(self, info: Any) -> list[float]:
+        """One step's. A key that it lacks counts as 0."""
+        numbers = []
+        for key in self.keys:
+            value = find(info, key)
+            try:
+                numbers.append(0.0 if value is None else reward_of(value))
+            except InputError:
+                raise InputError(
+                    f"info[{key!r}] is {short_repr(value)}, but should be one finite number."
+                ) from None
+        return numbers
+
+    def report(self, sums: Iterable[float]) -> dict[str, float]:
+        return {SUM + key: total for key, total in zip(self.keys, sums, strict=True)}
+
+
+NOTHING_SUMMED = Summed()
 
 
 def _is_vector(value: Any, longest: int) -> bool:

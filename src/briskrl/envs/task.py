@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from msgspec import Meta, Struct
 
 from briskrl.core.arrays import Doubles
+from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment, EnvWrapper
 from briskrl.core.ranges import Count, Positive, Weight
 from briskrl.envs import sources
@@ -25,6 +26,7 @@ from briskrl.envs.adapters.single.environment import GymEnvironment
 from briskrl.envs.adapters.single.raw_rewards import RawRewards, RawScoreEnvironment
 from briskrl.envs.adapters.single.vector import SeparateEnvs
 from briskrl.envs.families import layers
+from briskrl.envs.results import Summed
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface
 from briskrl.envs.vector import Matchmaking, VectorEnv
@@ -43,6 +45,19 @@ class EnvSettings(Struct, frozen=True, kw_only=True):
     blank_frames: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     action_outputs: Annotated[int, Meta(ge=1, le=actions.MOST_OUTPUTS)] | None = None
     scale_actions: bool = True
+    cost_limits: Annotated[dict[str, float], Meta(max_length=8)] | None = None
+    info_sums: Annotated[tuple[str, ...], Meta(max_length=32)] | None = None
+    critic_inputs: Annotated[tuple[str, ...], Meta(max_length=64)] | None = None
+
+    def __post_init__(self) -> None:
+        for key, limit in (self.cost_limits or {}).items():
+            if not math.isfinite(limit):
+                raise InputError(f"the limit on {key} must be a number, but is {limit}.")
+
+    @property
+    def summed(self) -> Summed:
+        limits = self.cost_limits or {}
+        return Summed(tuple(limits | dict.fromkeys(self.info_sums or ())), costs=len(limits))
 
     @property
     def is_shaping(self) -> bool:
@@ -133,12 +148,14 @@ class Task:
 
     def make_batch(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> BatchedEnv:
         env = self._instance(instance, seed)
-        return BatchedEnv(env, self.name, self.interface, self.reset_mode, is_quiet)
+        return BatchedEnv(
+            env, self.name, self.interface, self.reset_mode, is_quiet, self.rules.summed
+        )
 
     def make_agents(self, instance: Any = None, seed: int = 0) -> MultiAgentEnv:
         assert self.agent_map
         env = self._instance(instance, seed)
-        return MultiAgentEnv(env, self.agent_map)
+        return MultiAgentEnv(env, self.agent_map, self.rules.summed)
 
     def _instance(self, instance: Any, seed: int) -> Any:
         assert not isinstance(self.source, Game | Scenario)
@@ -157,7 +174,8 @@ class Task:
         if not isinstance(self.source, Game):
             env = self._instance(instance, seed)
             is_altered = any(isinstance(layer, RawRewards) for layer in layers(env))
-            return (RawScoreEnvironment if is_altered else GymEnvironment)(env, self.interface)
+            adapter = RawScoreEnvironment if is_altered else GymEnvironment
+            return adapter(env, self.interface, self.rules.summed)
         from briskrl.envs.adapters.atari import environment as atari
 
         ale = instance or atari.load(self.source)

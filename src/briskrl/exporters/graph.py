@@ -24,7 +24,7 @@ from briskrl.envs.spaces.codecs import DoomScreens, Interface
 from briskrl.envs.spaces.frames import LUMA
 from briskrl.envs.spaces.masks import Masks
 from briskrl.envs.spaces.nested_actions import leaf_spaces
-from briskrl.envs.spaces.observations import VECTOR_KINDS
+from briskrl.envs.spaces.observations import Observations
 
 _USUAL_TYPES = {"choices": "int64", "bits": "int8"}
 _DOOM_SCREEN = "observation.screen"
@@ -93,6 +93,9 @@ class Graph(nn.Module):
         # The exported memory ends with the last action. It is never told a reward.
         self._fed_back = spec.actions.outputs if has_feedback(spec) else 0
         self._scaling = [torch.tensor(rows) for rows in scaling.parts]
+        leaves = interface.leaves
+        sources = Observations(leaves).sources(range(len(leaves))) if leaves else []
+        self._sources = [torch.tensor(places) for places in sources]
         self.resizable = None if interface.variables is None else _DOOM_SCREEN
         _require_distinct([_name(leaf.path) for leaf in interface.leaves])
         _require_distinct([_name(leaf.path, "action") for leaf in interface.actions.leaves])
@@ -172,20 +175,18 @@ class Graph(nn.Module):
             numbers = given.get("observation.gamevariables")
             return [frame] if numbers is None else [frame, numbers.double()]
 
-        images: list[Tensor] = []
-        vector: list[Tensor] = []
-        for kind in ("image", *VECTOR_KINDS):
-            for leaf in (leaf for leaf in self._interface.leaves if leaf.kind == kind):
-                value = given[_name(leaf.path)].double()
-                value = value.movedim(-1, -3) if leaf.channels_last else value
-                value = value.reshape(value.shape[0], math.prod(leaf.shape))
-                if kind == "choices":
-                    counts = torch.tensor(leaf.counts)
-                    owners = [k for k, count in enumerate(leaf.counts) for _ in range(count)]
-                    firsts = (torch.tensor(leaf.starts) - counts.cumsum(0) + counts)[owners]
-                    value = value[:, owners].long() == firsts + torch.arange(len(owners))
-                (images if kind == "image" else vector).append(value.double())
-        return [*images, *([torch.cat(vector, 1)] if vector else [])]
+        leaves, flat = self._interface.leaves, []
+        for leaf in leaves:
+            value = given[_name(leaf.path)].double()
+            value = value.reshape(value.shape[0], math.prod(leaf.shape))
+            if leaf.kind == "choices":
+                counts = torch.tensor(leaf.counts)
+                owners = [k for k, count in enumerate(leaf.counts) for _ in range(count)]
+                firsts = (torch.tensor(leaf.starts) - counts.cumsum(0) + counts)[owners]
+                value = value[:, owners].long() == firsts + torch.arange(len(owners))
+            flat.append(value.double())
+        whole = torch.cat(flat, 1)
+        return [whole[:, places] for places in self._sources]
 
     def _stack(self, parts: list[Tensor], history: Tensor) -> tuple[list[Tensor], Tensor]:
         """A history is a 1 and the earlier observations. Zeros mark the start of an episode."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles
+from briskrl.insight.costs import Cost
 from briskrl.insight.diagnosis.checks import Diagnosis
 from briskrl.insight.diagnosis.findings import Finding
 from briskrl.insight.history import History
@@ -47,6 +48,9 @@ class Digest:
     race: list[Entry]
     leader: int
     given: list[str]  # in a race, the settings that all candidates share
+    has_held_out: bool
+    sums: dict[str, float]  # of the best checkpoint
+    costs: dict[str, Cost]
     name: str = ""
     colour: str = ""
     compared: float | None = None  # `final` or `training`, whichever its rivals have too
@@ -84,6 +88,9 @@ def digest(history: History, room: int) -> Digest:
         vitals.race,
         vitals.leader,
         vitals.given,
+        history.has_held_out,
+        best.info_sums if best else {},
+        best.costs if best else {},
     )
 
 
@@ -109,7 +116,7 @@ def curves(table: Table, room: int) -> dict[str, Any]:
         for key, column in table.columns.items()
         if key not in (*_AXES, *EXTREMES) and len(column.rows)
         if not (key.endswith("/stdev") and f"{key[:-5]}mean" in table.columns)
-        if key == SCORE or column.values.any()
+        if key == SCORE or key.startswith("info/sum/") or column.values.any()
     }
     if not (count := len(table.steps)):
         return {"axes": {}, "counts": [], "score": None, "signals": []}

@@ -58,7 +58,7 @@ def _run_spec(run: Digest) -> dict[str, Any]:
     shared = {key: value for key, value in run.settings.items() if key not in _INCIDENTAL}
     if not run.race:
         return shared
-    asked = {"env", *run.given, *(key for key in shared if key.startswith("env_args."))}
+    asked = {"env", *run.given, *(key for key in shared if "env_args." in key)}
     return {key: value for key, value in shared.items() if key in asked} | {"algo": "auto"}
 
 

@@ -30,6 +30,7 @@ class Summary(Struct):
     recent_mean: float | None = None
     error: str | None = None
     diverged: bool = False
+    broken_limits: str | None = None
 
 
 class Source(NamedTuple):
@@ -86,6 +87,12 @@ class History:
         return any(
             self.settings.get(key, "none") != "none" for key in ("init_from", "demonstrations")
         )
+
+    @property
+    def has_held_out(self) -> bool:
+        """If so, evaluation was on another environment than training."""
+        is_named = self.settings.get("eval_env", "none") != "none"
+        return is_named or any(key.startswith("eval_env_args.") for key in self.settings)
 
     @property
     def is_unfinished(self) -> bool:
@@ -163,7 +170,8 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} can't be read as TOML: {error}") from error
     settings = {key.strip().lower(): value for key, value in settings.items()}
     require_readable(settings.pop("format", None), str(path))
-    if isinstance(arguments := settings.pop("env_args", {}), dict):
-        secrets.remember(arguments)  # an older release saved them as they were, and in its errors
-        settings |= {f"env_args.{key}": value for key, value in secrets.shown(arguments).items()}
+    for name in ("env_args", "eval_env_args"):
+        if isinstance(arguments := settings.pop(name, {}), dict):
+            secrets.remember(arguments)  # an older release saved them as they were, and in errors
+            settings |= {f"{name}.{key}": value for key, value in secrets.shown(arguments).items()}
     return settings

@@ -104,7 +104,10 @@ def page(sources: list[history.Source]) -> str:
                 {
                     "name": group.name,
                     "colour": group.colour,
-                    "runs": [{"name": r.name, "random": r.random, **r.curves} for r in group.runs],
+                    "runs": [
+                        {"name": r.name, "random": r.random, "heldOut": r.has_held_out, **r.curves}
+                        for r in group.runs
+                    ],
                 }
                 for group in all_groups
             ],

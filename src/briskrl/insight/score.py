@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from briskrl.insight.costs import Cost, broken
 from briskrl.insight.levels import standard_error
 
 
@@ -27,6 +28,8 @@ class Score(Struct, frozen=True, kw_only=True, dict=True):
     is_confirmed: bool = True  # or these same episodes picked the policy, and so may flatter it
     success_rate: float | None = None
     sides: dict[str, float] = {}  # each one's mean, if several agents score differently
+    info_sums: dict[str, float] = {}  # the mean of each, costs included
+    costs: dict[str, Cost] = {}
 
     @cached_property
     def error(self) -> float:
@@ -39,7 +42,9 @@ class Score(Struct, frozen=True, kw_only=True, dict=True):
     def reservations(self) -> list[str]:
         """Each way in which the mean is not a plain, fair return."""
         stalled, count = sum(self.stalled), len(self.scores)
-        said = []
+        said = [
+            f"It is not shown to keep its limits: {how}." for how in [broken(self.costs)] if how
+        ]
         if self.sides:
             each = "; ".join(f"{side:.100}: {shown(mean)}" for side, mean in self.sides.items())
             said.append(f"Each side has a score of its own. {each}.")

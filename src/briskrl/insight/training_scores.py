@@ -38,6 +38,11 @@ class Scores:
         count = np.count_nonzero(self._steps > (1 - share) * self._steps[-1])
         return Level.of(self._values[-max(int(count), min(_FEW, len(self._values) // 2), 1) :])
 
+    def between(self, first: float, last: float) -> Level | None:
+        """Of the episodes that ended from one step to another."""
+        values = self._values[(self._steps >= first) & (self._steps <= last)]
+        return Level.of(values) if len(values) else None
+
     def _played_at_random(self, history: History) -> Array:
         """The episodes that began before the policy had moved, or else the first few.
 

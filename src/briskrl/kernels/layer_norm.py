@@ -6,7 +6,7 @@ from briskrl.core.arrays import Floats
 from briskrl.kernels.jit import kernel
 
 f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
-_EPSILON = f32(1e-5)
+EPSILON = f32(1e-5)
 
 
 @kernel
@@ -18,7 +18,7 @@ def _moments(units: Floats, start: np.uint64, width: np.uint64) -> tuple[np.floa
     mean /= f32(width)
     for j in range(width):
         squares += (units[start + u64(j)] - mean) * (units[start + u64(j)] - mean)
-    return mean, f32(1) / np.sqrt(squares / f32(width) + _EPSILON)
+    return mean, f32(1) / np.sqrt(squares / f32(width) + EPSILON)
 
 
 @kernel

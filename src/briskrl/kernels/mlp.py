@@ -14,6 +14,10 @@ from briskrl.kernels.matmul import apply, by_inputs, by_weights, column_sums
 
 f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 LINEAR, RELU, TANH = range(3)
+# A minimax rational fit of tanh on [-9, 9], with a relative error of 2e-8: x times one polynomial
+# in x squared, over another. Unlike the C library's tanh, it vectorises.
+TANH_TOP = (1.342297504e-08, 2.066353775e-05, 3.499134223e-03, 1.338409652e-01, 1.0)
+TANH_BOTTOM = (7.806019949e-07, 3.291264396e-04, 2.589073173e-02, 4.671741802e-01, 1.0)
 
 
 @kernel
@@ -24,16 +28,12 @@ def activate(values: Floats, kind: int) -> None:
             values[i] *= f32(values[i] > 0)
     elif kind == TANH:
         for i in range(len(values)):
-            # A minimax rational fit on [-9, 9], with a relative error of 2e-8. Unlike the C
-            # library's tanh, it vectorises.
             x = values[i]
             x = f32(9) if x > 9 else x
             x = f32(-9) if x < -9 else x
-            s = x * x
-            top = (f32(1.342297504e-08) * s + f32(2.066353775e-05)) * s + f32(3.499134223e-03)
-            top = (top * s + f32(1.338409652e-01)) * s + f32(1)
-            bottom = (f32(7.806019949e-07) * s + f32(3.291264396e-04)) * s + f32(2.589073173e-02)
-            bottom = (bottom * s + f32(4.671741802e-01)) * s + f32(1)
+            s, a, b = x * x, TANH_TOP, TANH_BOTTOM
+            top = (((f32(a[0]) * s + f32(a[1])) * s + f32(a[2])) * s + f32(a[3])) * s + f32(a[4])
+            bottom = (((f32(b[0]) * s + f32(b[1])) * s + f32(b[2])) * s + f32(b[3])) * s + f32(b[4])
             values[i] = x * top / bottom
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from briskrl.core import secrets
 from briskrl.envs import sources
 from briskrl.envs.wrappers import WrapperLike, is_stock
+from briskrl.settings.layers import split_arguments
 from briskrl.system.processes import command_line
 from briskrl.system.user_code import is_from_python
 
@@ -23,10 +24,11 @@ def code_names(env: str, wrappers: Sequence[WrapperLike]) -> dict[str, list[str]
 
 def names_beside(encoder: object, env_args: Mapping[str, Any]) -> dict[str, list[str]]:
     """What a config file can't hold: a custom encoder, and secrets."""
-    hidden = [key for key, value in env_args.items() if secrets.is_secret(key, value)]
+    own, held_out = split_arguments({k: v for k, v in env_args.items() if secrets.is_secret(k, v)})
     return {
         "--encoder": [] if encoder is None else [getattr(encoder, "name", _UNNAMED)],
-        "--env-arg": [f"{key}={secrets.HIDDEN}" for key in hidden],
+        "--env-arg": [f"{key}={secrets.HIDDEN}" for key in own],
+        "--eval-env-arg": [f"{key}={secrets.HIDDEN}" for key in held_out],
     }
 
 

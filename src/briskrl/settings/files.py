@@ -13,11 +13,12 @@ import tomli_w
 
 from briskrl.core import secrets
 from briskrl.core.errors import InputError
-from briskrl.settings.layers import Config, Layer
+from briskrl.settings.layers import HELD_OUT, Config, Layer, for_held_out, split_arguments
 from briskrl.storage.formats import FORMAT, require_readable
 
 MOST_BYTES = 64 * 1024
 _PYTHON = "$python"  # marks an environment argument that TOML has no type for
+_ARGUMENTS = ("env_args", "eval_env_args")
 _SECRET = "$secret"
 
 
@@ -85,16 +86,18 @@ def read_table(name: str | os.PathLike[str]) -> Layer:
 
 def _read_toml(text: str) -> Config:
     table = tomllib.loads(text)
-    for key in [key for key in table if key.strip().lower() in ("format", "env_args")]:
+    for key in [key for key in table if key.strip().lower() in ("format", *_ARGUMENTS)]:
         table[key.strip().lower()] = table.pop(key)
     require_readable(table.pop("format", FORMAT))
-    env_args = table.pop("env_args", {})
-    if not isinstance(env_args, dict):
-        raise InputError(
-            "env_args must be a table: a line [env_args], with the arguments below it."
-        )
-    if not isinstance(table.get("env", ""), str):
-        raise InputError('env must be text, such as "CartPole-v1".')
+    for name in _ARGUMENTS:
+        if not isinstance(table.get(name, {}), dict):
+            raise InputError(
+                f"{name} must be a table: a line [{name}], with the arguments below it."
+            )
+    env_args = table.pop("env_args", {}) | for_held_out(table.pop("eval_env_args", {}))
+    for name in ("env", "eval_env"):
+        if not isinstance(table.get(name, ""), str):
+            raise InputError(f'{name} must be text, such as "CartPole-v1".')
     return Config(Layer(table, env_args={key: _load(value) for key, value in env_args.items()}))
 
 
@@ -113,9 +116,11 @@ def _load(value: Any) -> Any:
 def require_saved(env_args: dict[str, Any]) -> None:
     for key, value in env_args.items():
         if isinstance(value, Unsaved):
+            own, name = key.removeprefix(HELD_OUT), "eval_" * key.startswith(HELD_OUT) + "env_arg"
             raise InputError(
                 f"the environment's argument {key} was {value.description:.60}, which a config "
-                f"file can't hold. Give it again, with --env-arg {key}=... or env_args."
+                f"file can't hold. Give it again, with --{name.replace('_', '-')} {own}=... or "
+                f"{name}s."
             )
 
 
@@ -133,7 +138,8 @@ def to_toml(values: dict[str, Any], env_args: dict[str, Any]) -> str:
     """`env_args` come from `as_saved`."""
     table = {key: "none" if value is None else value for key, value in values.items()}
     stored = {key: _stored(value) for key, value in env_args.items()}
-    return tomli_w.dumps(table | ({"env_args": stored} if stored else {}))
+    tables = zip(_ARGUMENTS, split_arguments(stored), strict=True)
+    return tomli_w.dumps(table | {name: own for name, own in tables if own})
 
 
 def as_saved(env_args: dict[str, Any], like: Mapping[str, Any] | None = None) -> dict[str, Any]:

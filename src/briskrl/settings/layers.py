@@ -6,6 +6,19 @@ from typing import Any
 
 from briskrl.core.errors import InputError
 
+HELD_OUT = "eval_env."
+"""Among `env_args`, it marks the held-out environment's. So all are saved and checked alike."""
+
+
+def for_held_out(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {f"{HELD_OUT}{key}": value for key, value in (arguments or {}).items()}
+
+
+def split_arguments(env_args: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The training environment's, and those that were given for the held-out one."""
+    held_out = {k.removeprefix(HELD_OUT): v for k, v in env_args.items() if k.startswith(HELD_OUT)}
+    return {k: v for k, v in env_args.items() if not k.startswith(HELD_OUT)}, held_out
+
 
 @dataclass
 class Layer:

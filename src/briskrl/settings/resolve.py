@@ -11,9 +11,10 @@ from briskrl.core import secrets
 from briskrl.core.errors import InputError, unknown
 from briskrl.envs import wrappers
 from briskrl.envs.adapters.atari.ids import AtariSettings
+from briskrl.envs.sources import name_of
 from briskrl.settings import algorithms, preset, sb3_names, values
 from briskrl.settings.algorithms import annotations, built_in_annotations
-from briskrl.settings.layers import Layer
+from briskrl.settings.layers import Layer, split_arguments
 from briskrl.settings.schema import (
     GROUPS,
     PRESETS,
@@ -26,10 +27,16 @@ from briskrl.settings.schema import (
 from briskrl.settings.traits import CAUSES, YOU, Width, fit_width, length_of
 from briskrl.system import user_code
 
-_NAMES = ("env", "wrappers", "algo", "preset")  # these pick the rest, so they are read first
+_NAMES = (
+    "env",
+    "eval_env",
+    "wrappers",
+    "algo",
+    "preset",
+)  # these pick the rest, so they are read first
 FILES = ("init_from", "demonstrations")
 """The settings that name files. They are made absolute, so that a saved config works anywhere."""
-NAMING = ("env", "wrappers", "env_list", *FILES)
+NAMING = ("env", "eval_env", "wrappers", "env_list", *FILES)
 """The settings that name code or files. A folder's word is never taken for them."""
 HORIZONS = {"horizon": "steps", "horizon_seconds": "s"}  # with their units
 _USUAL_BUDGET = 1_000_000  # steps, if no table gives one
@@ -110,6 +117,8 @@ class Request:
         except InputError as error:
             raise InputError(f"{origin}{error}") from None
         self.env: Any = None
+        named, _ = _last_word(layers, "eval_env", default="none")
+        self.eval_env: Any = None if str(named).strip().lower() == "none" else named
         self.env_args: dict[str, Any] = {}
         self.values: dict[str, Any] = {}
         self.given: set[str] = set()  # the settings that were named, and not derived
@@ -151,6 +160,7 @@ class Request:
         # A setting that is newer than the parent had no effect on it, as its default has none.
         own, net = self.definition.settings, NetSettings()
         values = {key: getattr(own, key) for key in own.shaping} | {"feedback": net.feedback}
+        values["critic_inputs"] = None
         values |= {key: value for key, value in parent.values.items() if key in keys}
         self.from_parent = _checked(Layer(values, parent.origin), self.definition)
 
@@ -199,6 +209,8 @@ class Request:
             fitted = fit_width({key: default.value for key, default in defaults.items()}, width)
             cause = "agents" if width.agents else "batch"
             defaults |= {key: preset.Default(value, cause) for key, value in fitted.items()}
+        if "asymmetric" in traits:
+            defaults["critic_inputs"] = preset.Default(("critic",), "asymmetric")
         if is_competitive:
             defaults["self_play"] = preset.Default(True, "competitive")
         usual = {key: default.value for key, default in defaults.items()} | self.implied
@@ -221,6 +233,7 @@ class Request:
         if merged.get("max_episode_steps") and "eval_max_steps" not in self.values:
             merged["eval_max_steps"] = merged["max_episode_steps"]
         merged |= {"env": env, "algo": self.algo, "preset": self.preset}
+        merged["eval_env"] = self.eval_env and name_of(self.eval_env)
         merged["wrappers"] = tuple(map(wrappers.name_of, self.wrappers)) or None
         parts: dict[str, Any] = {
             name: group(**{key: merged[key] for key in group.__struct_fields__ if key in merged})
@@ -266,9 +279,13 @@ def saved_candidate(values: Mapping[str, Any]) -> dict[str, Any]:
 def for_evaluation(saved: Layer) -> Request:
     """A saved run's settings without its algorithm's, which a trained policy has no use for."""
     shared = {key: value for key, value in saved.values.items() if key in algorithms.SHARED}
-    for key in ("num_envs", "env_list"):  # it may be evaluated on a batch of another size
+    for key in (
+        "num_envs",
+        "env_list",
+        "eval_env",
+    ):  # it may be evaluated on a batch of another size
         shared.pop(key, None)
     layer = dataclasses.replace(saved, values=shared | {"preset": PRESETS[0]})
     request = Request([layer], definition=algorithms.find(RACED[0]))
-    request.inherited = {}
+    request.inherited, request.env_args = {}, split_arguments(request.env_args)[0]
     return request

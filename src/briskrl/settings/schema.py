@@ -16,6 +16,7 @@ from briskrl.core.specs import Activation, NetworkName
 from briskrl.envs.adapters.atari.ids import AtariSettings
 from briskrl.envs.adapters.batched.libraries import MOST_ENVS
 from briskrl.envs.task import EnvSettings
+from briskrl.settings.layers import HELD_OUT
 
 PRESETS = ("fast", "paper", "sb3")
 _MOST_SEPARATE_ENVS = 4096
@@ -34,6 +35,7 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     horizon_seconds: Positive | None = None
     num_envs: Annotated[int, Meta(ge=1, le=MOST_ENVS)] = 1
     rollout_length: Count = 2048
+    eval_env: str | None = None
     env_list: Annotated[tuple[str, ...], Meta(max_length=4096)] | None = None
     save_seconds: Positive = 60.0
     step_timeout: Seconds | None = STEP_TIMEOUT
@@ -129,6 +131,7 @@ GROUPS: dict[str, type[Struct]] = {
 SHAPING = (
     *NetSettings.__struct_fields__,
     *("channels", "action_outputs", "scale_actions", "reward_scale", "screen", "max_pool"),
+    "critic_inputs",
 )
 """Those that give a policy's weights their meaning."""
 
@@ -145,7 +148,7 @@ class Settings:
     agents: AgentsSettings
     evaluation: EvalSettings
     layout: LayoutSettings
-    env_args: dict[str, Any]
+    env_args: dict[str, Any]  # with those of the held-out environment; see `layers.HELD_OUT`
     idle: tuple[str, ...]  # the settings for games or agents that this environment has no use for
     chosen: dict[str, str]  # the settings that a trait decided, each with its trait
     sources: dict[str, str]  # where each came from, in words, unless it has its built-in default
@@ -157,14 +160,24 @@ class Settings:
         object.__setattr__(self, "needs", self.algorithm.needs(self.shape))
         if not (self.run.horizon or self.run.horizon_seconds):
             raise InputError("schedules need an end: horizon and horizon_seconds are both none.")
+        if self.env.cost_limits and not self.definition.takes_cost_limits:
+            raise InputError(
+                f"{self.definition.name} can't keep a cost limit. Use ppo, a2c, sac or td3."
+            )
         if self.limits.steps == 0 and not self.run.demonstrations:
             raise InputError("steps must be at least 1, unless there are demonstrations to clone.")
+        if self.has_held_out and not self.evaluation.eval_episodes:
+            raise InputError("a held-out environment is for evaluation, and eval_episodes is 0.")
         if self.run.num_envs > _MOST_SEPARATE_ENVS and not self.is_batch:
             raise InputError(f"num_envs may be up to {_MOST_SEPARATE_ENVS}, but for a batch.")
         if self.agents.pool_share + self.agents.random_share > 1:
             raise InputError("pool_share and random_share may add up to 1 at most.")
         if len(self.run.env_list or ()) > self.run.num_envs:
             raise InputError(f"env_list is longer than num_envs, which is {self.run.num_envs}.")
+
+    @property
+    def has_held_out(self) -> bool:
+        return bool(self.run.eval_env) or any(key.startswith(HELD_OUT) for key in self.env_args)
 
     @property
     def shape(self) -> RunShape:

@@ -25,6 +25,7 @@ TRAITS = {
 }
 CAUSES = TRAITS | {
     "batch": "it is a batch, with a width of its own",
+    "asymmetric": "its observation has just the keys policy and critic",
     "budget": "they suit its budget",
 }
 """Why a preset may have chosen a value."""

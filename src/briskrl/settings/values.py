@@ -41,7 +41,7 @@ def _count(text: str) -> int | None:
     return None
 
 
-def _from_text(text: str, kind: inspect.Type) -> Any:
+def _from_text(key: str, text: str, kind: inspect.Type) -> Any:
     """Free text keeps its letter case. Every other value is read in lower case."""
     if text.strip().lower() != "none":
         for option in kind.types if isinstance(kind, inspect.UnionType) else (kind,):
@@ -53,7 +53,7 @@ def _from_text(text: str, kind: inspect.Type) -> Any:
                 case inspect.VarTupleType(item_type=inspect.StrType()):
                     return [name.strip() for name in text.split(",")]
                 case inspect.DictType():
-                    return weights(text.split(","))
+                    return weights(text.split(","), f"each part of {key}")
     return literal(text.lower())
 
 
@@ -64,7 +64,7 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, str):
-        value = _from_text(value, inspect.type_info(annotation))
+        value = _from_text(key, value, inspect.type_info(annotation))
     # The second try lets `hidden=64` stand for one layer.
     for candidate in (value, [value]):
         try:
@@ -85,13 +85,13 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
     raise InputError(f"{key} must be {allowed(annotation)}, but is {reprlib.repr(given)}.{hint}")
 
 
-def weights(pairs: Iterable[str]) -> dict[str, float]:
-    """A goal, from texts such as `frags=1` or `ammo:0.5`."""
+def weights(pairs: Iterable[str], what: str = "a goal") -> dict[str, float]:
+    """A goal or some limits, from texts such as `frags=1` or `ammo:0.5`."""
     goal = {}
     for pair in pairs:
         if not (match := re.fullmatch(r"\s*([^=:]*[^=:\s])\s*[=:](.*)", pair[:_LONGEST])):
-            raise InputError(f"a goal is NAME=WEIGHT, but got {reprlib.repr(pair)}.")
-        goal[match[1]] = convert(f"the goal's weight for {match[1]}", match[2], float)
+            raise InputError(f"{what} is NAME=NUMBER, but got {reprlib.repr(pair)}.")
+        goal[match[1]] = convert(f"the number for {match[1]}", match[2], float)
     return goal
 
 
@@ -117,7 +117,7 @@ def _describe(kind: inspect.Type) -> str:
         case inspect.TupleType(item_types=items):
             return f"a list of {len(items)}, each {_describe(items[0])}"
         case inspect.DictType():
-            return "names with weights, such as frags=1,ammo=0.5"
+            return "names with numbers, such as frags=1,ammo=0.5"
         case inspect.StrType(pattern=str(choices)):
             return choices.strip("^($)").replace("|", " or ").replace(r"\d+", "N")
         case inspect.StrType():

@@ -98,6 +98,7 @@ class RunFolder:
         self.previous = self.best.with_name("previous.safetensors")
         self.replay = self.best.with_name("replay")
         self.has_saved = self.best.with_name(".saved")  # tells lost checkpoints from none so far
+        self.is_policy = self.root / ".policy"  # marks a saved policy, which has no run to go on
         self._lock: BaseFileLock | None = None
 
     def former_best(self, steps: int) -> Path:
@@ -124,6 +125,11 @@ class RunFolder:
             if not self._is_used():
                 self._refuse_links()
                 return False
+            if self.is_policy.is_file():
+                raise InputError(
+                    f"{self.path} holds a saved policy. To train it further, give it as "
+                    "--init-from, with another --out."
+                )
             if self._has_results() and (_states_format(self.config) or self.has_saved.exists()):
                 self._refuse_links()
                 self._take_lock()
@@ -142,7 +148,7 @@ class RunFolder:
             raise InputError(f"can't make the run folder {self.path}: {error.strerror}.") from error
         if self.config.exists():
             raise InputError(f"another process has just used {self.path}.")
-        self._write_config(config)
+        self.write_config(config)
 
     def reopen(self, config: str) -> None:
         self.best.parent.mkdir(exist_ok=True)
@@ -154,7 +160,7 @@ class RunFolder:
             aside = files.set_aside(self.config)
             files.replace(aside, secrets.scrubbed(old).encode())  # an older release saved them
             warn(f"the settings have changed, so your comments on them are kept in {aside}.")
-        self._write_config(config)
+        self.write_config(config)
 
     @contextmanager
     def recording_crashes(self) -> Iterator[None]:
@@ -188,7 +194,7 @@ class RunFolder:
         if self._lock:
             self._lock.release()
 
-    def _write_config(self, config: str) -> None:
+    def write_config(self, config: str) -> None:
         files.replace(self.config, _with_format(config).encode())
 
     def write_summary(self, summary: dict[str, Any]) -> None:

@@ -84,7 +84,7 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
         )
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
-        return Estimates(probabilities=np.exp(now.head[0, 0]), value=heads(VALUE).item())
+        return Estimates(probabilities=np.exp(now.head[0, 0]), value=heads(VALUE).item(0))
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         return best_legal(outputs, legal, self.choices)

@@ -67,7 +67,7 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
         return action
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
-        return Estimates(value=heads(VALUE).item())
+        return Estimates(value=heads(VALUE).item(0))
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         return outputs

@@ -69,7 +69,7 @@ class Product(Struct, frozen=True, dict=True, tag="product", tag_field="kind"):
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         log_probs = now.head[0, 0, : self.softmax.outputs]
-        return Estimates(probabilities=np.exp(log_probs), value=heads(VALUE).item())
+        return Estimates(probabilities=np.exp(log_probs), value=heads(VALUE).item(0))
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         import torch

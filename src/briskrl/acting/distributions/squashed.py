@@ -45,7 +45,7 @@ class _Squashed(Struct, frozen=True, tag_field="kind"):
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         """The first critic's value of the greedy action. A second may never have been trained."""
         critic = next(head.name for head in now.spec.heads if head.extra_inputs)
-        return Estimates(value=heads(critic, extra=now.action[0, 0]).item())
+        return Estimates(value=heads(critic, extra=now.action[0, 0]).item(0))
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         return outputs[:, : self.size].tanh()

@@ -11,8 +11,9 @@ from briskrl.algorithms.off_policy.settings import CRITICS, OffPolicySettings
 from briskrl.algorithms.returns import n_step_returns
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints, State
-from briskrl.core.model import GRAD_NORM, Stage
+from briskrl.core.model import GRAD_NORM, Stage, Steps
 from briskrl.core.rollout import Rollout
+from briskrl.core.specs import COSTS, CRITIC_INPUTS
 from briskrl.replay.buffer import Window
 
 _MOST_NUMBERS = 2**22  # of observations, that are drawn for one round
@@ -35,13 +36,21 @@ class Round(NamedTuple):
     cells: Ints  # [updates, cells]
     later: Ints  # where their returns bootstrap
     actor_cells: Ints  # the rows of `cells` in the actor's turns
-    action: Floats
-    rewards: Doubles  # summed over n steps
+    action: Floats  # and then any inputs of the critics' own
+    later_inputs: Floats  # those inputs, at `later` and at `actor_cells`
+    actor_inputs: Floats
+    # A critic has an output for the reward, and then one for each limited cost.
+    rewards: Doubles  # for each output, summed over n steps
+    mixture: Doubles  # the weight of each output in what the actor maximises
     discounts: Doubles
     weight: Floats
     next_noise: Floats
     noise: Floats  # for the actor's cells alone
     errors: Doubles  # to be filled
+
+    def later_extra(self) -> Floats:
+        """The target critics' input after the features. Its actions are still to be filled in."""
+        return np.hstack([self.next_noise, self.later_inputs])
 
 
 class OffPolicyLearner:
@@ -68,6 +77,7 @@ class OffPolicyLearner:
             *(*critic.signals, GRAD_NORM, *actor.signals),
             *("Temperature",) * self._has_temperature,
             "Learning Rate",
+            *(setup.multipliers.signals if setup.multipliers else ()),
         )
         fitting = _MOST_NUMBERS // (s.minibatch_size * setup.spec.inputs)
         self._most_at_once = min(max(1, fitting), _MOST_UPDATES)
@@ -78,6 +88,9 @@ class OffPolicyLearner:
             self._critics = self._settings.critics
         if self._settings.normalize_values:
             self._setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
+        if COSTS in rollout.columns:
+            costs = rollout.columns[COSTS][1:]
+            self._setup.normalizer.add_costs(costs, rollout.steps(), is_centred=False)
         return np.empty(0) if self._settings.learn_while_acting else self.start(steps)()
 
     def start(self, steps: int) -> Finish:
@@ -108,6 +121,21 @@ class OffPolicyLearner:
             weight *= importance / importance.max(1, keepdims=True)
         every, cells = s.actor_every_updates, windows.starts.reshape(shape)
         turns = range(every - 1 - self._updates % every, count, every)
+        later, actor_cells = windows.cells.take(returns.ends), cells[turns.start :: every]
+        action = steps.action.reshape(-1, size).take(windows.starts, 0)
+        own = [self._critic_inputs(steps, each) for each in (cells, later, actor_cells)]
+        rewards, multipliers = returns.rewards, self._setup.multipliers
+        if multipliers:
+            units = self._setup.normalizer.cost_scaling[1].tolist()
+            rewards = np.hstack(
+                [
+                    rewards,
+                    *(
+                        n_step_returns(steps, windows, window, s.gamma, each, cost).rewards
+                        for cost, each in enumerate(units)
+                    ),
+                ]
+            )
         round = Round(
             critics=CRITICS[: self._critics],
             steps=played,
@@ -117,10 +145,13 @@ class OffPolicyLearner:
             temperature=self._temperature,
             temperatures=np.empty(count),
             cells=cells,
-            later=windows.cells.take(returns.ends).reshape(shape),
-            actor_cells=cells if every == 1 else cells[turns.start :: every],
-            action=steps.action.reshape(-1, size).take(windows.starts, 0),
-            rewards=returns.rewards.ravel(),
+            later=later.reshape(shape),
+            actor_cells=cells if every == 1 else actor_cells,
+            action=np.hstack([action, own[0]]) if own[0].size else action,
+            later_inputs=own[1],
+            actor_inputs=own[2],
+            rewards=rewards,
+            mixture=multipliers.weights if multipliers else np.ones(1),
             discounts=returns.discounts.ravel(),
             weight=weight.ravel(),
             next_noise=rng.standard_normal((cells.size, size), np.float32),
@@ -141,9 +172,16 @@ class OffPolicyLearner:
             self._actor_signals = latest[-1]
             actor_rows = latest[np.searchsorted(turns, range(count), "right")]
             temperatures = [round.temperatures] * self._has_temperature
-            return np.column_stack([critic_rows, actor_rows, *temperatures, np.full(count, rate)])
+            steady = np.tile([rate, *(multipliers.values if multipliers else ())], (count, 1))
+            return np.column_stack([critic_rows, actor_rows, *temperatures, steady])
 
         return finish
+
+    def _critic_inputs(self, steps: Steps, cells: Ints) -> Floats:
+        if (stored := steps.columns.get(CRITIC_INPUTS)) is None:
+            return np.empty((cells.size, 0), np.float32)
+        rows = stored.reshape(-1, stored.shape[2]).take(cells.ravel(), 0)
+        return self._setup.normalizer.scaling.critic_inputs(rows)
 
     def inherit(self, state: State) -> None:
         """From the run that this one starts from. A fresh temperature would blur its policy."""

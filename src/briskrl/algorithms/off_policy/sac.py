@@ -17,7 +17,7 @@ from briskrl.acting.distributions.squashed import (
 )
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.design import Design, Problem
-from briskrl.algorithms.off_policy.critics import CriticObjective, cautious, critic_stages
+from briskrl.algorithms.off_policy.critics import CriticObjective, Judges, critic_stages, judge
 from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
 from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
 from briskrl.algorithms.settings import ramp
@@ -26,7 +26,7 @@ from briskrl.core.arrays import Floats, Ints
 from briskrl.core.model import EVERY_UPDATE, Batch, Call, Inference, Stage, Training
 from briskrl.core.ranges import Positive
 from briskrl.core.specs import POLICY
-from briskrl.engines.compiled.shard import Shard, extra_grads, fixed_outputs, joined
+from briskrl.engines.compiled.shard import Shard
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.optimisers import Step, adam
 
@@ -53,12 +53,12 @@ class SACSettings(OffPolicySettings):
 def stages(setup: Setup, r: Round) -> list[Stage]:
     """Entropy counts, and the next action comes from the current actor."""
     s: SACSettings = setup.settings
-    action, log_prob = np.empty_like(r.next_noise), np.empty(len(r.next_noise), f32)
+    action, log_prob = r.later_extra(), np.empty(len(r.next_noise), f32)
     objective = setup.objectives[1](
         fixed_heads=r.critics,
         noise=r.noise,
         temperature=r.temperature,
-        pessimism=s.pessimism,
+        judges=Judges(r.actor_inputs, r.mixture, float(s.pessimism)),
         log_prob=np.empty(len(r.noise), f32),
     )
     draw = Call(_draw, _Draws(r.next_noise, action, log_prob))
@@ -70,7 +70,7 @@ def stages(setup: Setup, r: Round) -> list[Stage]:
     if s.target_entropy is not None:
         log_probs = objective.log_prob.reshape(r.actor_cells.shape)
         final = s.target_entropy if s.final_entropy is None else s.final_entropy
-        target = float(ramp(s.target_entropy, final, r.steps, setup.horizon)) * action.shape[1]
+        target = float(ramp(s.target_entropy, final, r.steps, setup.horizon)) * r.noise.shape[1]
         tuning = Tuning(r.temperature, log_probs, target, r.actor_rate, r.actor_updates)
         tune = Call(tune_temperature, tuning)
         each.append(Inference((), r.actor_cells, tune, turns=r.actor_turns, shards=1))
@@ -111,7 +111,7 @@ def tune_temperature(outputs: Floats, start: int, turn: int, t: Tuning) -> None:
 class _Soft(NamedTuple):
     noise: Floats
     temperature: Floats
-    pessimism: float
+    judges: Judges
     log_prob: Floats
 
 
@@ -124,13 +124,12 @@ class SoftActorObjective:
     fixed_heads: tuple[str, ...]  # the critics
     noise: Floats  # standard normal, for each number of each cell's action
     temperature: Floats  # as `Round` has it
-    pessimism: float
+    judges: Judges
     log_prob: Floats  # to be filled, for each cell
 
-    loss_checksum = 0xE0D13DD0  # tests/test_seams.py prints it; see `core.pairing`
+    loss_checksum = 0x76BFF92D  # tests/test_seams.py prints it; see `core.pairing`
 
     def loss(self, batch: Batch) -> tuple[Tensor, ...]:
-        """With a `pessimism` of 1, the value is the lower critic's."""
         from torch.nn.functional import softplus
 
         (mean, spread), noise = batch.output(POLICY).chunk(2, 1), batch.send(self.noise[batch.rows])
@@ -140,12 +139,11 @@ class SoftActorObjective:
         log_density = -0.5 * noise.square() - log_deviation - 0.5 * math.log(2 * math.pi)
         log_prob = (log_density - log_slope).sum(1)
         batch.keep(log_prob, out=self.log_prob[batch.rows])
-        q = [batch.output(critic, extra=u.tanh())[:, 0] for critic in self.fixed_heads]
-        value = (q[0] + q[-1] - self.pessimism * (q[0] - q[-1]).abs()) / 2
+        value = self.judges.value(batch, self.fixed_heads, u.tanh())
         return (math.exp(self.temperature[0]) * log_prob - value).mean(), -log_prob.mean()
 
     def gradient(self, cells: Ints, starts: Ints) -> Call:
-        soft = _Soft(self.noise, self.temperature, float(self.pessimism), self.log_prob)
+        soft = _Soft(self.noise, self.temperature, self.judges, self.log_prob)
         return Call(_gradient, soft)
 
 
@@ -155,17 +153,9 @@ def _gradient(shard: Shard, soft: _Soft) -> None:
     noise, log_prob = soft.noise[rows], soft.log_prob[rows]
     action, temperature = np.empty(noise.shape, f32), math.exp(soft.temperature[0])
     squash(outputs, noise, action, log_prob)
-    inputs = joined(shard.features, action)
-    q = fixed_outputs(shard, inputs)
-    by_q, value, entropy = np.empty(q.shape, f32), 0.0, 0.0
-    for n in range(len(q)):
-        value += cautious(q[n, 0], q[n, -1], soft.pessimism) / shard.size
+    (value, by_action), entropy = judge(shard, soft.judges, action), 0.0
+    for n in range(len(log_prob)):
         entropy -= log_prob[n] / shard.size
-        lean = soft.pessimism * np.sign(q[n, 0] - q[n, -1])
-        by_q[n, -1] = 0  # a lone critic is both the first and the last
-        by_q[n, 0] = -(1 - lean) / (2 * shard.size)
-        by_q[n, -1] -= (1 + lean) / (2 * shard.size)
-    by_action = extra_grads(shard, inputs, by_q)
     squash_backward(outputs, noise, action, by_action, temperature / shard.size, shard.grads)
     shard.signals[0], shard.signals[1] = -temperature * entropy - value, entropy
 
@@ -223,4 +213,6 @@ SAC = Algorithm(
     actions=("continuous",),
     design=design,
     needs_hidden_layers=True,
+    takes_cost_limits=True,
+    takes_critic_inputs=True,
 )

@@ -81,9 +81,7 @@ def actor_and_critics(s: OffPolicySettings, problem: Problem, distribution: Dist
             "action space the range that is of use, as in Box(-1, 1, shape), or use --algo ppo."
         )
     critics = (
-        msgspec.structs.replace(
-            problem.value_head(name), extra_inputs=problem.actions.size, norm=s.layer_norm
-        )
+        msgspec.structs.replace(problem.critic(name, problem.actions.size), norm=s.layer_norm)
         for name in CRITICS[: s.critics]
     )
     return Design(

@@ -12,7 +12,7 @@ from briskrl.acting.distributions.squashed import (
 )
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.design import Design, Problem
-from briskrl.algorithms.off_policy.critics import CriticObjective, critic_stages
+from briskrl.algorithms.off_policy.critics import CriticObjective, Judges, critic_stages, judge
 from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
 from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
 from briskrl.algorithms.setup import Setup
@@ -20,7 +20,7 @@ from briskrl.core.arrays import Floats, Ints
 from briskrl.core.model import Batch, Call, Inference, Stage, Training
 from briskrl.core.ranges import Weight
 from briskrl.core.specs import POLICY
-from briskrl.engines.compiled.shard import Shard, extra_grads, fixed_outputs, joined
+from briskrl.engines.compiled.shard import Shard
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.mlp import TANH, activate
 
@@ -38,10 +38,11 @@ class TD3Settings(OffPolicySettings):
 def stages(setup: Setup, r: Round) -> list[Stage]:
     """The next action comes from the target actor, and the targets move only with the actor."""
     s: TD3Settings = setup.settings
-    action, log_prob = np.empty_like(r.next_noise), np.zeros(len(r.next_noise), np.float32)
+    action, log_prob = r.later_extra(), np.zeros(len(r.next_noise), np.float32)
     smoothing = Smoothing(r.next_noise, float(s.target_noise), float(s.target_noise_clip), action)
     smooth = Call(smoothed_actions, smoothing)
-    objective, turns = setup.objectives[1](fixed_heads=r.critics[:1]), r.actor_turns
+    judges, turns = Judges(r.actor_inputs, r.mixture, 0.0), r.actor_turns
+    objective = setup.objectives[1](fixed_heads=r.critics[:1], judges=judges)
     return [
         Inference((POLICY,), r.later, smooth, of_copy=True, shards=s.shards),
         *critic_stages(setup, r, action, log_prob, target_turns=turns),
@@ -72,25 +73,24 @@ class DeterministicActorObjective:
     parts: ClassVar[tuple[tuple[str, ...], ...]] = ((POLICY,),)
 
     fixed_heads: tuple[str]  # the critic
+    judges: Judges
 
-    loss_checksum = 0x328AA257  # tests/test_seams.py prints it; see `core.pairing`
+    loss_checksum = 0xD55BD106  # tests/test_seams.py prints it; see `core.pairing`
 
     def loss(self, batch: Batch) -> tuple[Tensor, ...]:
-        return (-batch.output(self.fixed_heads[0], extra=batch.output(POLICY).tanh()).mean(),)
+        return (-self.judges.value(batch, self.fixed_heads, batch.output(POLICY).tanh()).mean(),)
 
     def gradient(self, cells: Ints, starts: Ints) -> Call:
-        return Call(_gradient)
+        return Call(_gradient, self.judges)
 
 
 @kernel
-def _gradient(shard: Shard, _: object) -> None:
+def _gradient(shard: Shard, judges: Judges) -> None:
     action = shard.outputs
     activate(action.reshape(-1), TANH)
-    inputs = joined(shard.features, action)
-    q = fixed_outputs(shard, inputs)
-    by_action = extra_grads(shard, inputs, np.full(q.shape, -1 / shard.size, np.float32))
+    value, by_action = judge(shard, judges, action)
+    shard.signals[0] = -value
     for n in range(len(action)):
-        shard.signals[0] -= q[n, 0] / shard.size
         for k in range(action.shape[1]):
             shard.grads[n, k] = by_action[n, k] * (1 - action[n, k] * action[n, k])
 
@@ -113,4 +113,6 @@ TD3 = Algorithm(
     actions=("continuous",),
     design=design,
     needs_hidden_layers=True,
+    takes_cost_limits=True,
+    takes_critic_inputs=True,
 )

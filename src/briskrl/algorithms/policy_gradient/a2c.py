@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class A2CObjective(ActorCriticObjective):
-    loss_checksum = 0x574CCF96  # tests/test_seams.py prints it; see `core.pairing`
+    loss_checksum = 0x91583124  # tests/test_seams.py prints it; see `core.pairing`
 
     def loss(self, batch: Batch) -> tuple[Tensor, ...]:
         policy = self.distribution.measure(batch, self.rollout)
@@ -75,4 +75,6 @@ A2C = Algorithm(
     settings=ActorCriticSettings,
     learner=A2CLearner,
     objectives=(A2CObjective,),
+    takes_cost_limits=True,
+    takes_critic_inputs=True,
 )

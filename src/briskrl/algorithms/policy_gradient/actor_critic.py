@@ -14,7 +14,7 @@ from briskrl.core.distribution import Taken
 from briskrl.core.model import GRAD_NORM, Minibatch, Model, Objective
 from briskrl.core.ranges import Count, Fraction, Positive, Weight
 from briskrl.core.rollout import Rollout
-from briskrl.core.specs import POLICY, VALUE, OptimizerSpec
+from briskrl.core.specs import COSTS, CRITIC_INPUTS, POLICY, VALUE, OptimizerSpec
 
 
 class ActorCriticSettings(LearnerSettings):
@@ -61,6 +61,7 @@ class Estimate(NamedTuple):
 
     advantage: Floats
     returns: Floats
+    costs: "Estimate | None" = None  # with a last axis for the costs, in their own units
 
 
 def with_columns(rows: Doubles, *values: float) -> Doubles:
@@ -90,30 +91,86 @@ class ActorCritic:
             "Learning Rate",
             "Values",
             "Advantages",
+            *(setup.multipliers.signals if setup.multipliers else ()),
         )
 
-    def gae(self, rollout: Rollout, steps: int, gae_lambda: float | None = None) -> Estimate:
-        s, r, advantage = self._settings, rollout, np.empty_like(rollout.value)
+    def gae(self, rollout: Rollout, steps: int, value_lambda: float | None = None) -> Estimate:
+        """A policy suffers more from noise, and a critic from bias (Aitchison and Sweetser 2022).
+
+        So the returns may have a `value_lambda` of their own.
+        """
+        s, r = self._settings, rollout
         gamma = s.discount(steps, self._setup.horizon)
-        gae_lambda = s.gae_lambda if gae_lambda is None else gae_lambda
-        gae(r.reward, r.value, r.last, r.terminal, gamma, gae_lambda, advantage)
-        return Estimate(advantage, returns=r.value + advantage)
+
+        def advantages(reward: Floats, value: Floats, gae_lambda: float) -> Floats:
+            gae(
+                reward, value, r.last, r.terminal, gamma, gae_lambda, result := np.empty_like(value)
+            )
+            return result
+
+        def estimate(reward: Floats, value: Floats) -> Estimate:
+            own = advantage = advantages(reward, value, s.gae_lambda)
+            if value_lambda is not None:
+                own = advantages(reward, value, value_lambda)
+            return Estimate(advantage, returns=value + own)
+
+        cost_values = None if r.spec.actors_record_values else self._fill_values(r)
+        rewards = estimate(r.reward, r.value)
+        if cost_values is None or not cost_values.size:
+            return rewards
+        pairs = zip(
+            *(np.moveaxis(each, 2, 0).copy() for each in (r.columns[COSTS], cost_values)),
+            strict=True,
+        )
+        advantage, returns, _ = zip(*(estimate(*pair) for pair in pairs), strict=True)
+        return rewards._replace(costs=Estimate(np.stack(advantage, 2), np.stack(returns, 2)))
+
+    def _critic_inputs(self, rollout: Rollout) -> Floats | None:
+        if (stored := rollout.columns.get(CRITIC_INPUTS)) is None:
+            return None
+        return self._setup.normalizer.scaling.critic_inputs(stored.reshape(-1, stored.shape[2]))
+
+    def _value_scaling(self) -> Doubles:
+        """The mean and the deviation of each of the critic's outputs."""
+        normalizer = self._setup.normalizer
+        scaling = np.column_stack([normalizer.scaling.value, normalizer.cost_scaling])
+        # Until a cost has been met it has no unit, so its output is only noise.
+        scaling[1, 1:] *= normalizer.has_cost_units
+        return scaling
+
+    def _fill_values(self, rollout: Rollout) -> Floats:
+        """Returns those of the costs."""
+        cells, (mean, deviation) = Minibatch(np.arange(rollout.value.size)), self._value_scaling()
+        outputs = self._setup.model.forward((VALUE,), rollout, cells, self._critic_inputs(rollout))
+        values: Floats = (
+            (outputs * deviation + mean).astype(np.float32).reshape(*rollout.value.shape, -1)
+        )
+        rollout.value[:] = values[..., 0]
+        return values[..., 1:]
 
     def update_value_scale(self, rollout: Rollout, estimate: Estimate) -> None:
         """The values stay as they were (van Hasselt et al. 2016).
 
         Otherwise a rising scale would raise them, and through their bootstraps raise itself.
         """
-        if not self._settings.normalize_values:
-            return
-        normalizer = self._setup.normalizer
-        is_first, (mean, deviation) = normalizer.needs_returns, normalizer.scaling.value.tolist()
-        normalizer.add_returns(estimate.returns, rollout.steps())
-        if not is_first:  # an untrained network's values are not worth keeping
-            new_mean, new_deviation = normalizer.scaling.value.tolist()
-            self._setup.model.rescale_outputs(
-                VALUE, scale=deviation / new_deviation, shift=(mean - new_mean) / new_deviation
+        normalizer, scale, shift = self._setup.normalizer, 1.0, 0.0
+        if self._settings.normalize_values:
+            is_first, (mean, deviation) = (
+                normalizer.needs_returns,
+                normalizer.scaling.value.tolist(),
             )
+            normalizer.add_returns(estimate.returns, rollout.steps())
+            new_mean, new_deviation = normalizer.scaling.value.tolist()
+            if not is_first:  # an untrained network's values are not worth keeping
+                scale, shift = deviation / new_deviation, (mean - new_mean) / new_deviation
+        if estimate.costs:
+            means, deviations = self._value_scaling()[:, 1:]
+            normalizer.add_costs(estimate.costs.returns, rollout.steps(), is_centred=True)
+            new_means, new_deviations = normalizer.cost_scaling
+            scales, shifts = deviations / new_deviations, (means - new_means) / new_deviations
+            self._setup.model.rescale_outputs(VALUE, np.r_[scale, scales], np.r_[shift, shifts])
+        elif (scale, shift) != (1, 0):
+            self._setup.model.rescale_outputs(VALUE, scale, shift)
 
     def objective(
         self,
@@ -130,10 +187,19 @@ class ActorCritic:
         mean, deviation = setup.normalizer.scaling.value.tolist()
         # With no reward, advantages are mostly the critic's error, which normalising would blow up.
         has_signal = s.normalize_unrewarded or bool(rollout.reward[1:].any())
+        advantage = estimate.advantage / (deviation / loss_scale)
+        target = (estimate.returns - mean) / deviation
+        if (costs := estimate.costs) and setup.multipliers:
+            (means, deviations), weights = setup.normalizer.cost_scaling, setup.multipliers.weights
+            advantage = weights[0] * advantage + costs.advantage @ (weights[1:] / deviations)
+            target = np.dstack([target, (costs.returns - means) / deviations])
+            advantage, target = advantage.astype(np.float32), target.astype(np.float32)
+            has_signal |= bool(rollout.columns[COSTS].any())
         objective: Objective = self._objective(
             rollout=rollout,
-            advantage=estimate.advantage / (deviation / loss_scale),
-            value_target=(estimate.returns - mean) / deviation,
+            advantage=advantage,
+            value_target=target,
+            extra_by_cell=self._critic_inputs(rollout),
             entropy_weight=decay(s.entropy_weight, s.entropy_floor, steps, setup.horizon)
             * entropy_boost
             * loss_scale,
@@ -166,4 +232,5 @@ class ActorCritic:
         rows = self._setup.model.fit(objective, rollout, minibatches, rate)
         mean_value = rollout.value.take(cells).sum() / len(cells)
         mean_advantage = estimate.advantage.take(cells).sum() / len(cells)
-        return with_columns(rows, rate, mean_value, mean_advantage)
+        multipliers = self._setup.multipliers.values if self._setup.multipliers else ()
+        return with_columns(rows, rate, mean_value, mean_advantage, *multipliers)

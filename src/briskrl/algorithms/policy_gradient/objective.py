@@ -31,7 +31,7 @@ class Terms(NamedTuple):
     taken: Taken
     log_prob: Floats  # by cell, as are the next two
     advantage: Floats
-    value_target: Floats
+    value_target: Floats  # with a column for each of the critic's outputs
     scaling: Doubles  # for each minibatch: what to subtract from an advantage, and to multiply by
     entropy_weight: float
     value_weight: float
@@ -53,10 +53,11 @@ class ActorCriticObjective:
     rollout: Rollout
     # Both are laid out like the rollout, and are in the network's units of value.
     advantage: Floats
-    value_target: Floats
+    value_target: Floats  # with limits on costs, it has a last axis for the critic's outputs
     entropy_weight: float
     value_weight: float
     normalize_advantages: bool
+    extra_by_cell: Floats | None = None  # the critic's own inputs
 
     def __post_init__(self) -> None:
         self.distribution: Differentiable = self.rollout.spec.distribution
@@ -72,7 +73,9 @@ class ActorCriticObjective:
         self, policy_loss: Tensor, policy: Measures, batch: Batch
     ) -> tuple[Tensor, ...]:
         """Completes the loss, and returns a number for each of `signals`."""
-        value_loss = (batch.output(VALUE)[:, 0] - batch.take(self.value_target)).square().mean()
+        own, grid = self.extra_by_cell, self.advantage.shape
+        values = batch.output(VALUE, None if own is None else batch.take(own.reshape(*grid, -1)))
+        value_loss = (values - batch.take(self.value_target).view_as(values)).square().sum(1).mean()
         entropy = policy.entropy.mean()
         total = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
         return total, policy_loss, value_loss, entropy, policy.kl.mean()
@@ -83,7 +86,7 @@ class ActorCriticObjective:
             taken=Taken.of(self.rollout),
             log_prob=self.rollout.by_cell.log_prob,
             advantage=advantage,
-            value_target=self.value_target.ravel(),
+            value_target=self.value_target.reshape(len(advantage), -1),
             scaling=advantage_scaling(cells, starts, advantage, self.normalize_advantages),
             entropy_weight=float(self.entropy_weight),
             value_weight=float(self.value_weight),
@@ -110,9 +113,10 @@ def advantage_scaling(cells: Ints, starts: Ints, advantage: Floats, normalize: b
 def value_gradient(shard: Shard, terms: Terms) -> None:
     cells, value, grads, loss = shard.cells, shard.outputs, shard.grads, 0.0
     for n in range(len(cells)):
-        error = value[n, 0] - terms.value_target[cells[n]]
-        grads[n, 0] = 2.0 * terms.value_weight * error / shard.size
-        loss += error * error / shard.size
+        for k in range(value.shape[1]):
+            error = value[n, k] - terms.value_target[cells[n], k]
+            grads[n, k] = 2.0 * terms.value_weight * error / shard.size
+            loss += error * error / shard.size
     shard.signals[_LOSS], shard.signals[_VALUE_LOSS] = terms.value_weight * loss, loss
 
 

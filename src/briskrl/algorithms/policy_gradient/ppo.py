@@ -15,7 +15,6 @@ from briskrl.algorithms.minibatches import deal
 from briskrl.algorithms.policy_gradient.actor_critic import (
     ActorCritic,
     ActorCriticSettings,
-    measure_and_value,
     with_columns,
 )
 from briskrl.algorithms.policy_gradient.objective import (
@@ -29,10 +28,11 @@ from briskrl.algorithms.policy_gradient.rare_rewards import RareRewards
 from briskrl.algorithms.settings import Needs, RunShape, decay
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Ints, State
-from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD
+from briskrl.core.distribution import KL, LOG_PROB, LOG_PROB_GRAD, Taken
 from briskrl.core.model import Batch, Call, Minibatch
 from briskrl.core.ranges import Count, Floor, Fraction, Positive
 from briskrl.core.rollout import Rollout
+from briskrl.core.specs import POLICY
 from briskrl.engines.compiled.shard import Shard
 from briskrl.kernels.jit import kernel
 
@@ -105,7 +105,7 @@ class PPOObjective(ActorCriticObjective):
     clip: float = math.inf
     kl_weight: float = 0.0
 
-    loss_checksum = 0xAE00E753  # tests/test_seams.py prints it; see `core.pairing`
+    loss_checksum = 0x83A76B06  # tests/test_seams.py prints it; see `core.pairing`
 
     def loss(self, batch: Batch) -> tuple[Tensor, ...]:
         policy = self.distribution.measure(batch, self.rollout)
@@ -166,11 +166,7 @@ class PPOLearner:
 
     def learn(self, rollout: Rollout, steps: int) -> Doubles:
         s, actor_critic = self._settings, self._actor_critic
-        estimate = actor_critic.gae(rollout, steps)
-        # A policy suffers more from noise, and a critic from bias (Aitchison and Sweetser 2022).
-        if s.value_lambda is not None:
-            returns = actor_critic.gae(rollout, steps, gae_lambda=s.value_lambda).returns
-            estimate = estimate._replace(returns=returns)
+        estimate = actor_critic.gae(rollout, steps, s.value_lambda)
         per_epoch = math.ceil(rollout.ends().sum() / s.minibatch_size)
         epochs, is_rare = s.epochs, False
         if s.rare_reward_epochs:
@@ -206,8 +202,11 @@ class PPOLearner:
             self._boost = steer_entropy(self._boost, entropy, least)
 
     def _mean_kl(self, rollout: Rollout, one_epoch: list[Minibatch]) -> float:
-        model = self._setup.model
-        total = sum(float(measure_and_value(model, rollout, m)[0][KL].sum()) for m in one_epoch)
+        model, taken, total = self._setup.model, Taken.of(rollout), 0.0
+        log_std = model.weights()[: rollout.spec.free_weights]
+        for each in one_epoch:
+            outputs = model.forward((POLICY,), rollout, each)
+            total += float(measure(outputs, each.cells, log_std, taken)[KL].sum())
         return total / sum(len(each.cells) for each in one_epoch)
 
     def state(self) -> State:
@@ -227,7 +226,13 @@ class PPOLearner:
 
 
 PPO = Algorithm(
-    name="ppo", presets="ppo", settings=PPOSettings, learner=PPOLearner, objectives=(PPOObjective,)
+    name="ppo",
+    presets="ppo",
+    settings=PPOSettings,
+    learner=PPOLearner,
+    objectives=(PPOObjective,),
+    takes_cost_limits=True,
+    takes_critic_inputs=True,
 )
 
 

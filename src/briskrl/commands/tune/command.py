@@ -196,6 +196,8 @@ def _as_config(asked: Training, values: dict[str, Any], settings: Settings) -> s
     request = replace(asked, trial=Layer(values)).request()
     names = {"env": sources.name_of(request.env), "algo": request.algo, "preset": request.preset}
     chosen = {key: user_code.absolute(name) for key, name in names.items()} | request.values
+    if request.eval_env:
+        chosen["eval_env"] = user_code.absolute(sources.name_of(request.eval_env))
     if request.wrappers:
         chosen["wrappers"] = [user_code.absolute(wrappers.name_of(w)) for w in request.wrappers]
     if chosen.get("horizon") == chosen.get("steps"):

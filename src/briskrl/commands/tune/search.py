@@ -112,7 +112,12 @@ class Search:
         return Job(out, values, seed, starts_afresh=True, keeps_replay=False)
 
     def _rungs(self) -> Iterator[tuple[int, float | None]]:
-        for index, share in enumerate(RUNGS if self._settings.limits.steps else ()):
+        settings = self._settings
+        # Pruning goes by training scores, which know nothing of limits or of a held-out task.
+        can_prune = settings.limits.steps and not (
+            settings.has_held_out or settings.env.cost_limits
+        )
+        for index, share in enumerate(RUNGS if can_prune else ()):
             reached = (trial.rungs[index] for trial in self._ledger.trials if trial.rungs[index:])
             scores = [score for score in reached if score is not None]
             # Of all trials: the latest alone would raise the bar until only quick starters passed.
@@ -146,6 +151,7 @@ class Search:
         if outcome.archive:
             folder_archive.unpack(outcome.archive, job.out, outcome.is_new_run)
         del self._busy[key]
+        outcome.error = outcome.error or outcome.summary.get("broken_limits")
         status, score = _status(outcome), _score(outcome)
         said = status + (f": {outcome.error}" if outcome.error else f", {display.text(score)}")
         if round is not None:

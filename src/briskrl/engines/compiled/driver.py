@@ -15,7 +15,7 @@ import numpy as np
 from numba import types
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.engines.compiled.shard import Heads, Shard, backward, forward, joined
+from briskrl.engines.compiled.shard import Heads, Shard, backward, forward, input_width, joined
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.optimisers import Step
 from briskrl.kernels.pointers import (
@@ -105,7 +105,9 @@ def _gradient(w: Weights, job: Job, turn: int, task: int, thread: int) -> None:
     start, stop = cut(job.starts[turn], job.starts[turn + 1], shard, job.shards)
     heads = Heads(w.mlps, w.target if job.of_copy else w.online, job.head_parts, thread)
     features = _features(job, start, stop)
-    inputs = joined(features, job.extra[start:stop])
+    inputs = features
+    if job.extra.shape[1] and input_width(heads, part) > features.shape[1]:
+        inputs = joined(features, job.extra[start:stop])
     outputs = forward(heads, part, inputs)
     if not job.trains:
         call(job.kernel, (outputs, start, turn, job.arguments))

@@ -194,10 +194,10 @@ class CompiledModel:
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         self._workspace.set_rate_multiple(head, multiple)
 
-    def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
-        matrix, biases = self._architecture.last_layer(head)
-        self._weights[matrix.start : biases.stop] *= scale
-        self._weights[biases] += shift
+    def rescale_outputs(self, head: str, scale: Doubles | float, shift: Doubles | float) -> None:
+        matrix, biases = (self._weights[span] for span in self._architecture.last_layer(head))
+        matrix.reshape(len(biases), -1).T[:] *= scale
+        biases[:] = biases * scale + shift
 
     def copy(self) -> Self:
         self._copy = copy.copy(self)

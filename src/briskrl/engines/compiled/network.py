@@ -14,6 +14,8 @@ class CompiledNetwork:
     def __init__(self, architecture: Architecture) -> None:
         self.weights: Floats = aligned(architecture.size, "float32")
         self.policy, self.critic = table(architecture, POLICY), table(architecture, VALUE)
+        if not architecture.spec.actors_record_values:
+            self.critic = self.critic[:0]
         self.is_mlp = not architecture.parts[ENCODER]
         self._architecture = architecture
         self._lstm = lstm.span_of(architecture) if architecture.lstm else None

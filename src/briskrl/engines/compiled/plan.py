@@ -41,6 +41,8 @@ class Plan:
                 raise InputError(f"{why}. List it in the algorithm's `objectives`.")
             self.trained: Trained = getattr(objective, "trains", ())
             self.of_copy, extra = False, getattr(objective, "extra", None)
+            if (by_cell := getattr(objective, "extra_by_cell", None)) is not None:
+                extra = by_cell[self.cells]
             self.rows = np.empty((len(stage.minibatches), len(objective.signals) + 1))
             parts, fixed = objective.parts, getattr(objective, "fixed_heads", ())
             call, leading = objective.gradient(self.cells, self._starts), (_SHARD,)

@@ -77,6 +77,15 @@ def joined(features: Floats, extra: Floats) -> Floats:
 
 
 @kernel
+def input_width(heads: Heads, part: int) -> int:
+    m, width = _mlps_at(heads.mlps), 0
+    for head in range(len(heads.parts)):
+        if heads.parts[head] == part:
+            width = m.layers[m.first_layers[head], 1]
+    return width
+
+
+@kernel
 def forward(heads: Heads, part: int, inputs: Floats) -> Floats:
     m, width, column = _mlps_at(heads.mlps), 0, 0
     for head in range(len(heads.parts)):

@@ -184,10 +184,10 @@ class TorchModel:
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         self._optimizer.spec = self._optimizer.spec.with_multiple(head, multiple)
 
-    def rescale_outputs(self, head: str, scale: float, shift: float) -> None:
-        matrix, biases = self._module.architecture.last_layer(head)
-        self._vector[matrix.start : biases.stop] *= scale
-        self._vector[biases] += shift
+    def rescale_outputs(self, head: str, scale: Doubles | float, shift: Doubles | float) -> None:
+        matrix, biases = (self._vector[span] for span in self._module.architecture.last_layer(head))
+        matrix.view(len(biases), -1).T.mul_(biases.new_tensor(scale))
+        biases.mul_(biases.new_tensor(scale)).add_(biases.new_tensor(shift))
 
     def copy(self) -> Self:
         target = self._copy = copy.copy(self)

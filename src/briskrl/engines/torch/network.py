@@ -135,7 +135,7 @@ class TorchNetwork:
         outputs[:, :own] = self.head(POLICY, features)
         if own:
             outputs[:, own:] = self._free
-        if VALUE in self._module.heads:
+        if self._module.spec.actors_record_values:
             value[:] = self.head(VALUE, features)[:, 0]
 
     # No weight requires a gradient, so nothing here is recorded for one.

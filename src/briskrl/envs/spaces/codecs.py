@@ -14,6 +14,7 @@ from briskrl.core.specs import Part, PolicySpec
 from briskrl.core.trees import Path
 from briskrl.envs.spaces import frames
 from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
+from briskrl.envs.spaces.critic_inputs import CriticInputs
 from briskrl.envs.spaces.masks import Masks
 from briskrl.envs.spaces.nested_actions import Nested
 from briskrl.envs.spaces.observations import Leaf, Observations, conform
@@ -35,19 +36,37 @@ class Interface(Struct, frozen=True):
     variables: tuple[str, ...] | None = None  # in Doom, those that are shown beside the screen
     dtypes: tuple[str, ...] = ()  # the space's own, for each leaf; older checkpoints have none
     tuples: tuple[Path, ...] | None = None  # where an observation has Tuples; as for `dtypes`
+    order: tuple[int, ...] = ()  # of the leaves, as Gymnasium flattens them; as for `dtypes`
+    critic_leaves: tuple[Leaf, ...] = ()  # these are not among `leaves`
+    has_state: bool = False  # whether one of those is a game's global state
 
     def equals(self, other: "Interface") -> bool:
-        return replace(self, dtypes=other.dtypes, tuples=other.tuples) == other
+        return replace(self, dtypes=other.dtypes, tuples=other.tuples, order=other.order) == other
+
+    @property
+    def sole_key(self) -> Any:
+        """The only key that the critic's inputs leave of a Dict. Its value may come bare."""
+        keys = {leaf.path[:1] for leaf in self.leaves}
+        is_sole = self.critic_leaves and len(keys) == 1 and all(keys)
+        return keys.pop()[0] if is_sole else None
+
+    def _as_played(self) -> "Interface":
+        depth = int(self.sole_key is not None)
+        leaves = tuple(replace(leaf, path=leaf.path[depth:]) for leaf in self.leaves)
+        return replace(self, leaves=leaves, critic_leaves=(), has_state=False)
 
     def fits(self, other: "Interface") -> bool:
         """Whether a policy for one can play the other. Games may share a policy's outputs."""
-        return replace(self, actions=replace(self.actions, wrap=other.actions.wrap)).equals(other)
+        own = replace(self, actions=replace(self.actions, wrap=other.actions.wrap))
+        blind = replace(other, critic_leaves=own.critic_leaves, has_state=own.has_state)
+        return own.equals(blind) or own._as_played().equals(other._as_played())
 
 
 def spec_without_network(interface: Interface) -> PolicySpec:
     """Enough to lay out a rollout, as random play needs."""
     codec = Codec(interface)
-    return PolicySpec(parts=codec.parts, actions=codec.actions)
+    columns = (codec.critic.column,) if codec.critic else ()
+    return PolicySpec(parts=codec.parts, actions=codec.actions, columns=columns)
 
 
 class Screens:
@@ -137,7 +156,8 @@ class Codec:
         self.decoder: Nested | Choices | Bounded = kind(actions)
         self.masks = Masks(actions)
         self.action, self.actions = self.decoder.decode, self.decoder.spec
-        self.wrap = actions.wrap
+        self.wrap, self.sole_key = actions.wrap, interface.sole_key
+        self.critic = CriticInputs(interface.critic_leaves) if interface.critic_leaves else None
         self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)
 
     def checksum(self, observation: Any) -> int:

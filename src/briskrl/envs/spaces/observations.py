@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from gymnasium import spaces
 from msgspec import Struct
 from numpy import ndarray  # `np.ndarray` is slow to look up, since NumPy has a `__getattr__`
 
-from briskrl.core.arrays import Array
+from briskrl.core.arrays import Array, Ints
 from briskrl.core.errors import InputError, short_repr
 from briskrl.core.protocols import Place
 from briskrl.core.specs import Part
@@ -170,6 +170,20 @@ def _leaves(space: spaces.Space[Any], path: Path, channels: Channels | None) -> 
         )
 
 
+def flat_order(space: spaces.Space[Any], leaves: tuple[Leaf, ...]) -> tuple[int, ...]:
+    """The leaves' numbers, in the space's own order of keys."""
+
+    def paths(inner: spaces.Space[Any], path: Path) -> Iterator[Path]:
+        if not isinstance(inner, spaces.Dict | spaces.Tuple):
+            yield path
+            return
+        for key, part in inner.items() if isinstance(inner, spaces.Dict) else enumerate(inner):
+            yield from paths(part, (*path, key))
+
+    numbers = {leaf.path: number for number, leaf in enumerate(leaves)}
+    return tuple(numbers[path] for path in paths(space, ()))
+
+
 def tuples_in(space: spaces.Space[Any], path: Path = ()) -> tuple[Path, ...]:
     """A leaf's path doesn't tell a Tuple from a Dict whose keys are numbers."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
@@ -265,6 +279,21 @@ class Observations:
             return Place(self._images.index(leaf), slice(0, leaf.size))
         spans = dict(self._flat) | {each: span for each, span, _ in self._one_hot}
         return Place(len(self._images), spans[leaf])
+
+    def sources(self, order: Sequence[int]) -> list[Ints]:
+        """For each part, the place of each of its numbers in a flattened observation.
+
+        That has the leaves end to end in this `order`, with each choice one-hot, as Gymnasium's
+        `flatten` gives them. An exported policy needs no more to do what `write` does.
+        """
+        found, start = [np.zeros(part.size, np.int64) for part in self.parts], 0
+        for leaf in (self._leaves[number] for number in order):
+            places = np.arange(start, start := start + leaf.size)
+            if leaf.channels_last:
+                places = np.moveaxis(places.reshape(leaf.shape), -1, -3).ravel()
+            part, span = self.place(leaf)
+            found[part][span] = places
+        return found
 
     def read(self, leaf: Leaf, rows: Array) -> Array:
         """A batch of a leaf's values, from their stored rows."""

@@ -49,7 +49,10 @@ class Diagnosis:
         forgot, idle, rising = (self.scores and each(self._history, self.scores) for each in curve)
         habits = (findings.narrow_actions, findings.ends_early, findings.stopped_improving)
         narrow, early, level = (self.scores and each(self._history, self.scores) for each in habits)
+        is_limited = isinstance(self._history.settings.get("cost_limits"), dict)
+        overfit = self.scores and findings.overfitting(self._history, self.scores)
         ranked = [
+            (findings.limits_broken(self._history), True),
             (self._no_reward(), True),
             (self._constant_observation(), self.is_stuck),
             (
@@ -60,7 +63,8 @@ class Diagnosis:
             (self._actions_ignored(), self.is_stuck),
             (large, is_large_at_first),
             (self._policy_lag(), self.is_stuck),
-            (forgot, True),
+            (forgot, not is_limited),  # a score rightly falls as a limit takes hold
+            (overfit, not is_limited),
             (idle, True),
             (early, True),
             (narrow, not idle),
@@ -72,8 +76,8 @@ class Diagnosis:
             (short, self.is_stuck and self._updates != 0),
             (self._stopped_exploring(), self.is_stuck and not short),
             (self._policy_unmoved(), self.is_stuck and not short),
-            (rising, not idle),
-            (level, not (idle or forgot or rising or early)),
+            (rising, not (idle or overfit)),
+            (level, not (is_limited or idle or forgot or rising or early)),
         ]
         found = [finding for finding, applies in ranked if finding and applies]
         if (failure := self._history.failure) and all(f.code != "diverged" for f in found):

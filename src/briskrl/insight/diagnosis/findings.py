@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.insight.history import History
+from briskrl.insight.levels import Level
 from briskrl.insight.table import LENGTH, SCORE
 from briskrl.insight.training_scores import Scores
 
@@ -13,6 +14,8 @@ _STILL_RISING = 0.08  # of that gain, between the run's last two stretches
 _UNTRIED, _SLIVER = 0.25, 0.02  # of the range between an action's bounds
 _NEARLY_ALL, _SOONER = 0.9, 0.6  # of the episodes; of random play's length
 _NO_CHEAPER = 0.8  # of what a step cost in random play
+_FEWEST_EVALUATIONS = 8
+_LOST, _UNSHARED = 0.05, 0.25  # of the gain in training
 _LONG_AGO = 0.25  # of the steps
 
 
@@ -141,6 +144,44 @@ def stopped_improving(history: History, scores: Scores) -> Finding | None:
         f"{steps:,} of {history.steps:,}.",
         "If that is good enough, a shorter run will do. If not, more of the same won't help: try "
         "another --algo, stack=4 if the observation hides something, a higher gamma, or `tune`.",
+    )
+
+
+def limits_broken(history: History) -> Finding | None:
+    if not (history.summary and history.summary.broken_limits):
+        return None
+    return Finding(
+        "limit-broken",
+        history.summary.broken_limits,
+        "Train for longer. If the cost has stopped falling, check that any policy could keep the "
+        "limit, and that the observation shows what causes the cost, or how much has been spent.",
+    )
+
+
+def overfitting(history: History, scores: Scores) -> Finding | None:
+    """Training has gained, and the held-out score has followed little or not at all."""
+    _, rows, held_out = history.table["evaluation reward"]
+    if not history.has_held_out or len(held_out) < _FEWEST_EVALUATIONS:
+        return None
+    window = max(len(held_out) // 5, 3)
+    late, steps = Level.of(held_out[-window:]), history.table.steps[rows]
+    means = np.convolve(held_out[:-window], np.ones(window) / window, "valid")
+    start = int(means.argmax())
+    peak, then = Level.of(held_out[start : start + window]), steps[start : start + window]
+    training, gain = scores.between(then[0], then[-1]), scores.final.mean - scores.random.mean
+    if not (training and scores.final.is_above(scores.random)):
+        return None
+    has_fallen = peak.is_above(late) and peak.mean - late.mean > _LOST * gain
+    has_stalled = late.mean <= peak.mean and scores.final.mean - training.mean > _UNSHARED * gain
+    if not (has_stalled or (has_fallen and scores.final.mean >= training.mean)):
+        return None
+    return Finding(
+        "overfitting",
+        f"Since step {then[-1]:,.0f}, training has gone from {training.mean:,.4g} to "
+        f"{scores.final.mean:,.4g}, but the held-out score from {peak.mean:,.4g} to "
+        f"{late.mean:,.4g}.",
+        "The best checkpoint is chosen on the held-out environment, so use that one. To do better, "
+        "train on more varied episodes, or remove inputs by which it can tell them apart.",
     )
 
 

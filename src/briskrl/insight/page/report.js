@@ -75,7 +75,7 @@ function traces(group, number, pick, view) {
   return [line(curves[0], low, edge), line(curves[0], (p) => p.y + p.spread, filled), bold];
 }
 
-function chart(id, pick, title, { logarithmic = false, level = null, own = null }) {
+function chart(id, pick, title, { logarithmic = false, level = null, own = null, more = () => [] }) {
   const chosen = document.querySelector("#axis :checked").value;
   const axis = own && chosen === "episodes" ? "steps" : chosen;
   const longest = Math.max(...runs.map((run) => run.axes.seconds?.at(-1) ?? 0));
@@ -102,7 +102,7 @@ function chart(id, pick, title, { logarithmic = false, level = null, own = null 
   };
   const lines = own ? own(view) : groups.flatMap((group, number) => traces(group, number, pick, view));
   const options = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
-  Plotly.react(id, lines, layout, options);
+  Plotly.react(id, [...lines, ...more(view)], layout, options);
 }
 
 // A point is the run's steps, its seconds, and the candidate's score.
@@ -116,9 +116,19 @@ function raceLines(view) {
   }));
 }
 
+function heldOutLines(view) {
+  const pick = (run) => run.heldOut && run.signals.find((signal) => signal.name === "Evaluation Reward");
+  return groups.flatMap((group, number) => traces(group, number, pick, view).slice(-1)).map((bold) => ({
+    ...bold,
+    name: groups.length > 1 ? `${bold.name}, held out` : "Held out",
+    line: { ...bold.line, dash: "dash" },
+    showlegend: true,
+  }));
+}
+
 function draw() {
   if (heats.length) chart("race-chart", null, "Score in a heat", { own: raceLines });
-  chart("score", (run) => run.score, "Score", { level: runs.length > 1 ? null : runs[0].random });
+  chart("score", (run) => run.score, "Score", { level: runs.length > 1 ? null : runs[0].random, more: heldOutLines });
   const name = byId("signal").value;
   const pick = (run) => run.signals.find((signal) => signal.name === name);
   chart("signal-chart", pick, name, { logarithmic: byId("logarithmic").checked });

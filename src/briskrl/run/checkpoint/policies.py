@@ -1,7 +1,9 @@
 """A policy in a checkpoint: writing it, and bringing it back to life."""
 
+import functools
+import os
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_type_hints
@@ -17,6 +19,7 @@ from briskrl.core.arrays import Arrays, State, of_policy, together
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import MALFORMED, Diverged, InputError, unknown
 from briskrl.core.ranges import MOST_AGENTS
+from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.envs.spaces.codecs import Codec, Interface
@@ -24,7 +27,8 @@ from briskrl.run.plan import networks
 from briskrl.run.plan.spec import RunSpec
 from briskrl.settings import files
 from briskrl.settings.values import convert
-from briskrl.storage.folder import RunFolder
+from briskrl.storage.folder import RunFolder, Vitals
+from briskrl.storage.saved_policy import save_policy
 
 _LARGEST_WEIGHT = 1e12  # a few layers of these overflow
 _Agents = Annotated[
@@ -55,7 +59,7 @@ def describe_policy(path: Path, saved: State) -> tuple[PolicySpec, Interface]:
     try:
         spec = _read_spec(saved["spec"])
         interface = msgspec.convert(saved["interface"], Interface)
-        if saved["scaling"].shape != (2 + 3 * spec.features,):
+        if saved["scaling"].shape != (Scaling.size_for(spec),):
             raise ValueError("its scaling is not the size of its observations")
         if Architecture(spec).size > saved["weights"].size:
             raise ValueError("it has too few weights for its network")
@@ -104,13 +108,18 @@ class Policies(NamedTuple):
             raise unknown("agent", agent, self.agents)
         return 0 if agent is None else self.agents[agent]
 
-    def for_user(self, units: ValueUnits | None, has_masks: bool) -> Policy:
+    def for_user(
+        self,
+        units: ValueUnits | None,
+        has_masks: bool,
+        saver: Callable[[str | os.PathLike[str]], Path],
+    ) -> Policy:
         codecs = [Codec(interface) for interface in self.interfaces]
         agents = {
             name: Policy(self.players[k].widened(1), codecs[k], units, has_masks)
             for name, k in self.agents.items()
         }
-        return Policy(self.players[0], codecs[0], units, has_masks, agents, len(codecs) == 1)
+        return Policy(self.players[0], codecs[0], units, has_masks, agents, len(codecs) == 1, saver)
 
 
 def read_policies(path: Path, saved: State, encoder: networks.EncoderFactory | None) -> Policies:
@@ -155,11 +164,13 @@ def value_units(settings: Mapping[str, Any]) -> ValueUnits:
 def load_policy(
     folder: RunFolder, checkpoint: str, encoder: networks.EncoderFactory | None
 ) -> Policy:
-    policies = read_policies(*folder.policy(checkpoint), encoder)
-    units, vitals = None, None
+    path, saved = folder.policy(checkpoint)
+    policies, units, vitals, config = read_policies(path, saved, encoder), None, None, ""
     # It can act without either file.
     with suppress(InputError):
         vitals = folder.read_vitals()
     with suppress(InputError):
-        units = value_units(files.read(folder.config).layer.values)
-    return policies.for_user(units, bool(vitals and vitals.has_masks))
+        layer = files.read(folder.config).layer
+        units, config = value_units(layer.values), files.to_toml(layer.values, layer.env_args)
+    saver = functools.partial(save_policy, saved, config, vitals or Vitals())
+    return policies.for_user(units, bool(vitals and vitals.has_masks), saver)

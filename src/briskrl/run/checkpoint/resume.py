@@ -33,6 +33,7 @@ _FREE = {
     *LayoutSettings.__struct_fields__,
     *("save_seconds", "step_timeout", "eval_max_steps", "stall_steps"),
 }
+_NEWER = ("cost_limits", "info_sums", "critic_inputs")  # a run that saved none of these had none
 ALONE = "alone"
 """The id of a command with --overwrite that trains one run."""
 
@@ -95,6 +96,7 @@ class SavedRun:
             own = {k: v for k, v in _values_in(settings).items() if k not in NAMING}
             request = Request([Layer(saved_candidate(own) | free)])
             request.env, request.env_args = self.request.env, self.request.env_args
+            request.eval_env = self.request.eval_env
             request.wrappers, request.given = self.request.wrappers, self.request.given
             request.inherited = {}
             found.append((msgspec.structs.replace(entry), request))
@@ -105,6 +107,7 @@ class SavedRun:
         settings, task = run_spec.settings, run_spec.task
         _refuse(self.folder, {"env": self.record.kind or task.kind}, {"env": task.kind})
         old, new = self.saved.values, settings.flat()
+        old = dict.fromkeys(_NEWER) | old | {"eval_env": self.saved.eval_env}
         keys = [key for key in old if key not in {*_FREE, *HORIZONS}]
         keys = [key for key in keys if not (key in FILES and is_same_file(old[key], new[key]))]
         was = files.as_saved(self.saved.env_args)  # an older release saved secrets as they were

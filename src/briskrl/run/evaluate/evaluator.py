@@ -1,21 +1,23 @@
 """Playing whole episodes to score a policy."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from briskrl.acting.collector import Collector, EvaluationConfig
 from briskrl.acting.player import Player
 from briskrl.acting.selector import ActionSelector, WideNetwork
-from briskrl.core.rollout import Episode, Match
+from briskrl.core.rollout import SUM, Episode, Match
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.rivalry import RETURN, sides_of
 from briskrl.envs.task import AnyEnv, Task
 from briskrl.envs.vector import Matchmaking
+from briskrl.insight.costs import Cost
 from briskrl.insight.levels import standard_error
 from briskrl.settings.schema import Settings
 from briskrl.storage.logs.episodes import MOST_INFO_COLUMNS
@@ -38,6 +40,8 @@ class Evaluation:
     reports: list[dict[str, float]] = field(default_factory=list)
     matches: list[Match] = field(default_factory=list)  # if it had an opponent
     cost: float = 0  # in steps of one environment
+    limits: Mapping[str, float] = field(default_factory=dict)
+    training_costs: Mapping[str, Sequence[float]] = field(default_factory=dict)  # see `Cost.of`
 
     @property
     def mean(self) -> float:
@@ -55,9 +59,21 @@ class Evaluation:
         return fmean(map(bool, self.successes))
 
     @property
+    def sums(self) -> dict[str, list[float]]:
+        """Of each key of `info` that is added up, in each episode."""
+        keys = (key for key in self.reports[0] if key.startswith(SUM))
+        return {key.removeprefix(SUM): [each[key] for each in self.reports] for key in keys}
+
+    @property
+    def costs(self) -> dict[str, Cost]:
+        sums, training = self.sums if self.limits else {}, self.training_costs
+        return {k: Cost.of(limit, sums[k], training.get(k, ())) for k, limit in self.limits.items()}
+
+    @property
     def final(self) -> dict[str, float]:
         """The mean final value of each measurement, and of each number in `info`."""
-        keys = list({key: None for report in self.reports for key in report})[:MOST_INFO_COLUMNS]
+        keys = list({key: None for report in self.reports for key in report})
+        keys = [key for key in keys if not key.startswith(SUM)][:MOST_INFO_COLUMNS]
         seen = {key: [report[key] for report in self.reports if key in report] for key in keys}
         means = {key: sum(values) / len(values) for key, values in seen.items()}
         return {key: mean for key, mean in means.items() if math.isfinite(mean)}
@@ -94,6 +110,8 @@ class Evaluation:
             "sides": self.sides,
             "success_rate": self.success_rate,
             "final": self.final,
+            "info_sums": {key: fmean(sums) for key, sums in self.sums.items()},
+            "costs": msgspec.to_builtins(self.costs),
             "action_mode": "greedy" if self.greedy else "sampled",
         } | self._record()
 
@@ -143,12 +161,14 @@ class Evaluator:
         is_enough: Callable[[Evaluation], bool] = lambda so_far: False,
         watch: Callable[[], None] | None = None,
         stream: int = 0,
+        training_costs: Mapping[str, Sequence[float]] | None = None,
     ) -> Evaluation:
         """`watch` is called whenever the environment has something new to show.
 
         Calls with the same `stream` start from the same seeds.
         """
         result, settings = Evaluation(greedy, cap, self._task.altered_scores), self._settings
+        result.limits, result.training_costs = settings.env.cost_limits or {}, training_costs or {}
         seed = draw_seed(generator(settings.run.seed, self._role, stream))
         config = EvaluationConfig(
             episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch

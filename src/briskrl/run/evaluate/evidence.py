@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, pstdev
 
+from briskrl.insight.costs import are_kept
 from briskrl.insight.levels import standard_error
 from briskrl.insight.score import Score
 from briskrl.run.evaluate.evaluator import Evaluation
@@ -11,6 +12,7 @@ from briskrl.run.train.statistics import RECENT
 
 MOST_EPISODES = 2048  # in one evaluation
 CLEAR = 3.0  # standard errors
+_FEWEST_FOR_LIMITS = 8
 _FEWEST_EPISODES = 4  # before a target is given up on
 _COSTLY = 3000  # steps, after which two episodes will do
 # A run may try for its target a hundred times, and a spread is ill known from few episodes.
@@ -18,10 +20,11 @@ _ERRORS_AT_FIRST, _ERRORS_LATER = 5.0, 2.0
 
 
 def confirms(result: Evaluation, target: float) -> bool:
-    """Whether luck can't explain that the mean has reached the target."""
+    """Whether luck can't explain that the mean has reached the target, within any limits."""
     count = len(result.scores)
     errors = _ERRORS_AT_FIRST if count < 2 * RECENT else _ERRORS_LATER
-    return result.mean - errors * result.error * (count < MOST_EPISODES) >= target
+    is_reached = result.mean - errors * result.error * (count < MOST_EPISODES) >= target
+    return is_reached and are_kept(result.costs)
 
 
 def settles(result: Evaluation, target: float, training: list[float], can_go_on: bool) -> bool:
@@ -36,8 +39,29 @@ def settles(result: Evaluation, target: float, training: list[float], can_go_on:
     # Each look is another chance to be lucky, so there is one for each doubling.
     if count.bit_count() > 1:
         return False
-    is_short = result.mean < target
+    is_short = result.mean < target or any(c.mean > c.limit for c in result.costs.values())
     return is_short or confirms(result, target) or (count > RECENT and not can_go_on)
+
+
+def settles_limits(result: Evaluation) -> bool:
+    """Whether to stop playing to confirm its limits. It looks once for each doubling."""
+    if len(result.scores) < _FEWEST_FOR_LIMITS or len(result.scores).bit_count() > 1:
+        return False
+    # A bound is as far over the mean as luck may have put the mean over the truth.
+    return are_kept(costs := result.costs) or any(
+        cost.mean > cost.limit + (cost.bound - cost.mean) / 2 for cost in costs.values()
+    )
+
+
+def lead_on_limits(ours: Score, theirs: Score) -> float | None:
+    """None where scores must decide. A policy that keeps the limits beats any that doesn't."""
+    is_kept = [are_kept(score.costs) for score in (ours, theirs)]
+    if all(is_kept):
+        return None
+    if any(is_kept):
+        return math.inf if is_kept[0] else -math.inf
+    own, other = (max(cost.excess for cost in score.costs.values()) for score in (ours, theirs))
+    return None if own == other == 0 else math.inf if own <= other else -math.inf
 
 
 def is_near(score: Score, target: float) -> bool:

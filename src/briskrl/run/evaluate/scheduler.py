@@ -19,6 +19,7 @@ _SHORTEST_GAP, _PROMISING_GAP = 1.05, 1.08
 _PROMISING = 0.85
 _FREE_TRIAL_STEPS = 20_000  # once the target is near, so that a short run can end
 _FINAL_SHARE = 0.1
+_LIMIT_EPISODES, _MOST_LIMIT_EPISODES = (64, 128), 512  # at least: as it trains, and at its end
 _PLAY_OFF_SHARE = 0.4  # of the evaluations' budget, that each of the two last contenders may add
 
 
@@ -91,6 +92,11 @@ class EvalScheduler:
 
     def confirming_episodes(self, stats: RunStatistics, like: Evaluation) -> int:
         return self._episodes_for(stats.steps / self._price - self._spent, like)
+
+    def limit_episodes(self, stats: RunStatistics, like: Evaluation, is_final: bool) -> int:
+        """The most that may be played to confirm a limit."""
+        episodes = (self.play_off_episodes if is_final else self.confirming_episodes)(stats, like)
+        return min(max(episodes, _LIMIT_EPISODES[is_final]), _MOST_LIMIT_EPISODES)
 
     def play_off_episodes(self, stats: RunStatistics, like: Evaluation) -> int:
         return self._episodes_for(_PLAY_OFF_SHARE * stats.steps / self._price, like)

@@ -11,6 +11,7 @@ from briskrl.acting.collector import OPPONENT
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.errors import warn
 from briskrl.core.rollout import owner_of
+from briskrl.insight.costs import are_kept
 from briskrl.insight.score import Score, shown
 from briskrl.run.checkpoint.best import BestCheckpoint, Scored
 from briskrl.run.evaluate import evidence
@@ -101,7 +102,10 @@ class PolicySelection:
         schedule = self.scheduler.state()
         try:
             latest = self._play(stats, parameters, _FIRST_LOOK, self.scheduler.episodes)
-            best = self._finalist(stats, parameters, latest, self._holder(stats))
+            if latest.limits:
+                best = self._within_limits(stats, parameters, latest, self._holder(stats), False)
+            else:
+                best = self._finalist(stats, parameters, latest, self._holder(stats))
         finally:
             self.scheduler.restore(schedule)
         self.checkpoint.stand_in(best.parameters, best.record)
@@ -117,13 +121,22 @@ class PolicySelection:
 
         with self._stop.allowing(grace=0.0):
             cap = self.scheduler.cap(stats)
-            return evaluator.play(evidence.MOST_EPISODES, cap, is_enough=is_enough).scores
+            result = evaluator.play(evidence.MOST_EPISODES, cap, is_enough=is_enough)
+        # A candidate that breaks a limit forfeits some of what it has gained.
+        excess = max((cost.excess for cost in result.costs.values()), default=0.0)
+        return [score - excess * (result.mean - stats.lowest) for score in result.scores]
 
     def hand_over(self, stats: RunStatistics, parameters: Arrays) -> None:
         """At each save, so that the best checkpoint is not far behind if the run ends there."""
         best = self.checkpoint.incumbent
         is_overtaken = best and owner_of(best.parameters) != owner_of(parameters) != self._owner
-        if is_overtaken or self._latest_leads(stats):
+        is_safe = (
+            best
+            and best.score.costs
+            and best.score.task == self.task
+            and are_kept(best.score.costs)
+        )
+        if not is_safe and (is_overtaken or self._latest_leads(stats)):
             self.checkpoint.stand_in(parameters)
         else:
             self.checkpoint.reinstate()
@@ -156,6 +169,8 @@ class PolicySelection:
         else:
             result = self._play(stats, parameters, _FIRST_LOOK, scheduler.episodes, None, is_final)
         holder = self._holder(stats, result.max_steps)
+        if result.limits:
+            return result, False, self._within_limits(stats, parameters, result, holder, is_final)
         choose = self._finalist if is_final else self._leader
         return result, False, choose(stats, parameters, result, holder)
 
@@ -212,9 +227,41 @@ class PolicySelection:
         # More training is the better bet, unless the episodes say otherwise.
         return holder if self._lead(stats, latest, holder) < -1 else latest
 
+    def _within_limits(
+        self,
+        stats: RunStatistics,
+        parameters: Arrays,
+        result: Evaluation,
+        holder: Scored | None,
+        is_final: bool,
+    ) -> Scored:
+        """A first look only nominates a policy. Fresh episodes must confirm its limits."""
+        most = self.scheduler.limit_episodes(stats, result, is_final)
+
+        def confirmed(steps: int | None, policy: Arrays, purpose: int) -> Scored:
+            def is_enough(so_far: Evaluation) -> bool:
+                return len(so_far.scores) >= len(result.scores) and evidence.settles_limits(so_far)
+
+            again = self._play(stats, policy, purpose, most, is_enough)
+            return self._scored(steps, policy, again, is_final)
+
+        latest = self._scored(stats.steps, parameters, result, is_final)
+        is_held = holder and are_kept(holder.score.costs)
+        # At the end, more training is the better bet, unless the episodes say otherwise.
+        least = -1.0 if is_final else 0.0
+        if holder and is_held and evidence.lead(result.scores, holder.score.scores) < 2 * least:
+            return holder
+        if all(cost.mean <= cost.limit for cost in result.costs.values()) or is_final:
+            latest = confirmed(stats.steps, parameters, _CONFIRMATION)
+        if holder and is_final and not (is_held or are_kept(latest.score.costs)):
+            holder = confirmed(holder.score.steps, holder.parameters, _PLAY_OFF)
+        return holder if holder and self._lead(stats, latest, holder) < least else latest
+
     def _lead(self, stats: RunStatistics, latest: Scored, holder: Scored) -> float:
         """In standard errors."""
         ours, theirs = latest.score, holder.score
+        if (by_limits := evidence.lead_on_limits(ours, theirs)) is not None:
+            return by_limits
         gains = [mean - theirs.sides.get(side, mean) for side, mean in ours.sides.items()]
         if not self._duel and gains and min(gains) < 0 < max(gains):
             return evidence.CLEAR  # one side's gain is another's loss, so their mean says nothing
@@ -297,6 +344,7 @@ class PolicySelection:
             cap=self.scheduler.most_steps(stats) if is_whole else usual,
             is_enough=is_enough or is_too_costly,
             stream=len(_PURPOSES) * stats.steps + purpose,
+            training_costs=stats.costs,
         )
         self.scheduler.played(result, is_trial)
         return result

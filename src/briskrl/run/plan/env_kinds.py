@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import msgspec
+from gymnasium.spaces import Dict
 
 from briskrl.algorithms.design import Design
 from briskrl.core.errors import InputError
@@ -24,6 +25,30 @@ def task_for(probe: EnvProbe, settings: Settings, trial: AgentsTrial | None = No
     return replace(task, agent_map=msgspec.structs.replace(task.agent_map, sides=trial.sides))
 
 
+def played_task(probe: EnvProbe, settings: Settings, trial: AgentsTrial | None = None) -> Task:
+    """For a policy that is only played, and so needs none of its critic's inputs."""
+    spaces = [seen for seen, _ in probe.agents.values()] or [probe.observation_space]
+    keys = settings.env.critic_inputs or ()
+    shown = tuple(k for k in keys if all(isinstance(s, Dict) and k in s.spaces for s in spaces))
+    rules = msgspec.structs.replace(settings.env, critic_inputs=shown)
+    return task_for(probe, replace(settings, env=rules), trial)
+
+
+def held_out_task(probe: EnvProbe, settings: Settings, trained: Task) -> Task:
+    task = played_task(probe, settings)
+    pairs = zip(task.interfaces, trained.interfaces, strict=False)
+    if task.agent_policies != trained.agent_policies or not all(a.fits(b) for a, b in pairs):
+        raise InputError(
+            f"the held-out environment, {probe.name}, has other spaces or agents than the one that "
+            "is trained on."
+        )
+    if task.agent_map and trained.agent_map:
+        return replace(
+            task, agent_map=msgspec.structs.replace(task.agent_map, sides=trained.agent_map.sides)
+        )
+    return task
+
+
 def require_supported(settings: Settings, task: Task, design: Design | None = None) -> None:
     """Refuses what works only for one agent in one environment."""
     if task.is_single:
@@ -40,6 +65,10 @@ def require_supported(settings: Settings, task: Task, design: Design | None = No
         if settings.needs.is_asynchronous:
             unusable[f"asynchronous {name}"] = True
             advice = " Use --algo ppo or dqn."
+    if settings.agents.self_play and settings.env.cost_limits:
+        raise InputError(
+            "a cost limit can't be kept in self-play, where sides have their own costs."
+        )
     if task.agent_map and settings.agents.self_play and len(task.agent_map.sides) < 2:
         raise InputError(f"self_play needs two agents or more, and {task.name} has one.")
     for key, is_used in unusable.items():

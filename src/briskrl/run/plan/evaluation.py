@@ -2,13 +2,16 @@
 
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import msgspec
 
 from briskrl.acting.player import Player
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError
+from briskrl.core.protocols import Baseline
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.adapters.agents.agent_map import AgentMap
 from briskrl.envs.adapters.agents.trial import try_agents
@@ -18,7 +21,7 @@ from briskrl.envs.vector import Matchmaking
 from briskrl.run.checkpoint.policies import Policies, read_policies
 from briskrl.run.evaluate.evaluator import Evaluator
 from briskrl.run.plan import networks
-from briskrl.run.plan.env_kinds import task_for, width_of
+from briskrl.run.plan.env_kinds import played_task, width_of
 from briskrl.run.plan.networks import EncoderFactory
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import Settings
@@ -38,6 +41,7 @@ class EvalPlan:
     evaluator: Evaluator
     opponent: str | None
     has_agents: bool
+    following: Callable[[Baseline], Evaluator]  # plays the same episodes by the user's rule
 
 
 def as_evaluated(task: Task) -> Task:
@@ -73,7 +77,7 @@ def plan_evaluation(
     family = (probe.is_game, probe.is_atari, bool(probe.agents))
     if family == tuple(key in request.values for key in _MARKS):
         settings = request.resolve(probe.name, probe.traits, width_of(probe))
-        task = task_for(probe, settings)
+        task = played_task(probe, settings)
     if task is None or not (task.agent_map or task.interface.fits(policies.interfaces[0])):
         raise InputError(f"{probe.name} has other spaces than {request.env}, which the run knows.")
     if opponent is None:
@@ -84,14 +88,24 @@ def plan_evaluation(
     if rival:
         if not task.agent_map:
             raise InputError(f"--opponent is for several agents, and {task.name} has one.")
-        task = task_for(probe, settings, try_agents(task.make_agents(probe.env), task.name))
+        task = played_task(probe, settings, try_agents(task.make_agents(probe.env), task.name))
     env = for_evaluation(task, spec, probe.env)
     players, matchmaking, rivals = policies.players, None, list[Player]()
     if task.agent_map:
         players, matchmaking, rivals = _lineups(task.agent_map, policies, rival, encoder)
     # Its role keeps it from the episodes that picked the checkpoint, which would flatter it.
     evaluator = Evaluator(task, env, players, settings, "test", matchmaking, rivals)
-    return EvalPlan(as_evaluated(task), env, settings, evaluator, rival, bool(task.agent_map))
+
+    def following(baseline: Baseline) -> Evaluator:
+        if task.is_game or rival:
+            what = "an Atari or Doom game" if task.is_game else "agents that compete"
+            raise InputError(f"--baseline can't be used with {what}.")
+        own: Any = task.make_any(probe.env)
+        own.follow(baseline)
+        return Evaluator(task, own, players, settings, "test", matchmaking)
+
+    has_agents = bool(task.agent_map)
+    return EvalPlan(as_evaluated(task), env, settings, evaluator, rival, has_agents, following)
 
 
 def _lineups(

@@ -15,7 +15,7 @@ from briskrl.core.model import Model, Network
 from briskrl.core.protocols import Environment
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
-from briskrl.core.specs import ActionSpec, ModelSpec, NetworkName, PolicySpec
+from briskrl.core.specs import COSTS, ActionSpec, Column, ModelSpec, NetworkName, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import layers
 from briskrl.engines.compiled.model import CompiledModel
@@ -65,6 +65,9 @@ def describe(
         is_encoded = kind != "mlp" and len(codec.parts) == 1 and not algorithm.needs_hidden_layers
         hidden = () if is_encoded or kind == "custom" else (64, 64)
     value_hidden = hidden if net.value_hidden is None else net.value_hidden
+    costs = settings.env.summed.costs
+    own_inputs = [codec.critic.column] if codec.critic and algorithm.takes_critic_inputs else []
+    recorded = (*own_inputs, *([Column(name=COSTS, size=costs)] if costs else ()))
     problem = Problem(
         actions=codec.actions,
         is_bounded=is_bounded(interface.actions),
@@ -75,6 +78,8 @@ def describe(
         hidden=hidden,
         value_hidden=value_hidden,
         activation=net.activation,
+        costs=costs,
+        critic_inputs=sum(column.size for column in own_inputs),
     )
     design = algorithm.design(settings.algorithm, problem)
     kind_of = type(design.distribution)
@@ -92,13 +97,22 @@ def describe(
         heads=design.heads,
         free_weights=design.free_weights,
         first_free_weight=design.first_free_weight,
-        columns=design.columns + (column_for(codec.actions),) * has_feedback,
+        columns=design.columns + (column_for(codec.actions),) * has_feedback + recorded,
         actions=codec.actions,
         distribution=design.distribution,
     )
     net = msgspec.structs.replace(net, network=kind, hidden=hidden, value_hidden=value_hidden)
     own = design.settings or settings.algorithm
     return dataclasses.replace(settings, net=net, algorithm=own), spec, design
+
+
+def notes(settings: Settings) -> tuple[str, ...]:
+    keys, algorithm = settings.env.critic_inputs, settings.definition
+    if not keys or algorithm.takes_critic_inputs:
+        return ()
+    return (
+        f"The policy doesn't see {', '.join(keys):.200}, and {algorithm.name} has no use for it.",
+    )
 
 
 def _require_actions(settings: Settings, actions: ActionSpec, space: str) -> None:

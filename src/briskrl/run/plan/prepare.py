@@ -18,16 +18,18 @@ from briskrl.envs.adapters.atari.ids import Game
 from briskrl.envs.checks import influence
 from briskrl.envs.goals import GoalRewards
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.task import AnyEnv
+from briskrl.envs.task import AnyEnv, Task
 from briskrl.pools.joining import joined
 from briskrl.run import display
 from briskrl.run.checkpoint.resume import Record
 from briskrl.run.plan import devices, layout, memory, networks
 from briskrl.run.plan.candidates import Entrant
+from briskrl.run.plan.env_kinds import held_out_task
 from briskrl.run.plan.evaluation import as_evaluated, for_evaluation
 from briskrl.run.plan.instances import Instances, try_instances
 from briskrl.run.plan.layout import Kept, Layout
 from briskrl.run.plan.spec import RunSpec
+from briskrl.run.plan.specify import Survey
 from briskrl.settings.resolve import Request
 from briskrl.storage.folder import Entry, RunFolder, Vitals, default_path
 from briskrl.system.machine import usable_cores, usable_memory
@@ -43,6 +45,7 @@ class Planned(NamedTuple):
     layout: Layout
     env: AnyEnv  # the instance that was measured, which goes on to serve evaluation
     goals: Goals | None  # for hindsight
+    evaluated: tuple[Task, AnyEnv]  # that instance or, if there is one, the held-out environment
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class Plan:
             lines.append(
                 f"Environment arguments: {display.pairs(secrets.shown(settings.env_args)):.300}"
             )
+        if settings.has_held_out:
+            lines.append(f"It is evaluated on a held-out {self.candidates[0].evaluated[0].name}.")
         if protocol := task.protocol():
             if "Deterministic" in task.name or "-ram" in task.name:
                 lines.append(f"ale-py no longer registers {task.name}; it is played as it was:")
@@ -121,14 +126,14 @@ def evaluated_on(run_spec: RunSpec, probe: EnvProbe) -> AnyEnv:
 
 def prepare(
     entrants: Sequence[Entrant],
-    probe: EnvProbe,
+    found: Survey,
     folder: RunFolder,
     record: Record,
     stack: ExitStack,
     cluster: str | None,
 ) -> Plan:
     """Where it is to run."""
-    run_spec = entrants[0].run_spec
+    run_spec, probe = entrants[0].run_spec, found.probe
     env, longest = evaluated_on(run_spec, probe), run_spec.settings.env.max_episode_steps
     # The instances that the candidates share are made for scaled actions.
     specs = (each.run_spec for each in entrants)
@@ -150,7 +155,11 @@ def prepare(
                 raise
             continue
         room -= round(memory.estimate(own, chosen, 0).arrays)
-        planned.append(Planned(entry, own, chosen, seen, goals))
+        evaluated = own.task, seen
+        if found.held_out:
+            task = held_out_task(found.held_out, own.settings, own.task)
+            evaluated = task, for_evaluation(task, own.policy, found.held_out.env)
+        planned.append(Planned(entry, own, chosen, seen, goals, evaluated))
         needed = needed or said
     # A game's actions do matter, though it may show an opening in which they don't.
     is_new = not (run_spec.task.is_game or record.layout)

@@ -21,7 +21,7 @@ from briskrl.core.errors import InputError
 from briskrl.core.model import Network
 from briskrl.core.protocols import ActorPostprocess, Goals, Worker
 from briskrl.core.seeds import draw_seed, generator
-from briskrl.core.specs import VALUE, PolicySpec
+from briskrl.core.specs import PolicySpec
 from briskrl.envs.checks.rewards import RewardTrial
 from briskrl.envs.task import Task
 from briskrl.envs.vector import Matchmaking
@@ -117,7 +117,7 @@ class RunSpec:
         network = self.network(engine, policy)
         return ActionSelector(
             spec,
-            WideNetwork(network, bool(spec.head(VALUE))) if settings.is_batch else network,
+            WideNetwork(network, spec.actors_record_values) if settings.is_batch else network,
             length=settings.run.rollout_length,
             width=len(names),
             names=names,
@@ -187,6 +187,7 @@ class RunSpec:
             goals=goals,
             is_pretrained=settings.run.is_pretrained,
             reward_scale=settings.env.reward_scale,
+            cost_limits=settings.env.cost_limits or {},
             make_model=functools.partial(
                 networks.model,
                 settings,

@@ -10,6 +10,7 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.engines import accelerators
 from briskrl.envs.adapters.agents.trial import AgentsTrial, try_agents
+from briskrl.envs.checks.info_keys import require_keys
 from briskrl.envs.checks.rewards import RewardTrial, try_rewards
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.rivalry import Sides
@@ -19,6 +20,7 @@ from briskrl.envs.wrappers import WrapperLike
 from briskrl.run.plan import env_kinds, networks
 from briskrl.run.plan.spec import RunSpec
 from briskrl.settings import files
+from briskrl.settings.layers import split_arguments
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import STEP_TIMEOUT, Settings
 from briskrl.system import process_state
@@ -34,6 +36,7 @@ class Survey(NamedTuple):
     traits: list[str]
     rewards: RewardTrial
     agents: AgentsTrial | None
+    held_out: EnvProbe | None
 
 
 def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
@@ -44,12 +47,12 @@ def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
     # This covers an environment that turns to the global generators, or moves, only later on.
     stack.enter_context(process_state.borrowed(draw_seed(generator(seed, "main process"))))
     stack.enter_context(watchdog(request.values.get("step_timeout", STEP_TIMEOUT)))
-    probe = stack.enter_context(
-        closing(EnvProbe(request.env, request.env_args, seed, request.wrappers))
-    )
+    arguments, held_out_arguments = split_arguments(request.env_args)
+    probe = stack.enter_context(closing(EnvProbe(request.env, arguments, seed, request.wrappers)))
     if probe.warning:
         warn(probe.warning)
     settings = request.resolve(probe.name, probe.traits, env_kinds.width_of(probe))
+    probe.critic_inputs = settings.env.critic_inputs or ()
     task, traits = env_kinds.task_for(probe, settings), probe.traits
     rewards, trial = RewardTrial(), None
     if task.agent_map:
@@ -59,11 +62,25 @@ def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
     elif not task.is_game and request.inherited is None and (task.batch_size or 0) <= _WIDEST_TRIED:
         rewards = _try_rewards(task, probe)
         traits += rewards.traits
-    return Survey(probe, traits, rewards, trial)
+    _require_summed(task, probe)
+    held_out = None
+    if settings.has_held_out:
+        is_same = request.eval_env in (None, request.env)
+        arguments = (arguments if is_same else {}) | held_out_arguments
+        held_out = EnvProbe(request.eval_env or request.env, arguments, seed, request.wrappers)
+        stack.enter_context(closing(held_out))
+        _require_summed(env_kinds.held_out_task(held_out, settings, task), held_out)
+    return Survey(probe, traits, rewards, trial, held_out)
+
+
+def _require_summed(task: Task, probe: EnvProbe) -> None:
+    if keys := task.rules.summed.keys:
+        with probe.observed():
+            require_keys(task.make_any(probe.env), task, keys)
 
 
 def specify(request: Request, encoder: networks.EncoderFactory | None, found: Survey) -> RunSpec:
-    probe, traits, rewards, trial = found
+    probe, traits, rewards, trial, _ = found
     width = env_kinds.width_of(probe)
     settings = request.resolve(probe.name, traits, width)
     task = env_kinds.task_for(probe, settings, trial)
@@ -94,7 +111,7 @@ def specify(request: Request, encoder: networks.EncoderFactory | None, found: Su
         settings=settings,
         encoder=encoder,
         listed=listed,
-        notes=design.notes + env_kinds.notes(settings, task),
+        notes=design.notes + env_kinds.notes(settings, task) + networks.notes(settings),
         has_kernels=not settings.definition.why_no_kernels(),
         rewards=rewards,
         other_policies=tuple(describe(settings, each)[1] for each in task.interfaces[1:]),
@@ -116,7 +133,9 @@ def _listed_tasks(
     tasks = {first.name: first}
     for name in names:
         if name not in tasks:
-            with closing(EnvProbe(name, settings.env_args, wrappers=wrappers)) as probe:
+            with closing(
+                EnvProbe(name, split_arguments(settings.env_args)[0], wrappers=wrappers)
+            ) as probe:
                 theirs_alone = probe.task(settings.env, settings.atari)
             tasks[name] = replace(theirs_alone, wrapper=first.wrapper)
             theirs = Codec(tasks[name].interface)

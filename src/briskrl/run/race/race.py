@@ -35,7 +35,7 @@ class Candidate:
 
     @functools.cached_property
     def team(self) -> Team:
-        _, run_spec, layout, _, goals = self.planned
+        _, run_spec, layout, _, goals, _ = self.planned
         return Team([run_spec.agent(layout, goals, k) for k in range(len(run_spec.policies))])
 
     @property

@@ -24,6 +24,8 @@ from briskrl.run.train.statistics import RunStatistics
 from briskrl.run.train.workers import one_thread, ready_pool, start_pool
 from briskrl.system.interrupts import Stop
 
+_LIMITS_EVALUATION = 3  # times the usual share of the run, since a limit takes episodes to confirm
+
 
 def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     """None of the parts writes anything yet."""
@@ -32,7 +34,7 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     pool = stack.enter_context(closing(start_pool(laid, instances.first)))
     for engine in {layout.engine for _, layout in laid}:
         stack.enter_context(one_thread(engine))
-    race = Race(plan.candidates, stats := RunStatistics())
+    race = Race(plan.candidates, stats := RunStatistics(settings.env.cost_limits))
     signals = race.signals()
     selection = _selection(plan, stop)
     pool = ready_pool(pool, laid, stack)
@@ -66,23 +68,24 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
 def _selection(plan: Plan, stop: Stop) -> PolicySelection:
     @functools.cache
     def evaluator(candidate: int) -> Evaluator:
-        _, own, layout, env, _ = plan.candidates[candidate]
+        _, own, layout, _, _, (task, env) = plan.candidates[candidate]
         players = own.players(layout.engine)
         # If the acting kernels need compiling, it happens here once, and not in every worker.
         players[0].advance()
         players[0].decide()
-        return Evaluator(own.task, env, players, own.settings, matchmaking=own.matchmaking(0, 1))
+        return Evaluator(task, env, players, own.settings, matchmaking=own.matchmaking(0, 1))
 
     def describe(parameters: Arrays) -> State:
         return policy_state(plan.candidates[owner_of(parameters)].run_spec, parameters)
 
     evaluator(0)
-    _, run_spec, layout, env, _ = plan.candidates[0]
+    _, run_spec, layout, _, _, (task, env) = plan.candidates[0]
     settings, duel = run_spec.settings, None
     if matchmaking := run_spec.matchmaking(earlier=1, random=0):
         ours, theirs = run_spec.players(layout.engine), run_spec.players(layout.engine)
-        duel = Evaluator(run_spec.task, env, ours, settings, "duel", matchmaking, theirs)
+        duel = Evaluator(task, env, ours, settings, "duel", matchmaking, theirs)
     pace = layout.parallelism / settings.needs.step_cost
+    pace /= _LIMITS_EVALUATION if settings.env.cost_limits else 1
     target, tries_early = settings.limits.target, run_spec.tries_target_early
     scheduler = EvalScheduler(settings.evaluation, pace, target, tries_early)
     best = BestCheckpoint(plan.folder, describe)

@@ -1,7 +1,9 @@
 """What a callback can do to a run: take its policy, and call its environments."""
 
 import ast
+import os
 import pickle
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -13,10 +15,12 @@ from briskrl.core import secrets
 from briskrl.core.arrays import of_policy
 from briskrl.core.errors import MALFORMED, InputError
 from briskrl.core.protocols import Call
-from briskrl.run.checkpoint.policies import Policies, agents_state, value_units
+from briskrl.run.checkpoint.policies import Policies, agents_state, policy_state, value_units
 from briskrl.run.plan.fingerprint.content import Content
 from briskrl.run.plan.prepare import Plan
 from briskrl.run.train.loop import Loop
+from briskrl.settings import files
+from briskrl.storage.saved_policy import save_policy
 
 _LONGEST_KEPT = 10_000  # characters of a call's arguments
 _MOST_KEPT = 1000  # calls in order, after which only the latest on each topic is kept
@@ -49,7 +53,7 @@ class Controls:
 
     def policy(self) -> Policy:
         loop = self._loop
-        _, run_spec, layout, _, _ = loop.race.leader.planned
+        _, run_spec, layout, *_ = loop.race.leader.planned
         players, parameters = run_spec.players(layout.engine), loop.race.parameters()
         for policy, player in enumerate(players):
             player.selector.adopt(of_policy(policy, parameters))
@@ -57,7 +61,14 @@ class Controls:
             players, run_spec.task.interfaces, agents_state(run_spec).get("agents", {})
         )
         units = value_units(run_spec.settings.flat())
-        return policies.for_user(units, has_masks=loop.recorder.monitor.vitals.has_masks)
+        settings, vitals = run_spec.settings, loop.recorder.monitor.vitals
+        copied = {name: array.copy() for name, array in parameters.items()}
+
+        def save(folder: str | os.PathLike[str]) -> Path:
+            config = files.to_toml(settings.flat(), files.as_saved(settings.env_args))
+            return save_policy(policy_state(run_spec, copied)["policy"], config, vitals, folder)
+
+        return policies.for_user(units, vitals.has_masks, save)
 
     def call(self, call: Call) -> list[Any]:
         """It changes the task if the evaluation's environment is not the same afterwards."""
@@ -75,7 +86,8 @@ class Controls:
         is_hidden = is_new and not after.is_whole
         if before.parts != after.parts or (is_hidden and is_setter):
             self._record(f"{topic}{_NUMBERED}{len(self._plan.record.calls)}", text, message)
-            self._loop.selection.change_task(text)
+            if not self._plan.run_spec.settings.has_held_out:  # which no call reaches
+                self._loop.selection.change_task(text)
         elif is_hidden and text:
             self._record(topic, text, message)
         elif is_costly and not is_setter:

@@ -13,6 +13,7 @@ from briskrl.core.arrays import Ints
 from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import generator
+from briskrl.core.specs import COSTS, CRITIC_INPUTS
 from briskrl.envs.results import LARGEST_REWARD
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec
@@ -32,7 +33,12 @@ def most_bytes() -> int:
 def as_rollout(given: Demonstrations, run_spec: RunSpec) -> Rollout:
     """One column of whole episodes. Raises InputError if they are not of this task."""
     spec, name = run_spec.policy, run_spec.settings.run.demonstrations
-    if any(column.name != FEEDBACK for column in spec.columns):
+    if spec.column_size(COSTS):
+        raise InputError(
+            "demonstrations have no costs. Clone them first, with --steps 0 and no --cost-limit, "
+            "and then go on with --init-from."
+        )
+    if any(column.name not in (FEEDBACK, CRITIC_INPUTS) for column in spec.columns):
         raise InputError(f"{run_spec.settings.definition.name} can't learn from demonstrations.")
     try:
         return _as_rollout(given, run_spec)
@@ -67,6 +73,11 @@ def _as_rollout(given: Demonstrations, run_spec: RunSpec) -> Rollout:
     else:
         for stored in rollout.observations:
             stored[rollout.history + finals] = stored[rollout.history + finals - 1]
+    if codec.critic and CRITIC_INPUTS in rollout.columns:
+        stored = rollout.columns[CRITIC_INPUTS]
+        codec.critic.write_all(batches.Tree(given.observations), own := stored[rows, 0])
+        stored[rows, 0] = own
+        stored[finals] = stored[finals - 1]
     if given.rewards is not None:
         if not (is_finite := np.abs(given.rewards) < LARGEST_REWARD).all():
             raise InputError(f"reward {is_finite.argmin()} is not finite.")

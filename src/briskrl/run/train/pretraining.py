@@ -14,7 +14,8 @@ from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.agent import Agent
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError
-from briskrl.core.specs import PolicySpec
+from briskrl.core.specs import POLICY, PolicySpec
+from briskrl.engines.architecture import Architecture
 from briskrl.envs.spaces.codecs import Interface
 from briskrl.kernels.value_rescaling import unscale
 from briskrl.run import display
@@ -87,7 +88,8 @@ def _network(spec: PolicySpec) -> dict[str, Any]:
     described["heads"] = [head.name for head in spec.heads]
     described["inputs"] = spec.inputs
     for head in spec.heads:
-        names = ("hidden", "activation", "norm", "outputs")
+        # A limit, or inputs of its own, change a critic and leave the policy as it is.
+        names = ("hidden", "activation", "norm", *["outputs"] * (head.name == POLICY))
         described |= {f"{head.name} head's {name}": getattr(head, name) for name in names}
     return described
 
@@ -135,14 +137,31 @@ class Parent:
                 )
 
     def hand_over(self, agent: Agent) -> None:
-        if self.policy["weights"].shape != agent.setup.model.weights().shape:
-            raise InputError(f"the weights of {self.path} don't fit. Is it the same encoder?")
         try:
-            agent.inherit(self.policy, self.agent)
+            agent.inherit(self._fitted_to(agent), self.agent)
         except MALFORMED as error:
             raise InputError(
                 f"the checkpoint of {self.path} is malformed: {error!r:.200}"
             ) from error
+
+    def _fitted_to(self, agent: Agent) -> State:
+        """Its parameters, with the agent's own first ones for any critic of another shape."""
+        old, new = (
+            Architecture(describe_policy(self.path, self.policy)[0]),
+            Architecture(agent.setup.spec),
+        )
+        theirs, ours = self.policy["weights"], agent.setup.model.weights().copy()
+        if len(theirs) == len(ours) and old.spec.columns == new.spec.columns:
+            return self.policy
+        if new.spec.network == "custom":  # whose weights an architecture can't place
+            raise InputError(
+                f"the weights of {self.path} don't fit. Is it the same encoder, with the same "
+                "number of limits and the same critic_inputs?"
+            )
+        ours[: new.spans[POLICY].stop] = theirs[: old.spans[POLICY].stop]
+        scaling, shared = agent.setup.normalizer.scaling.vector.copy(), 2 + 3 * new.spec.features
+        scaling[:shared] = self.policy["scaling"][:shared]
+        return {"weights": ours, "scaling": scaling}
 
 
 @dataclass(frozen=True)

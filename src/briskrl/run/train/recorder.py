@@ -7,7 +7,7 @@ from statistics import fmean
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.errors import Diverged
 from briskrl.core.protocols import Explorer, Status
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import SUM, Rollout
 from briskrl.envs.rivalry import Rivalry
 from briskrl.run.evaluate.evaluator import Evaluation
 from briskrl.run.train.clock import Clock
@@ -122,6 +122,7 @@ class Recorder:
         self._log.add_evaluation(result.mean, fmean(result.shaped), result.success_rate)
         if result.success_rate is not None:
             scalars["Success Rate"] = result.success_rate
+        scalars |= {f"Evaluation {SUM}{key}": fmean(sums) for key, sums in result.sums.items()}
         self._latest_evaluation = scalars
         self._write(scalars)
 

@@ -21,6 +21,7 @@ from briskrl.core.errors import (
 )
 from briskrl.core.results import Progress, Run, call_back
 from briskrl.envs.rivalry import Sides
+from briskrl.insight import costs
 from briskrl.insight.levels import Level
 from briskrl.insight.score import FinalScore, Score, shown
 from briskrl.run import display
@@ -31,6 +32,7 @@ from briskrl.run.plan.prepare import Plan, Planned
 from briskrl.run.train.controls import Controls
 from briskrl.run.train.loop import Loop
 from briskrl.run.train.workers import ActorLag
+from briskrl.settings.layers import split_arguments
 from briskrl.settings.schema import Settings
 from briskrl.storage.folder import Entry
 from briskrl.storage.replaced import Replaced
@@ -96,6 +98,8 @@ class Session:
         self.replaced.discard()
         if summary["stopped_by"] == SELF_PLAY:
             return Run(self.plan.folder.path, summary)
+        if broken := summary.get("broken_limits"):
+            self.display.say(broken)
         if (race := self.loop.race).has_rivals and not stop.signal:
             winner = race.entries[self.loop.selection.checkpoint.owner]
             self.display.say("\n".join(display.result(race.entries, winner)))
@@ -111,7 +115,7 @@ class Session:
             return f"To go on, type the same command again{either}."
         run_spec = self.plan.run_spec
         names = code_names(run_spec.settings.run.env, run_spec.settings.run.wrappers or ())
-        names |= names_beside(run_spec.encoder, run_spec.settings.env_args)
+        names |= names_beside(run_spec.encoder, split_arguments(run_spec.settings.env_args)[0])
         return f"Next, score it: {eval_command(self.plan.folder.path, names)}"
 
     def _train(self) -> dict[str, Any]:
@@ -285,7 +289,8 @@ class Session:
         clock.charge("logging")
         progress = self.loop.recorder.stats.progress(clock.seconds)
         best = self.loop.selection.checkpoint.record
-        final = FinalScore.of(msgspec.convert(best, Score | None), progress.recent_mean)
+        score = msgspec.convert(best, Score | None)
+        final = FinalScore.of(score, progress.recent_mean)
         return {
             "env": run.env,
             "algo": run.algo,
@@ -294,6 +299,7 @@ class Session:
             "stopped_by": stopped_by,
             "final_score": final and final.value,
             "final_score_basis": final and final.basis,
+            **(self._limits_verdict(score) if run_spec.settings.env.cost_limits else {}),
             **asdict(progress),
             "steps_per_second": progress.steps
             / max(progress.seconds - clock.spent["start-up"], 1e-9),
@@ -307,11 +313,20 @@ class Session:
             "init_from": self.saver.record.init_from,
             "network": run_spec.policy.network,
             **{name: getattr(layout, name) for name in ("cores", *layout.reasons)},
-            **({"score": score} if (score := self.plan.run_spec.score_note()) else {}),
+            **({"score": note} if (note := self.plan.run_spec.score_note()) else {}),
             **({"enough_workers": n} if (n := self._actor_lag.enough) else {}),
             "protocol": self.plan.run_spec.task.protocol(),
             "versions": {"python": platform.python_version()} | versions,
         }
+
+    def _limits_verdict(self, score: Score | None) -> dict[str, Any]:
+        """A policy that was not evaluated is judged by its latest training episodes."""
+        each = score.costs if score else self.loop.recorder.stats.recent_costs()
+        how = costs.broken(each) if each else "no episode has finished"
+        said = (
+            how and f"No policy was confirmed to keep the limits. For the one that is saved, {how}."
+        )
+        return {"keeps_limits": not how, "broken_limits": said or None}
 
 
 def _standings(entries: Sequence[Entry], winner: Entry) -> dict[str, Any]:
@@ -331,6 +346,10 @@ def _closing_words(summary: dict[str, Any]) -> str:
         success = f" Success rate: {best['success_rate']:.0%}." if has_flag else ""
         basis = summary["final_score_basis"]
         lines.append(f"Final score: {shown(summary['final_score'])}. {basis}{success}")
+    if best and best.get("info_sums"):
+        lines.append(f"Mean sums over an episode: {display.pairs(best['info_sums'])}.")
+    if summary.get("keeps_limits"):
+        lines.append("It keeps the limits.")
     if former := summary["former_bests"]:
         lines.append(
             f"The best before the task last changed is kept, as --checkpoint {former[-1]}."

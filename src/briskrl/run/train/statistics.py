@@ -2,7 +2,7 @@
 
 import operator
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -11,9 +11,10 @@ import msgspec
 from briskrl.core.arrays import State
 from briskrl.core.ranges import Natural
 from briskrl.core.results import Progress
-from briskrl.core.rollout import Episode
+from briskrl.core.rollout import SUM, Episode
+from briskrl.insight.costs import Cost, are_kept
 
-RECENT = 16
+RECENT, _RECENT_COSTS = 16, 100  # episodes
 
 
 class Counts(NamedTuple):
@@ -28,7 +29,9 @@ class Counts(NamedTuple):
 class RunStatistics:
     _SCALARS = ("steps", "episodes", "updates", "epoch", "longest", "running_reward")
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Mapping[str, float] | None = None) -> None:
+        self._limits = limits or {}
+        self.costs = {key: deque[float](maxlen=_RECENT_COSTS) for key in self._limits}
         self.steps = self.episodes = self.updates = 0
         self.epoch = 0  # rollouts learned from
         self.longest = 0
@@ -45,6 +48,8 @@ class RunStatistics:
             return
         self.scores.append(episode.score)
         self.lowest = min(self.lowest, episode.score)
+        for key, sums in self.costs.items():
+            sums.append(episode.info[SUM + key])
         old = self.running_reward
         self.running_reward = episode.score if old is None else 0.99 * old + 0.01 * episode.score
 
@@ -58,7 +63,12 @@ class RunStatistics:
         self.running_reward = fmean(self.scores) if self.scores else None
 
     def has_reached(self, target: float | None) -> bool:
-        return target is not None and len(self.scores) == RECENT and fmean(self.scores) >= target
+        if target is None or len(self.scores) < RECENT or fmean(self.scores) < target:
+            return False
+        return are_kept(self.recent_costs())
+
+    def recent_costs(self) -> dict[str, Cost]:
+        return {key: Cost.of(self._limits[key], sums) for key, sums in self.costs.items() if sums}
 
     def progress(self, seconds: float) -> Progress:
         recent = fmean(self.scores) if self.scores else None
@@ -67,7 +77,7 @@ class RunStatistics:
 
     def state(self) -> State:
         recent = {"scores": list(self.scores), "lengths": list(self.lengths)}
-        seen = {"lowest": self.lowest}
+        seen = {"lowest": self.lowest, "costs": [list(sums) for sums in self.costs.values()]}
         return {name: getattr(self, name) for name in self._SCALARS} | recent | seen
 
     def restore(self, state: State) -> None:
@@ -76,4 +86,7 @@ class RunStatistics:
             setattr(self, name, msgspec.convert(state[name], kind))
         self.scores = deque(map(float, state["scores"]), RECENT)
         self.lowest = float(state.get("lowest", min([0.0, *self.scores])))
+        for sums, saved in zip(self.costs.values(), state.get("costs", ()), strict=True):
+            sums.clear()
+            sums.extend(map(float, saved))
         self.lengths = deque(map(int, state["lengths"]), RECENT)

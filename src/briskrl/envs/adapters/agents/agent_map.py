@@ -1,8 +1,10 @@
 """Who plays in an environment with several agents: under which policy, and on which side."""
 
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
+import numpy as np
 from msgspec import Struct
 
 from briskrl.core.errors import InputError
@@ -54,3 +56,14 @@ def agent_spaces(env: Any, name: str) -> dict[str, Spaces]:
         if not all(isinstance(space, gymnasium.Space) for space in spaces):
             raise InputError(f"the spaces of {agent} in {name} must be from gymnasium.spaces.")
     return found
+
+
+def state_space(env: Any, name: str) -> gymnasium.Space[Any] | None:
+    """Of the game's `state()`, if it has one. Few games declare it."""
+    with blaming(f"reading the state() of {name}"):
+        if isinstance(declared := getattr(env, "state_space", None), gymnasium.Space):
+            return declared
+        with suppress(AttributeError, NotImplementedError):
+            env.reset(seed=0)
+            return gymnasium.spaces.Box(-np.inf, np.inf, np.shape(env.state()))
+    return None

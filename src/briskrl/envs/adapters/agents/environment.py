@@ -1,24 +1,26 @@
 """An environment with several agents, as an actor drives it: a stream of turns."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from briskrl.core.arrays import Bools, State
+from briskrl.core.arrays import Arrays, Bools, State
 from briskrl.core.errors import InputError, RunError, unknown
-from briskrl.core.protocols import Call
+from briskrl.core.protocols import Baseline, Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
+from briskrl.core.specs import COSTS, CRITIC_INPUTS
 from briskrl.envs.adapters.agents.agent_map import AgentMap
 from briskrl.envs.adapters.agents.apis import Parallel, Sight, TurnBased
 from briskrl.envs.checks.random_play import random_action
 from briskrl.envs.families import is_turn_based
-from briskrl.envs.results import info_numbers, reward_of
+from briskrl.envs.results import NOTHING_SUMMED, Summed, info_numbers, reward_of
 from briskrl.envs.spaces.codecs import Codec
+from briskrl.envs.spaces.critic_inputs import STATE
 from briskrl.system import replay_budget
 from briskrl.system.watchdog import watched
 
@@ -32,13 +34,14 @@ class Turn(NamedTuple):
     last: bool
     observation: Any
     info: Any
+    numbers: Sequence[float] = ()  # those of `info` that are summed
 
 
 class MultiAgentEnv:
     """Use each turn before the next call, since the environment may reuse its arrays."""
 
-    def __init__(self, env: Any, agent_map: AgentMap) -> None:
-        self.agent_map = agent_map
+    def __init__(self, env: Any, agent_map: AgentMap, summed: Summed = NOTHING_SUMMED) -> None:
+        self.agent_map, self._summed = agent_map, summed
         self.is_turn_based = is_turn_based(env)
         self.is_over = True
         self.length = 0  # steps in which any agent acted
@@ -55,6 +58,11 @@ class MultiAgentEnv:
         self._live: dict[int, Any] = {}  # each with its latest observation
         self._finished: set[int] = set()
         self._infos: dict[str, Any] = {}
+        self._sums = np.zeros(len(summed.keys))  # over all the agents
+        self._state: Any = (
+            None  # the game's global one, if it has been asked for since the last step
+        )
+        self._rule: Baseline | None = None
         self.seed(0)
 
     @property
@@ -73,6 +81,10 @@ class MultiAgentEnv:
         self.length, self.returns, self._infos = 0, {}, {}
         self._live, self._finished = {}, set()
         self._episode_seed, self._trail, self._steps = seed, [], 0
+        self._sums[:] = 0
+        if self._rule:
+            for agent in range(len(self._ids)):
+                self._rule.reset(agent)
         turns = self._turns(self._api.reset(seed))
         if self.is_over:
             raise InputError("`agents` is empty after `reset`.")
@@ -82,6 +94,8 @@ class MultiAgentEnv:
     def step(self, actions: dict[int, list[float]]) -> list[Turn]:
         """Takes an action for each of the latest turns that was not `last`. There may be none."""
         own = {self._ids[a]: self._codecs[a].action(numbers) for a, numbers in actions.items()}
+        if self._rule:
+            own = {self._ids[a]: self._rule.act(a, self._live[a]) for a in actions}
         sights = self._api.step(own)
         self.length, self._steps = self.length + bool(actions), self._steps + 1
         for agent in sorted(actions) if len(self._trail) < replay_budget.LONGEST_TRAIL else ():
@@ -105,8 +119,24 @@ class MultiAgentEnv:
             codec = self._codecs[turn.agent]
             codec.write(turn.observation, rollout.observations, rollout.history + row, column)
             self._write_mask(turn, rollout.mask[row, column])
+            if rollout.columns:
+                self._show_columns(turn, rollout.columns, row, column)
         except InputError as error:
             raise InputError(f"for {self.agent_map.names[turn.agent]}, {error}") from None
+
+    def _show_columns(self, turn: Turn, columns: Arrays, row: int, column: int) -> None:
+        if COSTS in columns:
+            columns[COSTS][row, column] = turn.numbers[: self._summed.costs] or 0
+        if (critic := self._codecs[turn.agent].critic) and CRITIC_INPUTS in columns:
+            shown = turn.observation
+            if self.agent_map.interfaces[self.agent_map.policies[turn.agent]].has_state:
+                self._state = self._env.state() if self._state is None else self._state
+                shown = {**(shown if isinstance(shown, Mapping) else {}), STATE: self._state}
+            critic.write(shown, columns[CRITIC_INPUTS], row, column)
+
+    def follow(self, baseline: Baseline) -> None:
+        """From now on every agent takes the baseline's actions, whichever it is given."""
+        self._rule = baseline
 
     def random_action(self, turn: Turn, rng: np.random.Generator) -> list[float]:
         actions = self._codecs[turn.agent].actions
@@ -119,10 +149,11 @@ class MultiAgentEnv:
         return fmean(returns or [0.0])
 
     def report(self) -> dict[str, float]:
-        """Each agent's return, and the numbers in its latest `info`."""
+        """The agents' mean of each sum, each one's return, and the numbers in its latest `info`."""
         names = self.agent_map.names
         returns = {f"Return/{names[agent]}": self.returns[agent] for agent in sorted(self.returns)}
-        return returns | dict(info_numbers(self._infos))
+        sums = self._summed.report((self._sums / max(len(returns), 1)).tolist())
+        return sums | returns | dict(info_numbers(self._infos))
 
     @watched
     def call(self, call: Call) -> Any:
@@ -163,6 +194,7 @@ class MultiAgentEnv:
         return zlib.crc32(repr([shown, sorted(self.returns.items())]).encode())
 
     def _turns(self, sights: list[Sight]) -> list[Turn]:
+        self._state = None
         self._shown = turns = [turn for sight in sights if (turn := self._turn(sight))]
         api = self._api
         self.is_over = not (self._live or api.held if isinstance(api, Parallel) else sights)
@@ -185,11 +217,16 @@ class MultiAgentEnv:
         self.returns[agent] = self.returns.get(agent, 0.0) + reward
         if info and isinstance(info, Mapping):
             self._infos[str(name)] = info
-        was_live = agent in self._live
+        was_live, numbers = agent in self._live, []
+        if was_live and self._summed.keys:
+            numbers = self._summed.read(info)
+            self._sums += numbers
         if not (terminated or truncated):
             self._live[agent] = observation
             self._finished.discard(agent)
-            return Turn(agent, reward if was_live else 0.0, False, False, observation, info)
+            return Turn(
+                agent, reward if was_live else 0.0, False, False, observation, info, numbers
+            )
         if agent in self._finished:
             raise InputError(
                 f"{name} has finished, and is still given turns. When `step` gets None for it, "
@@ -200,7 +237,7 @@ class MultiAgentEnv:
             return None
         before = self._live.pop(agent)
         final = before if observation is None else observation
-        return Turn(agent, reward, bool(terminated), True, final, info)
+        return Turn(agent, reward, bool(terminated), True, final, info, numbers)
 
     def _write_mask(self, turn: Turn, row: Bools) -> None:
         codec, mask = self._codecs[turn.agent], None

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from briskrl.core.arrays import Array, Bools, Doubles, Floats, Ints
 from briskrl.core.errors import InputError, short_repr, unknown, warn
-from briskrl.core.protocols import Call
+from briskrl.core.protocols import Baseline, Call
 from briskrl.envs.adapters.batched import infos, libraries, raw_rewards
 from briskrl.envs.adapters.batched.envpool import pool_of
 from briskrl.envs.adapters.batched.libraries import device_of, to_device, to_numpy
 from briskrl.envs.families import layers
-from briskrl.envs.results import LARGEST_REWARD
+from briskrl.envs.results import LARGEST_REWARD, NOTHING_SUMMED, Summed
 from briskrl.envs.spaces import batches
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.system.watchdog import watched
@@ -36,8 +37,9 @@ class Outcome(NamedTuple):
 
 
 class BatchedEnv:
-    """`shown` holds each part of the observations, and then the masks, with a row for each copy.
+    """`shown` holds each part of the observations, any critic's inputs, and then the masks.
 
+    Each has a row for each copy, as `latest` has of the last step's numbers that are `summed`.
     After `step`, a copy that ended shows its final observation. Call `restart` before the next.
     """
 
@@ -48,6 +50,7 @@ class BatchedEnv:
         interface: Interface,
         mode: AutoresetMode | None,
         is_quiet: bool = True,
+        summed: Summed = NOTHING_SUMMED,
     ) -> None:
         """`made` comes from `sources.make`. `mode` is None if nothing has shown it."""
         env = libraries.as_vector_env(made, name)
@@ -56,7 +59,10 @@ class BatchedEnv:
         self._env = env
         self._codec = Codec(interface)
         self.shown, self._firsts = self._buffers(self.width), self._buffers(self.width)
+        self.summed, self.latest = summed, np.zeros((self.width, len(summed.keys)))
         self.has_given_finals = False
+        self._rule: Baseline | None = None
+        self._observations: Any = None  # the newest, as they came
         self._mode, self._is_guess = mode or libraries.usual_reset_mode(env), mode is None
         self._pool, self._read_raw = pool_of(made), raw_rewards.reader_of(made)
         self._ask_masks = _mask_method(env) if self._codec.actions.choices else None
@@ -73,12 +79,19 @@ class BatchedEnv:
         result = self._env.reset(seed=seed)
         self._show(*_checked_reset(result, self.width), self.shown)
         self._device, self._ended = device_of(result[0]), self._ended[:0]
-        self.resets += 1
+        self.resets, self._observations = self.resets + 1, result[0]
+        if self._rule:
+            for copy in range(self.width):
+                self._rule.reset(copy)
 
     @watched
     def step(self, actions: Floats) -> Outcome:
-        result = self._env.step(to_device(self._codec.decoder.decode_all(actions), self._device))
+        taken = self._ruled(self._rule) if self._rule else self._codec.decoder.decode_all(actions)
+        result = self._env.step(to_device(taken, self._device))
         observations, rewards, terminal, truncated, info = _checked_step(result, self.width)
+        self._observations = observations
+        for k, key in enumerate(self.summed.keys):
+            self.latest[:, k] = infos.step_numbers(info, key, self.width)
         last, raw, to_reset = terminal | truncated, rewards, None
         if self._read_raw:
             raw, lost_life = self._read_raw(rewards, info)
@@ -94,7 +107,7 @@ class BatchedEnv:
                 )
             if self._is_guess:
                 self._judge_guess(was_paid=bool(rewards[resetting].any()))
-            rewards[resetting] = raw[resetting] = 0
+            rewards[resetting] = raw[resetting] = self.latest[resetting] = 0
         self._ended = ended = np.flatnonzero(last)
         finals = next((info[key] for key in infos.FINAL_KEYS if key in info), None)
         if finals is not None:
@@ -114,6 +127,24 @@ class BatchedEnv:
         if len(ended) and (mask := self.shown[-1]).size:
             mask[ended] |= ~mask[ended].any(1, keepdims=True)
         return Outcome(rewards, terminal, last, raw)
+
+    def follow(self, baseline: Baseline) -> None:
+        """For evaluation, where only each copy's first episode counts."""
+        self._rule = baseline
+
+    def _ruled(self, rule: Baseline) -> Any:
+        seen, moves = (
+            libraries.attribute(self._env, f"single_{name}_space")
+            for name in ("observation", "action")
+        )
+        each = iterate(batch_space(seen, self.width), to_numpy(self._observations))
+        # The rule isn't asked about an episode that is over.
+        actions = [
+            moves.sample() if copy in self._ended else rule.act(copy, observation)
+            for copy, observation in enumerate(each)
+        ]
+        room: Any = create_empty_array(moves, self.width)
+        return concatenate(moves, actions, room)
 
     def step_some(self, actions: Floats, copies: Ints) -> Outcome:
         """Takes the actions of those copies only. The rest take their first legal one."""
@@ -173,7 +204,13 @@ class BatchedEnv:
 
     def _buffers(self, rows: int) -> list[Array]:
         parts = [np.zeros((rows, part.size), part.dtype) for part in self._codec.parts]
-        return [*parts, np.ones((rows, sum(self._codec.actions.choices)), bool)]
+        critic = self._codec.critic
+        own = (
+            np.zeros((rows, critic.column.size), critic.column.dtype)
+            if critic
+            else np.zeros((rows, 0))
+        )
+        return [*parts, own, np.ones((rows, sum(self._codec.actions.choices)), bool)]
 
     def _take(self, others: list[Array], copies: Ints | Bools) -> None:
         for mine, theirs in zip(self.shown, others, strict=True):
@@ -182,11 +219,13 @@ class BatchedEnv:
     def _show(
         self, observations: Any, info: Mapping[str, Any], into: list[Array], may_ask: bool = True
     ) -> None:
-        *parts, mask = into
+        *parts, critic_inputs, mask = into
         codec, batch = self._codec, _as_batch(observations)
         if len(batch) != len(mask):
             raise InputError(f"it gave {len(batch)} observations for {len(mask)} environments.")
         codec.write_all(batch, parts)
+        if codec.critic:
+            codec.critic.write_all(batch, critic_inputs)
         if not mask.size:
             return
         is_there = None

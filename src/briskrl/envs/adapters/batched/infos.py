@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from briskrl.core.arrays import Array, Bools, Ints
+from briskrl.core.arrays import Array, Bools, Doubles, Ints
+from briskrl.core.errors import InputError
 from briskrl.envs.adapters.batched.libraries import to_numpy
 from briskrl.envs.adapters.single.raw_rewards import LIFE_LOST, RAW_REWARD
-from briskrl.envs.results import MOST_INFO_NESTING, info_numbers
+from briskrl.envs.results import MOST_INFO_NESTING, Summed, find, info_numbers
 
 FINAL_KEYS = ("final_obs", "final_observation", "terminal_observation")
 _NOT_LOGGED = {*FINAL_KEYS, "final_info", "env_id", "players", "elapsed_step", "action_mask"}
@@ -46,6 +47,27 @@ def column(info: Any, key: str) -> tuple[Any, Bools | None]:
     values = [entry.get(key) if isinstance(entry, Mapping) else None for entry in info]
     is_there = np.array([value is not None for value in values])
     return (values, is_there) if is_there.any() else (None, None)
+
+
+def step_numbers(info: Mapping[str, Any], key: str, width: int) -> Doubles:
+    """Each copy's value on this step, or 0. One that has been reset has it in its final info."""
+    values = np.zeros(width)
+    sources: list[Any] = [info, info.get("final_info")]
+    for source in sources:
+        if is_list(source):
+            given = np.array([isinstance(entry, Mapping) for entry in source])
+            own = np.array([Summed((key,)).read(to_numpy(entry))[0] for entry in source])
+        elif (found := find(source, key)) is not None:
+            own = np.asarray(to_numpy(found))
+            if own.size != width or own.dtype.kind not in "biuf" or not np.isfinite(own).all():
+                raise InputError(f"info[{key!r}] should have one finite number for each copy.")
+            outer, slash, inner = key.rpartition("/")
+            flags = find(source, f"_{key}" if key in source else f"{outer}{slash}_{inner}")
+            given = np.ones(width, bool) if flags is None else to_numpy(flags)
+        else:
+            continue
+        values = np.where(given, own.ravel(), values)
+    return values
 
 
 def numbers(info: Any, copies: Ints, width: int) -> list[dict[str, float]]:

@@ -60,7 +60,9 @@ def try_reset_mode(batch: BatchedEnv, actions: ActionSpec) -> AutoresetMode | No
 
 
 def _look(batch: BatchedEnv, count: int) -> Doubles:
-    parts = [part[:count, :: -(-part.shape[1] // _NUMBERS)] for part in batch.shown[:-1]]
+    parts = [
+        part[:count, :: -(-part.shape[1] // _NUMBERS)] for part in batch.shown[:-1] if part.size
+    ]
     return np.nan_to_num(np.concatenate(parts, axis=1, dtype=np.float32)).astype(np.float64)
 
 

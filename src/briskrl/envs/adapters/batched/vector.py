@@ -1,5 +1,6 @@
 """A batch of environments, for the collector and for trials. No Python runs for each copy."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from briskrl.core.arrays import Ints, State
 from briskrl.core.errors import FAULTS, raised
-from briskrl.core.protocols import Call
+from briskrl.core.protocols import Baseline, Call
 from briskrl.core.rollout import Episode, Rollout
 from briskrl.core.seeds import draw_seed
+from briskrl.core.specs import COSTS, CRITIC_INPUTS
 from briskrl.envs.adapters.batched.environment import BatchedEnv
 from briskrl.envs.results import RAW_SCORE
 from briskrl.envs.trajectory_writer import TrajectoryWriter
@@ -35,6 +37,7 @@ class BatchEnvs:
         self.lengths = np.zeros(batch.width, np.int64)
         self._batch, self._all = batch, np.arange(batch.width)
         self._scores, self._returns = np.zeros((2, batch.width))
+        self._sums = np.zeros_like(batch.latest)
         self._is_parked = np.zeros(batch.width, bool)
         self._playing = self._all
 
@@ -69,7 +72,7 @@ class BatchEnvs:
     def _reset_all(self) -> None:
         self._batch.reset(draw_seed(self._seeds))
         self._resets, self._is_draining = self._batch.resets, bool(self._episodes)
-        self._scores[:] = self._returns[:] = self.lengths[:] = 0
+        self._scores[:] = self._returns[:] = self._sums[:] = self.lengths[:] = 0
         self._is_parked[:], self._playing = False, self._all
         self._is_resetting = np.zeros(self.games, bool)  # in next-step mode
         self._park(self._all[len(self._episodes or self._all) :])
@@ -93,7 +96,9 @@ class BatchEnvs:
         self._scores[copies] += raw
         self._returns[copies] += rewards
         self.lengths[copies] += ~self._is_resetting[copies]
-        self._write(playing, rewards, terminal, last)
+        if self._sums.size:
+            self._sums[copies] += batch.latest[copies]
+        self._write(playing, rewards, terminal, last, is_step=True)
         self._is_resetting = outcome.last
         if len(ended := playing[np.flatnonzero(last)]):
             self._finish(ended, is_cut=False)
@@ -103,13 +108,22 @@ class BatchEnvs:
             self._park(np.flatnonzero(outcome.last & self._is_parked), is_parked=False)
 
     def _write(
-        self, copies: Ints, reward: Any = 0.0, terminal: Any = False, last: Any = False
+        self,
+        copies: Ints,
+        reward: Any = 0.0,
+        terminal: Any = False,
+        last: Any = False,
+        is_step: bool = False,
     ) -> None:
         rollout = self._writer.rollout
         cells = self._writer.advance(copies, reward, terminal, last) * rollout.width + copies
-        stored = [*(part[rollout.history :] for part in rollout.observations), rollout.mask]
+        parts = (part[rollout.history :] for part in rollout.observations)
+        stored = [*parts, rollout.columns.get(CRITIC_INPUTS), rollout.mask]
+        if (costs := rollout.columns.get(COSTS)) is not None:
+            latest = self._batch.latest[copies, : self._batch.summed.costs]
+            costs.reshape(-1, costs.shape[2])[cells] = latest if is_step and latest.size else 0
         for array, shown in zip(stored, self._batch.shown, strict=True):
-            if shown.size:
+            if shown.size and array is not None:
                 rows = shown if copies is self._all else shown[copies]
                 array.reshape(-1, shown.shape[1])[cells] = rows
 
@@ -130,8 +144,11 @@ class BatchEnvs:
         columns = (self._writer.heads[copies], copies, *(each[copies] for each in totals))
         flags = [is_cut] * len(copies)
         reports = self._batch.reports(copies)
+        if self._sums.size:
+            sums = map(self._batch.summed.report, self._sums[copies].tolist())
+            reports = [*map(operator.or_, sums, reports)]
         self.finished += map(Episode, *(each.tolist() for each in columns), reports, flags)
-        for each in totals:
+        for each in (*totals, self._sums):
             each[copies] = 0
 
     def state(self, instance: int) -> State | None:
@@ -166,7 +183,7 @@ class FirstCopy:
         return float(rewards[0]), bool(terminal[0]), bool(last[0])
 
     def show(self, rollout: Rollout, row: int, column: int) -> None:
-        *parts, mask = self.batch.shown
+        *parts, _, mask = self.batch.shown
         for stored, part in zip(rollout.observations, parts, strict=True):
             stored[rollout.history + row, column] = part[0]
         rollout.mask[row, column] = mask[0]
@@ -176,6 +193,9 @@ class FirstCopy:
 
     def report(self) -> dict[str, float]:
         return self.numbers() | {RAW_SCORE: self._score}
+
+    def follow(self, baseline: Baseline) -> None:
+        self.batch.follow(baseline)
 
     def call(self, call: Call) -> Any:
         return self.batch.call(call)

@@ -1,6 +1,7 @@
 """A Gymnasium environment, as an actor drives it."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,13 +9,21 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from briskrl.core.arrays import Bools, State
+from briskrl.core.arrays import Arrays, Bools, State
 from briskrl.core.errors import InputError, RunError, short_repr, unknown
-from briskrl.core.protocols import Call
+from briskrl.core.protocols import Baseline, Call
 from briskrl.core.rollout import Rollout
 from briskrl.core.seeds import draw_seed
+from briskrl.core.specs import COSTS, CRITIC_INPUTS
 from briskrl.envs.isolation import Isolated
-from briskrl.envs.results import LARGEST_REWARD, info_numbers, is_flag, reward_of
+from briskrl.envs.results import (
+    LARGEST_REWARD,
+    NOTHING_SUMMED,
+    Summed,
+    info_numbers,
+    is_flag,
+    reward_of,
+)
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.system.replay_budget import LONGEST_TRAIL, paced
 from briskrl.system.watchdog import watched
@@ -41,8 +50,10 @@ def mask_finder(env: gymnasium.Env[Any, Any], codec: Codec) -> Callable[[Any, An
 class GymEnvironment:
     """Every episode has a seed of its own, so its seed and actions are enough to restore it."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], interface: Interface) -> None:
-        self._env = env
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], interface: Interface, summed: Summed = NOTHING_SUMMED
+    ) -> None:
+        self._env, self._summed = env, summed
         self._codec = Codec(interface)
         self._write, self._decode = self._codec.write, self._codec.action
         self._seeds = np.random.default_rng(0)
@@ -51,6 +62,9 @@ class GymEnvironment:
         self._observation: Any = None
         self._info: Any = {}
         self._seen: dict[Any, Any] = {}
+        self._latest = self._sums = [0.0] * len(summed.keys)
+        self._has_columns = bool(summed.costs or self._codec.critic)
+        self._rule: Baseline | None = None
         self._is_over = self._is_terminal = False
         self._keeps_its_world = type(env.unwrapped).__module__ in _KEEP_THEIR_WORLDS
         self._has_choices = bool(self._codec.actions.choices)
@@ -73,6 +87,9 @@ class GymEnvironment:
             goes_on = not (terminated or truncated)
         except (AttributeError, TypeError, ValueError):
             raise InputError(_what_is_wrong(result)) from None
+        if self._sums:
+            self._latest = self._summed.read(self._info)
+            self._sums = [*map(operator.add, self._sums, self._latest)]
         if len(self._trail) < LONGEST_TRAIL:
             self._trail += action
         if not (type(reward) is float and abs(reward) < LARGEST_REWARD):
@@ -87,12 +104,20 @@ class GymEnvironment:
     @watched
     def show(self, rollout: Rollout, row: int, column: int) -> None:
         self._write(self._observation, rollout.observations, rollout.history + row, column)
+        if self._has_columns:
+            self._show_columns(rollout.columns, row, column)
         if not self._has_choices or self._is_terminal:
             return
         if self._is_over:
             self._show_final_mask(rollout.mask[row, column])
         elif (mask := self._find_mask(self._observation, self._info)) is not None:
             self._codec.masks.write(mask, rollout.mask[row, column])
+
+    def _show_columns(self, columns: Arrays, row: int, column: int) -> None:
+        if COSTS in columns:
+            columns[COSTS][row, column] = self._latest[: self._summed.costs]
+        if self._codec.critic and CRITIC_INPUTS in columns:
+            self._codec.critic.write(self._observation, columns[CRITIC_INPUTS], row, column)
 
     def _show_final_mask(self, row: Bools) -> None:
         """A time limit is bootstrapped over the legal actions, if the environment still knows."""
@@ -106,7 +131,13 @@ class GymEnvironment:
         return dict(info_numbers({**self._seen, **named}, longest=_LONGEST_NAMED_VECTOR))
 
     def report(self) -> dict[str, float]:
-        return dict(info_numbers(self._seen)) if self._seen else {}
+        sums = self._summed.report(self._sums) if self._sums else {}
+        return sums | dict(info_numbers(self._seen)) if self._seen else sums
+
+    def follow(self, baseline: Baseline) -> None:
+        """From now on it takes the baseline's actions, whichever it is given."""
+        self._rule = baseline
+        self._decode = lambda numbers: baseline.act(0, self._observation)
 
     @watched
     def call(self, call: Call) -> Any:
@@ -158,6 +189,9 @@ class GymEnvironment:
         self._observation, self._info = result
         self._episode_seed, self._is_over, self._is_terminal = seed, False, False
         self._trail.clear()
+        self._latest = self._sums = [0.0] * len(self._sums)
+        if self._rule:
+            self._rule.reset(0)
         self._seen = dict(self._info or {})
 
 

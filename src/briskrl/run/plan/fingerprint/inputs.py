@@ -12,6 +12,7 @@ from briskrl.envs.families import layers
 from briskrl.envs.probe import EnvProbe
 from briskrl.run.plan.fingerprint.content import DEFINITION, FILE, STATE, Content, is_users_code
 from briskrl.run.plan.spec import RunSpec
+from briskrl.run.plan.specify import Survey
 from briskrl.run.train.demonstrations import most_bytes
 from briskrl.run.train.pretraining import Pretraining
 from briskrl.storage import demonstrations
@@ -43,13 +44,15 @@ class Fingerprint:
         self.checksums = known | self._look()
 
     @classmethod
-    def of(cls, run_spec: RunSpec, probe: EnvProbe, pretraining: Pretraining) -> "Fingerprint":
+    def of(cls, run_spec: RunSpec, found: Survey, pretraining: Pretraining) -> "Fingerprint":
         inputs = {
             _ARGUMENT + key: value
             for key, value in run_spec.settings.env_args.items()
             if not isinstance(value, int)  # the settings have it, or its hash if it is a secret
         }
-        inputs["the code of the environment"] = _environment(run_spec, probe)
+        inputs["the code of the environment"] = _environment(found.probe)
+        if found.held_out:
+            inputs["the code of the held-out environment"] = _environment(found.held_out)
         inputs |= {
             _ALGORITHM: run_spec.settings.definition,
             "the encoder": _found(run_spec.encoder),
@@ -109,8 +112,8 @@ def _found(code: object) -> object:
     return code.find() if isinstance(code, sources.Named) else code
 
 
-def _environment(run_spec: RunSpec, probe: EnvProbe) -> object:
-    source = run_spec.task.source
+def _environment(probe: EnvProbe) -> object:
+    source = probe.source
     if isinstance(source, Scenario):
         path = Path(source.path)
         return path.is_absolute() and path.read_text(errors="replace").split()
