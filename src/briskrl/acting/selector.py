@@ -168,7 +168,7 @@ class ActionSelector:
     def unscale_values(self, rollout: Rollout) -> None:
         """`rows` leaves them in the network's own units."""
         mean, deviation = self.scaling.value.tolist()
-        if (mean, deviation) != (0, 1):
+        if (mean, deviation) != (0, 1) and self.spec.actors_record_values:
             rollout.value *= deviation
             rollout.value += mean
 

@@ -18,6 +18,9 @@ from briskrl.core.specs import POLICY, VALUE, ActionSpec, Activation, Column, He
 SMALL_GAIN = 0.01  # of a last layer, so that the first policy is close to uniform
 # With no bias, an input of zeros leaves every ReLU dead, and action values too stiff to grow.
 LIVE_BIAS = 0.1
+# A cost that is the same in every episode gives no gradient. With this much less noise, a policy
+# may start within its limit, and so find where the cost begins.
+_CAUTION = 3.0
 _NORMALIZED = ("small", "medium", "board", "grid")  # networks that end in a LayerNorm
 
 
@@ -35,6 +38,7 @@ class Problem:
     value_hidden: tuple[int, ...]
     activation: Activation
     costs: int = 0  # that are limited. A critic has an output for each, after the reward's.
+    has_flat_cost: bool = False  # whether random play broke a limit, by the same amount every time
     critic_inputs: int = 0
 
     def critic(self, name: str = VALUE, action_size: int = 0) -> Head:
@@ -86,10 +90,10 @@ def _distribution(actions: ActionSpec) -> Distribution:
 
 def actor_critic(settings: Any, problem: Problem) -> Design:
     """A policy head with a softmax, a Gaussian or both, and a value head."""
-    actions = problem.actions
+    actions, noise = problem.actions, getattr(settings, "first_noise", 1.0)
     return Design(
         heads=(problem.policy_head(actions.outputs), problem.critic()),
         distribution=_distribution(actions),
         free_weights=actions.continuous,
-        first_free_weight=math.log(getattr(settings, "first_noise", 1.0)),
+        first_free_weight=math.log(noise / _CAUTION if problem.has_flat_cost else noise),
     )

@@ -13,18 +13,21 @@ import numpy as np
 from briskrl.core.arrays import Doubles, State
 from briskrl.core.rollout import SUM, Episode
 
-_PROPORTIONAL, _INTEGRAL = 0.5, 50.0
-_OFFSET, _MOST = 0.1, 1e4  # it steers log(1 + multiplier / offset), so that 0 can be reached
-_ERRORS = (-0.5, 2.0)  # it lets go more slowly than it takes hold
+_PROPORTIONAL, _INTEGRAL = 1.5, 25.0
+_OFFSET = 0.1  # it steers log(1 + multiplier / offset), so that 0 can be reached
+_MOST = (1e6, 30.0)  # for raw rewards and for scaled ones. Any more would only take long to undo.
+_FIRST = 1.0  # a cost starts out as weighty as the reward, so that no limit is overrun at once
+_ERRORS = (-1.0, 2.0)
 _MEMORY = np.array([[0.01], [0.05]])  # shares of the budget: for a cost's mean, and for its spread
 _LONGEST_STEP = 0.005  # of the budget, so that a run of few rollouts doesn't overshoot
-_MARGIN = 0.2  # deviations that it aims under the limit, so that some 64 episodes can confirm it
+_MARGIN = 0.25  # deviations that it aims under the limit, so that some 100 episodes can confirm it
 _LIMIT_SHARE = 0.25  # of the limit, in an error's unit, for a cost that hardly varies
 _DRIFT = (0.1, 0.3)  # how far the greedy gap may move between evaluations: in units, and in itself
 
 
 class Multipliers:
-    def __init__(self, limits: Mapping[str, float]) -> None:
+    def __init__(self, limits: Mapping[str, float], are_rewards_scaled: bool) -> None:
+        self._top = math.log1p(_MOST[are_rewards_scaled] / _OFFSET)
         self._keys = [SUM + key for key in limits]
         self.signals = [f"Multiplier {number + 1}" for number in range(len(limits))]
         self._limits = np.array(list(limits.values()))
@@ -33,6 +36,7 @@ class Multipliers:
         # The gap is what the greedy policy costs, less what it costs with its noise.
         self._steering = np.zeros((3, len(limits)))
         self._integral, self._gap, self.values = self._steering
+        self._integral[:], self.values[:] = math.log1p(_FIRST / _OFFSET), _FIRST
 
     @property
     def weights(self) -> Doubles:
@@ -49,7 +53,8 @@ class Multipliers:
             return
         mean, deviation, unit = self._lately()
         aim = self._limits - _MARGIN * deviation
-        error, top = ((mean + self._gap - aim) / unit).clip(*_ERRORS), math.log1p(_MOST / _OFFSET)
+        error, top = ((mean + self._gap - aim) / unit).clip(*_ERRORS), self._top
+        error *= self._sums[2, 1] > 0  # a cost that hasn't been met says nothing of its price
         self._integral += _INTEGRAL * min(progress, _LONGEST_STEP) * error
         self._integral[:] = self._integral.clip(0, top)
         self.values[:] = _OFFSET * np.expm1((self._integral + _PROPORTIONAL * error).clip(0, top))

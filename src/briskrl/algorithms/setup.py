@@ -54,7 +54,8 @@ class Setup:
         self.normalizer = Normalizer(
             spec, Scaling(spec), mutes=settings.mute_slow_pixels, band=settings.observation_band
         )
-        self.multipliers = Multipliers(cost_limits) if cost_limits else None
+        is_scaled = getattr(settings, "normalize_values", False)
+        self.multipliers = Multipliers(cost_limits, is_scaled) if cost_limits else None
         self._make_model = make_model
 
     @functools.cached_property

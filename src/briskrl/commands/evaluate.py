@@ -17,7 +17,7 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.ranges import Count, Natural
 from briskrl.core.results import Run
 from briskrl.envs import sources
-from briskrl.envs.checks.info_keys import require_keys
+from briskrl.envs.checks.info_keys import try_sums
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.wrappers import WrapperLike, listed
 from briskrl.insight.score import Score, shown
@@ -104,8 +104,8 @@ def evaluate(
             warn(probe.warning)
         plan = plan_evaluation(request, probe, policies, spec, opponent, encoder)
         task, settings = plan.task, plan.settings
-        if keys := task.rules.summed.keys:
-            require_keys(plan.env, task, keys)
+        if task.rules.summed.keys:
+            try_sums(plan.env, task)
         by_rule = rule and plan.following(rule)
         engine = "compiled" if can_compile(spec) else "torch"
         vitals = None

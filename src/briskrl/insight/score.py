@@ -30,6 +30,7 @@ class Score(Struct, frozen=True, kw_only=True, dict=True):
     sides: dict[str, float] = {}  # each one's mean, if several agents score differently
     info_sums: dict[str, float] = {}  # the mean of each, costs included
     costs: dict[str, Cost] = {}
+    paired: list[float] = []  # under limits, its scores on the seeds that all checkpoints play
 
     @cached_property
     def error(self) -> float:

@@ -1,6 +1,7 @@
-"""Whether an environment's `info` has the keys that are to be added up."""
+"""Whether an environment's `info` has the keys that are to be added up, and what they come to."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from time import perf_counter
 
 from briskrl.core.errors import InputError
@@ -13,6 +14,7 @@ from briskrl.envs.spaces.codecs import spec_without_network
 from briskrl.envs.task import AnyEnv, Task
 
 # A key may come only at an episode's end, or only with an event.
+_FLAT = 8  # episodes with the same cost
 _EPISODES, _LEAST_STEPS, _MOST_STEPS, _MOST_SECONDS = 2, 5000, 100_000, 30.0
 
 
@@ -35,17 +37,32 @@ def _play(env: AnyEnv, task: Task) -> Iterator[tuple[set[str], bool]]:
             yield {key for key in env.report() if not key.startswith((SUM, RAW_SCORE))}, move.last
 
 
-def require_keys(env: AnyEnv, task: Task, keys: Sequence[str]) -> None:
+def try_sums(env: AnyEnv, task: Task) -> bool:
+    """Refuses a key that never appears. Returns whether a limit was always broken, and alike."""
+    keys, limits = task.rules.summed.keys, task.rules.cost_limits or {}
+    sums = {key: set[float]() for key in limits}
     seen, episodes, deadline = set[str](), 0, perf_counter() + _MOST_SECONDS
-    for steps, (shown, has_ended) in enumerate(_play(env, task) if keys else ()):
-        seen, episodes = seen | shown, episodes + has_ended
-        if not (missing := [key for key in keys if key not in seen]):
-            return
+    for steps, (shown, has_ended) in enumerate(_play(env, task)):
+        seen |= shown
+        if has_ended:
+            report, episodes = env.report(), episodes + 1
+            for key, own in sums.items():
+                own.add(report.get(SUM + key, -math.inf))
+        missing = [key for key in keys if key not in seen]
+        may_be_flat = any(
+            len(own) < 2 and limits[k] < max(own, default=math.inf) for k, own in sums.items()
+        )
         is_enough = episodes >= _EPISODES and steps >= _LEAST_STEPS
-        if is_enough or steps >= _MOST_STEPS or perf_counter() > deadline:
+        is_over = is_enough or steps >= _MOST_STEPS or perf_counter() > deadline
+        if missing and is_over:
             has = f"It has: {', '.join(sorted(seen)):.500}." if seen else "It has no numbers."
             raise InputError(
                 f"the info of {task.name} had no number under {missing[0]!r}, in {steps:,} steps "
                 f"of random play. {has} If that key comes only with a rare event, give it as 0 on "
                 "the other steps."
             )
+        if not missing and (
+            not may_be_flat or episodes >= _FLAT or steps >= _LEAST_STEPS or is_over
+        ):
+            break
+    return may_be_flat and episodes > 1

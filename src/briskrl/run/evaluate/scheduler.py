@@ -18,8 +18,8 @@ _SHORTEST_GAP, _PROMISING_GAP = 1.05, 1.08
 # Training is promising once it has come this share of the way from its lowest score to the target.
 _PROMISING = 0.85
 _FREE_TRIAL_STEPS = 20_000  # once the target is near, so that a short run can end
-_FINAL_SHARE = 0.1
-_LIMIT_EPISODES, _MOST_LIMIT_EPISODES = (64, 128), 512  # at least: as it trains, and at its end
+_FINAL_SHARE, _LIMIT_SHARE = 0.1, 0.25
+_LIMIT_EPISODES, _MOST_LIMIT_EPISODES = (64, 256), 512  # at least: as it trains, and at its end
 _PLAY_OFF_SHARE = 0.4  # of the evaluations' budget, that each of the two last contenders may add
 
 
@@ -92,6 +92,10 @@ class EvalScheduler:
 
     def confirming_episodes(self, stats: RunStatistics, like: Evaluation) -> int:
         return self._episodes_for(stats.steps / self._price - self._spent, like)
+
+    def limit_steps(self, stats: RunStatistics) -> float:
+        """The most that may be spent on confirming a limit, however few episodes they make."""
+        return max(_FREE_TRIAL_STEPS, _LIMIT_SHARE * stats.steps)
 
     def limit_episodes(self, stats: RunStatistics, like: Evaluation, is_final: bool) -> int:
         """The most that may be played to confirm a limit."""

@@ -17,7 +17,7 @@ from briskrl.run.checkpoint.best import BestCheckpoint, Scored
 from briskrl.run.evaluate import evidence
 from briskrl.run.evaluate.evaluator import Evaluation, Evaluator
 from briskrl.run.evaluate.scheduler import EvalScheduler
-from briskrl.run.train.statistics import RunStatistics
+from briskrl.run.train.statistics import RECENT, RunStatistics
 from briskrl.system.interrupts import Stop
 
 _FIRST_LOOK, _CONFIRMATION, _PLAY_OFF = _PURPOSES = range(3)  # each has seeds of its own
@@ -50,6 +50,7 @@ class PolicySelection:
         self._passed: float | None = None  # the latest evaluation, if it met the target
         self._look: _Look | None = None
         self._owner = 0  # of the policy that was last evaluated
+        self.reports: list[dict[str, float]] = []  # of all the episodes of the latest evaluation
         self.is_target_cut_off = False  # whether only cut episodes have met it
 
     @property
@@ -168,7 +169,7 @@ class PolicySelection:
                 return result, True, self._scored(stats.steps, parameters, result, True)
         else:
             result = self._play(stats, parameters, _FIRST_LOOK, scheduler.episodes, None, is_final)
-        holder = self._holder(stats, result.max_steps)
+        holder, self.reports = self._holder(stats, result.max_steps), list(result.reports)
         if result.limits:
             return result, False, self._within_limits(stats, parameters, result, holder, is_final)
         choose = self._finalist if is_final else self._leader
@@ -240,22 +241,37 @@ class PolicySelection:
 
         def confirmed(steps: int | None, policy: Arrays, purpose: int) -> Scored:
             def is_enough(so_far: Evaluation) -> bool:
-                return len(so_far.scores) >= len(result.scores) and evidence.settles_limits(so_far)
+                is_costly = len(so_far.scores) > 1 and so_far.cost > self.scheduler.limit_steps(
+                    stats
+                )
+                is_settled = len(so_far.scores) >= len(result.scores) and evidence.settles_limits(
+                    so_far
+                )
+                return is_costly or is_settled
 
             again = self._play(stats, policy, purpose, most, is_enough)
+            self.reports += again.reports * (policy is parameters)
             return self._scored(steps, policy, again, is_final)
 
         latest = self._scored(stats.steps, parameters, result, is_final)
-        is_held = holder and are_kept(holder.score.costs)
-        # At the end, more training is the better bet, unless the episodes say otherwise.
-        least = -1.0 if is_final else 0.0
-        if holder and is_held and evidence.lead(result.scores, holder.score.scores) < 2 * least:
-            return holder
-        if all(cost.mean <= cost.limit for cost in result.costs.values()) or is_final:
+        is_held = bool(holder and are_kept(holder.score.costs))
+        if is_final or all(cost.mean <= cost.limit for cost in result.costs.values()):
+            # A policy near a limit gains slowly, so only the same episodes can show that it has.
+            paired = self._play(stats, parameters, None, RECENT).scores
+            gains = [
+                a - b for a, b in zip(paired, holder.score.paired if holder else (), strict=False)
+            ]
+            # At the end, more training is the better bet, unless the episodes say otherwise.
+            if holder and is_held and gains and evidence.lead(gains, [0]) < -is_final:
+                return holder
             latest = confirmed(stats.steps, parameters, _CONFIRMATION)
+            latest = Scored(parameters, latest.record | {"paired": paired})
         if holder and is_final and not (is_held or are_kept(latest.score.costs)):
             holder = confirmed(holder.score.steps, holder.parameters, _PLAY_OFF)
-        return holder if holder and self._lead(stats, latest, holder) < least else latest
+        is_confirmed = latest.score.paired and are_kept(latest.score.costs)
+        if not holder or is_confirmed:
+            return latest
+        return holder if is_held or self._lead(stats, latest, holder) < 0 else latest
 
     def _lead(self, stats: RunStatistics, latest: Scored, holder: Scored) -> float:
         """In standard errors."""
@@ -322,7 +338,7 @@ class PolicySelection:
         self,
         stats: RunStatistics,
         parameters: Arrays,
-        purpose: int,
+        purpose: int | None,
         episodes: int,
         is_enough: Callable[[Evaluation], bool] | None = None,
         is_whole: bool = False,
@@ -330,6 +346,7 @@ class PolicySelection:
         """`is_enough` is for a trial, which stops as soon as it can tell.
 
         Any other that `is_whole` plays fewer episodes, if they prove far longer than training's.
+        With no `purpose`, the seeds are the same every time.
         """
         evaluator = self._evaluator(owner_of(parameters))
         evaluator.adopt(parameters)
@@ -343,7 +360,7 @@ class PolicySelection:
             episodes,
             cap=self.scheduler.most_steps(stats) if is_whole else usual,
             is_enough=is_enough or is_too_costly,
-            stream=len(_PURPOSES) * stats.steps + purpose,
+            stream=0 if purpose is None else len(_PURPOSES) * stats.steps + purpose,
             training_costs=stats.costs,
         )
         self.scheduler.played(result, is_trial)

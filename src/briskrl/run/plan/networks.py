@@ -50,6 +50,7 @@ def describe(
     traits: Sequence[str],
     has_encoder: bool = False,
     is_named: bool = True,
+    has_flat_cost: bool = False,
 ) -> tuple[Settings, PolicySpec, Design]:
     """Also returns the settings with their open choices filled in.
 
@@ -79,6 +80,7 @@ def describe(
         value_hidden=value_hidden,
         activation=net.activation,
         costs=costs,
+        has_flat_cost=has_flat_cost,
         critic_inputs=sum(column.size for column in own_inputs),
     )
     design = algorithm.design(settings.algorithm, problem)

@@ -10,7 +10,7 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.engines import accelerators
 from briskrl.envs.adapters.agents.trial import AgentsTrial, try_agents
-from briskrl.envs.checks.info_keys import require_keys
+from briskrl.envs.checks.info_keys import try_sums
 from briskrl.envs.checks.rewards import RewardTrial, try_rewards
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.rivalry import Sides
@@ -37,6 +37,7 @@ class Survey(NamedTuple):
     rewards: RewardTrial
     agents: AgentsTrial | None
     held_out: EnvProbe | None
+    has_flat_cost: bool  # see `Problem`
 
 
 def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
@@ -62,25 +63,26 @@ def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
     elif not task.is_game and request.inherited is None and (task.batch_size or 0) <= _WIDEST_TRIED:
         rewards = _try_rewards(task, probe)
         traits += rewards.traits
-    _require_summed(task, probe)
+    has_flat_cost = _try_sums(task, probe)
     held_out = None
     if settings.has_held_out:
         is_same = request.eval_env in (None, request.env)
         arguments = (arguments if is_same else {}) | held_out_arguments
         held_out = EnvProbe(request.eval_env or request.env, arguments, seed, request.wrappers)
         stack.enter_context(closing(held_out))
-        _require_summed(env_kinds.held_out_task(held_out, settings, task), held_out)
-    return Survey(probe, traits, rewards, trial, held_out)
+        _try_sums(env_kinds.held_out_task(held_out, settings, task), held_out)
+    return Survey(probe, traits, rewards, trial, held_out, has_flat_cost)
 
 
-def _require_summed(task: Task, probe: EnvProbe) -> None:
-    if keys := task.rules.summed.keys:
-        with probe.observed():
-            require_keys(task.make_any(probe.env), task, keys)
+def _try_sums(task: Task, probe: EnvProbe) -> bool:
+    if not task.rules.summed.keys:
+        return False
+    with probe.observed():
+        return try_sums(task.make_any(probe.env), task)
 
 
 def specify(request: Request, encoder: networks.EncoderFactory | None, found: Survey) -> RunSpec:
-    probe, traits, rewards, trial, _ = found
+    probe, traits, rewards, trial, _, has_flat_cost = found
     width = env_kinds.width_of(probe)
     settings = request.resolve(probe.name, traits, width)
     task = env_kinds.task_for(probe, settings, trial)
@@ -94,6 +96,7 @@ def specify(request: Request, encoder: networks.EncoderFactory | None, found: Su
         traits=traits,
         has_encoder=encoder is not None,
         is_named="network" in request.values,
+        has_flat_cost=has_flat_cost,
     )
     settings, spec, design = describe(settings, task.interface)
     env_kinds.require_supported(settings, task, design)

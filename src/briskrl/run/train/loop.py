@@ -125,7 +125,7 @@ class Loop:
             self.clock.charge("evaluation")
         self.recorder.evaluated(result)
         if not is_final:  # a run that goes on is as if it had had no final evaluation
-            self.race.leader.team.evaluated(result.reports)
+            self.race.leader.team.evaluated(self.selection.reports)
 
     def change_task(self, how: str) -> None:
         """No score from before counts any more."""
