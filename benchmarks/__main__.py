@@ -15,6 +15,7 @@ from benchmarks import (
     hardware,
     insight,
     memory,
+    owners,
     publish,
     release,
     search,
@@ -36,7 +37,7 @@ SHORT = (
     *(dqn.dqn_cartpole_batched, small.lstm_throughput, small.wide_lstm_throughput),
     *(batches.batch_throughput, threads.threads),
     *(release.release, release.value_checks, release.own_algorithm),
-    *(working_day.fine_tuning, working_day.cloning, working_day.act_batch),
+    *(working_day.fine_tuning, working_day.cloning, working_day.act_batch, owners.header),
 )
 LONG = (
     *(atari.pong, atari.pong_running_reward, atari.sticky_pong, atari.blanked_pong),
@@ -44,6 +45,7 @@ LONG = (
     *(sections.section_a3c, sections.section_impala, sections.section_apex, sections.section_r2d2),
     *(sections.section_a3c_mended, sections.section_impala_mended),
     *(agents.tictactoe, agents.connect_four, agents.simple_spread),
+    *(owners.battery_limits, owners.hopper_limit, owners.critic_inputs, owners.long_first_run),
     *(small.tiny_tasks, small.layouts),
     *(hardware.pong_cores, hardware.pong_gpu, hardware.crossover, hardware.gpu_throughput),
     *(suite.suite_ppo, suite.suite_ppo_long, suite.suite_dqn, suite.suite_actor_learners),

@@ -41,7 +41,7 @@ def _run(problem: Problem, seed: int) -> Result:
 def first_run() -> Result:
     """With TASKS=Name,Name or SEEDS=0,1 it measures those, and keeps the results of the others."""
     names = os.environ.get("TASKS", ",".join(PROBLEMS)).split(",")
-    seeds = [int(seed) for seed in os.environ.get("SEEDS", "0,1,2").split(",")]
+    seeds = [int(seed) for seed in os.environ.get("SEEDS", "3,4,5").split(",")]
     tasks = publish.load().get("first_run", {}).get("tasks", {})
     for name in names:
         problem = PROBLEMS[name]

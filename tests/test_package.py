@@ -5,7 +5,6 @@ import re
 import runpy
 import shlex
 import shutil
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -93,6 +92,7 @@ def test_the_manuals_python_examples_run(page, capsys):
 )
 def test_the_manuals_short_commands_run(cli, page):
     """Those that need a file of the user's, a cluster or minutes are in blocks with no language."""
+    shutil.copytree(ROOT / "examples", "examples")
     blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
     for line in "".join(blocks).splitlines():
         program, *words = shlex.split(line, comments=True)

@@ -33,7 +33,7 @@ def _marked(runs: list[Result], mark: float) -> str:
 
 
 def first_run(results: Result) -> Rows:
-    yield "Task", "Seconds", "Its owner's rule", "Mark", "briskrl, from seed 0", "Winners"
+    yield "Task", "Seconds", "Its owner's rule", "Mark", "briskrl, for each seed", "Winners"
     for name, own in results.get("first_run", {}).get("tasks", {}).items():
         problem, rule, runs = PROBLEMS[name], own["rule"], own["runs"]
         mark = problem.mark or rule
