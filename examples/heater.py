@@ -11,7 +11,7 @@ Vector = NDArray[np.float32]
 DAYS = {"train": range(300), "val": range(300, 365)}
 
 
-class Heater(gymnasium.Env[dict[str, Vector], Vector]):
+class Heater(gymnasium.Env[Any, Vector]):
     """Keeps a room near 20 degrees for 24 hours. No sensor shows how fast the room leaks heat."""
 
     observation_space = spaces.Dict(policy=spaces.Box(-50, 50, (3,)), critic=spaces.Box(0, 1, (1,)))

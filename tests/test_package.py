@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest

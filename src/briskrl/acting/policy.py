@@ -3,22 +3,24 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from briskrl.acting.player import Player
+from briskrl.acting.resizing import resized
 from briskrl.core.arrays import Doubles
 from briskrl.core.distribution import Estimates, Steerable
 from briskrl.core.errors import InputError, RunError, unknown, warn
 from briskrl.core.specs import CRITIC_INPUTS
-from briskrl.envs.spaces import batches
+from briskrl.envs.spaces import batches, sets
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.task import EnvSettings
 from briskrl.kernels.value_rescaling import unscale
 
+_MOST_SIZES = 64  # of its sets, for which a policy keeps a copy
 _OFFERED_BY = {
     "probabilities": "every built-in algorithm but dfp has them, for discrete actions",
     "value": "every built-in algorithm but dfp has one",
@@ -55,6 +57,7 @@ class Policy:
         self._player, self._saver = player, saver
         self._batch: Player | None = None
         self._codec = codec
+        self._sizes: dict[tuple[int, ...], Policy] = {}
         self._units = units
         self._misses_mask = trained_with_masks  # until the user has been warned
         self._is_steerable = isinstance(player.selector.spec.distribution, Steerable)
@@ -84,7 +87,7 @@ class Policy:
         `agent` says whose observation it is, where there are several.
         `reward` is what the last action earned. A policy with memory may do better for knowing it.
         """
-        if (own := self._of(agent)) is not self:
+        if (own := self._of(agent)._sized_for(observation, mask)) is not self:
             return own.act(observation, mask=mask, goal=goal, greedy=greedy, reward=reward)
         self._show(self._player, observation, mask, goal, reward)
         return self._codec.action(self._decide(self._player, greedy))
@@ -115,6 +118,11 @@ class Policy:
             observations = batches.of({codec.sole_key: np.asarray(observations)})
         if not len(observations):
             return codec.decoder.decode_all(np.zeros((0, codec.actions.size), np.float32))
+        if codec.sets:
+            flags = [None] * len(observations) if masks is None else masks
+            own = self._with_rows(np.max([*map(self._rows_for, observations, flags)], 0).tolist())
+            if own is not self:
+                return own.act_batch(observations, masks=masks, goal=goal, greedy=greedy)
         player = self._batch_player(len(observations))
         if starts is not None:
             if np.shape(starts) != (len(observations),):
@@ -134,7 +142,7 @@ class Policy:
 
         Like `value` and `q_values`, it sees the observation as `act` now would, and moves nothing.
         """
-        own = self._of(agent)
+        own = self._of(agent)._sized_for(observation, mask)
         each = own._estimate("probabilities", observation, mask)
         return np.bincount(own._own_actions(len(each)), weights=each).astype(np.float64)
 
@@ -143,7 +151,7 @@ class Policy:
 
         This is the critic's, so the observation needs any keys that are for the critic alone.
         """
-        own, shown = self._of(agent), None
+        own, shown = self._of(agent)._sized_for(observation, mask), None
         if (critic := own._codec.critic) and own._player.selector.spec.column_size(CRITIC_INPUTS):
             if not (isinstance(observation, Mapping) and observation.keys() >= {*critic.keys}):
                 keys = ", ".join(map(repr, critic.keys))
@@ -153,7 +161,7 @@ class Policy:
 
     def q_values(self, observation: Any, *, mask: Any = None, agent: Any = None) -> Doubles:
         """The discounted return after each discrete action. An illegal one has minus infinity."""
-        own = self._of(agent)
+        own = self._of(agent)._sized_for(observation, mask)
         each = own._estimate("q_values", observation, mask).tolist()
         values = np.full(own._codec.wrap or len(each), -np.inf)
         np.maximum.at(values, own._own_actions(len(each)), [*map(own._in_rewards, each)])
@@ -163,6 +171,29 @@ class Policy:
         """Keeps it where `load`, `eval` and `export` can open it. It replaces one saved there."""
         assert self._saver
         return self._saver(folder)
+
+    def _sized_for(self, observation: Any, mask: Any) -> "Policy":
+        return self._with_rows(self._rows_for(observation, mask)) if self._codec.sets else self
+
+    def _rows_for(self, observation: Any, mask: Any) -> tuple[int, ...]:
+        codec = self._codec
+        if codec.sole_key is not None and self._is_bare(observation):
+            observation = {codec.sole_key: observation}
+        if mask is None and codec.has_mask and isinstance(observation, Mapping):
+            mask = observation.get("action_mask")
+        return sets.rows_for(codec.interface, observation, mask)
+
+    def _with_rows(self, rows: Sequence[int]) -> "Policy":
+        """The same policy, for sets with that many rows."""
+        old, key = self._codec.interface, tuple(rows)
+        if key == sets.rows_of(old):
+            return self
+        if key not in self._sizes:
+            if len(self._sizes) >= _MOST_SIZES:
+                del self._sizes[next(iter(self._sizes))]
+            player = resized(self._player, old, new := sets.resized(old, key))
+            self._sizes[key] = Policy(player, Codec(new), self._units, self._misses_mask)
+        return self._sizes[key]
 
     def _is_bare(self, observation: Any) -> bool:
         """Whether it is the value of the one key that the policy sees."""

@@ -127,6 +127,7 @@ class ActionSelector:
         It leaves the values in units of reward.
         """
         cells, now = rows * rollout.width + columns, self._one_row(len(rows))
+        rollout.mask_padding(cells)
         now.mask[0], now.last[0] = rollout.by_cell.mask[cells], rollout.last.take(cells)
         outputs = now.head[0] if self._outputs is None else self._outputs[: len(rows)]
         memory = rollout.memory[rows, columns] if self.spec.memory else now.memory[0]
@@ -203,6 +204,8 @@ class ActionSelector:
         )
 
     def _select(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:
+        if self.spec.sets:
+            r.mask_padding(self._cells[t])
         inputs = self._inputs_of(r, self._cells[t])
         memory = next_memory = self.final_memory
         if self.spec.memory:

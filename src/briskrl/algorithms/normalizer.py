@@ -12,6 +12,7 @@ from briskrl.kernels.moments import add_changes, add_moments
 _LIMIT = 10.0  # deviations
 _PIXEL_FLOOR = 3.0  # in mean variances of a pixel
 _SLOW = 1 / 3  # a pixel's mean square change in a step, over its variance
+_MOST_ROWS = 8192  # of a set, that are looked at in one rollout
 _QUIETEST = 0.03
 _LEAST_RETURN_DEVIATION = 1e-4
 
@@ -116,6 +117,8 @@ class Normalizer:
             for part in spec.parts
         ]
         self._critic_inputs = ClippedMoments(spec.column_size(CRITIC_INPUTS))
+        self._sets = spec.sets.each if spec.sets else ()
+        self._rows = [ClippedMoments(each.columns) for each in self._sets]
         self._returns, self._cost_returns = Moments(1), Moments(spec.column_size(COSTS))
         self.cost_scaling = np.repeat([[0.0], [1.0]], spec.column_size(COSTS), 1)  # as for values
         self.reward_outliers = RewardOutliers()
@@ -151,6 +154,14 @@ class Normalizer:
             if self._are_pixels[index]:
                 variance = pixel_variance(variance.reshape(part.shape[0], -1), change).ravel()
             _fit(self.scaling.parts[index], mean, variance, 1.0 if part.is_image else self._band)
+        for each, moments in zip(() if self.keeps_inputs else self._sets, self._rows, strict=False):
+            vectors = rollout.observations[0].reshape(-1, self._parts[0].size)
+            rows = vectors[cells[:: -(-len(cells) * each.rows // _MOST_ROWS)], each.span]
+            rows = rows.reshape(-1, each.columns)
+            if len(real := np.flatnonzero(rows.any(1))):
+                moments.add(rows, real)
+            mean, variance = (np.tile(x, each.rows) for x in (moments.mean, moments.variance))
+            _fit(self.scaling.parts[0][:, each.span], mean, variance, self._band)
         moments = self._critic_inputs
         is_inherited = not moments.count and np.isfinite(self.scaling.critic[2]).any()
         if self.scaling.critic.size and not is_inherited:
@@ -187,6 +198,7 @@ class Normalizer:
             "observations": [moments.state() for moments in self._observations],
             "changes": self._changes,
             "returns": self._returns.state(),
+            "rows": [moments.state() for moments in self._rows],
             "critic_inputs": self._critic_inputs.state(),
             "costs": self._cost_returns.state() | {"scaling": self.cost_scaling},
             "reward_outliers": self.reward_outliers.state(),
@@ -201,6 +213,8 @@ class Normalizer:
             if len(changes) and len(saved):
                 changes[:] = saved
         self._returns.restore(state["returns"])
+        for moments, saved in zip(self._rows, state.get("rows", ()), strict=True):
+            moments.restore(saved)
         if self.scaling.critic.size:
             self._critic_inputs.restore(state["critic_inputs"])
         if self.cost_scaling.size:

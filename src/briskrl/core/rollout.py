@@ -170,6 +170,16 @@ class Rollout:
         views = {name: array[first : len(array) - beyond] for name, array in self.arrays.items()}
         return Rollout(self.spec, views)
 
+    def mask_padding(self, cells: Ints) -> None:
+        """Under a pointer, a row that isn't there is no choice, unless there is no other."""
+        if not (pointed := self.spec.pointed):
+            return
+        rows = self.observations[0].reshape(self.episode_step.size, -1)[cells, pointed.span]
+        given = self.by_cell.mask[cells]
+        legal = given.copy()
+        legal[:, : pointed.rows] &= rows.reshape(len(cells), pointed.rows, -1).any(2)
+        self.by_cell.mask[cells] = np.where(legal.any(1, keepdims=True), legal, given)
+
     def start_from(self, previous: "Rollout") -> None:
         """Makes what the last row of `previous` shows, with its history, row 0 of this one."""
         for mine, theirs in zip(self._opening, previous._closing, strict=True):

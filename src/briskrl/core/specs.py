@@ -14,6 +14,9 @@ ENCODER = "encoder"
 """The name of all the weights that come before the heads."""
 COSTS, CRITIC_INPUTS = "costs", "critic_inputs"
 """Columns: each limited cost on the way into a row, and what only a critic is shown there."""
+MOST_ROWS, MOST_SETS = 4096, 16
+PRESENT = 1e-20
+"""Stands for the first 0 of a real row that has no other number, so that it isn't padding."""
 
 
 class Part(Struct, frozen=True):
@@ -85,6 +88,26 @@ class Column(Struct, frozen=True, kw_only=True):
     is_input: bool = False  # whether the network is shown it, after the observation
 
 
+class Rows(Struct, frozen=True):
+    """A set within an observation's vector: rows end to end, of which those all 0 are padding."""
+
+    start: Natural
+    rows: Annotated[int, Meta(ge=1, le=MOST_ROWS)]
+    columns: Count
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.rows * self.columns)
+
+
+class Sets(Struct, frozen=True):
+    """With these, each head is a set network. No weight depends on how many rows there are."""
+
+    each: Annotated[tuple[Rows, ...], Meta(min_length=1, max_length=MOST_SETS)]
+    pointer: Natural | None = None  # the set whose rows are the policy's first choices
+    unused: tuple[Natural, Natural] = (0, 0)  # where a mask is, since that grows with the rows
+
+
 class ModelSpec(Struct, frozen=True, kw_only=True):
     """All that an engine is told of a network."""
 
@@ -98,6 +121,15 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     free_weights: Natural = 0  # learned numbers that depend on no input, such as log deviations
     first_free_weight: float = 0.0
     columns: Annotated[tuple[Column, ...], Meta(max_length=32)] = ()
+    sets: Sets | None = None
+
+    @property
+    def pointed(self) -> Rows | None:
+        return (
+            None
+            if not self.sets or self.sets.pointer is None
+            else self.sets.each[self.sets.pointer]
+        )
 
     @property
     def features(self) -> int:

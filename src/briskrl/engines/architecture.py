@@ -5,16 +5,19 @@ The vector holds the free weights, the encoder's branches, the LSTM and the head
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from briskrl.core.arrays import Floats
-from briskrl.core.specs import ENCODER, Head, ModelSpec
+from briskrl.core.specs import ENCODER, POLICY, Head, ModelSpec
 from briskrl.engines import encoders
 from briskrl.engines.encoders import Shape
 from briskrl.engines.layers import HIDDEN_GAIN, LSTM, Conv, Custom, Dense, Layer, Residual, size_of
 
+_ROW_WIDTH, _ROW_UNIT = 64, 16  # if a head has no hidden layer; a multiple, as SIMD vectors need
 _UNMEASURED = Custom(size=0, outputs=1)
 
 
@@ -31,6 +34,38 @@ def _head_layers(head: Head, features: int) -> list[Dense]:
         for a, b in pairwise(widths)
     ]
     return [*hidden, Dense(widths[-1], head.outputs, None, gain=head.output_gain)]
+
+
+class SetNetwork(NamedTuple):
+    """DeepSets (Zaheer et al. 2017), with any pointer as in Vinyals et al. 2015."""
+
+    encoders: list[list[Dense]]  # of each set's rows
+    plain: list[slice]  # the inputs that are in no set
+    # On those, and then each set's mean, maximum and log count. For a pointer, its outputs are a
+    # query and then the extra choices.
+    context: list[Dense]
+    pointer: list[Dense]  # a row's key, to which the query is added; and its score
+
+    @classmethod
+    def of(cls, spec: ModelSpec, head: Head) -> "SetNetwork":
+        assert spec.sets
+        width = -(-(head.hidden or (_ROW_WIDTH,))[0] // _ROW_UNIT) * _ROW_UNIT
+        encoders = [
+            [Dense(x.columns, width, "relu"), Dense(width, width, "relu")] for x in spec.sets.each
+        ]
+        gaps = sorted([spec.sets.unused, *((x.span.start, x.span.stop) for x in spec.sets.each)])
+        edges = [0, *chain(*gaps), spec.inputs + head.extra_inputs]
+        plain = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+        pooled = sum(span.stop - span.start for span in plain) + len(encoders) * (2 * width + 1)
+        own, pointer = replace(head, extra_inputs=0), []
+        if head.name == POLICY and (rows := spec.pointed):
+            own = replace(own, outputs=width + head.outputs - rows.rows, output_gain=1.0)
+            pointer = [Dense(width, width, None), Dense(width, 1, None, gain=head.output_gain)]
+        return cls(encoders, plain, _head_layers(own, pooled), pointer)
+
+    @property
+    def layers(self) -> list[Dense]:
+        return [*chain(*self.encoders), *self.context, *self.pointer]
 
 
 def _normalized(layer: Layer) -> Layer:
@@ -56,7 +91,10 @@ class Architecture:
         self.encoded = encoded
         self.lstm = LSTM(encoded, spec.memory) if spec.memory else None
         self.features = encoded + spec.memory
+        self.set_networks = {x.name: SetNetwork.of(spec, x) for x in spec.heads if spec.sets}
         self.heads = {head.name: _head_layers(head, self.features) for head in spec.heads}
+        self.heads |= {name: network.layers for name, network in self.set_networks.items()}
+        self.outputs = {head.name: head.outputs for head in spec.heads}
 
         shared = [layer for layers in self.branches for layer in layers]
         self.parts: dict[str, Sequence[Layer]] = {
@@ -68,6 +106,12 @@ class Architecture:
         for name, layers in self.parts.items():
             self.spans[name] = slice(self.size, self.size + sum(map(size_of, layers)))
             self.size = self.spans[name].stop
+
+    @property
+    def work(self) -> int:
+        """Roughly, the multiplications in a pass over one input, but for convolutions."""
+        rows = max(each.rows for each in self.spec.sets.each) if self.spec.sets else 1
+        return self.size * max(rows // 4, 1)
 
     def placed(self, part: str) -> Iterator[tuple[int, Layer]]:
         """Each layer of a head or of the encoder, after the offset of its weights."""

@@ -5,7 +5,7 @@ import numpy as np
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
 from briskrl.core.model import Steps
 from briskrl.core.scaling import Scaling
-from briskrl.core.specs import ModelSpec
+from briskrl.core.specs import PRESENT, ModelSpec
 from briskrl.kernels.jit import kernel
 
 u64 = np.uint64  # an unsigned index can't wrap around, so its loop vectorises
@@ -47,12 +47,30 @@ def gather(
                     inputs[n, before + u64(i)] = inputs[n, start + u64(i)] - earlier
 
 
+@kernel
+def blank_padding(
+    stored: Array, cells: Ints, start: int, rows: int, columns: int, inputs: Floats
+) -> None:
+    """Makes a set's rows of zeros so again after scaling, and keeps any real row from being so."""
+    for n in range(len(cells)):
+        t, b = divmod(cells[n], stored.shape[1])
+        for first in range(start, start + rows * columns, columns):
+            is_real = False
+            for i in range(first, first + columns):
+                is_real |= stored[t, b, u64(i)] != 0
+            for i in range(first, first if is_real else first + columns):
+                inputs[n, u64(i)] = 0
+            if is_real and inputs[n, first] == 0:
+                inputs[n, first] = PRESENT
+
+
 class Inputs:
     """A row holds each part in turn, as [stack, *part.shape], and then the input columns."""
 
     def __init__(self, spec: ModelSpec, scaling: Scaling) -> None:
         self._stack, self._differences = spec.stack, spec.differences
         self._parts, self._columns = [], []
+        self._sets = spec.sets.each if spec.sets else ()
         offset = 0
         for index, part in enumerate(spec.parts):
             self._parts.append((index, scaling.parts[index], offset))
@@ -75,6 +93,8 @@ class Inputs:
                 inputs,
                 offset,
             )
+        for each in self._sets:
+            blank_padding(steps.observations[0], cells, each.start, each.rows, each.columns, inputs)
         for column, span in self._columns:
             inputs[:, span] = steps.columns[column.name].reshape(-1, column.size)[cells]
         return inputs

@@ -1,5 +1,6 @@
 """The first instance of an environment. Its spaces decide which presets apply."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
@@ -22,10 +23,11 @@ from briskrl.envs.adapters.batched.reset_trial import NeverResets, try_reset_mod
 from briskrl.envs.adapters.doom import scenarios as doom_scenarios
 from briskrl.envs.adapters.doom.scenarios import Scenario
 from briskrl.envs.adapters.single.raw_rewards import hides_normalized_rewards
+from briskrl.envs.checks.sets import SetsTrial, settle, try_sets
 from briskrl.envs.families import family_of
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
-from briskrl.envs.spaces import actions, critic_inputs, observations
+from briskrl.envs.spaces import actions, critic_inputs, observations, sets
 from briskrl.envs.spaces.codecs import Codec, Interface, Screen
 from briskrl.envs.task import EnvSettings, Task
 from briskrl.envs.wrappers import WrapperLike
@@ -60,7 +62,8 @@ class EnvProbe:
         self.agents: dict[str, Spaces] = {}  # if it has several; the spaces above are the first's
         self._threshold, self._kind = None, ""
         self._waits = False
-        self.critic_inputs: Sequence[str] = ()  # if they are set, the traits are of the rest
+        self.settings = EnvSettings()  # by which the traits read its observations
+        self._sets_trials: dict[tuple[int, ...], SetsTrial] = {}
         if isinstance(self.source, Game):
             self._open_atari(self.source)
         elif isinstance(self.source, Scenario):
@@ -166,7 +169,10 @@ class EnvProbe:
         """Those of `settings.traits` that show without a trial of its rewards."""
         others = list(self.agents.values())[1:]
         whole = [self.observation_space, *(each[0] for each in others)]
-        shown = (observations.describe(self._split(each, self.critic_inputs)[0]) for each in whole)
+        kept = (self._split(each, self.settings.critic_inputs or ())[0] for each in whole)
+        shown = (
+            sets.marked(observations.describe(x), self.settings.entities or ())[0] for x in kept
+        )
         seen, moves = list(shown), [self._actions, *(actions.describe(each[1]) for each in others)]
         longest = _LONGEST_BOARD if self.agents else _LONGEST_GRID
         is_board = all(any(leaf.is_grid(longest) for leaf in each) for each in seen)
@@ -202,7 +208,7 @@ class EnvProbe:
                 for name, (seen, moves) in self.agents.items()
             }
             agent_map = AgentMap.of(interfaces, shares_policy)
-        return Task(
+        task = Task(
             name=self.name,
             source=self.source,
             interface=interface,
@@ -216,6 +222,26 @@ class EnvProbe:
             agent_map=agent_map,
             altered_scores=self._altered_scores,
         )
+        if agent_map:  # whose sets are settled by their spaces alone
+            each = tuple(
+                settle(x, SetsTrial(), settings) if x.sets else x for x in agent_map.interfaces
+            )
+            return dataclasses.replace(
+                task, interface=each[0], agent_map=replace(agent_map, interfaces=each)
+            )
+        if not interface.sets:
+            return task
+        return dataclasses.replace(
+            task, interface=settle(interface, self.sets_trial(interface, task), settings)
+        )
+
+    def sets_trial(self, interface: Interface, task: Task | None = None) -> SetsTrial:
+        """It is played once, when it is first asked for with a `task`."""
+        if task and interface.sets not in self._sets_trials:
+            with self.observed():
+                trial = try_sets(task.make(self.env), interface, task.rules.max_episode_steps)
+            self._sets_trials[interface.sets] = trial
+        return self._sets_trials.get(interface.sets, SetsTrial())
 
     def _interface(
         self, seen: spaces.Space[Any], moves: actions.ActionSpace, settings: EnvSettings
@@ -224,15 +250,21 @@ class EnvProbe:
             moves = replace(moves, is_scaled=False)
         if settings.action_outputs:
             moves = actions.widen(moves, settings.action_outputs, self.name)
-        if self._screen and settings.critic_inputs:
-            raise InputError(f"critic_inputs can't be used on {self.name}, which is a game.")
+        if self._screen and (settings.critic_inputs or settings.entities):
+            raise InputError(f"{self.name} shows a screen, and no critic_inputs or entities.")
         if self._screen:
             return Interface(moves, variables=self._variables)
         keys = settings.critic_inputs or ()
         has_state = any(key not in getattr(seen, "spaces", ()) for key in keys)
         seen, critic_leaves = self._split(seen, keys)
-        leaves = observations.describe(seen, settings.channels)
-        holders = (leaf if leaf.kind == "text" else leaf.find(seen) for leaf in leaves)
+        leaves, own_sets = sets.marked(
+            observations.describe(seen, settings.channels), settings.entities or ()
+        )
+        if self.batch_size and any(leaf.is_sequence for leaf in leaves):
+            raise InputError("a batch's sets must be 2-D Boxes, with rows of zeros as padding.")
+        holders = (
+            leaf if leaf.kind == "text" or leaf.is_sequence else leaf.find(seen) for leaf in leaves
+        )
         dtypes = tuple(str(holder.dtype) for holder in holders)
         return Interface(
             moves,
@@ -242,6 +274,7 @@ class EnvProbe:
             order=observations.flat_order(seen, leaves),
             critic_leaves=critic_leaves,
             has_state=has_state,
+            sets=own_sets,
         )
 
     def _split(

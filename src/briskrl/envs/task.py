@@ -14,6 +14,7 @@ from briskrl.core.arrays import Doubles
 from briskrl.core.errors import InputError
 from briskrl.core.protocols import Environment, EnvWrapper
 from briskrl.core.ranges import Count, Positive, Weight
+from briskrl.core.specs import MOST_ROWS, MOST_SETS
 from briskrl.envs import sources
 from briskrl.envs.adapters.agents.agent_map import AgentMap
 from briskrl.envs.adapters.agents.environment import MultiAgentEnv
@@ -29,6 +30,7 @@ from briskrl.envs.families import layers
 from briskrl.envs.results import Summed
 from briskrl.envs.spaces import actions, observations
 from briskrl.envs.spaces.codecs import Interface
+from briskrl.envs.spaces.sets import MOST_EXTRA_CHOICES
 from briskrl.envs.vector import Matchmaking, VectorEnv
 
 AnyEnv = Environment | MultiAgentEnv
@@ -48,6 +50,10 @@ class EnvSettings(Struct, frozen=True, kw_only=True):
     cost_limits: Annotated[dict[str, float], Meta(max_length=8)] | None = None
     info_sums: Annotated[tuple[str, ...], Meta(max_length=32)] | None = None
     critic_inputs: Annotated[tuple[str, ...], Meta(max_length=64)] | None = None
+    entities: Annotated[tuple[str, ...], Meta(max_length=MOST_SETS)] | None = None
+    pointer: bool | None = None
+    extra_choices: Annotated[int, Meta(ge=0, le=MOST_EXTRA_CHOICES)] | None = None
+    max_rows: Annotated[int, Meta(ge=1, le=MOST_ROWS)] | None = None
 
     def __post_init__(self) -> None:
         for key, limit in (self.cost_limits or {}).items():

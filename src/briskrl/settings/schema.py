@@ -131,7 +131,7 @@ GROUPS: dict[str, type[Struct]] = {
 SHAPING = (
     *NetSettings.__struct_fields__,
     *("channels", "action_outputs", "scale_actions", "reward_scale", "screen", "max_pool"),
-    "critic_inputs",
+    *("critic_inputs", "entities", "pointer", "extra_choices"),
 )
 """Those that give a policy's weights their meaning."""
 

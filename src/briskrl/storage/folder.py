@@ -40,7 +40,11 @@ class Entry(Struct):
     @property
     def flags(self) -> str:
         """Those that train it alone."""
-        sets = (f"--set {k}={str(v).lower()}" for k, v in self.values.items() if k != "algo")
+        sets = (
+            f"--set {k}={str(v).lower() if isinstance(v, bool) else v}"
+            for k, v in self.values.items()
+            if k != "algo"
+        )
         return " ".join([f"--algo {self.values.get('algo')}", *sets])
 
 

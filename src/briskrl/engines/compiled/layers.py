@@ -31,6 +31,23 @@ def can_compile(architecture: Architecture) -> bool:
     return not any(architecture.branches[1:]) and all(map(has_kernel, layers))
 
 
+def head_table(architecture: Architecture, head: str, acts: bool = False) -> Ints:
+    """As `mlp` takes it or, for a set network, as `sets` does."""
+    layers, sets = table(architecture, head), architecture.spec.sets
+    if not (sets and (network := architecture.set_networks.get(head))):
+        return layers
+    pointed = sets.pointer if network.pointer else -1
+    context = len(layers) - 2 * len(sets.each) - len(network.pointer)
+    inputs = max(architecture.spec.inputs, *(span.stop for span in network.plain), 0)
+    described = [
+        (len(sets.each), inputs, 0, len(network.plain)),
+        (pointed, acts, 0, context),
+        *((each.start, each.rows, 0, each.columns) for each in sets.each),
+        *((span.start, span.stop, 0, 0) for span in network.plain),
+    ]
+    return np.vstack([np.array(described, np.int64), layers, [0, 0, architecture.outputs[head], 0]])
+
+
 def table(architecture: Architecture, part: str) -> Ints:
     """A head or the encoder as `mlp` takes it. A convolution is a dense layer on patches."""
     placed = architecture.placed(part) if part in architecture.parts else ()

@@ -81,7 +81,7 @@ class CompiledModel:
         minibatch: Minibatch,
         extra: Floats | None = None,
     ) -> Floats:
-        width = sum(self._architecture.heads[head][-1].outputs for head in heads)
+        width = sum(self._architecture.outputs[head] for head in heads)
         outputs = np.empty((len(minibatch.cells), width), np.float32)
         keep = Call(_keep, _Outputs(outputs))
         stage = Inference(heads, [minibatch], keep, of_copy=bool(self._original), extra=extra)
@@ -116,7 +116,7 @@ class CompiledModel:
         plans, updates = [self._plan(stage) for stage in stages], (0, count_updates(stages))
         trainings = [plan for plan in plans if isinstance(plan.stage, Training)]
         most = max([len(plan.cells) for plan in plans])
-        work, room = most * len(self._weights), _MOST_NUMBERS // self._architecture.features
+        work, room = most * self._architecture.work, _MOST_NUMBERS // self._architecture.features
 
         def start(
             steps: Steps, rates: Sequence[float], in_background: bool = False
@@ -182,7 +182,7 @@ class CompiledModel:
             workspace.start([plan], updates, is_shared=False, phases=(GRADIENT, SUM))()
             encoder.backward(weights, grads, workspace.gradient)
         # Of an encoder's turn, only the step is left to share, and only if it is cut into slices.
-        is_heavy = len(minibatch.cells) * len(weights) > _LEAST_SHARED
+        is_heavy = len(minibatch.cells) * self._architecture.work > _LEAST_SHARED
         is_shared = plan.slices > 1 if self._has_encoder else is_heavy
         workspace.start([plan], updates, is_shared, phases=phases)()
 

@@ -7,7 +7,8 @@ from briskrl.core.specs import ENCODER, POLICY, VALUE
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import lstm
 from briskrl.engines.compiled.acting import act
-from briskrl.engines.compiled.layers import MLP, ActingEncoder, new_activations, table
+from briskrl.engines.compiled.layers import MLP, ActingEncoder, head_table, new_activations, table
+from briskrl.kernels import sets
 
 
 class CompiledNetwork:
@@ -16,7 +17,10 @@ class CompiledNetwork:
         self.policy, self.critic = table(architecture, POLICY), table(architecture, VALUE)
         if not architecture.spec.actors_record_values:
             self.critic = self.critic[:0]
-        self.is_mlp = not architecture.parts[ENCODER]
+        self.is_mlp = not (architecture.parts[ENCODER] or architecture.spec.sets)
+        self._sets = {
+            name: head_table(architecture, name, acts=True) for name in architecture.set_networks
+        }
         self._architecture = architecture
         self._lstm = lstm.span_of(architecture) if architecture.lstm else None
         self._capacity = 0
@@ -28,7 +32,14 @@ class CompiledNetwork:
         self, inputs: Floats, outputs: Floats, value: Floats, memory: Floats, next_memory: Floats
     ) -> None:
         features = self.features(inputs, memory, next_memory)
-        act(self.weights, self.policy, self.critic, features, self._activations, outputs, value)
+        if not self._sets:
+            act(self.weights, self.policy, self.critic, features, self._activations, outputs, value)
+            return
+        own = self.head(POLICY, features)
+        outputs[:, : own.shape[1]] = own
+        outputs[:, own.shape[1] :] = self.weights[: outputs.shape[1] - own.shape[1]]
+        if len(self.critic):
+            value[:] = self.head(VALUE, features)[:, 0]
 
     def features(self, inputs: Floats, memory: Floats, next_memory: Floats) -> Floats:
         self.buffer(len(inputs))
@@ -40,6 +51,10 @@ class CompiledNetwork:
         return features
 
     def head(self, name: str, inputs: Floats) -> Floats:
+        if self._sets:
+            outputs = np.empty((len(inputs), self._architecture.outputs[name]), np.float32)
+            sets.forward(self.weights, self._sets[name], inputs, outputs.reshape(1, -1))
+            return outputs
         if name not in self._mlps or len(self._mlps[name].outputs) < len(inputs):
             self._mlps[name] = MLP(table(self._architecture, name), len(inputs))
         self._mlps[name].forward(self.weights, inputs)

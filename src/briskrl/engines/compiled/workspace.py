@@ -18,11 +18,11 @@ from briskrl.engines.compiled.driver import (
     step_all,
     work,
 )
-from briskrl.engines.compiled.layers import new_activations, table
+from briskrl.engines.compiled.layers import head_table, new_activations
 from briskrl.engines.compiled.plan import Plan
 from briskrl.engines.compiled.shard import MLPs
 from briskrl.engines.optimizer_state import first_moments
-from briskrl.kernels import mlp, optimisers
+from briskrl.kernels import mlp, optimisers, sets
 from briskrl.kernels.pointers import MATRIX, TABLE, VECTOR, Packed, address_of, reference_to
 from briskrl.kernels.thread_pool import DISMISSED, ThreadPool, new_counters
 
@@ -65,17 +65,18 @@ class Workspace:
 
     def _allocate(self) -> None:
         architecture, spec, threads = self._architecture, self._spec, self._pool.threads
-        tables = [table(architecture, head) for head in architecture.heads]
+        tables = [head_table(architecture, head) for head in architecture.heads]
         layers = np.concatenate(tables)
         activations = new_activations(layers, self._rows, copies=2 * threads)
+        kernels = sets if architecture.spec.sets else mlp
         passes = VECTOR, TABLE, MATRIX, MATRIX
         mlps = MLPs(
             layers=layers,
             first_layers=np.cumsum([0, *map(len, tables)]),
             activations=activations[:threads],
             grads=activations[threads:],
-            forward=address_of(mlp.forward, *passes),
-            backward=address_of(mlp.backward, *passes, MATRIX, VECTOR, MATRIX),
+            forward=address_of(kernels.forward, *passes),
+            backward=address_of(kernels.backward, *passes, MATRIX, VECTOR, MATRIX),
         )
         self._mlps = Packed(mlps, reference_to(MLPs))
         gradients = np.zeros((self._shards, architecture.size), np.float32)

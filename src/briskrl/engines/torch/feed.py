@@ -35,7 +35,7 @@ class Feed:
         self._spec = spec
         self._scaling = scaling
         self._device = device
-        self._on_host = Inputs(spec, scaling) if device in ("cpu", "mps") else None
+        self._on_host = Inputs(spec, scaling) if device in ("cpu", "mps") or spec.sets else None
         # By the id of the array, which is kept too so that its id stays its own.
         self._held: dict[int, tuple[Array, Tensor]] | None = None
 

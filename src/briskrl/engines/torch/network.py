@@ -12,6 +12,7 @@ from briskrl.core.arrays import Floats, Ints
 from briskrl.core.seeds import draw_seed
 from briskrl.core.specs import POLICY, VALUE, ModelSpec
 from briskrl.engines.torch.modules import Encoder, EncoderFactory, sequential
+from briskrl.engines.torch.sets import SetHead
 
 
 class _LSTM(nn.LSTM):
@@ -40,7 +41,13 @@ class Module(nn.Module):
         lstm = self.architecture.lstm
         self.lstm = _LSTM(lstm.inputs, lstm.outputs) if lstm else None
         heads = self.architecture.heads.items()
-        self.heads = nn.ModuleDict({name: sequential(layers) for name, layers in heads})
+        sets = self.architecture.set_networks
+        self.heads = nn.ModuleDict(
+            {
+                name: SetHead(spec, sets[name]) if sets else sequential(layers)
+                for name, layers in heads
+            }
+        )
 
     def forward(
         self,

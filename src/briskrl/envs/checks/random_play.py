@@ -13,6 +13,7 @@ from briskrl.core.protocols import Environment
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, PolicySpec
 
+_FIRST = np.zeros(1, np.int64)
 _OLD_API = ("values to unpack", "cannot unpack", "unexpected keyword argument 'seed'")
 
 
@@ -55,6 +56,11 @@ class RandomPlay:
         self._is_over = True
         self._choices = 0
 
+    @property
+    def mask(self) -> Bools:
+        """Of the latest move."""
+        return self._rollout.mask[0, 0, :]
+
     def choose(self, hold: int = 1) -> list[float]:
         """Makes the same choice `hold` times running, for as long as it is legal."""
         rng = self._rng if hold == 1 else np.random.default_rng(self._choices // hold)
@@ -71,6 +77,7 @@ class RandomPlay:
             reward, terminal, last = self._env.step(action)
         mask.fill(True)
         self._env.show(self._rollout, 0, 0)
+        self._rollout.mask_padding(_FIRST)
         is_stuck = bool(mask.size) and not mask[0, 0, 0] and not mask.any()
         self._is_over = last or is_stuck or self.episode_step == self._longest
         return Move(self.episode_step, action, reward, terminal, self._is_over, self._observation)

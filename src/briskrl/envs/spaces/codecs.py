@@ -1,5 +1,6 @@
 """What a policy must know of its environment to act without it. Checkpoints hold one Interface."""
 
+import functools
 import zlib
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from briskrl.core.arrays import Array, Bools, Bytes
 from briskrl.core.errors import InputError
-from briskrl.core.specs import Part, PolicySpec
+from briskrl.core.specs import Part, PolicySpec, Rows, Sets
 from briskrl.core.trees import Path
 from briskrl.envs.spaces import frames
 from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
@@ -39,6 +40,8 @@ class Interface(Struct, frozen=True):
     order: tuple[int, ...] = ()  # of the leaves, as Gymnasium flattens them; as for `dtypes`
     critic_leaves: tuple[Leaf, ...] = ()  # these are not among `leaves`
     has_state: bool = False  # whether one of those is a game's global state
+    sets: tuple[int, ...] = ()  # the numbers of the leaves that are sets of rows
+    pointer: int | None = None  # of those, the one whose rows the action picks from
 
     def equals(self, other: "Interface") -> bool:
         return replace(self, dtypes=other.dtypes, tuples=other.tuples, order=other.order) == other
@@ -66,7 +69,7 @@ def spec_without_network(interface: Interface) -> PolicySpec:
     """Enough to lay out a rollout, as random play needs."""
     codec = Codec(interface)
     columns = (codec.critic.column,) if codec.critic else ()
-    return PolicySpec(parts=codec.parts, actions=codec.actions, columns=columns)
+    return PolicySpec(parts=codec.parts, actions=codec.actions, columns=columns, sets=codec.sets)
 
 
 class Screens:
@@ -151,7 +154,7 @@ class Codec:
         self.parts = observations.parts
         self.write = observations.write
         self.check = observations.check
-        self._observations = observations
+        self.interface, self._observations = interface, observations
         kind = Nested if actions.leaves else Choices if actions.counts else Bounded
         self.decoder: Nested | Choices | Bounded = kind(actions)
         self.masks = Masks(actions)
@@ -159,6 +162,19 @@ class Codec:
         self.wrap, self.sole_key = actions.wrap, interface.sole_key
         self.critic = CriticInputs(interface.critic_leaves) if interface.critic_leaves else None
         self.has_mask = any(leaf.path[:1] == ("action_mask",) for leaf in interface.leaves)
+
+    @functools.cached_property
+    def sets(self) -> Sets | None:
+        interface, observations = self.interface, self._observations
+        if not (interface.sets and isinstance(observations, Observations)):
+            return None
+        leaves = [interface.leaves[number] for number in interface.sets]
+        each = tuple(Rows(observations.place(x).span.start, *x.shape) for x in leaves)
+        masks = [observations.place(x).span for x in interface.leaves if x.path == ("action_mask",)]
+        unused = (
+            (masks[0].start, masks[0].stop) if masks and interface.pointer is not None else (0, 0)
+        )
+        return Sets(each, interface.pointer, unused)
 
     def checksum(self, observation: Any) -> int:
         parts = [np.zeros((1, 1, part.size), part.dtype) for part in self.parts]

@@ -14,7 +14,7 @@ from numpy import ndarray  # `np.ndarray` is slow to look up, since NumPy has a 
 from briskrl.core.arrays import Array, Ints
 from briskrl.core.errors import InputError, short_repr
 from briskrl.core.protocols import Place
-from briskrl.core.specs import Part
+from briskrl.core.specs import MOST_ROWS, PRESENT, Part
 from briskrl.core.trees import Path, path_name
 from briskrl.envs.spaces import batches, supported, text
 
@@ -37,6 +37,12 @@ class Leaf(Struct, frozen=True):
     counts: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
     channels_last: bool = False
+    is_sequence: bool = False  # if so, it is stored with rows of zeros after its own
+
+    @property
+    def key(self) -> str:
+        """As `entities` names it."""
+        return "/".join(map(str, self.path)) or "observation"
 
     @property
     def name(self) -> str:
@@ -83,6 +89,26 @@ def _fits(leaf: Leaf, rows: Array) -> Array | None:
     return fits & (rows == np.floor(rows)) if rows.dtype.kind == "f" else fits
 
 
+def _padded(leaf: Leaf, rows: Array) -> Array:
+    most, columns = leaf.shape
+    if rows.size != len(rows) * columns:
+        raise InputError(f"{leaf.name} has shape {rows.shape}, but a row has {columns} number(s).")
+    if len(rows) > most:
+        advice = (
+            f"The limit is {MOST_ROWS:,}."
+            if len(rows) > MOST_ROWS
+            else ("Raise max_rows or, if the action doesn't pick a row, set pointer=false.")
+        )
+        raise InputError(
+            f"{leaf.name} has {len(rows):,} rows, and there is room for {most:,}. {advice}"
+        )
+    padded = np.zeros(leaf.shape, leaf.dtype)
+    padded[: len(rows)] = rows.reshape(-1, columns)
+    firsts = padded[: len(rows), 0]
+    firsts[firsts == 0] = PRESENT
+    return padded
+
+
 def conform(leaf: Leaf, observation: Any) -> Array:
     """The leaf's value, or an error if storing it would cut, wrap or broadcast anything."""
     if leaf.kind == "text":
@@ -96,6 +122,8 @@ def conform(leaf: Leaf, observation: Any) -> Array:
         value = np.asarray(leaf.find(observation))
     except (LookupError, TypeError, ValueError):
         value = np.asarray(None)
+    if leaf.is_sequence and value.ndim and value.dtype.kind in "biuf":
+        return _padded(leaf, value)
     if value.dtype.kind not in "biuf":
         raise InputError(
             f"{leaf.name} should be numbers of shape {leaf.shape}, but the observation is "
@@ -120,7 +148,11 @@ def conform_all(leaf: Leaf, observations: Any) -> Array:
     """As `conform`, with a row for each observation of a batch."""
     with suppress(ValueError):  # they are of several shapes
         values = np.asarray(batches.under(observations, *leaf.path))
-        if values.dtype.kind in "biuf" and values.shape == (len(observations), *leaf.shape):
+        if (
+            not leaf.is_sequence
+            and values.dtype.kind in "biuf"
+            and values.shape == (len(observations), *leaf.shape)
+        ):
             fits = _fits(leaf, values.reshape(len(values), -1))
             if fits is None or fits.all():
                 return values
@@ -161,6 +193,9 @@ def _leaves(space: spaces.Space[Any], path: Path, channels: Channels | None) -> 
         yield Leaf(path, "bits", tuple(map(int, space.shape)))
     elif isinstance(space, spaces.Box):
         yield _box(space, path, channels)
+    elif isinstance(space, spaces.Sequence) and isinstance(row := space.feature_space, spaces.Box):
+        dtype = "float32" if np.can_cast(row.dtype, "float32") else "float64"
+        yield Leaf(path, "numbers", (MOST_ROWS, math.prod(row.shape)), dtype, is_sequence=True)
     elif space.dtype is not None and space.dtype.kind == "U":  # Text, or as MiniGrid's missions are
         yield Leaf(path, "text", (text.BITS,))
     else:

@@ -6,7 +6,10 @@ import gymnasium
 
 from briskrl.core.errors import InputError
 
-OBSERVATIONS = "Box, Discrete, MultiDiscrete, MultiBinary, Text, and Dicts and Tuples of them"
+OBSERVATIONS = (
+    "Box, Discrete, MultiDiscrete, MultiBinary, Text, a Sequence of Boxes, and Dicts and Tuples "
+    "of them"
+)
 ACTIONS = "Discrete, MultiDiscrete, MultiBinary, Box, and Dicts and Tuples of them"
 
 

@@ -14,6 +14,7 @@ from msgspec import Meta
 
 from briskrl.acting.player import Player
 from briskrl.acting.policy import Policy, ValueUnits
+from briskrl.acting.resizing import resized
 from briskrl.algorithms import DISTRIBUTIONS, format_1
 from briskrl.core.arrays import Arrays, State, of_policy, together
 from briskrl.core.distribution import Steerable
@@ -22,6 +23,7 @@ from briskrl.core.ranges import MOST_AGENTS
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
+from briskrl.envs.spaces import sets
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.run.plan import networks
 from briskrl.run.plan.spec import RunSpec
@@ -64,11 +66,13 @@ def describe_policy(path: Path, saved: State) -> tuple[PolicySpec, Interface]:
         if Architecture(spec).size > saved["weights"].size:
             raise ValueError("it has too few weights for its network")
         codec = Codec(interface)
-        if (codec.parts, codec.actions) != (spec.parts, spec.actions):
+        if (codec.parts, codec.actions, codec.sets) != (spec.parts, spec.actions, spec.sets):
             raise ValueError("its network is not for its spaces")
         head, distribution = spec.head(POLICY), spec.distribution
         if not (head and head.outputs + spec.free_weights == distribution.outputs):
             raise ValueError("its policy head does not fit its action distribution")
+        if spec.sets:  # whose kernels check no bounds
+            networks.require_set_network(spec)
         if distribution.actions != spec.actions:  # sampling kernels check no bounds
             raise ValueError("its action distribution is not for its actions")
     except MALFORMED as error:
@@ -107,6 +111,16 @@ class Policies(NamedTuple):
         if agent is not None and agent not in self.agents:
             raise unknown("agent", agent, self.agents)
         return 0 if agent is None else self.agents[agent]
+
+    def resized_for(self, interfaces: Sequence[Interface]) -> "Policies":
+        """Each set network takes on the sizes of the first of those that has sets like its own."""
+        players, own = list(self.players), list(self.interfaces)
+        for k, old in enumerate(own):
+            like = (x for x in interfaces if old.sets and len(x.sets) == len(old.sets))
+            for new in (sets.resized(old, sets.rows_of(each)) for each in like):
+                players[k], own[k] = resized(players[k], old, new), new
+                break
+        return Policies(players, own, self.agents)
 
     def for_user(
         self,

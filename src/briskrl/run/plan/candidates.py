@@ -2,9 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import msgspec
+
 from briskrl.core.errors import InputError
+from briskrl.envs.spaces import sets
+from briskrl.envs.spaces.codecs import Codec
+from briskrl.run.plan.env_kinds import task_for, width_of
 from briskrl.run.plan.networks import EncoderFactory
 from briskrl.run.plan.spec import RunSpec
 from briskrl.run.plan.specify import Survey, specify
@@ -50,12 +56,18 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
     elif special := next((trait for trait in ("goals", "board") if trait in traits), None):
         kind = special
     names: Sequence[str] = table["fields"][kind]
+    names, as_sets = (
+        (names, {})
+        if kind not in ("discrete", "continuous")
+        else _with_sets(names, request, survey)
+    )
     if survey.rewards.has_loose_bounds and kind == "continuous" and not survey.probe.batch_size:
         names = ["ppo-unscaled", *names]
     # A batch has rollouts of its own size.
     entries, shared = [], {} if survey.probe.batch_size else table.get(kind, {})
     for name in names:
         values: dict[str, Any] = {"algo": name.partition("-")[0]} | table.get(name, {})
+        values |= as_sets if name in table["fields"]["tables"] else {}
         values |= {k: v for k, v in shared.get(values["algo"], {}).items() if k not in values}
         free = {key: value for key, value in values.items() if key not in request.given - {"algo"}}
         defining = {"algo", *list(table.get(name, ()))[:1]}
@@ -63,3 +75,30 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
         if values["algo"] in request.raced and defining <= free.keys():
             entries.append(Entry(name, free, is_reserve=name in table["fields"]["reserves"]))
     return entries
+
+
+def _with_sets(
+    names: Sequence[str], request: Request, survey: Survey
+) -> tuple[Sequence[str], dict[str, Any]]:
+    """The field for a task that has sets or may have, and the setting that makes them sets."""
+    probe, fields = survey.probe, preset.read("race")["fields"]
+    settings = request.resolve(probe.name, survey.traits, width_of(probe))
+    interface, values = task_for(probe, settings).interface, {}
+    is_known = bool(interface.sets)
+    keys = tuple(leaf.key for leaf in sets.tables(interface.leaves))
+    if keys and not is_known and "entities" not in request.given:
+        values = {"entities": ",".join(keys)}
+        settings = replace(settings, env=msgspec.structs.replace(settings.env, entities=keys))
+        with suppress(InputError):
+            interface = task_for(probe, settings).interface
+    if not interface.sets or len(Codec(interface).parts) > 1:
+        return names, {}
+    pointing, pooling = fields["tables"]
+    if interface.pointer is None:
+        return names if is_known else [pooling, *names], values
+    trial = probe.sets_trial(interface)
+    # A mask that follows the padding, or a choice that fails without its row, leaves no doubt.
+    follows = trial.has_mask and trial.has_padding[interface.pointer]
+    if follows or not trial.takes_any_choice:
+        return [pointing], values
+    return [pointing, pooling, *(() if is_known else names)], values

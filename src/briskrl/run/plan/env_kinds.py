@@ -9,6 +9,7 @@ from briskrl.algorithms.design import Design
 from briskrl.core.errors import InputError
 from briskrl.envs.adapters.agents.trial import AgentsTrial
 from briskrl.envs.probe import EnvProbe
+from briskrl.envs.spaces.sets import extra_choices, rows_of
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
 from briskrl.settings.traits import Width
@@ -35,6 +36,13 @@ def played_task(probe: EnvProbe, settings: Settings, trial: AgentsTrial | None =
 
 
 def held_out_task(probe: EnvProbe, settings: Settings, trained: Task) -> Task:
+    if trained.interface.sets and not trained.agent_map:
+        own = {
+            "pointer": trained.interface.pointer is not None,
+            "extra_choices": extra_choices(trained.interface),
+            "max_rows": max(rows_of(trained.interface)),
+        }
+        settings = replace(settings, env=msgspec.structs.replace(settings.env, **own))
     task = played_task(probe, settings)
     pairs = zip(task.interfaces, trained.interfaces, strict=False)
     if task.agent_policies != trained.agent_policies or not all(a.fits(b) for a, b in pairs):

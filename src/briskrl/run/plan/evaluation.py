@@ -16,6 +16,7 @@ from briskrl.core.specs import PolicySpec
 from briskrl.envs.adapters.agents.agent_map import AgentMap
 from briskrl.envs.adapters.agents.trial import try_agents
 from briskrl.envs.probe import EnvProbe
+from briskrl.envs.spaces.sets import extra_choices
 from briskrl.envs.task import AnyEnv, Task
 from briskrl.envs.vector import Matchmaking
 from briskrl.run.checkpoint.policies import Policies, read_policies
@@ -74,10 +75,17 @@ def plan_evaluation(
     task, actions = None, policies.interfaces[0].actions
     if actions.low:  # in a race, config.toml may describe another checkpoint's candidate
         request.values["scale_actions"] = actions.is_scaled
+    if (trained := policies.interfaces[0]).sets:
+        keys = tuple(trained.leaves[number].key for number in trained.sets)
+        own = {"pointer": trained.pointer is not None, "extra_choices": extra_choices(trained)}
+        request.values |= own | ({} if probe.agents else {"entities": keys})
+    elif not probe.agents:
+        request.values["entities"] = None
     family = (probe.is_game, probe.is_atari, bool(probe.agents))
     if family == tuple(key in request.values for key in _MARKS):
         settings = request.resolve(probe.name, probe.traits, width_of(probe))
         task = played_task(probe, settings)
+        policies = policies.resized_for(task.interfaces)
     if task is None or not (task.agent_map or task.interface.fits(policies.interfaces[0])):
         raise InputError(f"{probe.name} has other spaces than {request.env}, which the run knows.")
     if opponent is None:

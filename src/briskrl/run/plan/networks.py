@@ -25,6 +25,7 @@ from briskrl.envs import sources
 from briskrl.envs.checks import step_cost
 from briskrl.envs.spaces.actions import is_bounded, name_of
 from briskrl.envs.spaces.codecs import Codec, Interface, spec_without_network
+from briskrl.envs.spaces.sets import extra_choices
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
 
@@ -102,17 +103,48 @@ def describe(
         columns=design.columns + (column_for(codec.actions),) * has_feedback + recorded,
         actions=codec.actions,
         distribution=design.distribution,
+        sets=codec.sets,
     )
+    if spec.sets:
+        require_set_network(spec)
     net = msgspec.structs.replace(net, network=kind, hidden=hidden, value_hidden=value_hidden)
     own = design.settings or settings.algorithm
     return dataclasses.replace(settings, net=net, algorithm=own), spec, design
 
 
-def notes(settings: Settings) -> tuple[str, ...]:
+def require_set_network(spec: PolicySpec) -> None:
+    unusable = {
+        "an image": len(spec.parts) > 1,
+        f"network={spec.network}": spec.network != "mlp",
+        "activation=leaky_relu": any(head.activation == "leaky_relu" for head in spec.heads),
+        "stack": spec.stack > 1,
+        "memory": bool(spec.memory),
+        # These have several outputs for each choice.
+        "both a pointer and dfp or value_bins": bool(spec.pointed)
+        and spec.distribution.outputs != spec.actions.outputs,
+    }
+    for what in (what for what, is_used in unusable.items() if is_used):
+        raise InputError(f"a set of rows can't be used with {what}.")
+
+
+def _sets_note(interface: Interface) -> str:
+    leaves = [interface.leaves[number] for number in interface.sets]
+    said = f"Reading {', '.join(leaf.name for leaf in leaves):.200} as rows in any order."
+    if interface.pointer is None:
+        return said
+    count = extra_choices(interface)
+    extra = f", or one of the {count} choice(s) after them" * bool(count)
+    picked = leaves[interface.pointer].name
+    return f"{said} The action picks a row of {picked}{extra}. If not, set pointer=false."
+
+
+def notes(settings: Settings, interface: Interface) -> tuple[str, ...]:
+    said = (_sets_note(interface),) if interface.sets else ()
     keys, algorithm = settings.env.critic_inputs, settings.definition
     if not keys or algorithm.takes_critic_inputs:
-        return ()
+        return said
     return (
+        *said,
         f"The policy doesn't see {', '.join(keys):.200}, and {algorithm.name} has no use for it.",
     )
 

@@ -175,6 +175,7 @@ def prepare(
         record=record,
         vitals=Vitals(
             actions_matter=matter,
+            has_masks=any(probe.sets_trial(x.run_spec.task.interface).has_mask for x in planned),
             has_dense_rewards=run_spec.rewards.is_dense,
             idle_reward=run_spec.rewards.idle_reward,
             given=record.given,

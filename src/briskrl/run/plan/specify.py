@@ -53,7 +53,7 @@ def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
     if probe.warning:
         warn(probe.warning)
     settings = request.resolve(probe.name, probe.traits, env_kinds.width_of(probe))
-    probe.critic_inputs = settings.env.critic_inputs or ()
+    probe.settings = settings.env
     task, traits = env_kinds.task_for(probe, settings), probe.traits
     rewards, trial = RewardTrial(), None
     if task.agent_map:
@@ -114,7 +114,9 @@ def specify(request: Request, encoder: networks.EncoderFactory | None, found: Su
         settings=settings,
         encoder=encoder,
         listed=listed,
-        notes=design.notes + env_kinds.notes(settings, task) + networks.notes(settings),
+        notes=design.notes
+        + env_kinds.notes(settings, task)
+        + networks.notes(settings, task.interface),
         has_kernels=not settings.definition.why_no_kernels(),
         rewards=rewards,
         other_policies=tuple(describe(settings, each)[1] for each in task.interfaces[1:]),

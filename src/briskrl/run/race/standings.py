@@ -73,10 +73,14 @@ class Standings:
         return self.decide()
 
     def decide(self) -> int:
-        """Ends the race. Of two that are close, the one that is still rising is the better bet."""
+        """Ends the race. Of two that are close, the one that is still rising is the better bet.
+
+        A reserve is a slower form of a starter, so it may only be rising to the same level.
+        """
         for k in self._judged():
             lead, error = self._lead(k)
-            if lead + _FORECAST * (self._gain(k) - self._gain(self.leader)) > error:
+            rise = self._gain(k) * (not self.entries[k].is_reserve)
+            if lead + _FORECAST * (rise - self._gain(self.leader)) > error:
                 self.leader = k
         for k in self.racing:
             self.entries[k].status = "won" if k == self.leader else "out"

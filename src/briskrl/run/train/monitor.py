@@ -42,7 +42,7 @@ class Monitor:
             vitals.observation_varies = any(
                 (part != first).any() for part, first in zip(seen, self._first, strict=True)
             )
-        if not vitals.has_masks:
+        if not (vitals.has_masks or rollout.spec.pointed):  # a pointer masks padding by itself
             vitals.has_masks = int(np.count_nonzero(rollout.mask)) < rollout.mask.size
         vitals.has_gains = vitals.has_gains or bool(rollout.reward.max() > 0)
         for episode in rollout.episodes:

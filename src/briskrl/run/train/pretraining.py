@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,14 @@ import msgspec
 import numpy as np
 
 from briskrl.acting.distributions.histogram import HistogramGreedy
+from briskrl.acting.resizing import resized_scaling, resized_spec
 from briskrl.algorithms import BUILT_IN
 from briskrl.algorithms.agent import Agent
 from briskrl.core.arrays import State
 from briskrl.core.errors import MALFORMED, InputError
 from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
+from briskrl.envs.spaces import sets
 from briskrl.envs.spaces.codecs import Interface
 from briskrl.kernels.value_rescaling import unscale
 from briskrl.run import display
@@ -68,6 +70,7 @@ def _spaces(interface: Interface) -> dict[str, Any]:
         **{f"{leaf.name}'s choices": leaf.counts or None for leaf in interface.leaves},
         **{f"{leaf.name}'s first choices": leaf.starts or None for leaf in interface.leaves},
         **{f"{leaf.name}'s kind": (leaf.kind, leaf.channels_last) for leaf in interface.leaves},
+        "sets, and the pointer's": (interface.sets, interface.pointer),
         "screen": interface.screen and interface.screen.frame,
         "game variables": interface.variables,
         "parts of an action": [leaf.name for leaf in actions.leaves] or None,
@@ -119,6 +122,15 @@ class Parent:
         origin = {key: str(settings.values.get(key)) for key in ("env", "algo")}
         origin |= {"run": str(folder.root.resolve()), "checkpoint": checkpoint.name}
         return cls(folder.path, settings, policy, agent, origin)
+
+    def resized_for(self, wanted: Interface) -> "Parent":
+        spec, old = describe_policy(self.path, self.policy)
+        if not old.sets or len(old.sets) != len(wanted.sets):
+            return self
+        new = sets.resized(old, sets.rows_of(wanted))
+        own = {"spec": resized_spec(spec, new), "interface": new}
+        scaling = resized_scaling(self.policy["scaling"], spec, old, new)
+        return replace(self, policy=self.policy | msgspec.to_builtins(own) | {"scaling": scaling})
 
     def require_fit(self, run_spec: RunSpec) -> None:
         spec, interface = describe_policy(self.path, self.policy)
@@ -187,6 +199,7 @@ class Pretraining:
         """Refuses what doesn't fit. The function that it returns trains, and says what it did."""
         parent, given = self.parent, self.demonstrations
         if parent:
+            parent = parent.resized_for(run_spec.task.interface)
             parent.require_fit(run_spec)
         steps = as_rollout(given, run_spec) if given else None
 
