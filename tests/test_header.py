@@ -28,9 +28,9 @@ int act(const float *observation, void *action, const unsigned char *mask) {
 FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-O1", "-shared", "-fPIC")
 
 
-def compiled():
-    has_mask = "*mask" in Path("policy.h").read_text()
-    Path("caller.c").write_text(CALLER % (", mask" * has_mask))
+def compiled(more=""):
+    has_mask = "action, mask)" in Path("policy.h").read_text()
+    Path("caller.c").write_text(CALLER % (", mask" * has_mask) + more)
     subprocess.run(["cc", *FLAGS, "caller.c", "-o", "caller.so", "-lm"], check=True)
     return ctypes.CDLL(str(Path("caller.so").absolute()))
 
@@ -86,7 +86,8 @@ def quiz(observations, actions="discrete"):
 CASES = {
     "nested": (quiz("nested", "multi-discrete"), {"stack": 3, "differences": True}),
     "planes": (quiz("uneven planes", "open box"), {"algo": "a2c", "stack": 2}),
-    "integer box": (quiz("multi-discrete", "integer box"), {"algo": "td3", "hidden": [31]}),
+    "integer box": (quiz("multi-discrete", "integer box"), {"hidden": [31], "activation": "relu"}),
+    "td3": (quiz("box", "box"), {"algo": "td3"}),
     "sac": (quiz("discrete", "box"), {"algo": "sac"}),
     "mixed, with memory": (lambda: Shop("observation"), {"memory": "lstm", "memory_size": 5}),
     "r2d2": (Masked, {"algo": "r2d2", "layer_norm": True}),

@@ -1,4 +1,4 @@
-"""Limits, inputs for the critic, and the C header."""
+"""Limits, inputs for the critic, the C header, and sets."""
 
 from benchmarks.harness import Result
 from benchmarks.tables.cells import Rows, each_of
@@ -42,4 +42,29 @@ def long_first_run(results: Result) -> Rows:
         yield env, run["seconds"], f"{run['score']:,.0f}", f"`{run['winner']}`"
 
 
-TABLES = (battery_limits, hopper_limit, critic_inputs, header, long_first_run)
+def sets(results: Result) -> Rows:
+    yield "Task", "Played on", "The rule's cost", "briskrl's, for each seed", "Below the rule by"
+    for name, runs in (results.get("jobs", {}) | results.get("tours", {})).items():
+        for size in (key for key, value in runs[0].items() if isinstance(value, dict)):
+            each = [run[size] for run in runs if size in run]
+            form = ",.0f" if each[0]["rule"] > 100 else ".3f"
+            cells = ("; ".join(format(x[key], form) for x in each) for key in ("rule", "cost"))
+            yield name, size, *cells, "; ".join(f"{1 - x['cost'] / x['rule']:.1%}" for x in each)
+
+
+def sets_throughput(results: Result) -> Rows:
+    yield "Rows", "Compiled", "PyTorch", "Ratio"
+    for rows, own in results.get("sets_throughput", {}).items():
+        ours, theirs = own["compiled"], own["torch"]
+        yield rows, f"{ours:,.0f}", f"{theirs:,.0f}", f"**{ours / theirs:.1f}**"
+
+
+TABLES = (
+    sets,
+    sets_throughput,
+    battery_limits,
+    hopper_limit,
+    critic_inputs,
+    header,
+    long_first_run,
+)

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 
+from briskrl.acting.resizing import resized
 from briskrl.core.errors import InputError, require_extra, require_torch
+from briskrl.envs.spaces import sets
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.exporters.c import Header, require_plain
 from briskrl.run.checkpoint.policies import describe_policy, read_policies, steered
 from briskrl.run.plan.networks import EncoderFactory
 from briskrl.storage import files
 from briskrl.storage.folder import RunFolder
+
+_FEW_ROWS = 3  # PyTorch's exporter would take an axis of 1 to be fixed
 
 
 def export(
@@ -31,7 +35,11 @@ def export(
         require_plain(describe_policy(source, saved)[0])
     policies = read_policies(source, saved, encoder)
     number = policies.number_of(agent)
-    selector, interface, notes = policies.players[number].selector, policies.interfaces[number], []
+    player, interface, notes = policies.players[number], policies.interfaces[number], []
+    if rows := sets.rows_of(interface):  # an exported network takes any number
+        few = sets.resized(interface, [_FEW_ROWS] * len(rows))
+        player, interface = resized(player, interface, few), few
+    selector = player.selector
     spec = steered(selector.spec, goal)
     if takes_mask and not interface.actions.counts:
         raise InputError("--mask is for discrete actions, and this policy's are continuous.")
@@ -42,7 +50,13 @@ def export(
     if is_header:
         takes_mask |= Codec(interface).has_mask and bool(interface.actions.counts)
         header = Header(
-            spec, interface, selector.parameters["weights"], selector.scaling, takes_mask, name
+            spec,
+            interface,
+            selector.parameters["weights"],
+            selector.scaling,
+            takes_mask,
+            name,
+            rows,
         )
         files.deliver(path, header.text().encode())
         return "\n".join([*header.usage(), *notes, f"The {checkpoint} policy is in {path}"])
@@ -51,9 +65,10 @@ def export(
     from briskrl.engines.torch.network import with_weights
     from briskrl.exporters.graph import Graph
     from briskrl.exporters.onnx import signature, to_onnx
+    from briskrl.exporters.set_graph import SetGraph
 
     network = with_weights(selector.spec, encoder, selector.parameters["weights"])
     takes_mask &= not Codec(interface).has_mask  # which is in the observation already
-    graph = Graph(network, spec, interface, selector.scaling, takes_mask)
+    graph = (SetGraph if rows else Graph)(network, spec, interface, selector.scaling, takes_mask)
     files.deliver(path, to_onnx(graph))
     return "\n".join([*signature(graph), *notes, f"The {checkpoint} policy is in {path}"])

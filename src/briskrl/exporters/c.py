@@ -2,7 +2,6 @@
 
 import math
 import re
-from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
@@ -14,15 +13,17 @@ from briskrl.core.arrays import Array, Floats
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import InputError
 from briskrl.core.scaling import Scaling
-from briskrl.core.specs import ENCODER, POLICY, PolicySpec
+from briskrl.core.specs import ENCODER, MOST_ROWS, POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.layers import Dense, size_of
+from briskrl.envs.spaces import sets
 from briskrl.envs.spaces.actions import axes
-from briskrl.envs.spaces.codecs import Interface
+from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.envs.spaces.nested_actions import leaf_spaces
 from briskrl.envs.spaces.observations import Observations
 from briskrl.kernels.layer_norm import EPSILON
 from briskrl.kernels.mlp import TANH_BOTTOM, TANH_TOP
+from briskrl.kernels.sets import COUNT_SCALE
 
 _MOST_WEIGHTS = 20_000_000
 _IN_A_LINE = 8  # numbers
@@ -80,7 +81,10 @@ class Header:
         scaling: Scaling,
         takes_mask: bool,
         name: str | None,
+        rows: tuple[int, ...] = (),
     ) -> None:
+        """`rows` are the usual counts of any sets, which the spec has a few rows of."""
+        self._rows = rows
         self._name = "policy" if name is None else name
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", self._name):
             raise InputError("--name must be a letter, and then up to 39 letters, digits or _.")
@@ -105,13 +109,14 @@ class Header:
 
     def usage(self) -> list[str]:
         """How to call it, and where each number goes."""
-        name, space, start = self._name, self._interface.actions, 0
+        interface = sets.resized(self._interface, self._rows)
+        name, space, start = self._name, interface.actions, 0
         mask = ", mask" * self._takes_mask
         lines = [
             f"{name}_state state; {name}_reset(&state);",
             f"{name}_act(&state, observation, action{mask});",
         ]
-        for leaf in (self._interface.leaves[number] for number in self._order):
+        for leaf in (interface.leaves[number] for number in self._order):
             how = {"choices": ", one-hot", "text": ", hashed to bits"}.get(leaf.kind, "")
             lines.append(
                 f"  float observation{_span(start, leaf.size)}: {_comment(leaf.name)}{how}"
@@ -124,11 +129,15 @@ class Header:
             start += size
         if self._takes_mask:
             lines.append(f"  unsigned char mask{_span(0, space.own_count)}: 1 for a legal choice")
+        for k, number in enumerate(interface.sets):
+            own = _comment(interface.leaves[number].name)
+            lines.append(f"After a reset, {name}_set_rows(&state, {k}, rows) resizes {own}.")
         return lines
 
     def text(self) -> str:
         spec, space, architecture = self._spec, self._interface.actions, self._architecture
         templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("briskrl", "exporters"),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
@@ -140,11 +149,13 @@ class Header:
         starts = np.cumsum([0, *map(math.prod, architecture.shapes)]).tolist()
         columns = dict(zip(spec.input_columns, starts[len(spec.parts) :], strict=False))
         encoder, copies = self._encoder(starts)
-        head = self._chain([*architecture.placed(POLICY)], "features", "outputs")
+        placed = [*architecture.placed(POLICY)]
+        set_network = self._set_network(placed) if spec.sets else None
+        head = set_network["layers"] if set_network else self._chain(placed, "features", "outputs")
         hidden = (layer.dense.outputs for layer in (*encoder, *head) if "hidden" in layer.target)
-        return templates.from_string(
-            (resources.files(__package__) / "policy.h.jinja").read_text("utf-8")
-        ).render(
+        return templates.get_template("policy.h.jinja").render(
+            sets=set_network,
+            usual=Codec(sets.resized(self._interface, self._rows)),
             p=self._name,
             usage=self.usage(),
             spec=spec,
@@ -186,6 +197,32 @@ class Header:
             float32=np.float32,
             outer=np.outer,
         )
+
+    def _set_network(self, placed: list[tuple[int, Any]]) -> dict[str, Any]:
+        interface, network = self._interface, self._architecture.set_networks[POLICY]
+        first, last = 2 * len(interface.sets), len(placed) - len(network.pointer)
+        pairs = (placed[k : k + 2] for k in range(0, first, 2))
+        layers = [layer for pair in pairs for layer in self._chain(pair, "row", "encoded")]
+        layers += self._chain(placed[first:last], "pooled", "outputs")
+        layers += self._chain(placed[last : last + 1], "encoded", "key")
+        layers += self._chain(placed[last + 1 :], "key", "&worth")
+        leaves = []  # in the observation's order: each one's size here, and any set that sizes it
+        for number in self._order:
+            leaf = interface.leaves[number]
+            is_mask = leaf.path == ("action_mask",) and interface.pointer is not None
+            own = interface.sets.index(number) if number in interface.sets else None
+            leaves.append({"size": leaf.size, "set": own, "is_mask": is_mask})
+        return {
+            "layers": layers,
+            "context": range(first, last),
+            "plain": network.plain,
+            "width": network.encoders[0][0].outputs,
+            "leaves": leaves,
+            "rows": self._rows,
+            "extra": sets.extra_choices(interface),
+            "most_rows": MOST_ROWS,
+            "count_scale": np.float32(COUNT_SCALE),
+        }
 
     def _encoder(self, starts: list[int]) -> tuple[list[_Layer], list[tuple[int, int, int]]]:
         """The branches' layers, and the inputs that have none: from where, to where, how many."""

@@ -30,7 +30,7 @@ _USUAL_TYPES = {"choices": "int64", "bits": "int8"}
 _DOOM_SCREEN = "observation.screen"
 
 
-def _name(path: Path, root: str = "observation") -> str:
+def input_name(path: Path, root: str = "observation") -> str:
     return ".".join((root, *map(str, path)))
 
 
@@ -96,13 +96,16 @@ class Graph(nn.Module):
         leaves = interface.leaves
         sources = Observations(leaves).sources(range(len(leaves))) if leaves else []
         self._sources = [torch.tensor(places) for places in sources]
-        self.resizable = None if interface.variables is None else _DOOM_SCREEN
-        _require_distinct([_name(leaf.path) for leaf in interface.leaves])
-        _require_distinct([_name(leaf.path, "action") for leaf in interface.actions.leaves])
+        # For each input, the names of any free axes after the batch's.
+        self.free_axes: dict[str, tuple[str, ...]] = {}
+        if interface.variables is not None:
+            self.free_axes[_DOOM_SCREEN] = ("height", "width")
+        _require_distinct([input_name(leaf.path) for leaf in interface.leaves])
+        _require_distinct([input_name(leaf.path, "action") for leaf in interface.actions.leaves])
         self.examples = self._examples(takes_mask)
         self._mask_inputs, self._mask_places = self._mask_sources()
         self.outputs = [
-            *(_name(leaf.path, "action") for leaf in interface.actions.leaves),
+            *(input_name(leaf.path, "action") for leaf in interface.actions.leaves),
             *["action"] * (not interface.actions.leaves),
             *(f"next_{k}" for k in ("history", "memory") if k in self.examples),
         ]
@@ -112,7 +115,9 @@ class Graph(nn.Module):
         spec, screen, variables = self._spec, self._interface.screen, self._interface.variables
         leaves = self._interface.leaves
         dtypes = self._interface.dtypes or [_USUAL_TYPES.get(x.kind, x.dtype) for x in leaves]
-        shapes = {_name(x.path): (x.shape, dtype) for x, dtype in zip(leaves, dtypes, strict=True)}
+        shapes = {
+            input_name(x.path): (x.shape, dtype) for x, dtype in zip(leaves, dtypes, strict=True)
+        }
         if screen:
             shapes["observation" if variables is None else _DOOM_SCREEN] = (
                 (*screen.size, 3),
@@ -177,7 +182,7 @@ class Graph(nn.Module):
 
         leaves, flat = self._interface.leaves, []
         for leaf in leaves:
-            value = given[_name(leaf.path)].double()
+            value = given[input_name(leaf.path)].double()
             value = value.reshape(value.shape[0], math.prod(leaf.shape))
             if leaf.kind == "choices":
                 counts = torch.tensor(leaf.counts)
@@ -213,7 +218,7 @@ class Graph(nn.Module):
         """
         space = self._interface.actions
         shown = [leaf for leaf in self._interface.leaves if leaf.path[:1] == ("action_mask",)]
-        names, tree, start = [_name(leaf.path) for leaf in shown], {}, 2
+        names, tree, start = [input_name(leaf.path) for leaf in shown], {}, 2
         for leaf in shown:
             tree[leaf.path[1:]] = np.arange(start, start := start + math.prod(leaf.shape))
         if "mask" in self.examples:

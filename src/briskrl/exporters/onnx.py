@@ -14,9 +14,11 @@ _OPSET = 18
 
 def to_onnx(graph: Graph) -> bytes:
     free = torch.export.Dim.DYNAMIC
-    shapes = tuple(
-        {0: free, 1: free, 2: free} if k == graph.resizable else {0: free} for k in graph.examples
-    )
+    axes = {
+        name: ("batch", *graph.free_axes.get(name, ()))
+        for name in (*graph.examples, *graph.outputs)
+    }
+    shapes = tuple(dict.fromkeys(range(len(axes[name])), free) for name in graph.examples)
     logging.disable(logging.WARNING)  # the exporter talks of libraries that we don't use
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -40,9 +42,8 @@ def to_onnx(graph: Graph) -> bytes:
     body = model.graph
     for value in (*body.input, *body.output):
         dims = value.type.tensor_type.shape.dim
-        for dim, name in zip(dims, ("batch", "height", "width"), strict=False):
-            if name == "batch" or value.name == graph.resizable:
-                dim.dim_param = name
+        for dim, name in zip(dims, axes[value.name], strict=False):
+            dim.dim_param = name
     del body.value_info[:]  # they go by the exporter's names for those sizes
     for item in (body, *body.node, *body.input, *body.output, *body.initializer):
         del item.metadata_props[:]  # stack traces, with this machine's paths
@@ -53,7 +54,8 @@ def to_onnx(graph: Graph) -> bytes:
 def signature(graph: Graph) -> list[str]:
     lines = []
     for name, example in graph.examples.items():
-        sides = ("height", "width", 3) if name == graph.resizable else example.shape[1:]
+        free = graph.free_axes.get(name, ())
+        sides = (*free, *example.shape[1 + len(free) :])
         dtype = str(example.dtype).removeprefix("torch.")
         lines.append(f"Input {name}: {dtype} [{', '.join(map(str, ('batch', *sides)))}]")
     has_state = graph.outputs[-1].startswith("next_")

@@ -94,7 +94,7 @@ def settle(interface: Interface, trial: SetsTrial, settings: EnvSettings) -> Int
         own = choices - extra
         fits = 0 <= extra <= sets.MOST_EXTRA_CHOICES and max(longest[k], 1) <= own <= MOST_ROWS
         if fits and (settings.pointer or first is None or first >= own):
-            options.append((extra, -longest[k], k, own))
+            options.append((choices - (longest[k] if leaf.is_sequence else own), k, own))
     if settings.pointer and not options:
         raise InputError(
             "pointer=true needs a Discrete action with a choice for each row of a set, and up to "
@@ -102,6 +102,6 @@ def settle(interface: Interface, trial: SetsTrial, settings: EnvSettings) -> Int
         )
     pointer = None
     if options:
-        *_, pointer, own = min(options)
+        _, pointer, own = min(options)  # the set whose size is nearest to the choices'
         rows[pointer] = own
     return replace(sets.resized(interface, rows), pointer=pointer)
