@@ -46,7 +46,7 @@ def shaken(run):
     """An untrained policy takes nearly the same action everywhere."""
     state = checkpoints.read(path := run.path / "checkpoints" / "best.safetensors")
     weights = state["policy"]["weights"]
-    noise = np.random.default_rng(1).normal(0, 0.3, weights.shape).astype(np.float32)
+    noise = np.random.default_rng(1).normal(0, 0.4, weights.shape).astype(np.float32)
     checkpoints.write(path, {"policy": state["policy"] | {"weights": weights + noise}})
     return run
 
@@ -85,8 +85,9 @@ def quiz(observations, actions="discrete"):
 
 CASES = {
     "nested": (quiz("nested", "multi-discrete"), {"stack": 3, "differences": True}),
+    "multi-discrete": (quiz("multi-discrete", "multi-binary"), {"algo": "impala"}),
     "planes": (quiz("uneven planes", "open box"), {"algo": "a2c", "stack": 2}),
-    "integer box": (quiz("multi-discrete", "integer box"), {"hidden": [31], "activation": "relu"}),
+    "integer box": (quiz("multi-binary", "integer box"), {"hidden": []}),
     "td3": (quiz("box", "box"), {"algo": "td3"}),
     "sac": (quiz("discrete", "box"), {"algo": "sac"}),
     "mixed, with memory": (lambda: Shop("observation"), {"memory": "lstm", "memory_size": 5}),

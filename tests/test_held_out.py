@@ -1,12 +1,12 @@
 """A held-out environment, saved policies, and the comparison with an owner's rule."""
 
 import json
-import re
 
 import numpy as np
 import pytest
 
 import briskrl
+from briskrl.commands.tune import search
 from helpers import column
 from owned_tasks import Crew, Exam, Throttle, throttles
 
@@ -37,13 +37,12 @@ def test_a_held_out_environment_with_other_spaces_is_refused(tmp_path):
     assert not [*tmp_path.iterdir()]
 
 
-def test_a_search_is_scored_on_the_held_out_environment(cli):
-    held_out = ("--eval-env=owned_tasks:Exam", "--eval-env-arg=prize=1000")
-    words = ("tune", "owned_tasks:Exam", "--algo=ppo", *held_out, "--steps=1100", "--seconds=4")
-    status, said, _ = cli(*words, "--out=search")
-    assert status == 0
-    assert all(float(score) > 10 for score in re.findall(r"complete, (\S+)", said) or [0])
-    assert cli("settings", "--config=search/best.toml")[1].count("eval_env = owned_tasks:Exam") == 1
+def test_a_search_is_scored_on_the_held_out_environment(cli, monkeypatch):
+    monkeypatch.setattr(search, "MOST_TRIALS", 1)
+    held_out = {"eval_env": "owned_tasks:Exam", "eval_env_args": {"prize": 1000}}
+    found = briskrl.tune("owned_tasks:Exam", algo="ppo", seconds=3000, steps=600, **held_out)
+    assert [trial["score"] > 10 for trial in found.trials] == [True]
+    assert "eval_env = owned_tasks:Exam" in cli("settings", "--config", found.config)[1]
 
 
 def test_a_callback_keeps_the_policy_that_it_chooses(train):

@@ -68,13 +68,10 @@ def test_ppo_reaches_the_linear_programs_answer(train):
     costs, rewards = Runner.STEPS * Runner.COST.ravel(), Runner.STEPS * Runner.REWARD.ravel()
     best = linprog(-rewards, [costs], [30], [flow, np.ones(4)], [0, 1])
     run = train(Runner, cost_limits={"effort": 30}, eval_episodes=0, steps=200_000)
-    policy = briskrl.load(run, checkpoint="latest")
-    odds = np.array([policy.probabilities(state) for state in range(2)])
-    tires, stays = (odds * Runner.TIRES).sum(1)
-    tired = tires / (1 + tires - stays)
-    visits = (odds * [[1 - tired], [tired]]).ravel()
-    assert 27 < visits @ costs < 31
-    assert visits @ rewards == pytest.approx(-best.fun, rel=0.05)
+    # A primal-dual method circles a linear program's answer, so it is its average that converges.
+    cost, score = (column(run, x)[-800:].mean() for x in ("Info/Sum/effort", "Training Reward"))
+    assert 27 < cost <= 30
+    assert score == pytest.approx(-best.fun, rel=0.05)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from torch import nn
 
 import briskrl
 from briskrl.algorithms.normalizer import Normalizer
-from briskrl.algorithms.off_policy.critics import Backup, CriticObjective, soft_targets
+from briskrl.algorithms.off_policy.critics import Backup, CriticObjective, Judges, soft_targets
 from briskrl.algorithms.off_policy.sac import (
     SAC,
     SoftActorObjective,
@@ -67,11 +67,25 @@ def test_the_squashed_log_probability_is_that_of_pytorchs_distribution():
 
 
 def test_the_target_takes_the_lower_critic_and_the_next_entropy():
-    q, log_prob, target = np.float32([[3, 4], [5, 1]]), np.float32([-2, 1]), np.zeros(2, "float32")
-    known = (log_prob, np.array([1.0, 2.0]), np.array([0.5, 0.0]), np.log(np.float32([0.1])))
+    q, log_prob, target = np.float32([[3, 4], [5, 1]]), np.float32([-2, 1]), np.zeros((2, 1), "f4")
+    known = (
+        log_prob,
+        np.array([[1.0], [2.0]]),
+        np.ones(1),
+        np.array([0.5, 0.0]),
+        np.log(np.float32([0.1])),
+    )
     for pessimism, expected in ((1.0, [2.6, 2]), (0.0, [2.85, 2])):
         soft_targets(q, 0, 0, Backup(*known, pessimism, target, np.zeros(1)))
-        assert target == pytest.approx(expected)
+        assert target[:, 0] == pytest.approx(expected)
+
+
+def test_a_costs_target_comes_from_the_critic_whose_mixture_is_lower():
+    # Each critic gives a reward and a cost. Their mixtures are 3 - 1 and 4 - 3.
+    q, target, mixture = np.float32([[3, 1, 4, 3]]), np.zeros((1, 2), "f4"), np.array([1.0, -1.0])
+    known = (np.float32([-2]), np.array([[1.0, 7.0]]), mixture, np.array([0.5]))
+    soft_targets(q, 0, 0, Backup(*known, np.log(np.float32([0.1])), 1.0, target, np.zeros(1)))
+    assert target[0] == pytest.approx([1 + 0.5 * (4 + 0.2), 7 + 0.5 * 3])
 
 
 def test_td3_clips_its_noise_and_then_the_action():
@@ -142,10 +156,11 @@ def test_the_actors_loss_moves_no_critic(algo, engine):
     agent, rollout = filled(QUIZ, Layout(1, engine), algo=algo)
     model, cells = agent.setup.model, rollout.steps()
     before, noise = model.weights().copy(), np.ones((len(cells), 1), np.float32)
-    soft = {"noise": noise, "temperature": np.zeros(1, "float32"), "pessimism": 1.0}
+    soft = {"noise": noise, "temperature": np.zeros(1, "float32")}
     soft |= {"log_prob": noise[:, 0].copy(), "fixed_heads": ("critic1", "critic2")}
+    judges = Judges(np.empty((len(cells), 0), np.float32), np.ones(1), 1.0)
     objective = agent.setup.objectives[1](
-        **soft if algo == "sac" else {"fixed_heads": ("critic1",)}
+        judges=judges, **soft if algo == "sac" else {"fixed_heads": ("critic1",)}
     )
     model.fit(objective, rollout, [Minibatch(cells)], 0.01)
     moved = np.flatnonzero(model.weights() != before)

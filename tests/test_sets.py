@@ -39,7 +39,7 @@ class Pick(gymnasium.Env):
         self.seen = {
             "things": things[self.real] if self.form == "list" else things,
             "goal": np.float32(rng.integers(2, size=1)),
-            "noise": tuple(np.float32(rng.normal(size=(rng.integers(3), 2)))),
+            "noise": tuple(np.float32(rng.normal(size=(rng.integers(4), 2)))),
         }
         if self.form == "masked":
             self.seen["action_mask"] = np.int8([*self.real, 1])
@@ -168,12 +168,20 @@ class Road(gymnasium.Env):
         return np.ones((5, 5), np.float32), float(action), True, False, {}
 
 
+@pytest.mark.slow
+def test_set_networks_race_a_plain_one_on_the_same_environments(train):
+    run = train(Road, algo="auto", steps=60_000, hidden=[16])
+    played = {each["name"] for each in run.summary["race"]["candidates"] if each["steps"]}
+    assert played >= {"ppo", "ppo-pointer", "ppo-pooled"}
+    assert briskrl.evaluate(run, env=Road).mean == 4
+
+
 def test_sets_are_found_by_themselves():
     names = [each.entry.name for each in field_for(Road)]
-    assert names[:4] == ["ppo-pointer", "ppo-pooled", "ppo", "dqn"]
+    assert names[:4] == ["ppo", "ppo-pointer", "ppo-pooled", "dqn"]
     assert not any(each.run_spec.policy.sets for each in field_for(Road, entities="none"))
     spec = spec_for(Pick, {"form": "list"}).policy
-    assert (spec.sets.pointer, [each.rows for each in spec.sets.each]) == (1, [16, 6])
+    assert (spec.sets.pointer, [each.rows for each in spec.sets.each]) == (1, [64, 6])
     assert (
         spec_for(Pick, {"form": "list", "actions": spaces.Discrete(2)}).policy.sets.pointer is None
     )

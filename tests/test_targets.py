@@ -109,7 +109,7 @@ def signals(objective, ratio, advantage, kl=0.0, **coefficients):
         value_target=ones,
         **{"entropy_weight": 0, "value_weight": 0, "normalize_advantages": False} | coefficients,
     )
-    batch = Stub(take=torch.tensor, output=lambda head: torch.tensor(3 * ones)[:, None])
+    batch = Stub(take=torch.tensor, output=lambda head, extra: torch.tensor(3 * ones)[:, None])
     return [signal.item() for signal in made.loss(batch)]
 
 

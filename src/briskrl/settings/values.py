@@ -53,7 +53,7 @@ def _from_text(key: str, text: str, kind: inspect.Type) -> Any:
                 case inspect.VarTupleType(item_type=inspect.StrType()):
                     return [name.strip() for name in text.split(",")]
                 case inspect.DictType():
-                    return weights(text.split(","), f"each part of {key}")
+                    return weights(text.split(","), key)
     return literal(text.lower())
 
 
@@ -85,13 +85,15 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
     raise InputError(f"{key} must be {allowed(annotation)}, but is {reprlib.repr(given)}.{hint}")
 
 
-def weights(pairs: Iterable[str], what: str = "a goal") -> dict[str, float]:
+def weights(pairs: Iterable[str], key: str = "goal") -> dict[str, float]:
     """A goal or some limits, from texts such as `frags=1` or `ammo:0.5`."""
-    goal = {}
+    goal, number = {}, "weight" if key == "goal" else "limit"
     for pair in pairs:
         if not (match := re.fullmatch(r"\s*([^=:]*[^=:\s])\s*[=:](.*)", pair[:_LONGEST])):
-            raise InputError(f"{what} is NAME=NUMBER, but got {reprlib.repr(pair)}.")
-        goal[match[1]] = convert(f"the number for {match[1]}", match[2], float)
+            raise InputError(
+                f"each part of {key} is NAME={number.upper()}, but got {reprlib.repr(pair)}."
+            )
+        goal[match[1]] = convert(f"the {number} for {match[1]}", match[2], float)
     return goal
 
 

@@ -17,7 +17,7 @@ from briskrl.envs.spaces.codecs import Interface, spec_without_network
 from briskrl.envs.task import EnvSettings
 
 _STEPS, _UNMASKED_STEPS = 300, 100
-_LEAST_ROOM, _ROOM = 16, 3  # for a Sequence: in rows, and in times the most that the trial saw
+_LEAST_ROOM, _ROOM = 64, 4  # for a Sequence: in rows, and in times the most that the trial saw
 _MOST_UNSEEN_CHOICES = 2  # past the longest Sequence, that are taken for extra ones
 
 
@@ -93,7 +93,9 @@ def settle(interface: Interface, trial: SetsTrial, settings: EnvSettings) -> Int
             extra *= trial.takes_any_choice and extra <= _MOST_UNSEEN_CHOICES and longest[k] > 0
         own = choices - extra
         fits = 0 <= extra <= sets.MOST_EXTRA_CHOICES and max(longest[k], 1) <= own <= MOST_ROWS
-        if fits and (settings.pointer or first is None or first >= own):
+        # With no trial, nothing says how long a Sequence gets.
+        is_likely = (first is None or first >= own) and (trial.longest or not leaf.is_sequence)
+        if fits and (settings.pointer or is_likely):
             options.append((choices - (longest[k] if leaf.is_sequence else own), k, own))
     if settings.pointer and not options:
         raise InputError(

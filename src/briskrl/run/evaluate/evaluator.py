@@ -62,7 +62,9 @@ class Evaluation:
     def sums(self) -> dict[str, list[float]]:
         """Of each key of `info` that is added up, in each episode."""
         keys = (key for key in self.reports[0] if key.startswith(SUM))
-        return {key.removeprefix(SUM): [each[key] for each in self.reports] for key in keys}
+        return {
+            key.removeprefix(SUM): [each.get(key, 0.0) for each in self.reports] for key in keys
+        }
 
     @property
     def costs(self) -> dict[str, Cost]:

@@ -40,6 +40,9 @@ def entrants(request: Request, encoder: EncoderFactory | None, survey: Survey) -
                 first = found[0].run_spec.settings
                 variant.implied["budget"] = first.limits.steps or first.run.horizon or 1
             run_spec = specify(variant, encoder, survey)
+            # Candidates share their environments, and so the way that observations are stored.
+            if found and run_spec.task.interface.leaves != found[0].run_spec.task.interface.leaves:
+                continue
             if all(run_spec.settings.flat() != each.run_spec.settings.flat() for each in found):
                 found.append(Entrant(entry, run_spec))
     if not found:  # specifying the default algorithm raises the error that says why
@@ -95,10 +98,16 @@ def _with_sets(
         return names, {}
     pointing, pooling = fields["tables"]
     if interface.pointer is None:
-        return names if is_known else [pooling, *names], values
+        return names if is_known else [names[0], pooling, *names[1:]], values
     trial = probe.sets_trial(interface)
     # A mask that follows the padding, or a choice that fails without its row, leaves no doubt.
     follows = trial.has_mask and trial.has_padding[interface.pointer]
     if follows or not trial.takes_any_choice:
         return [pointing], values
-    return [pointing, pooling, *(() if is_known else names)], values
+    if not is_known:  # a budget too small for a race goes to the first, which must be a safe one
+        return [names[0], pointing, pooling, *names[1:]], values
+    if [leaf.is_sequence for leaf in interface.leaves].count(
+        True
+    ) == 1:  # so that both store the same rows
+        values["max_rows"] = sets.rows_of(interface)[interface.pointer]
+    return [pointing, pooling], values

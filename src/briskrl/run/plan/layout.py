@@ -154,7 +154,8 @@ def _plan_engine(
     """Chooses the engine and the device. `weights` counts an MLP's, and is otherwise None."""
     asked = settings.layout
     has_gpu = asked.device not in ("auto", "cpu")
-    size = f"an MLP of {weights:,} weights" if weights else f"the {spec.network} network"
+    kind = "a set network" if spec.sets else "an MLP"
+    size = f"{kind} of {weights:,} weights" if weights else f"the {spec.network} network"
 
     if asked.engine == "compiled" and not can_compile(spec):
         raise InputError(
