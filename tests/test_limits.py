@@ -101,13 +101,14 @@ def test_a_limit_that_cannot_be_kept_is_said_first_and_blocks_the_target(cli):
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
 def test_a_limited_run_resumes_exactly(algo):
-    def train(out, steps):
-        settings = {"horizon": 6000, "num_envs": 2, "rollout_length": 100, "workers": 0}
+    def train(out, callback=None):
+        settings = {"num_envs": 2, "rollout_length": 100, "workers": 0}
         options = {"algo": algo, "cost_limits": {"fuel": 1}, "settings": settings, "quiet": True}
-        return briskrl.train(Throttle, steps=steps, out=out, **options)
+        return briskrl.train(Throttle, steps=6000, out=out, callback=callback, **options)
 
-    train("parts", 3500)
-    parts, whole = (column(train(out, 6000), "Info/Sum/fuel") for out in ("parts", "whole"))
+    with pytest.raises(ZeroDivisionError):
+        train("parts", lambda progress: 1 / (progress.steps < 3500))
+    parts, whole = (column(train(out), "Info/Sum/fuel") for out in ("parts", "whole"))
     assert parts.tolist() == whole.tolist()
 
 

@@ -1,6 +1,7 @@
 """Sets of rows: the kernels, the pointer, and policies at other sizes than they trained on."""
 
 import functools
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -174,6 +175,11 @@ def test_set_networks_race_a_plain_one_on_the_same_environments(train):
     played = {each["name"] for each in run.summary["race"]["candidates"] if each["steps"]}
     assert played >= {"ppo", "ppo-pointer", "ppo-pooled"}
     assert briskrl.evaluate(run, env=Road).mean == 4
+
+
+def test_check_picks_only_rows_that_are_there(cli):
+    status, said, _ = cli("check", f"{Path(__file__).parent.parent}/examples/triage.py:Triage")
+    assert status == 0 and "the rows of observation count as legal" in said
 
 
 def test_sets_are_found_by_themselves():

@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 from unittest import mock
 
@@ -20,6 +20,7 @@ from briskrl.envs.results import is_flag
 from briskrl.envs.sources import GymEnv
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.envs.spaces.observations import conform
+from briskrl.envs.spaces.sets import mask_padding
 from briskrl.system.user_code import explain
 
 _REPLAYED_STEPS = 20
@@ -39,6 +40,7 @@ class Inspector:
         self._is_mask_lost = False
         self._env = env
         self._leaves = interface.leaves
+        self._pointed = interface.pointed
         self._codec = Codec(interface)
         self._find_mask = mask_finder(env, self._codec)
         self._mask = np.ones(sum(self._codec.actions.choices), bool)
@@ -102,7 +104,7 @@ class Inspector:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                with no_steps if self.has_seen_mask else nullcontext():
+                with no_steps if self.has_seen_mask or self._pointed else nullcontext():
                     check_env(env, skip_render_check=True, skip_close_check=True)
             except _WouldStep:
                 pass
@@ -163,6 +165,9 @@ class Inspector:
         self._look_at_observation(observation, step)
         try:
             self._look_at_mask(observation, info, step, is_last)
+            if self._pointed and not is_last:
+                with suppress(InputError):  # it has been faulted above
+                    mask_padding(self._pointed, observation, self._mask)
         except (LookupError, TypeError):  # the mask is in an observation that is already faulted
             if "shape" not in self.breaches:
                 raise

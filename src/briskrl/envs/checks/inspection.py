@@ -102,6 +102,8 @@ def _check_contract(probe: EnvProbe, task: Task) -> list[str]:
     inspector.ask_gymnasium()
     if inspector.has_seen_mask:
         print("Action mask: found")
+    elif task.interface.pointed:
+        print(f"Action mask: none, so the rows of {task.interface.pointed.name} count as legal")
     elif Codec(task.interface).actions.choices:
         print(f"Action mask: none in {_MASK_PLACES}, so every action counts as legal")
     for note in inspector.notes:

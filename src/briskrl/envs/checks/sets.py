@@ -96,7 +96,10 @@ def settle(interface: Interface, trial: SetsTrial, settings: EnvSettings) -> Int
         # With no trial, nothing says how long a Sequence gets.
         is_likely = (first is None or first >= own) and (trial.longest or not leaf.is_sequence)
         if fits and (settings.pointer or is_likely):
-            options.append((choices - (longest[k] if leaf.is_sequence else own), k, own))
+            is_first = leaf.key in (settings.entities or ())[:1]
+            options.append(
+                (not is_first, choices - (longest[k] if leaf.is_sequence else own), k, own)
+            )
     if settings.pointer and not options:
         raise InputError(
             "pointer=true needs a Discrete action with a choice for each row of a set, and up to "
@@ -104,6 +107,6 @@ def settle(interface: Interface, trial: SetsTrial, settings: EnvSettings) -> Int
         )
     pointer = None
     if options:
-        _, pointer, own = min(options)  # the set whose size is nearest to the choices'
+        *_, pointer, own = min(options)  # the first that is named, or else the nearest in size
         rows[pointer] = own
     return replace(sets.resized(interface, rows), pointer=pointer)

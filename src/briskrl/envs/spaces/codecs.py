@@ -47,6 +47,10 @@ class Interface(Struct, frozen=True):
         return replace(self, dtypes=other.dtypes, tuples=other.tuples, order=other.order) == other
 
     @property
+    def pointed(self) -> Leaf | None:
+        return None if self.pointer is None else self.leaves[self.sets[self.pointer]]
+
+    @property
     def sole_key(self) -> Any:
         """The only key that the critic's inputs leave of a Dict. Its value may come bare."""
         keys = {leaf.path[:1] for leaf in self.leaves}

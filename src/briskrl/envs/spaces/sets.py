@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from briskrl.core.arrays import Bools
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.specs import MOST_ROWS, MOST_SETS
 from briskrl.envs.spaces.codecs import Interface
-from briskrl.envs.spaces.observations import Leaf
+from briskrl.envs.spaces.observations import Leaf, conform
 
 MOST_EXTRA_CHOICES = 8
 
@@ -53,6 +54,18 @@ def extra_choices(interface: Interface) -> int:
     return interface.actions.counts[0] - rows_of(interface)[interface.pointer]
 
 
+def settings_of(interface: Interface) -> dict[str, Any]:
+    """Those under which another instance of the task is read in the same way."""
+    keys = [interface.leaves[number].key for number in interface.sets]
+    keys.insert(0, keys.pop(interface.pointer or 0))
+    has_pointer = interface.pointer is not None
+    return {
+        "entities": tuple(keys),
+        "pointer": has_pointer,
+        "extra_choices": extra_choices(interface),
+    }
+
+
 def resized(interface: Interface, rows: Sequence[int]) -> Interface:
     """With that many rows in each set. A pointer's choices and its mask follow."""
     leaves, actions = list(interface.leaves), interface.actions
@@ -65,6 +78,13 @@ def resized(interface: Interface, rows: Sequence[int]) -> Interface:
             replace(x, shape=actions.counts) if x.path == ("action_mask",) else x for x in leaves
         ]
     return replace(interface, leaves=tuple(leaves), actions=actions)
+
+
+def mask_padding(pointed: Leaf, observation: Any, mask: Bools) -> None:
+    """As `Rollout.mask_padding`, for play that has no rollout."""
+    legal, rows = mask.copy(), conform(pointed, observation)
+    legal[: len(rows)] &= rows.any(1)
+    mask[:] = legal if legal.any() else mask
 
 
 def rows_for(interface: Interface, observation: Any, mask: Any) -> tuple[int, ...]:

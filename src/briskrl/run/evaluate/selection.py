@@ -123,8 +123,8 @@ class PolicySelection:
         with self._stop.allowing(grace=0.0):
             cap = self.scheduler.cap(stats)
             result = evaluator.play(evidence.MOST_EPISODES, cap, is_enough=is_enough)
-        # A candidate that breaks a limit forfeits some of what it has gained.
-        excess = max((cost.excess for cost in result.costs.values()), default=0.0)
+        # A candidate that breaks a limit forfeits some of its gain: little, if it is only noisy.
+        excess = max((cost.excess**2 for cost in result.costs.values()), default=0.0)
         return [score - excess * (result.mean - stats.lowest) for score in result.scores]
 
     def hand_over(self, stats: RunStatistics, parameters: Arrays) -> None:

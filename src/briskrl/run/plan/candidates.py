@@ -86,7 +86,7 @@ def _with_sets(
     """The field for a task that has sets or may have, and the setting that makes them sets."""
     probe, fields = survey.probe, preset.read("race")["fields"]
     settings = request.resolve(probe.name, survey.traits, width_of(probe))
-    interface, values = task_for(probe, settings).interface, {}
+    interface, values = task_for(probe, settings).interface, dict[str, Any]()
     is_known = bool(interface.sets)
     keys = tuple(leaf.key for leaf in sets.tables(interface.leaves))
     if keys and not is_known and "entities" not in request.given:

@@ -9,7 +9,7 @@ from briskrl.algorithms.design import Design
 from briskrl.core.errors import InputError
 from briskrl.envs.adapters.agents.trial import AgentsTrial
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.spaces.sets import extra_choices, rows_of
+from briskrl.envs.spaces.sets import resized, rows_of, settings_of
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
 from briskrl.settings.traits import Width
@@ -37,13 +37,18 @@ def played_task(probe: EnvProbe, settings: Settings, trial: AgentsTrial | None =
 
 def held_out_task(probe: EnvProbe, settings: Settings, trained: Task) -> Task:
     if trained.interface.sets and not trained.agent_map:
-        own = {
-            "pointer": trained.interface.pointer is not None,
-            "extra_choices": extra_choices(trained.interface),
-            "max_rows": max(rows_of(trained.interface)),
-        }
+        own = settings_of(trained.interface)
         settings = replace(settings, env=msgspec.structs.replace(settings.env, **own))
     task = played_task(probe, settings)
+    own_sets = [task.interface.leaves[number] for number in task.interface.sets]
+    if len(own_sets) == len(trained.interface.sets) and not task.agent_map:
+        # A trial may have given a Sequence that no action picks from another room.
+        both = zip(rows_of(task.interface), rows_of(trained.interface), own_sets, strict=True)
+        rows = [
+            b if x.is_sequence and k != task.interface.pointer else a
+            for k, (a, b, x) in enumerate(both)
+        ]
+        task = replace(task, interface=resized(task.interface, rows))
     pairs = zip(task.interfaces, trained.interfaces, strict=False)
     if task.agent_policies != trained.agent_policies or not all(a.fits(b) for a, b in pairs):
         raise InputError(

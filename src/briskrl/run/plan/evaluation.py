@@ -16,7 +16,7 @@ from briskrl.core.specs import PolicySpec
 from briskrl.envs.adapters.agents.agent_map import AgentMap
 from briskrl.envs.adapters.agents.trial import try_agents
 from briskrl.envs.probe import EnvProbe
-from briskrl.envs.spaces.sets import extra_choices
+from briskrl.envs.spaces.sets import settings_of
 from briskrl.envs.task import AnyEnv, Task
 from briskrl.envs.vector import Matchmaking
 from briskrl.run.checkpoint.policies import Policies, read_policies
@@ -75,10 +75,8 @@ def plan_evaluation(
     task, actions = None, policies.interfaces[0].actions
     if actions.low:  # in a race, config.toml may describe another checkpoint's candidate
         request.values["scale_actions"] = actions.is_scaled
-    if (trained := policies.interfaces[0]).sets:
-        keys = tuple(trained.leaves[number].key for number in trained.sets)
-        own = {"pointer": trained.pointer is not None, "extra_choices": extra_choices(trained)}
-        request.values |= own | ({} if probe.agents else {"entities": keys})
+    if (trained := policies.interfaces[0]).sets and not probe.agents:
+        request.values |= settings_of(trained)
     elif not probe.agents:
         request.values["entities"] = None
     family = (probe.is_game, probe.is_atari, bool(probe.agents))

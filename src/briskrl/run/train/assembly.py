@@ -24,7 +24,7 @@ from briskrl.run.train.statistics import RunStatistics
 from briskrl.run.train.workers import one_thread, ready_pool, start_pool
 from briskrl.system.interrupts import Stop
 
-_LIMITS_EVALUATION = 5  # times the usual share of the run, since a limit takes episodes to confirm
+_LIMITS_EVALUATION = 3  # times the usual share of the run, since a limit takes episodes to confirm
 
 
 def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:

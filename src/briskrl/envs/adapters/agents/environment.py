@@ -21,7 +21,7 @@ from briskrl.envs.families import is_turn_based
 from briskrl.envs.results import NOTHING_SUMMED, Summed, info_numbers, reward_of
 from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.spaces.critic_inputs import STATE
-from briskrl.envs.spaces.observations import conform
+from briskrl.envs.spaces.sets import mask_padding
 from briskrl.system import replay_budget
 from briskrl.system.watchdog import watched
 
@@ -142,10 +142,8 @@ class MultiAgentEnv:
     def random_action(self, turn: Turn, rng: np.random.Generator) -> list[float]:
         actions = self._codecs[turn.agent].actions
         self._write_mask(turn, mask := np.empty(sum(actions.choices), bool))
-        interface = self._codecs[turn.agent].interface
-        if interface.pointer is not None:
-            rows = conform(interface.leaves[interface.sets[interface.pointer]], turn.observation)
-            mask[: len(rows)] &= rows.any(1)
+        if pointed := self._codecs[turn.agent].interface.pointed:
+            mask_padding(pointed, turn.observation, mask)
         return random_action(actions, mask, rng)
 
     def score(self, agents: Any = None) -> float:
