@@ -55,6 +55,9 @@ class Plan:
         self._head_parts, self._span_parts = _roles(architecture, parts, fixed, self.trained)
         self.has_heads, self.parts = bool(parts[0]), len(parts)
         shards = stage.shards or shards_of(most)
+        if architecture.spec.sets:  # an input is many rows, and a pointer's head is the slower
+            rows = most * architecture.work // architecture.size
+            shards = max(shards, min(shards_of(rows), _MOST_SLICES))
         self.shards = 1 if architecture.parts[ENCODER] else max(min(shards, least), 1)
         self.shard_rows = -(-most // self.shards)
         is_large = architecture.size >= _MANY_WEIGHTS and isinstance(stage, Training)
