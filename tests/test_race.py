@@ -1,5 +1,6 @@
 """`--algo auto`: who races, who wins, and that a race is a run like any other."""
 
+import shlex
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -244,3 +245,9 @@ def test_a_search_varies_the_settings_of_the_races_winner():
     config = tomllib.loads(search.config.read_text())
     assert (config["algo"], config["scale_actions"]) == ("ppo", False)
     assert "epochs" in search.trials[-1]["values"]
+
+
+def test_a_winners_flags_quote_the_users_keys():
+    entry = Entry("ppo-pointer", {"algo": "ppo", "pointer": True, "entities": "My jobs; ls"})
+    words = ["--algo", "ppo", "--set", "pointer=true", "--set", "entities=My jobs; ls"]
+    assert shlex.split(entry.flags) == words

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import briskrl
 from briskrl.core.secrets import is_secret
 from tasks import Counter
 
@@ -100,5 +101,7 @@ def test_a_secret_that_an_older_release_saved_is_hidden_from_then_on(cli):
     assert cli("eval", "run", "--env", WORDS[0])[0] == 0
     cli("report", "run", "--out=report.html")
     assert KEY not in Path("report.html").read_text("utf-8")
+    briskrl.load("run").save("kept")
+    assert KEY not in Path("kept/config.toml").read_text("utf-8")
     assert "Resuming" in cli("train", *WORDS, f"--env-arg=api_key={KEY}", "--steps=200")[1]
     assert KEY.encode() not in written()

@@ -125,11 +125,8 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def pointed(self) -> Rows | None:
-        return (
-            None
-            if not self.sets or self.sets.pointer is None
-            else self.sets.each[self.sets.pointer]
-        )
+        sets = self.sets
+        return None if not sets or sets.pointer is None else sets.each[sets.pointer]
 
     @property
     def features(self) -> int:

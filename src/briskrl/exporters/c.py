@@ -93,12 +93,8 @@ class Header:
             raise InputError("a C header can't shrink a game's screen. Export it as ONNX.")
         if len(weights) > _MOST_WEIGHTS or not np.isfinite(weights).all():
             raise InputError(f"a C header takes up to {_MOST_WEIGHTS:,} weights, all finite.")
-        self._spec, self._interface, self._weights, self._scaling = (
-            spec,
-            interface,
-            weights,
-            scaling,
-        )
+        self._spec, self._interface = spec, interface
+        self._weights, self._scaling = weights, scaling
         self._takes_mask, self._architecture = takes_mask, Architecture(spec)
         self._order = interface.order or range(len(interface.leaves))
         space = interface.actions
@@ -241,10 +237,8 @@ class Header:
     def _chain(self, placed: list[tuple[int, Any]], source: str, target: str) -> list[_Layer]:
         layers = []
         for depth, (offset, dense) in enumerate(placed):
-            own, size = (
-                self._weights[offset : offset + size_of(dense)],
-                dense.inputs * dense.outputs,
-            )
+            own = self._weights[offset : offset + size_of(dense)]
+            size = dense.inputs * dense.outputs
             into = target if depth == len(placed) - 1 else f"hidden[{depth % 2}]"
             layers.append(
                 _Layer(dense, own[:size].reshape(dense.outputs, -1).T, own[size:], source, into)

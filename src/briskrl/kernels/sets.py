@@ -1,7 +1,7 @@
 """A set network, with the same arguments as `mlp`'s kernels. Work is in proportion to real rows.
 
 It takes a few inputs at a time, with their rows packed end to end, so that all stays in the cache.
-The backward pass runs each such chunk forward again, which costs less than fetching it would.
+The backward pass runs each such chunk forward again, so that no buffer grows with the rows.
 
 Its `layers` has these rows, and then the rows of `mlp`'s tables in the order of the weights:
 

@@ -27,13 +27,8 @@ from briskrl.settings.schema import (
 from briskrl.settings.traits import CAUSES, YOU, Width, fit_width, length_of
 from briskrl.system import user_code
 
-_NAMES = (
-    "env",
-    "eval_env",
-    "wrappers",
-    "algo",
-    "preset",
-)  # these pick the rest, so they are read first
+# These pick the rest, so they are read first.
+_NAMES = ("env", "eval_env", "wrappers", "algo", "preset")
 FILES = ("init_from", "demonstrations")
 """The settings that name files. They are made absolute, so that a saved config works anywhere."""
 NAMING = ("env", "eval_env", "wrappers", "env_list", *FILES)
@@ -279,11 +274,8 @@ def saved_candidate(values: Mapping[str, Any]) -> dict[str, Any]:
 def for_evaluation(saved: Layer) -> Request:
     """A saved run's settings without its algorithm's, which a trained policy has no use for."""
     shared = {key: value for key, value in saved.values.items() if key in algorithms.SHARED}
-    for key in (
-        "num_envs",
-        "env_list",
-        "eval_env",
-    ):  # it may be evaluated on a batch of another size
+    # It may be evaluated on a batch of another size.
+    for key in ("num_envs", "env_list", "eval_env"):
         shared.pop(key, None)
     layer = dataclasses.replace(saved, values=shared | {"preset": PRESETS[0]})
     request = Request([layer], definition=algorithms.find(RACED[0]))

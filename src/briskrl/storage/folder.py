@@ -22,6 +22,7 @@ from briskrl.storage.checkpoints import Damaged
 from briskrl.storage.formats import FORMAT
 from briskrl.storage.seeds import SeedsFolder
 from briskrl.storage.trackers.feed import NAMES
+from briskrl.system.processes import command_line
 
 
 class Entry(Struct):
@@ -40,12 +41,11 @@ class Entry(Struct):
     @property
     def flags(self) -> str:
         """Those that train it alone."""
-        sets = (
-            f"--set {k}={str(v).lower() if isinstance(v, bool) else v}"
-            for k, v in self.values.items()
-            if k != "algo"
-        )
-        return " ".join([f"--algo {self.values.get('algo')}", *sets])
+        words = ["--algo", str(self.values.get("algo"))]
+        for key, value in self.values.items():
+            text = str(value).lower() if isinstance(value, bool) else value
+            words += ["--set", f"{key}={text}"] * (key != "algo")
+        return command_line(words)
 
 
 class Vitals(Struct):

@@ -103,9 +103,8 @@ class ActorCritic:
         gamma = s.discount(steps, self._setup.horizon)
 
         def advantages(reward: Floats, value: Floats, gae_lambda: float) -> Floats:
-            gae(
-                reward, value, r.last, r.terminal, gamma, gae_lambda, result := np.empty_like(value)
-            )
+            result = np.empty_like(value)
+            gae(reward, value, r.last, r.terminal, gamma, gae_lambda, result)
             return result
 
         def estimate(reward: Floats, value: Floats) -> Estimate:
@@ -155,10 +154,8 @@ class ActorCritic:
         """
         normalizer, scale, shift = self._setup.normalizer, 1.0, 0.0
         if self._settings.normalize_values:
-            is_first, (mean, deviation) = (
-                normalizer.needs_returns,
-                normalizer.scaling.value.tolist(),
-            )
+            is_first = normalizer.needs_returns
+            mean, deviation = normalizer.scaling.value.tolist()
             normalizer.add_returns(estimate.returns, rollout.steps())
             new_mean, new_deviation = normalizer.scaling.value.tolist()
             if not is_first:  # an untrained network's values are not worth keeping

@@ -13,8 +13,8 @@ from briskrl.envs.results import RAW_SCORE
 from briskrl.envs.spaces.codecs import spec_without_network
 from briskrl.envs.task import AnyEnv, Task
 
-# A key may come only at an episode's end, or only with an event.
 _FLAT = 8  # episodes with the same cost
+# A key may come only at an episode's end, or only with an event.
 _EPISODES, _LEAST_STEPS, _MOST_STEPS, _MOST_SECONDS = 2, 5000, 100_000, 30.0
 
 

@@ -94,11 +94,8 @@ def _padded(leaf: Leaf, rows: Array) -> Array:
     if rows.size != len(rows) * columns:
         raise InputError(f"{leaf.name} has shape {rows.shape}, but a row has {columns} number(s).")
     if len(rows) > most:
-        advice = (
-            f"The limit is {MOST_ROWS:,}."
-            if len(rows) > MOST_ROWS
-            else ("Raise max_rows or, if the action doesn't pick a row, set pointer=false.")
-        )
+        advice = "Raise max_rows or, if the action doesn't pick a row, set pointer=false."
+        advice = f"The limit is {MOST_ROWS:,}." if len(rows) > MOST_ROWS else advice
         raise InputError(
             f"{leaf.name} has {len(rows):,} rows, and there is room for {most:,}. {advice}"
         )

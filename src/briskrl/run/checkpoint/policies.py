@@ -1,6 +1,5 @@
 """A policy in a checkpoint: writing it, and bringing it back to life."""
 
-import functools
 import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -28,6 +27,7 @@ from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.run.plan import networks
 from briskrl.run.plan.spec import RunSpec
 from briskrl.settings import files
+from briskrl.settings.layers import Layer
 from briskrl.settings.values import convert
 from briskrl.storage.folder import RunFolder, Vitals
 from briskrl.storage.saved_policy import save_policy
@@ -179,12 +179,17 @@ def load_policy(
     folder: RunFolder, checkpoint: str, encoder: networks.EncoderFactory | None
 ) -> Policy:
     path, saved = folder.policy(checkpoint)
-    policies, units, vitals, config = read_policies(path, saved, encoder), None, None, ""
+    policies, units, vitals, layer = read_policies(path, saved, encoder), None, Vitals(), Layer({})
     # It can act without either file.
     with suppress(InputError):
-        vitals = folder.read_vitals()
+        vitals = folder.read_vitals() or vitals
     with suppress(InputError):
         layer = files.read(folder.config).layer
-        units, config = value_units(layer.values), files.to_toml(layer.values, layer.env_args)
-    saver = functools.partial(save_policy, saved, config, vitals or Vitals())
-    return policies.for_user(units, bool(vitals and vitals.has_masks), saver)
+        units = value_units(layer.values)
+
+    def save(target: str | os.PathLike[str]) -> Path:
+        # An older release's config may hold a secret as it was typed.
+        config = files.to_toml(layer.values, files.as_saved(layer.env_args))
+        return save_policy(saved, config, vitals, target)
+
+    return policies.for_user(units, vitals.has_masks, save)

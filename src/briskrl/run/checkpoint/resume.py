@@ -33,12 +33,8 @@ _FREE = {
     *LayoutSettings.__struct_fields__,
     *("save_seconds", "step_timeout", "eval_max_steps", "stall_steps"),
 }
-_NEWER = (
-    "cost_limits",
-    "info_sums",
-    "critic_inputs",
-    "entities",
-)  # a run that saved none of these had none
+# A run that saved none of these had none.
+_NEWER = ("cost_limits", "info_sums", "critic_inputs", "entities")
 ALONE = "alone"
 """The id of a command with --overwrite that trains one run."""
 

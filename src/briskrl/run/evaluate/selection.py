@@ -241,13 +241,10 @@ class PolicySelection:
 
         def confirmed(steps: int | None, policy: Arrays, purpose: int) -> Scored:
             def is_enough(so_far: Evaluation) -> bool:
-                is_costly = len(so_far.scores) > 1 and so_far.cost > self.scheduler.limit_steps(
-                    stats
-                )
-                is_settled = len(so_far.scores) >= len(result.scores) and evidence.settles_limits(
-                    so_far
-                )
-                return is_costly or is_settled
+                count = len(so_far.scores)
+                if count > 1 and so_far.cost > self.scheduler.limit_steps(stats):
+                    return True
+                return count >= len(result.scores) and evidence.settles_limits(so_far)
 
             again = self._play(stats, policy, purpose, most, is_enough)
             self.reports += again.reports * (policy is parameters)

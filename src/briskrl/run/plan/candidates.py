@@ -59,11 +59,9 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
     elif special := next((trait for trait in ("goals", "board") if trait in traits), None):
         kind = special
     names: Sequence[str] = table["fields"][kind]
-    names, as_sets = (
-        (names, {})
-        if kind not in ("discrete", "continuous")
-        else _with_sets(names, request, survey)
-    )
+    as_sets: dict[str, Any] = {}
+    if kind in ("discrete", "continuous"):
+        names, as_sets = _with_sets(names, request, survey)
     if survey.rewards.has_loose_bounds and kind == "continuous" and not survey.probe.batch_size:
         names = ["ppo-unscaled", *names]
     # A batch has rollouts of its own size.
@@ -106,8 +104,6 @@ def _with_sets(
         return [pointing], values
     if not is_known:  # a budget too small for a race goes to the first, which must be a safe one
         return [names[0], pointing, pooling, *names[1:]], values
-    if [leaf.is_sequence for leaf in interface.leaves].count(
-        True
-    ) == 1:  # so that both store the same rows
+    if sum(leaf.is_sequence for leaf in interface.leaves) == 1:  # so that both store the same rows
         values["max_rows"] = sets.rows_of(interface)[interface.pointer]
     return [pointing, pooling], values

@@ -42,7 +42,7 @@ def held_out_task(probe: EnvProbe, settings: Settings, trained: Task) -> Task:
     task = played_task(probe, settings)
     own_sets = [task.interface.leaves[number] for number in task.interface.sets]
     if len(own_sets) == len(trained.interface.sets) and not task.agent_map:
-        # A trial may have given a Sequence that no action picks from another room.
+        # A Sequence that no action picks from gets the same room as in training.
         both = zip(rows_of(task.interface), rows_of(trained.interface), own_sets, strict=True)
         rows = [
             b if x.is_sequence and k != task.interface.pointer else a

@@ -60,9 +60,7 @@ class MultiAgentEnv:
         self._finished: set[int] = set()
         self._infos: dict[str, Any] = {}
         self._sums = np.zeros(len(summed.keys))  # over all the agents
-        self._state: Any = (
-            None  # the game's global one, if it has been asked for since the last step
-        )
+        self._state: Any = None  # the game's global one, once it is asked for after a step
         self._rule: Baseline | None = None
         self.seed(0)
 
