@@ -194,3 +194,14 @@ def test_sets_are_found_by_themselves():
     for settings, message in (({"stack": 2}, "with stack"), ({"entities": "goal"}, "no 2-D Box")):
         with pytest.raises(briskrl.InputError, match=message):
             spec_for(Pick, **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["masked", "list"])
+def test_a_held_out_environment_may_have_more_rows(form):
+    larger = {"form": form, "rows": 11}
+    options = {"env_args": {"form": form}, "eval_env_args": larger, "steps": 6000, "quiet": True}
+    run = briskrl.train(Pick, settings={"entities": "things"}, out="run", **options)
+    fresh = briskrl.evaluate(run, 300, env=Pick, env_args=larger).mean
+    assert fresh > 0.7
+    assert run.summary["best"]["mean"] == pytest.approx(fresh, abs=0.25)

@@ -108,10 +108,15 @@ class Architecture:
             self.size = self.spans[name].stop
 
     @property
+    def passes(self) -> int:
+        """Roughly, how often one input uses each weight. About a quarter serve a set's rows."""
+        rows = max(each.rows for each in self.spec.sets.each) if self.spec.sets else 1
+        return max(rows // 4, 1)
+
+    @property
     def work(self) -> int:
         """Roughly, the multiplications in a pass over one input, but for convolutions."""
-        rows = max(each.rows for each in self.spec.sets.each) if self.spec.sets else 1
-        return self.size * max(rows // 4, 1)
+        return self.size * self.passes
 
     def placed(self, part: str) -> Iterator[tuple[int, Layer]]:
         """Each layer of a head or of the encoder, after the offset of its weights."""

@@ -29,6 +29,10 @@ def shards_of(rows: int) -> int:
     return -(-rows // BLOCK) if rows >= 2 * LEAST_SHARE * BLOCK else 1
 
 
+def set_shards(inputs: int, architecture: Architecture) -> int:
+    return min(shards_of(inputs * architecture.passes), _MOST_SLICES)
+
+
 class Plan:
     def __init__(self, stage: Stage, architecture: Architecture) -> None:
         self.stage, self.progress = stage, np.zeros(2)
@@ -56,8 +60,7 @@ class Plan:
         self.has_heads, self.parts = bool(parts[0]), len(parts)
         shards = stage.shards or shards_of(most)
         if architecture.spec.sets:  # an input is many rows, and a pointer's head is the slower
-            rows = most * architecture.work // architecture.size
-            shards = max(shards, min(shards_of(rows), _MOST_SLICES))
+            shards = max(shards, set_shards(most, architecture))
         self.shards = 1 if architecture.parts[ENCODER] else max(min(shards, least), 1)
         self.shard_rows = -(-most // self.shards)
         is_large = architecture.size >= _MANY_WEIGHTS and isinstance(stage, Training)

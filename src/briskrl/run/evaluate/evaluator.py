@@ -1,5 +1,6 @@
 """Playing whole episodes to score a policy."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,10 +12,14 @@ import numpy as np
 
 from briskrl.acting.collector import Collector, EvaluationConfig
 from briskrl.acting.player import Player
+from briskrl.acting.resizing import resized, resized_scaling
 from briskrl.acting.selector import ActionSelector, WideNetwork
+from briskrl.core.arrays import Arrays, Doubles
 from briskrl.core.rollout import SUM, Episode, Match
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.envs.rivalry import RETURN, sides_of
+from briskrl.envs.spaces import sets
+from briskrl.envs.spaces.codecs import Interface
 from briskrl.envs.task import AnyEnv, Task
 from briskrl.envs.vector import Matchmaking
 from briskrl.insight.costs import Cost
@@ -142,9 +147,18 @@ class Evaluator:
         role: str = "evaluation",
         matchmaking: Matchmaking | None = None,
         opponents: Sequence[Player] = (),
+        trained: Interface | None = None,
     ) -> None:
-        """There is a player for each policy. `role` names its random streams."""
+        """There is a player for each policy. `role` names its random streams.
+
+        A set network that is `trained` on other counts of rows is resized for the task.
+        """
         self._task, self._settings, self._role = task, settings, role
+        self._rescale: Callable[[Doubles], Doubles] | None = None
+        if trained and sets.rows_of(trained) != (rows := sets.rows_of(task.interface)):
+            own, spec = sets.resized(trained, rows), players[0].selector.spec
+            self._rescale = functools.partial(resized_scaling, spec=spec, old=trained, new=own)
+            players = [resized(players[0], trained, own)]
         played = task.vectorized({0: env}, matchmaking)
         selectors, length = [], min(max(_CELLS // max(map(len, played.names)), 4), 128)
         for player, names in zip((*players, *opponents), played.names, strict=True):
@@ -153,7 +167,12 @@ class Evaluator:
             selectors.append(ActionSelector(spec, wide, length, len(names), names))
             selectors[-1].adopt(player.selector.parameters)
         self._collector = Collector(played, selectors, len(players), settings.env)
-        self.adopt, self.games = self._collector.adopt, played.games
+        self.games = played.games
+
+    def adopt(self, parameters: Arrays) -> None:
+        if self._rescale:
+            parameters = parameters | {"scaling": self._rescale(parameters["scaling"])}
+        self._collector.adopt(parameters)
 
     def play(
         self,

@@ -36,20 +36,21 @@ def played_task(probe: EnvProbe, settings: Settings, trial: AgentsTrial | None =
 
 
 def held_out_task(probe: EnvProbe, settings: Settings, trained: Task) -> Task:
+    """Its sets may have other counts of rows than those that are `trained` on."""
     if trained.interface.sets and not trained.agent_map:
-        own = settings_of(trained.interface)
-        settings = replace(settings, env=msgspec.structs.replace(settings.env, **own))
+        rules = msgspec.structs.replace(settings.env, **settings_of(trained.interface))
+        settings = replace(settings, env=rules)
     task = played_task(probe, settings)
-    own_sets = [task.interface.leaves[number] for number in task.interface.sets]
-    if len(own_sets) == len(trained.interface.sets) and not task.agent_map:
-        # A Sequence that no action picks from gets the same room as in training.
-        both = zip(rows_of(task.interface), rows_of(trained.interface), own_sets, strict=True)
-        rows = [
-            b if x.is_sequence and k != task.interface.pointer else a
-            for k, (a, b, x) in enumerate(both)
-        ]
-        task = replace(task, interface=resized(task.interface, rows))
-    pairs = zip(task.interfaces, trained.interfaces, strict=False)
+    wanted = trained.interfaces
+    if len(task.interface.sets) == len(trained.interface.sets) > 0 and not task.agent_map:
+        own, rows = task.interface, list(rows_of(task.interface))
+        for k, room in enumerate(rows_of(trained.interface)):
+            # A Sequence that no action picks from gets at least the room that it has in training.
+            if own.leaves[own.sets[k]].is_sequence and k != own.pointer:
+                rows[k] = max(rows[k], room)
+        task = replace(task, interface=resized(own, rows))
+        wanted = (resized(trained.interface, rows),)
+    pairs = zip(task.interfaces, wanted, strict=False)
     if task.agent_policies != trained.agent_policies or not all(a.fits(b) for a, b in pairs):
         raise InputError(
             f"the held-out environment, {probe.name}, has other spaces or agents than the one that "

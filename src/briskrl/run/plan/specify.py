@@ -70,7 +70,7 @@ def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
         arguments = (arguments if is_same else {}) | held_out_arguments
         held_out = EnvProbe(request.eval_env or request.env, arguments, seed, request.wrappers)
         stack.enter_context(closing(held_out))
-        _try_sums(env_kinds.held_out_task(held_out, settings, task), held_out)
+        _try_sums(env_kinds.played_task(held_out, settings), held_out)
     return Survey(probe, traits, rewards, trial, held_out, has_flat_cost)
 
 
@@ -82,7 +82,7 @@ def _try_sums(task: Task, probe: EnvProbe) -> bool:
 
 
 def specify(request: Request, encoder: networks.EncoderFactory | None, found: Survey) -> RunSpec:
-    probe, traits, rewards, trial, _, has_flat_cost = found
+    probe, traits, rewards, trial, held_out, has_flat_cost = found
     width = env_kinds.width_of(probe)
     settings = request.resolve(probe.name, traits, width)
     task = env_kinds.task_for(probe, settings, trial)
@@ -98,6 +98,8 @@ def specify(request: Request, encoder: networks.EncoderFactory | None, found: Su
         is_named="network" in request.values,
         has_flat_cost=has_flat_cost,
     )
+    if held_out:  # so that a candidate that couldn't play it stays out of a race
+        env_kinds.held_out_task(held_out, settings, task)
     settings, spec, design = describe(settings, task.interface)
     env_kinds.require_supported(settings, task, design)
     if task.altered_scores and settings.limits.target is not None:

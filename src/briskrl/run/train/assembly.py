@@ -73,7 +73,8 @@ def _selection(plan: Plan, stop: Stop) -> PolicySelection:
         # If the acting kernels need compiling, it happens here once, and not in every worker.
         players[0].advance()
         players[0].decide()
-        return Evaluator(task, env, players, own.settings, matchmaking=own.matchmaking(0, 1))
+        matchmaking, trained = own.matchmaking(0, 1), own.task.interface
+        return Evaluator(task, env, players, own.settings, matchmaking=matchmaking, trained=trained)
 
     def describe(parameters: Arrays) -> State:
         return policy_state(plan.candidates[owner_of(parameters)].run_spec, parameters)
