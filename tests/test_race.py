@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 import briskrl
 from briskrl.run.plan import layout
-from briskrl.run.race.standings import DEADLINE, HEATS, Standings
+from briskrl.run.race.standings import DEADLINE, HEATS, Standings, end_in_falls
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import Entry, RunFolder
 from helpers import column, field_for, greedy_score, rows
@@ -251,3 +251,22 @@ def test_a_winners_flags_quote_the_users_keys():
     entry = Entry("ppo-pointer", {"algo": "ppo", "pointer": True, "entities": "My jobs; ls"})
     words = ["--algo", "ppo", "--set", "pointer=true", "--set", "entities=My jobs; ls"]
     assert shlex.split(entry.flags) == words
+
+
+def test_falls_are_told_from_other_endings():
+    lengths = np.array([80, 95, 130, 170, 110])
+    scores = lengths * np.array([2.0, 2.2, 2.1, 2.4, 1.9])
+    assert end_in_falls(scores, lengths)
+    assert not end_in_falls(lengths, lengths)  # paid only for lasting
+    assert not end_in_falls(-scores, lengths)  # hurrying to a goal
+    assert not end_in_falls(scores, [80, 95, 170, 170, 170])  # mostly to the time limit
+
+
+def test_a_starter_that_plays_on_wins_after_its_heats():
+    entries = [Entry("a", status="racing"), Entry("b")]
+    standings = Standings(entries, [[1.0], []])
+    for share in HEATS:
+        assert standings.is_open
+        entries[0].heats.append((0, 0.0, 1.0))
+        assert standings.play_on(share) == 0
+    assert [entry.status for entry in entries] == ["won", "waiting"]

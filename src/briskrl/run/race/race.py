@@ -14,11 +14,12 @@ from briskrl.core.arrays import Arrays, State
 from briskrl.core.ranges import Natural
 from briskrl.core.rollout import CANDIDATE, Rollout, Slots
 from briskrl.run.plan.prepare import Planned
-from briskrl.run.race.standings import DEADLINE, JUDGED, Standings
+from briskrl.run.race.standings import DEADLINE, JUDGED, Standings, end_in_falls
 from briskrl.run.train.statistics import RECENT, Counts, RunStatistics
 from briskrl.storage.folder import Entry
 
 _SHORTEST_HEAT = 1500  # steps, after any heat-up
+_LONGEST_PLATEAU = 200_000  # steps
 _MOST_TO_JUDGE = 0.25  # of the budget, that a newcomer may need before it can be judged
 
 
@@ -31,7 +32,18 @@ class Candidate:
         self.actions = planned.run_spec.task.interface.actions
         self.counts = Counts()  # its own, as of its latest round in a race
         self.recent: deque[float] = deque(maxlen=RECENT)  # training scores
+        self.lengths = deque[int](maxlen=RECENT)
         self.task = ""  # the version of the task that its latest heat was scored on
+
+    @property
+    def is_learning_to_last(self) -> bool:
+        """SAC on a body that falls stays level for a while, and then takes off.
+
+        Heats would mislead until then: a rival wins them by diving forward, or by standing still.
+        """
+        run_spec, is_young = self.planned.run_spec, self.counts.steps < _LONGEST_PLATEAU
+        is_body = run_spec.policy.actions.continuous and run_spec.settings.needs.replay
+        return bool(is_young and is_body) and end_in_falls(self.recent, self.lengths)
 
     @functools.cached_property
     def team(self) -> Team:
@@ -109,6 +121,7 @@ class Race:
         for episode in rollout.episodes:
             episode.info[CANDIDATE] = self.playing.number
             self.playing.recent.append(episode.score)
+            self.playing.lengths.append(episode.length)
         if self.playing is not self.leader:
             rollout.episodes = [each._replace(is_progress=False) for each in rollout.episodes]
 
@@ -144,7 +157,11 @@ class Race:
         leader, before = self.leader, self.playing
         most = _MOST_TO_JUDGE * self._stats.steps / gone
         too_slow = [each.number for each in self.candidates if each.least_steps(JUDGED) > most]
-        self.playing = self.candidates[self._standings.next(before.number, gone, random, too_slow)]
+        if before.number == 0 and self.racing == [before] and before.is_learning_to_last:
+            self.playing = self.candidates[self._standings.play_on(gone)]
+        else:
+            number = self._standings.next(before.number, gone, random, too_slow)
+            self.playing = self.candidates[number]
         self.turn += restarts or self.playing is not before
         self.others = self._stats.counts.less(self.playing.counts)
         if self.leader is not leader:
@@ -163,6 +180,7 @@ class Race:
             scores=self._standings.scores,
             counts=[each.counts for each in self.candidates],
             recent=[list(each.recent) for each in self.candidates],
+            lengths=[list(each.lengths) for each in self.candidates],
             tasks=[each.task for each in self.candidates],
             leader=self.leader.number,
             playing=self.playing.number,
@@ -181,6 +199,8 @@ class Race:
         )
         for candidate, (*_, counts, recent, task) in zip(self.candidates, each, strict=True):
             candidate.counts, candidate.recent, candidate.task = counts, deque(recent, RECENT), task
+        for candidate, lengths in zip(self.candidates, saved.lengths, strict=True):
+            candidate.lengths = deque(lengths, RECENT)
         self._standings = Standings(saved.entries, saved.scores, saved.leader)
         self.playing, self.turn = self.candidates[saved.playing], saved.turn
 
@@ -199,6 +219,7 @@ class _Saved(msgspec.Struct):
     scores: list[list[float]]
     counts: list[Counts]
     recent: list[list[float]]
+    lengths: list[list[int]]
     tasks: list[str]
     leader: Natural
     playing: Natural

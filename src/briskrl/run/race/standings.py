@@ -31,6 +31,15 @@ def _latest_gain(scores: Sequence[float]) -> float:
     return max(latest - max(before, default=latest), 0.0)
 
 
+def end_in_falls(scores: Sequence[float], lengths: Sequence[int]) -> bool:
+    """Whether episodes end before any time limit, and earn by lasting and also by how they last."""
+    own, steps = np.array(scores), np.array(lengths)
+    if len(steps) <= _FEW or (steps == steps.max()).mean() >= 0.5 or not np.ptp(own):
+        return False
+    rates = own / np.maximum(steps, 1)
+    return bool(np.corrcoef(own, steps)[0, 1] > 0.5 and rates.std() > 0.01 * abs(rates.mean()))
+
+
 @dataclass
 class Standings:
     entries: Sequence[Entry]
@@ -71,6 +80,11 @@ class Standings:
         if is_contested and len(entries[behind].heats) < len(HEATS) and not is_late:
             return behind
         return self.decide()
+
+    def play_on(self, gone: float) -> int:
+        """In place of `next`, no rival starts. The leader wins if it has had all of its heats."""
+        has_heats = len(self.entries[self.leader].heats) < len(HEATS) and gone < DEADLINE
+        return self.leader if has_heats else self.decide()
 
     def decide(self) -> int:
         """Ends the race. Of two that are close, the one that is still rising is the better bet.
