@@ -18,7 +18,13 @@ from briskrl.settings.resolve import Request
 from briskrl.settings.schema import AgentsSettings
 
 _ATARI = ["image", "atari", "atari_screen"]
-_WITH_ARGUMENTS = (briskrl.train, briskrl.load, briskrl.evaluate, briskrl.tune)
+_WITH_ARGUMENTS = (
+    briskrl.train,
+    briskrl.load,
+    briskrl.evaluate,
+    briskrl.tune,
+    briskrl.compiled_env,
+)
 
 
 @functools.cache
@@ -79,7 +85,16 @@ def _arguments(function: Callable[..., object]) -> Callable[[object], Iterator[S
 
 def api_functions(results: object) -> Iterator[Sequence[object]]:
     yield "Function", "What it does"
-    for name in ("train", "load", "evaluate", "diagnose", "report", "export", "tune"):
+    for name in (
+        "train",
+        "load",
+        "evaluate",
+        "diagnose",
+        "report",
+        "export",
+        "tune",
+        "compiled_env",
+    ):
         function = getattr(briskrl, name)
         is_listed = function in _WITH_ARGUMENTS
         yield f"[`{name}(...)`](#{name})" if is_listed else _call(function), _prose(function)

@@ -19,7 +19,7 @@ def _look_at_nothing() -> None:
         parts[0][row, column] = observation
 
     def step(self: Any, action: list[float]) -> tuple[float, bool, bool]:
-        result = self._env.step(self._decode(action))
+        result = self.env.step(self._decode(action))
         self._observation, reward, terminated, truncated, self._info = result
         if self._info:
             self._seen |= self._info.items()

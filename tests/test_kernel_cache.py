@@ -9,6 +9,8 @@ import numba
 import numpy as np
 import pytest
 
+from briskrl.kernels.jit import timing_compilation
+
 SOURCE = """
 from briskrl.kernels.jit import kernel
 
@@ -79,3 +81,12 @@ def test_no_other_kernels_code_can_stand_in_for_a_kernels_own(load):
     double(np.ones(3))
     (code,) = double.inspect_llvm().values()
     assert "define internal" in code and "define linkonce_odr" not in code
+
+
+def test_a_kernel_that_another_process_is_compiling_is_waited_for(load, monkeypatch):
+    other, ours = load(), load()
+    assert ours.is_missing and not other.is_being_compiled and ours.is_being_compiled
+    monkeypatch.setattr("briskrl.kernels.cache.time.sleep", lambda _: other(21))
+    with timing_compilation() as seconds:
+        assert not was_compiled(ours) and was_compiled(other) and seconds() > 0
+    assert not ours.is_missing

@@ -108,7 +108,7 @@ def test_a_gradient_reaches_a_heads_input_and_moves_only_what_is_trained(observa
 
 
 def test_a_kernels_cache_follows_the_files_that_it_calls(monkeypatch):
-    caller, called = "briskrl.engines.compiled.acting", "briskrl.kernels.simd"
+    caller, called = "briskrl.engines.compiled.network", "briskrl.kernels.simd"
     before = jit._edition(caller)
     monkeypatch.setattr(f"{called}.VECTOR", 8)
     jit._edition.cache_clear()

@@ -10,6 +10,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+import briskrl
+
 STEPS, DT, GRAVITY, ARM, INERTIA, THRUST = 250, 0.02, 9.81, 0.15, 0.012, 11.0
 _NAMES = ("x", "z", "vx", "vz", "tilt", "spin", "left", "right", "mass", "lag", "balance", "wind")
 STATE = np.dtype([(name, np.float64) for name in _NAMES])
@@ -87,6 +89,11 @@ class Quad(gymnasium.Env):
         )
         self.time += 1
         return self._seen(), reward, crashed, self.time == STEPS, {"crashed": float(crashed)}
+
+
+def compiled():
+    spaces = {"observation_space": SENSED, "action_space": MOTORS}
+    return briskrl.compiled_env(reset, step, state=STATE, **spaces, max_episode_steps=STEPS)
 
 
 class Rule:

@@ -15,6 +15,8 @@ from briskrl.core.results import Diagnosis, Evaluation, Finding, Progress, Run, 
 from briskrl.system.start_up import importing
 
 if TYPE_CHECKING:
+    import gymnasium
+
     from briskrl.acting.policy import Policy
     from briskrl.algorithms.definition import Algorithm
 
@@ -28,6 +30,7 @@ __all__ = [
     "Run",
     "RunError",
     "Search",
+    "compiled_env",
     "diagnose",
     "evaluate",
     "export",
@@ -328,6 +331,37 @@ def export(
     choices = (checkpoint, encoder, goal or {}, mask, agent, name)
     command.export(RunFolder(run), os.fspath(out), *choices)
     return Path(out).expanduser()
+
+
+def compiled_env(
+    reset: Callable[..., Any],
+    step: Callable[..., Any],
+    *,
+    state: Any,
+    observation_space: "gymnasium.Space[Any]",
+    action_space: "gymnasium.Space[Any]",
+    max_episode_steps: int | None = None,
+    info: Sequence[str] = (),
+) -> "gymnasium.Env[Any, Any]":
+    """Compiles two functions into an environment. `train` steps many copies of it, on all cores.
+
+    Args:
+        reset: Takes (state, observation, rng), and writes into the first two.
+        step: Takes (state, action, observation, rng), and returns (reward, terminated).
+        state: A structured dtype, or an array that each copy starts from.
+        observation_space: For a Dict, `observation` has a field for each key.
+        action_space: `action` is an integer for a Discrete, and otherwise as an observation is.
+        max_episode_steps: The time limit.
+        info: Fields of the state to report after each step, as for `cost_limits` and `info_sums`.
+
+    Raises:
+        InputError: Numba can't compile one of them. The message has the line and the cause.
+    """
+    with importing():
+        from briskrl.envs.adapters.compiled.environment import CompiledEnv, Definition
+
+    spaces = observation_space, action_space
+    return CompiledEnv(Definition(reset, step, state, *spaces, max_episode_steps, info))
 
 
 def __getattr__(name: str) -> Any:

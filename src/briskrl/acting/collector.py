@@ -1,5 +1,6 @@
 """The one episode loop. It plays any kind of environment, for training and for evaluation."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
@@ -10,13 +11,13 @@ import numpy as np
 from briskrl.acting.rules import Blanking, Rule, Shaping, Stalls, TimeLimit, is_idle
 from briskrl.acting.selector import ActionSelector
 from briskrl.core.arrays import Arrays, State, of_policy, together
-from briskrl.core.distribution import FINE
 from briskrl.core.errors import Hung, raised
 from briskrl.core.rollout import Episode, Rollout
 from briskrl.core.seeds import draw_seed, generator
+from briskrl.engines.compiled.acting import NO_FAULT
 from briskrl.envs.task import EnvSettings
 from briskrl.envs.trajectory_writer import TrajectoryWriter
-from briskrl.envs.vector import VectorEnv
+from briskrl.envs.vector import Playable, VectorEnv
 from briskrl.system import replay_budget
 
 OPPONENT = "opponent "
@@ -61,6 +62,7 @@ class Collector:
             self._shaping = Shaping(env.games, self._writers, own, settings)
         if settings.blank_frames:
             self._blanking = Blanking(self._writers, selectors[0].length, settings.blank_frames)
+        self._playable = env if isinstance(env, Playable) and selectors[0].is_one_kernel else None
         env.attach(self._writers)
 
     def adopt(self, parameters: Arrays) -> None:
@@ -125,11 +127,16 @@ class Collector:
         for number, writer in enumerate(self._writers):
             writer.open(rollouts[number] if number < len(rollouts) else self._spare_rollout(number))
         env.open()
+        selector, writer = self._policies[0]
+        if self._playable and greedy is None and not rules:
+            play = functools.partial(selector.play, writer.rollout)
+            decisions = iter([self._playable.play(play)])
+        else:
+            decisions = self._decisions(greedy)
         step, stepping = env.step, 0.0
-        for status, column in self._decisions(greedy):
-            if status:
-                selector, writer = self._policies[0]
-                selector.fail(writer.rollout, writer.row, status, column)
+        for cell in decisions:
+            if cell != NO_FAULT:
+                selector.fail(writer.rollout, cell)
             started = perf_counter()
             if not step():
                 break
@@ -140,21 +147,22 @@ class Collector:
             if env.finished:
                 finished, env.finished = env.finished, []
                 yield from map(self._shaping.settle, finished) if self._shaping else finished
-        self.environment_seconds = stepping
+        self.environment_seconds, finished, env.finished = stepping, env.finished, []
+        yield from finished  # of a rollout that was played in one go
         for selector, writer in self._policies:
-            self._finish(selector, writer)
+            self._finish(selector, writer, has_values=greedy is None)
 
-    def _decisions(self, greedy: bool | None) -> Iterator[tuple[int, int]]:
+    def _decisions(self, greedy: bool | None) -> Iterator[int]:
         """Chooses the actions that are due, each time. See `ActionSelector.rows`."""
         selector, writer = self._policies[0]
         if self.env.is_lockstep:
             return selector.rows(writer.rollout, greedy)
         agents = sum(writer.width for writer in self._writers) // self.env.games
 
-        def by_column() -> Iterator[tuple[int, int]]:
+        def by_column() -> Iterator[int]:
             for _ in range(_MOST_STEPS * agents * selector.length):
                 self._decide_by_column(bool(greedy))
-                yield FINE, 0
+                yield NO_FAULT
             self._decide_by_column(bool(greedy))
 
         return by_column()
@@ -171,12 +179,12 @@ class Collector:
                 if memory.size:
                     writer.next_memory[columns] = memory
 
-    def _finish(self, selector: ActionSelector, writer: TrajectoryWriter) -> None:
+    def _finish(self, selector: ActionSelector, writer: TrajectoryWriter, has_values: bool) -> None:
         rollout = writer.rollout
         selector.require_finite(rollout)
         if penalty := self._settings.idle_penalty:
             rollout.reward[1:] -= penalty * is_idle(rollout)
-        if writer.is_lockstep:
+        if writer.is_lockstep and has_values:
             selector.unscale_values(rollout)
         writer.close()
 

@@ -1,34 +1,51 @@
 """Selects the actions of a rollout, one row at a time."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 import numpy as np
+from numba import types
 
 from briskrl.acting.feedback import has_feedback, write_feedback
 from briskrl.core.arrays import Arrays, Floats, Ints
-from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Exploration, Noise
+from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Drawn, Exploration, Noise
 from briskrl.core.errors import Diverged, EnvFault
 from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, VALUE, PolicySpec
-from briskrl.engines.compiled.acting import ActingMLP
+from briskrl.engines.compiled.acting import NO_FAULT, ActingMLP, Sampling, Stored, run
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.inputs import Inputs
 from briskrl.envs.vector import place
+from briskrl.kernels import mlp
+from briskrl.kernels.jit import kernel
+from briskrl.kernels.pointers import MATRIX, Packed, call
 
 _ROWS_AT_ONCE = 256  # which keeps a layer's outputs in the cache
 _ALIKE = Exploration()
 _HOLDING = 0.5  # the share of the schedules over which holds shorten to one step
+_SAMPLER = MATRIX, types.int64, types.int64, types.boolean  # before its `Drawn`
+
+
+@kernel
+def sample_row(
+    sampler: int, drawn: int, outputs: Floats, t: int, greedy: bool, faults: Ints
+) -> int:
+    """Returns the column that could not be sampled, or NO_FAULT."""
+    call(sampler, (outputs, t, np.int64(0), greedy, drawn))
+    for b in range(len(outputs)):
+        if faults[b]:
+            return b
+    return NO_FAULT
 
 
 class WideNetwork:
     """It takes the quickest route, on which a row's rounding may depend on the batch."""
 
     def __init__(self, network: Network, has_value: bool = False) -> None:
-        self._has_value = has_value
+        self.inner, self._has_value = network, has_value
         self.weights, self.features, self.head = network.weights, network.features, network.head
 
     def forward(
@@ -72,19 +89,33 @@ class ActionSelector:
         self._names = names or range(width)
         self._cells = np.arange((length + 1) * width).reshape(-1, width)
         self._noise = Noise(np.zeros((length + 1, width, spec.actions.size)), np.zeros(width))
-        # Outputs that are as many as a rollout stores go straight into it.
-        is_direct = distribution.outputs == distribution.stored
-        self._outputs = None if is_direct else np.zeros((width, distribution.outputs), np.float32)
+        self._outputs = np.zeros((width, distribution.outputs), np.float32)
+        self._scores = getattr(distribution, "scores", None)
+        self._faults = np.zeros(width, np.int64)
         self.final_memory = np.zeros((width, 2 * spec.memory), np.float32)  # after the last row
         # For each cell, whether an episode that began a step ago is to see its rewards.
         self.shows_reward = np.ones((length + 1, width), bool) if has_feedback(spec) else None
         self._hidden_rewards = hidden_rewards
         is_plain = len(spec.parts) == 1 and not spec.input_columns
-        can_fuse = is_plain and isinstance(network, CompiledNetwork) and network.is_mlp
-        self._fused = getattr(distribution, "sample_rows", None) if can_fuse else None
-        # An actor fills the same few rollouts, again and again.
-        self._generators: dict[Rollout, Iterator[tuple[int, int]]] = {}
+        self._mlp: ActingMLP | None = None
+        inner = network.inner if isinstance(network, WideNetwork) else network
+        if is_plain and not self._scores and isinstance(inner, CompiledNetwork) and inner.is_mlp:
+            forward = mlp.forward_by_row if inner is network else mlp.forward
+            heads = inner.policy, inner.critic
+            self._mlp = ActingMLP(inner.weights, heads, forward, distribution.outputs, width)
+        # An actor fills the same few rollouts, again and again, so each is bound to kernels once.
+        self._samplings: dict[Rollout, tuple[Sampling, Packed]] = {}
+        self._addresses: dict[Rollout, int] = {}
         self._scratch: dict[int, Rollout] = {}  # of one row, by width
+
+    @property
+    def is_one_kernel(self) -> bool:
+        return self._mlp is not None
+
+    def use_threads(self, most: int) -> None:
+        """For `play`."""
+        if self._mlp:
+            self._mlp.use_threads(most)
 
     def adopt(self, parameters: Arrays) -> None:
         for name, mine in self.parameters.items():
@@ -114,10 +145,8 @@ class ActionSelector:
             self.shows_reward[:, columns] = rng.random(own.shape[:2]) >= self._hidden_rewards
 
     def select(self, rollout: Rollout, t: int, greedy: bool = False) -> None:
-        """Leaves the value in the network's own units."""
-        status, column = self._select(rollout, t, greedy)
-        if status:
-            self.fail(rollout, t, status, column)
+        if (cell := self._selecting(rollout, greedy)((t, t + 1))) != NO_FAULT:
+            self.fail(rollout, cell)
 
     def select_cells(
         self, rollout: Rollout, rows: Ints, columns: Ints, greedy: bool
@@ -129,20 +158,24 @@ class ActionSelector:
         cells, now = rows * rollout.width + columns, self._one_row(len(rows))
         rollout.mask_padding(cells)
         now.mask[0], now.last[0] = rollout.by_cell.mask[cells], rollout.last.take(cells)
-        outputs = now.head[0] if self._outputs is None else self._outputs[: len(rows)]
+        outputs = self._outputs[: len(rows)]
         memory = rollout.memory[rows, columns] if self.spec.memory else now.memory[0]
         inputs = self._inputs_of(rollout, cells)
         self.network.forward(inputs, outputs, now.value[0], memory, now.memory[0])
-        draws = self._noise.draws.reshape(self._cells.size, -1).take(cells, axis=0)
-        noise = Noise(draws[None], self._noise.epsilon[columns])
-        status, k = self._distribution.sample(outputs, now, 0, noise, greedy)
-        if status:
-            self.fail(rollout, int(rows[k]), status, int(columns[k]))
+        draws, epsilon = self._scattered_noise
+        self._noise.draws.reshape(self._cells.size, -1).take(cells, 0, draws[0, : len(rows)])
+        epsilon[: len(rows)] = self._noise.epsilon[columns]
+        if (k := self._sample(outputs, now, 0, self._scattered_noise, greedy)) != NO_FAULT:
+            self.fail(rollout, int(cells[k]))
         (mean, deviation), taken = self.scaling.value.tolist(), rollout.by_cell
         taken.action[cells], taken.head[cells] = now.action[0], now.head[0]
         taken.log_prob[cells] = now.log_prob[0]
         rollout.value.put(cells, now.value[0] * deviation + mean)
         return now.action[0], now.memory[0]
+
+    @functools.cached_property
+    def _scattered_noise(self) -> Noise:
+        return Noise(np.zeros_like(self._noise.draws[:1]), np.zeros(self.width))
 
     def _one_row(self, width: int) -> Rollout:
         """They are all views of the widest."""
@@ -154,17 +187,28 @@ class ActionSelector:
             self._scratch[width] = Rollout(self.spec, views)
         return self._scratch[width]
 
-    def rows(self, rollout: Rollout, greedy: bool | None) -> Iterator[tuple[int, int]]:
-        """Selects one more row each time. A status other than 0 is for `fail`, with its column.
+    def rows(self, rollout: Rollout, greedy: bool | None) -> Iterator[int]:
+        """Selects one more row each time. A result other than NO_FAULT is for `fail`.
 
-        For a small MLP, the distribution may have one generator kernel that does all of this. It
-        goes round the rollout for ever, so it serves only training, where `greedy` is None.
+        `greedy` is None for training, which alone is sure to get values.
         """
-        if self._fused is None or greedy is not None:
-            return (self._select(rollout, t, bool(greedy)) for t in range(rollout.length + 1))
-        if rollout not in self._generators:
-            self._generators[rollout] = self._fused(self._acting_mlp(rollout), rollout, self._noise)
-        return itertools.islice(self._generators[rollout], rollout.length + 1)
+        return map(self._selecting(rollout, greedy), self._spans)
+
+    @functools.cached_property
+    def _spans(self) -> list[tuple[int, int]]:
+        return [(t, t + 1) for t in range(self.length + 1)]
+
+    def play(self, rollout: Rollout, step: int, env: int) -> int:
+        """All `rows`, with the steps between them, if it `is_one_kernel`. See `Playable`."""
+        assert self._mlp
+        return self._mlp.play(self._bound(self._mlp, rollout, True), self.length + 1, step, env)
+
+    def _selecting(self, rollout: Rollout, greedy: bool | None) -> Callable[[tuple[int, int]], int]:
+        is_greedy = bool(greedy)
+        if not self._mlp:
+            return lambda rows: self._select(rollout, rows[0], is_greedy)
+        address = self._bound(self._mlp, rollout, has_values=greedy is None)
+        return lambda rows: run(address, rows, is_greedy, 0, 0, 0)
 
     def unscale_values(self, rollout: Rollout) -> None:
         """`rows` leaves them in the network's own units."""
@@ -176,25 +220,34 @@ class ActionSelector:
     def _place(self, rollout: Rollout, t: int, column: int) -> str:
         return place(self._names[column], rollout.episode_step[t, column])
 
-    def _acting_mlp(self, rollout: Rollout) -> ActingMLP:
-        network = self.network
-        assert isinstance(network, CompiledNetwork)
-        return ActingMLP(
-            stored=rollout.observations[0],
-            episode_step=rollout.episode_step,
-            cells=self._cells,
-            scaling=self.scaling.parts[0],
-            stack=self.spec.stack,
-            differences=self.spec.differences,
-            inputs=self._inputs.buffer(rollout.width),
-            weights=network.weights,
-            policy=network.policy,
-            critic=network.critic,
-            activations=network.buffer(rollout.width),
-        )
+    def _bound(self, acting: ActingMLP, r: Rollout, has_values: bool) -> int:
+        if r not in self._addresses:
+            how = self.scaling.parts[0], self.spec.stack, self.spec.differences
+            stored = Stored(r.observations[0], r.episode_step, *how)
+            sampling = self._sampling(r, self._noise)
+            self._addresses[r] = acting.bind(stored, sampling, r.value if has_values else None)
+        return self._addresses[r]
 
-    def fail(self, rollout: Rollout, t: int, status: int, column: int) -> NoReturn:
-        where = self._place(rollout, t, column)
+    def _sampling(self, r: Rollout, noise: Noise) -> Sampling:
+        if r not in self._samplings:
+            choices = np.array(self.spec.actions.choices, np.int64)
+            deviation = float(getattr(self._distribution, "deviation", 0))
+            filled = r.mask, r.last, r.head, r.action, r.log_prob
+            drawn = Packed(Drawn(*filled, *noise, choices, deviation, self._faults))
+            sampler = drawn.taken_by(self._distribution.sampler, _SAMPLER)
+            self._samplings[r] = Sampling(sampler, drawn.address, self._faults), drawn
+        return self._samplings[r][0]
+
+    def _sample(self, outputs: Floats, r: Rollout, t: int, noise: Noise, greedy: bool) -> int:
+        sampler, drawn, faults = self._sampling(r, noise)
+        scores = self._scores(outputs, r, t) if self._scores else outputs
+        return sample_row(sampler, drawn, scores, t, greedy, faults)
+
+    def fail(self, rollout: Rollout, cell: int) -> NoReturn:
+        t, column = divmod(cell, rollout.width)
+        # Scattered cells are sampled side by side, so there its fault may be in another place.
+        status = self._faults[column] or self._faults[self._faults.nonzero()[0][0]]
+        where, self._faults[:] = self._place(rollout, t, column), 0
         if status == NO_LEGAL_ACTION:
             raise EnvFault(f"{where}: the action mask allows no action, but the episode goes on.")
         self.require_finite(rollout, t + 1)
@@ -203,16 +256,16 @@ class ActionSelector:
             "normalize_observations=true."
         )
 
-    def _select(self, r: Rollout, t: int, greedy: bool) -> tuple[int, int]:
+    def _select(self, r: Rollout, t: int, greedy: bool) -> int:
         if self.spec.sets:
             r.mask_padding(self._cells[t])
         inputs = self._inputs_of(r, self._cells[t])
         memory = next_memory = self.final_memory
         if self.spec.memory:
             memory, next_memory = r.memory[t], r.memory[t + 1] if t < r.length else next_memory
-        outputs = r.head[t] if self._outputs is None else self._outputs
-        self.network.forward(inputs, outputs, r.value[t], memory, next_memory)
-        return self._distribution.sample(outputs, r, t, self._noise, greedy)
+        self.network.forward(inputs, self._outputs, r.value[t], memory, next_memory)
+        column = self._sample(self._outputs, r, t, self._noise, greedy)
+        return column if column == NO_FAULT else t * r.width + column
 
     def _inputs_of(self, rollout: Rollout, cells: Ints) -> Floats:
         if self.shows_reward is not None:
@@ -221,9 +274,5 @@ class ActionSelector:
 
     def require_finite(self, rollout: Rollout, rows: int | None = None) -> None:
         """An infinity gets past `select`, which clips it, but it would ruin the normaliser."""
-        for stored in rollout.observations:
-            seen = stored[rollout.history :][:rows]
-            if seen.dtype.kind == "f" and np.count_nonzero(np.isfinite(seen)) < seen.size:
-                t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
-                what = f"element {index} of the observation is {seen[t, b, index]}."
-                raise EnvFault(f"{self._place(rollout, t, b)}: {what}")
+        if fault := rollout.not_finite(rows):
+            raise EnvFault(f"{self._place(rollout, *fault[:2])}: {fault[2]}")

@@ -13,6 +13,7 @@ from briskrl.core import secrets
 from briskrl.core.errors import InputError, warn
 from briskrl.core.results import Run
 from briskrl.engines.accelerators import why_unusable
+from briskrl.engines.compiled.warm_up import compiling_ahead
 from briskrl.envs import sources
 from briskrl.kernels.jit import announcing_compilation, timing_compilation
 from briskrl.run.checkpoint.resume import ALONE, Raced, Record, SavedRun, find_saved_run
@@ -40,6 +41,7 @@ from briskrl.storage.folder import RunFolder
 from briskrl.storage.replaced import Replaced
 from briskrl.storage.trackers.feed import Feed
 from briskrl.system.interrupts import stopping
+from briskrl.system.machine import usable_cores
 from briskrl.system.output import tolerant_output
 
 
@@ -123,6 +125,7 @@ def _train(job: Training, started: float) -> Run:
             from briskrl.commands.evaluate import run_test
 
             return run_test(config.test, request, folder, encoder, display)
+        stack.enter_context(compiling_ahead(usable_cores()))
         holds_run = stack.enter_context(closing(folder)).claim()
         if Replaced(folder).exists and not folder.latest.exists():  # a kill left it waiting
             Replaced(folder).put_back()

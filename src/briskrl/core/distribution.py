@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
     from briskrl.core.model import Batch
 
-FINE, NOT_FINITE, NO_LEGAL_ACTION = 0, 1, 2
-"""What sampling returns, with the column that it is about."""
+NOT_FINITE, NO_LEGAL_ACTION = 1, 2
+"""Why a column could not be sampled."""
 LOG_PROB, ENTROPY, KL, LOG_PROB_GRAD = range(4)
 """The rows of a compiled minibatch's `stats`, which has a column for each cell."""
 
@@ -38,6 +38,25 @@ class Noise(NamedTuple):
     epsilon: Doubles  # for each environment
 
 
+class Drawn(NamedTuple):
+    """What a sampling kernel reads and fills: the arrays of a rollout, and of its `Noise`."""
+
+    mask: Bools
+    last: Bools
+    head: Floats
+    action: Floats
+    log_prob: Floats
+    draws: Doubles
+    epsilon: Doubles
+    choices: Ints
+    deviation: float  # of any noise that is added to an action
+    faults: Ints  # for each column
+
+
+Sampler = Callable[[Floats, int, int, bool, Drawn], None]
+"""A kernel. It takes the outputs of some columns, their row, the first column, and `greedy`."""
+
+
 class Estimates(NamedTuple):
     """What a policy makes of one observation, as far as it has these, in the network's units."""
 
@@ -52,7 +71,7 @@ class Heads(Protocol):
 
 
 class Distribution(Protocol):
-    """It may also have `sample_rows`, the fused path of `ActionSelector.rows`.
+    """It may have `scores(outputs, rollout, t)`, whose result its `sampler` takes as the outputs.
 
     One for continuous actions has `outputs_for(actions)`: what the policy head gives to take them.
     """
@@ -72,13 +91,11 @@ class Distribution(Protocol):
     def stored(self) -> int:
         """Numbers that it keeps for each step, in `rollout.head`."""
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        """Fills in row `t`. If it stores as many numbers as it takes, `outputs` is that row."""
+    @property
+    def sampler(self) -> Sampler: ...
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
-        """For the one cell of `now`, which has had a greedy `sample`."""
+        """For the one cell of `now`, which has been sampled greedily."""
 
     def mode(self, outputs: Tensor, legal: Tensor | None) -> Tensor:
         """The greedy action from the policy head's outputs, for export."""

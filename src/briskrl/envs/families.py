@@ -4,8 +4,12 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import gymnasium
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from briskrl.envs.isolation import Isolated
 
 Family = Literal["single", "batch", "agents"]
+_HARMLESS = Isolated, OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 
 def is_a(env: object, package: str, name: str) -> bool:
@@ -31,6 +35,15 @@ def family_of(env: Any) -> Family | None:
     if hasattr(inner, "num_envs") and hasattr(inner, "single_observation_space"):
         return "batch"
     return "single" if isinstance(env, gymnasium.Env) else None
+
+
+def bare_compiled(env: Any) -> tuple[Any, int] | None:
+    """The compiled environment within it and its time limit or 0, unless a wrapper alters it."""
+    *outer, inner = layers(env)
+    if not is_a(inner, "briskrl", "CompiledEnv") or any(type(x) not in _HARMLESS for x in outer):
+        return None
+    limits = [x._max_episode_steps for x in outer if isinstance(x, TimeLimit)]
+    return inner, int(min(filter(None, [inner.max_episode_steps, *limits]), default=0))
 
 
 def layers(env: Any) -> Iterator[Any]:

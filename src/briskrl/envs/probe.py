@@ -24,7 +24,7 @@ from briskrl.envs.adapters.doom import scenarios as doom_scenarios
 from briskrl.envs.adapters.doom.scenarios import Scenario
 from briskrl.envs.adapters.single.raw_rewards import hides_normalized_rewards
 from briskrl.envs.checks.sets import SetsTrial, settle, try_sets
-from briskrl.envs.families import family_of
+from briskrl.envs.families import bare_compiled, family_of, is_a
 from briskrl.envs.goals import GoalTrial, has_goals
 from briskrl.envs.isolation import Isolated
 from briskrl.envs.spaces import actions, critic_inputs, observations, sets
@@ -34,6 +34,10 @@ from briskrl.envs.wrappers import WrapperLike
 from briskrl.system import reaper
 
 _LONGEST_BOARD, _LONGEST_GRID = 10, 23  # sides: for several agents, and for one
+_WRAPPED = (
+    "a wrapper is Python, so this compiled environment is stepped one copy at a time, and far more "
+    "slowly. Do the wrapper's work in `step`."
+)
 
 
 class EnvProbe:
@@ -58,6 +62,7 @@ class EnvProbe:
         self._screen: tuple[int, int] | None = None
         self._variables: tuple[str, ...] | None = None
         self.batch_size: int | None = None
+        self.is_compiled = False  # so that kernels can step copies of it
         self._altered_scores: str | None = None
         self.agents: dict[str, Spaces] = {}  # if it has several; the spaces above are the first's
         self._threshold, self._kind = None, ""
@@ -123,6 +128,9 @@ class EnvProbe:
             self.action_space = libraries.attribute(batch, "single_action_space")
         else:
             self.observation_space, self.action_space = env.observation_space, env.action_space
+            self.is_compiled = bool(bare_compiled(env))
+            if is_a(env.unwrapped, "briskrl", "CompiledEnv") and not self.is_compiled:
+                self.warning = self.warning or _WRAPPED
             if not self.is_stock and hides_normalized_rewards(env):
                 self._altered_scores = "normalised by a wrapper that it keeps inside"
         spec, inner = getattr(env, "spec", None), getattr(env, "unwrapped", env)

@@ -152,6 +152,12 @@ class Task:
             return TeamEnvs(envs, matchmaking or Matchmaking(self.agent_map.policies))
         return BatchEnvs(envs[0].batch) if self.batch_size else SeparateEnvs(envs)
 
+    def compiled(self, env: Any, width: int) -> VectorEnv:
+        """That many copies of what `make` gave, for a probe that `is_compiled`."""
+        from briskrl.envs.adapters.compiled.vector import CompiledEnvs
+
+        return CompiledEnvs(env, width, self.interface, self.rules.summed)
+
     def make_batch(self, instance: Any = None, seed: int = 0, is_quiet: bool = True) -> BatchedEnv:
         env = self._instance(instance, seed)
         return BatchedEnv(

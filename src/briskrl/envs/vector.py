@@ -1,7 +1,7 @@
 """What the collector asks of environments."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from briskrl.core.arrays import Ints, State
 from briskrl.core.protocols import Call
@@ -61,6 +61,18 @@ class VectorEnv(Protocol):
         """Comes after its writers' own. It may raise anything, and must then be reset."""
 
     def call(self, instance: int, call: Call) -> list[Any]: ...
+
+
+@runtime_checkable
+class Playable(Protocol):
+    """A VectorEnv in lockstep whose step is a kernel, which a policy's own kernel can call."""
+
+    def play(self, act: Callable[[int, int], int]) -> int:
+        """Fills the rollout in one go, and returns what `act` does.
+
+        That is given the addresses of the kernel and of its last argument. The others are the row
+        to fill, and the first column and the one to stop at. Threads may take different columns.
+        """
 
 
 def place(number: object, step: int, episodes: range | None = None) -> str:

@@ -1,15 +1,24 @@
-"""Numba's cache on disk, in which a file that is damaged or can't be written is only a miss."""
+"""Numba's cache on disk, in which a file that is damaged or can't be written is only a miss.
 
+Of several processes that miss the same kernel, one compiles it, and the others wait.
+"""
+
+import functools
 import pickle
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching, serialize
+from filelock import FileLock, Timeout
+from numba.core import caching, event, serialize
 
+WAITING, POLLING = "briskrl:waiting", "briskrl:polling"
+"""Numba's events: for a kernel that another process is compiling, and for each look at it."""
 _CHECKSUM_BYTES = 4
+_POLL, _MOST_POLLS = 0.02, 1500  # seconds; the other process may have been suspended
 
 
 class _CheckedFiles(caching.IndexDataCacheFile):
@@ -61,6 +70,39 @@ class KernelCache(caching.FunctionCache):
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    @functools.cached_property
+    def _lock(self) -> FileLock:
+        return FileLock(Path(self.cache_path, f"{self._impl.filename_base}.lock"), timeout=0)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._cache_file._load_index()
+
+    def claim(self) -> bool:
+        """Whether no other process is compiling it. If so, none will until `release`."""
+        try:
+            self._lock.acquire()
+        except Timeout:
+            return False
+        except (OSError, NotImplementedError):  # it can't be locked, so it may be compiled twice
+            pass
+        return True
+
+    def release(self) -> None:
+        if "_lock" in vars(self):
+            self._lock.release(force=True)
+
+    def load_overload(self, sig: object, target_context: object) -> Any:
+        if (found := super().load_overload(sig, target_context)) is not None:
+            return found
+        with event.trigger_event(WAITING):
+            for _ in range(_MOST_POLLS):
+                if self.claim():
+                    break
+                with event.trigger_event(POLLING):
+                    time.sleep(_POLL)
+        return super().load_overload(sig, target_context)
 
     def save_overload(self, sig: object, data: object) -> None:
         with suppress(OSError):  # such as a full disk: the kernel is compiled, and can run

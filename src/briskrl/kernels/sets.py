@@ -1,7 +1,8 @@
 """A set network, with the same arguments as `mlp`'s kernels. Work is in proportion to real rows.
 
 It takes a few inputs at a time, with their rows packed end to end, so that all stays in the cache.
-The backward pass runs each such chunk forward again, so that no buffer grows with the rows.
+`activations` keeps as many such chunks as it has room for, and the backward pass runs the rest
+forward again.
 
 Its `layers` has these rows, and then the rows of `mlp`'s tables in the order of the weights:
 
@@ -22,10 +23,13 @@ from briskrl.core.arrays import Floats, Ints
 from briskrl.kernels import mlp
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.matmul import aligned_floats, apply, by_inputs, by_weights, column_sums
+from briskrl.kernels.simd import VECTOR
 
 f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 COUNT_SCALE = 0.25  # of log(1 + rows), as an input
 _INPUTS, _ROWS = 64, 256  # in a chunk, unless one input has more rows
+_FLOATS_A_UNIT = 6  # three layers on the rows, in chunks that may be half empty
+_MOST_KEPT = 2**22  # floats, beyond which reading them back is no quicker than working them out
 
 
 class _Net(NamedTuple):
@@ -69,18 +73,50 @@ def _widest(table: Ints, column: int) -> int:
 
 
 @kernel
-def _allocate(net: _Net) -> _Room:
+def _spans(net: _Net) -> Ints:
+    """Of the arrays of a `_Room`, in floats. Each starts on a cache line."""
     count, most = len(net.sets), max(_ROWS, _widest(net.sets, 1))
-    context = aligned_floats(len(net.context) * _INPUTS * _widest(net.context, 2))
-    return _Room(
-        np.empty((count, _INPUTS + 1), np.int64),
-        np.empty((count, most), np.int64),
-        np.empty((count, most * _widest(net.sets, 3)), f32),
-        aligned_floats(count * 2 * most * net.width).reshape(count, 2, -1),
-        aligned_floats(_INPUTS * net.context[0, 1]).reshape(_INPUTS, -1),
-        context.reshape(len(net.context), -1),
-        aligned_floats(most * net.width).reshape(most, -1),
+    sizes = (
+        2 * count * (_INPUTS + 1),
+        2 * count * most,
+        count * most * _widest(net.sets, 3),
+        count * 2 * most * net.width,
+        _INPUTS * net.context[0, 1],
+        len(net.context) * _INPUTS * _widest(net.context, 2),
+        most * net.width,
     )
+    spans, end = np.empty((len(sizes), 2), np.int64), 0
+    for k in range(len(sizes)):
+        spans[k, 0], spans[k, 1] = end, end + sizes[k]
+        end += -(-sizes[k] // VECTOR) * VECTOR
+    return spans
+
+
+@kernel
+def _carve(net: _Net, spans: Ints, memory: Floats) -> _Room:
+    count = len(net.sets)
+    return _Room(
+        memory[spans[0, 0] : spans[0, 1]].view(np.int64).reshape(count, -1),
+        memory[spans[1, 0] : spans[1, 1]].view(np.int64).reshape(count, -1),
+        memory[spans[2, 0] : spans[2, 1]].reshape(count, -1),
+        memory[spans[3, 0] : spans[3, 1]].reshape(count, 2, -1),
+        memory[spans[4, 0] : spans[4, 1]].reshape(_INPUTS, -1),
+        memory[spans[5, 0] : spans[5, 1]].reshape(len(net.context), -1),
+        memory[spans[6, 0] : spans[6, 1]].reshape(-1, net.width),
+    )
+
+
+@kernel
+def _kept(activations: Floats, size: int, chunk: int) -> Floats:
+    """That chunk's memory, or an empty array. Its last cache line has its count of inputs."""
+    start, stop = chunk * (size + VECTOR), (chunk + 1) * (size + VECTOR)
+    has_room = stop <= activations.size - activations.shape[1]
+    return activations.reshape(-1)[start : stop if has_room else start]
+
+
+def floats_to_keep(inputs: int, rows: int, width: int) -> int:
+    """Roughly, for a head's activations on that many inputs, each with that many rows in all."""
+    return min(_FLOATS_A_UNIT * max(inputs * rows, _ROWS) * width, _MOST_KEPT)
 
 
 @kernel
@@ -163,13 +199,18 @@ def _advance(net: _Net, room: _Room, weights: Floats, inputs: Floats, acts: bool
 
 @kernel
 def forward(weights: Floats, layers: Ints, inputs: Floats, activations: Floats) -> None:
-    """Only the last row of `activations` is filled. Padding's scores are 0."""
-    net, done, size = _read(layers), 0, layers[-1, 2]
-    room, width, stride = _allocate(net), net.width, net.context[-1, 2]
+    """The last row of `activations` gets the outputs. Padding's scores are 0."""
+    net, done, size, chunk = _read(layers), 0, layers[-1, 2], 0
+    spans, width, stride = _spans(net), net.width, net.context[-1, 2]
+    spare = aligned_floats(spans[-1, 1])
     rows = net.sets[net.pointed, 1] if net.pointed >= 0 else 0
     while done < len(inputs):
+        kept, chunk = _kept(activations, len(spare), chunk), chunk + 1
+        room = _carve(net, spans, kept if len(kept) else spare)
         count = _pack(net, room, inputs[done:])
         _advance(net, room, weights, inputs[done : done + count], layers[1, 1] > 0)
+        if len(kept):
+            kept[-1] = count
         for n in range(count):
             outputs = activations[-1, (done + n) * size : (done + n + 1) * size]
             for j in range(rows):
@@ -246,8 +287,9 @@ def backward(
     input_grads: Floats,
 ) -> None:
     """Only plain inputs get `input_grads`."""
-    net, done, size = _read(layers), 0, layers[-1, 2]
-    room, back, stride = _allocate(net), _allocate(net), net.context[-1, 2]
+    net, done, size, chunk = _read(layers), 0, layers[-1, 2], 0
+    spans, stride = _spans(net), net.context[-1, 2]
+    spare, back = aligned_floats(spans[-1, 1]), _carve(net, spans, aligned_floats(spans[-1, 1]))
     rows = net.sets[net.pointed, 1] if net.pointed >= 0 else 0
     first, stop = net.encoders[0, 0], layers[-2, 0] + (layers[-2, 1] + 1) * layers[-2, 2]
     own, total = np.empty(stop, f32), gradient[first:stop]  # a chunk's gradient, and the sum
@@ -258,8 +300,11 @@ def backward(
         for i in range(input_grads.shape[1]):
             input_grads[n, i] = 0
     while done < len(inputs):
-        count = _pack(net, room, inputs[done:])
-        _advance(net, room, weights, inputs[done : done + count], layers[1, 1] > 0)
+        kept, chunk = _kept(activations, len(spare), chunk), chunk + 1
+        room = _carve(net, spans, kept if len(kept) else spare)
+        count = int(kept[-1]) if len(kept) else _pack(net, room, inputs[done:])
+        if not len(kept):
+            _advance(net, room, weights, inputs[done : done + count], layers[1, 1] > 0)
         given = grads[-1, done * size : (done + count) * size].reshape(count, size)
         for i in range(len(chunks)):
             chunks[i] = 0

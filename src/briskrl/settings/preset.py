@@ -50,6 +50,19 @@ def defaults(
     return ours | dict(_laid([algorithm.defaults], traits, length))
 
 
+def for_cheap_steps(
+    algorithm: Algorithm, usual: Mapping[str, Default], cheapness: float
+) -> dict[str, Default]:
+    """That share of the way from the `usual` values to those in cheap_steps.toml."""
+    tables = (own for key, own in read("cheap_steps").items() if algorithm.presets in key.split())
+    return {
+        key: Default(between(usual[key].value, value, cheapness), "cheap_steps")
+        for table in tables
+        for key, value in table.items()
+        if cheapness and key in usual
+    }
+
+
 def _laid(
     owners: Sequence[Mapping[str, Any]], traits: Sequence[str], length: float
 ) -> Iterator[tuple[str, Default]]:

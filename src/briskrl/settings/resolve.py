@@ -24,7 +24,7 @@ from briskrl.settings.schema import (
     NetSettings,
     Settings,
 )
-from briskrl.settings.traits import CAUSES, YOU, Width, fit_width, length_of
+from briskrl.settings.traits import CAUSES, YOU, Width, cheapness_of, fit_width, length_of
 from briskrl.system import user_code
 
 # These pick the rest, so they are read first.
@@ -204,6 +204,10 @@ class Request:
             fitted = fit_width({key: default.value for key, default in defaults.items()}, width)
             cause = "agents" if width.agents else "batch"
             defaults |= {key: preset.Default(value, cause) for key, value in fitted.items()}
+            # With convolutions or a memory, it is learning that makes a step dear.
+            if width.is_compiled and not {"board", "image", "recurrent"} & {*traits}:
+                cheapness = cheapness_of(ends, width.step_seconds)
+                defaults |= preset.for_cheap_steps(self.definition, defaults, cheapness)
         if "asymmetric" in traits:
             defaults["critic_inputs"] = preset.Default(("critic",), "asymmetric")
         if is_competitive:
@@ -250,7 +254,8 @@ class Request:
             idle=idle,
             chosen=chosen,
             sources=sources,
-            is_batch=bool(width.batch_size),
+            is_batch=bool(width.batch_size or width.is_compiled),
+            is_compiled=width.is_compiled,
             slots=max(width.agents, 1),
         )
 

@@ -153,6 +153,7 @@ class Settings:
     chosen: dict[str, str]  # the settings that a trait decided, each with its trait
     sources: dict[str, str]  # where each came from, in words, unless it has its built-in default
     is_batch: bool = False  # whether one object holds all the environments
+    is_compiled: bool = False  # whether they are copies of a compiled environment
     slots: int = 1  # the agents that a policy plays in each environment
     needs: Needs = field(init=False)
 

@@ -26,6 +26,7 @@ TRAITS = {
 CAUSES = TRAITS | {
     "batch": "it is a batch, with a width of its own",
     "asymmetric": "its observation has just the keys policy and critic",
+    "cheap_steps": "its steps are cheap, and it will take many",
     "budget": "they suit its budget",
 }
 """Why a preset may have chosen a value."""
@@ -37,6 +38,8 @@ YOU = "set by you"
 _SHORTEST_ON_POLICY, _SHORTEST_OFF_POLICY = 16, 2  # rollouts
 _ROWS_OF_REPLAY = 256
 _SHORT_AND_LONG = {"horizon": (400_000, 5_000_000), "horizon_seconds": (100, 1500)}
+_FEW_AND_MANY = 1_000_000, 32_000_000  # steps
+_LEARNING_SECONDS = 1e-6  # for a step, when steps are many
 
 
 def length_of(ends: Mapping[str, Any]) -> float:
@@ -53,7 +56,7 @@ def between(short: Any, long: Any, length: float) -> Any:
     """Geometrically. Whole numbers stay round: widths from 64 to 256 go in steps of 32."""
     if isinstance(short, list):
         return [between(a, b, length) for a, b in zip(short, long, strict=True)]
-    value = short * (long / short) ** length
+    value = short * (long / short) ** length if short else long * length
     if isinstance(short, float):
         return float(f"{value:.3g}")
     unit = max(math.gcd(short, long) // 2, 1)
@@ -63,6 +66,19 @@ def between(short: Any, long: Any, length: float) -> Any:
 class Width(NamedTuple):
     batch_size: int | None = None
     agents: int = 0
+    is_compiled: bool = False  # if so, it runs any number of copies as one batch
+    step_seconds: float = 0.0  # of such a copy
+
+
+def cheapness_of(ends: Mapping[str, Any], step_seconds: float) -> float:
+    """From 0 to 1, on a log scale, by how many steps of a compiled environment the run will take.
+
+    Only a budget of seconds makes it depend on the machine.
+    """
+    in_time = (ends.get("horizon_seconds") or math.inf) / (step_seconds + _LEARNING_SECONDS)
+    few, many = _FEW_AND_MANY
+    share = math.log(min(ends.get("horizon") or math.inf, in_time) / few) / math.log(many / few)
+    return round(min(max(share, 0.0), 1.0), 1)
 
 
 def fit_width(preset: dict[str, Any], width: Width) -> dict[str, Any]:

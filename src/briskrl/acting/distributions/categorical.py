@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from msgspec import Struct
 
-from briskrl.core.arrays import Bools, Doubles, Floats, Ints
+from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.distribution import (
     ENTROPY,
-    FINE,
     KL,
     LOG_PROB,
     LOG_PROB_GRAD,
     NO_LEGAL_ACTION,
     NOT_FINITE,
+    Drawn,
     Estimates,
     Heads,
     Measures,
-    Noise,
+    Sampler,
     Taken,
 )
 from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
-from briskrl.engines.compiled.acting import ActingMLP, policy_row
 from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
@@ -47,7 +44,7 @@ def best_legal(scores: Tensor, legal: Tensor | None, choices: tuple[int, ...]) -
     return torch.stack([group.argmax(1) for group in scores.split_with_sizes(choices, 1)], 1)
 
 
-class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="kind"):
+class Categorical(Struct, frozen=True, tag="categorical", tag_field="kind"):
     """It takes logits, and stores log-probabilities. It ignores any columns after its own."""
 
     choices: tuple[Count, ...]
@@ -66,22 +63,9 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
     def stored(self) -> int:
         return self.outputs
 
-    @functools.cached_property
-    def counts(self) -> Ints:
-        return np.array(self.choices, np.int64)
-
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        r = rollout
-        return sample(
-            t, self.counts, r.mask, r.last, noise.draws, greedy, r.head, r.action, r.log_prob
-        )
-
-    def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
-        return sample_rows(
-            mlp, self.counts, r.mask, r.last, noise.draws, r.head, r.action, r.log_prob, r.value
-        )
+    @property
+    def sampler(self) -> Sampler:
+        return sample
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         return Estimates(probabilities=np.exp(now.head[0, 0]), value=heads(VALUE).item(0))
@@ -109,41 +93,37 @@ class Categorical(Struct, frozen=True, dict=True, tag="categorical", tag_field="
 
 
 @kernel
-def sample(
-    t: int,
-    choices: Ints,
-    mask: Bools,
-    last: Bools,
-    uniform: Doubles,
-    greedy: bool,
-    head: Floats,
-    action: Floats,
-    log_prob: Floats,
-) -> tuple[int, int]:
-    """Turns row `t` of `head` from logits into masked log-probabilities, and draws from them.
+def sample(outputs: Floats, t: int, first: int, greedy: bool, d: Drawn) -> None:
+    """Stores masked log-probabilities, and draws from them. The masks of `last` rows are ignored.
 
-    The masks of `last` rows are ignored.
+    Beside real numbers the draws are normal, and their distribution function makes them uniform.
     """
-    for b in range(head.shape[1]):
-        logits, start, total_log_prob = head[t, b], 0, 0.0
+    choices, mask, last, action = d.choices, d.mask[t], d.last[t], d.action[t]
+    for b in range(first, first + len(outputs)):
+        logits, start, total_log_prob = d.head[t, b], 0, 0.0
         for k in range(len(choices)):
             end, best = start + choices[k], -1
             for i in range(start, end):
+                logits[i] = outputs[b - first, i]
                 if not math.isfinite(logits[i]):
-                    return NOT_FINITE, b
-                if not (mask[t, b, i] or last[t, b]):
+                    d.faults[b] = NOT_FINITE
+                    return
+                if not (mask[b, i] or last[b]):
                     logits[i] = ILLEGAL
                 elif best < 0 or logits[i] > logits[best]:
                     best = i
             if best < 0:
-                return NO_LEGAL_ACTION, b
+                d.faults[b] = NO_LEGAL_ACTION
+                return
 
-            top, total = float(logits[best]), 0.0
+            top, total, draw = float(logits[best]), 0.0, d.draws[t, b, k]
             for i in range(start, end):
                 total += math.exp(logits[i] - top)
+            if action.shape[1] > len(choices):
+                draw = 0.5 * math.erfc(-draw / math.sqrt(2.0))
             if not greedy:
                 # If rounding lets the draw run off the end, the likeliest action stands.
-                left = uniform[t, b, k] * total
+                left = draw * total
                 for i in range(start, end):
                     left -= math.exp(logits[i] - top)
                     if left < 0:
@@ -152,29 +132,10 @@ def sample(
             log_total = top + math.log(total)
             for i in range(start, end):
                 logits[i] -= log_total
-            action[t, b, k] = best - start
+            action[b, k] = best - start
             total_log_prob += logits[best]
             start = end
-        log_prob[t, b] = total_log_prob
-    return FINE, 0
-
-
-@kernel
-def sample_rows(
-    mlp: ActingMLP,
-    choices: Ints,
-    mask: Bools,
-    last: Bools,
-    uniform: Doubles,
-    head: Floats,
-    action: Floats,
-    log_prob: Floats,
-    value: Floats,
-) -> Iterator[tuple[int, int]]:
-    while True:
-        for t in range(len(head)):
-            policy_row(mlp, t, head, value)
-            yield sample(t, choices, mask, last, uniform, False, head, action, log_prob)
+        d.log_prob[t, b] = total_log_prob
 
 
 @kernel

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from msgspec import Struct
 
 from briskrl.acting.distributions.categorical import best_legal
-from briskrl.core.arrays import Bools, Doubles, Floats
+from briskrl.core.arrays import Floats
 from briskrl.core.distribution import (
-    FINE,
     NO_LEGAL_ACTION,
     NOT_FINITE,
+    Drawn,
     Estimates,
     Heads,
-    Noise,
+    Sampler,
 )
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import VALUE, ActionSpec
-from briskrl.engines.compiled.acting import ActingMLP, policy_row
 from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
@@ -48,16 +46,9 @@ class EpsilonGreedy(Struct, frozen=True, tag="epsilon_greedy", tag_field="kind")
     def stored(self) -> int:
         return self.choices
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        r = rollout
-        return sample(t, r.mask, r.last, noise.draws, noise.epsilon, greedy, r.head, r.action)
-
-    def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
-        return sample_rows(
-            mlp, r.mask, r.last, noise.draws, noise.epsilon, r.head, r.action, r.value
-        )
+    @property
+    def sampler(self) -> Sampler:
+        return sample
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         q = now.head[0, 0]
@@ -71,48 +62,25 @@ class EpsilonGreedy(Struct, frozen=True, tag="epsilon_greedy", tag_field="kind")
 
 
 @kernel
-def sample(
-    t: int,
-    mask: Bools,
-    last: Bools,
-    uniform: Doubles,
-    epsilons: Doubles,
-    greedy: bool,
-    head: Floats,
-    action: Floats,
-) -> tuple[int, int]:
-    for b in range(head.shape[1]):
-        values, best, legal = head[t, b], -1, 0
+def sample(outputs: Floats, t: int, first: int, greedy: bool, d: Drawn) -> None:
+    mask = d.mask[t]
+    for b in range(first, first + len(outputs)):
+        values, best, legal = d.head[t, b], -1, 0
         for a in range(len(values)):
+            values[a] = outputs[b - first, a]
             if not math.isfinite(values[a]):
-                return NOT_FINITE, b
-            if mask[t, b, a]:
+                d.faults[b] = NOT_FINITE
+                return
+            if mask[b, a]:
                 legal += 1
                 best = a if best < 0 or values[a] > values[best] else best
-        if not (legal or last[t, b]):
-            return NO_LEGAL_ACTION, b
-        if uniform[t, b, 0] < epsilons[b] and not greedy:
+        if not (legal or d.last[t, b]):
+            d.faults[b] = NO_LEGAL_ACTION
+            return
+        if d.draws[t, b, 0] < d.epsilon[b] and not greedy:
             # Given that it fell below epsilon, the draw is uniform again.
-            left = int(uniform[t, b, 0] / epsilons[b] * legal)
+            left = int(d.draws[t, b, 0] / d.epsilon[b] * legal)
             for a in range(len(values)):
-                if mask[t, b, a] and left >= 0:
+                if mask[b, a] and left >= 0:
                     best, left = a, left - 1
-        action[t, b, 0] = max(best, 0)
-    return FINE, 0
-
-
-@kernel
-def sample_rows(
-    mlp: ActingMLP,
-    mask: Bools,
-    last: Bools,
-    uniform: Doubles,
-    epsilons: Doubles,
-    head: Floats,
-    action: Floats,
-    value: Floats,
-) -> Iterator[tuple[int, int]]:
-    while True:
-        for t in range(len(head)):
-            policy_row(mlp, t, head, value)
-            yield sample(t, mask, last, uniform, epsilons, False, head, action)
+        d.action[t, b, 0] = max(best, 0)

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 from msgspec import Struct
 
 from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.distribution import (
     ENTROPY,
-    FINE,
     KL,
     LOG_PROB,
     LOG_PROB_GRAD,
     NOT_FINITE,
+    Drawn,
     Estimates,
     Heads,
     Measures,
-    Noise,
+    Sampler,
     Taken,
 )
 from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
-from briskrl.engines.compiled.acting import ActingMLP, policy_row
 from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
@@ -55,13 +54,9 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
     def stored(self) -> int:
         return self.outputs
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        return sample(t, noise.draws, greedy, rollout.head, rollout.action, rollout.log_prob)
-
-    def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
-        return sample_rows(mlp, noise.draws, r.head, r.action, r.log_prob, r.value)
+    @property
+    def sampler(self) -> Sampler:
+        return sample
 
     def outputs_for(self, action: Floats) -> Floats:
         return action
@@ -91,31 +86,21 @@ class Gaussian(Struct, frozen=True, tag="gaussian", tag_field="kind"):
 
 
 @kernel
-def sample(
-    t: int, normal: Doubles, greedy: bool, head: Floats, action: Floats, log_prob: Floats
-) -> tuple[int, int]:
-    """The draw is stored as it is; bounds are applied later."""
-    size = action.shape[2]
-    for b in range(head.shape[1]):
-        total = 0.0
-        for k in range(size):
-            noise, log_std = 0.0 if greedy else normal[t, b, k], head[t, b, size + k]
-            action[t, b, k] = head[t, b, k] + noise * math.exp(log_std)
-            if not math.isfinite(action[t, b, k]):
-                return NOT_FINITE, b
+def sample(outputs: Floats, t: int, first: int, greedy: bool, d: Drawn) -> None:
+    """It adds to any softmax's log-probability. The draw is stored as it is, with no bounds."""
+    head, action, size = d.head[t], d.action[t], d.action.shape[2] - len(d.choices)
+    for b in range(first, first + len(outputs)):
+        total = np.float64(d.log_prob[t, b]) if len(d.choices) else 0.0
+        for k in range(-size, 0):
+            mean = head[b, k - size] = outputs[b - first, k - size]
+            log_std = head[b, k] = outputs[b - first, k]
+            noise = 0.0 if greedy else d.draws[t, b, k]
+            action[b, k] = mean + noise * math.exp(log_std)
+            if not math.isfinite(action[b, k]):
+                d.faults[b] = NOT_FINITE
+                return
             total -= 0.5 * noise * noise + log_std + 0.5 * math.log(2 * math.pi)
-        log_prob[t, b] = total
-    return FINE, 0
-
-
-@kernel
-def sample_rows(
-    mlp: ActingMLP, normal: Doubles, head: Floats, action: Floats, log_prob: Floats, value: Floats
-) -> Iterator[tuple[int, int]]:
-    while True:
-        for t in range(len(head)):
-            policy_row(mlp, t, head, value)
-            yield sample(t, normal, False, head, action, log_prob)
+        d.log_prob[t, b] = total
 
 
 @kernel

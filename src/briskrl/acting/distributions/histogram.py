@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from briskrl.acting.distributions.categorical import best_legal
 from briskrl.acting.distributions.epsilon_greedy import sample
 from briskrl.core.arrays import Floats
-from briskrl.core.distribution import Estimates, Heads, Noise
+from briskrl.core.distribution import Estimates, Heads, Sampler
 from briskrl.core.ranges import Count, Positive
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec
@@ -59,12 +59,13 @@ class HistogramGreedy(Struct, frozen=True, dict=True, tag="histogram_greedy", ta
     def centres(self) -> Floats:
         return ((np.arange(self.bins) - (self.bins - 1) / 2) * self.width).astype(np.float32)
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        r = rollout
-        means(outputs, self.centres, r.head[t])
-        return sample(t, r.mask, r.last, noise.draws, noise.epsilon, greedy, r.head, r.action)
+    @property
+    def sampler(self) -> Sampler:
+        return sample
+
+    def scores(self, outputs: Floats, rollout: Rollout, t: int) -> Floats:
+        means(outputs, self.centres, rollout.head[t])
+        return rollout.head[t, :]
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         q = np.where(now.mask[0, 0], now.head[0, 0], -np.inf)

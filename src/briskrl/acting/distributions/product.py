@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from msgspec import Struct
 
 from briskrl.acting.distributions import categorical, gaussian
-from briskrl.core.arrays import Bools, Doubles, Floats, Ints
-from briskrl.core.distribution import Estimates, Heads, Measures, Noise, Taken
+from briskrl.core.arrays import Doubles, Floats, Ints
+from briskrl.core.distribution import Drawn, Estimates, Heads, Measures, Sampler, Taken
 from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
-from briskrl.engines.compiled.acting import ActingMLP, policy_row
 from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
@@ -55,17 +52,9 @@ class Product(Struct, frozen=True, dict=True, tag="product", tag_field="kind"):
     def stored(self) -> int:
         return self.outputs
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        r, counts = rollout, self.softmax.counts
-        return sample(t, counts, r.mask, r.last, noise.draws, greedy, r.head, r.action, r.log_prob)
-
-    def sample_rows(self, mlp: ActingMLP, r: Rollout, noise: Noise) -> Iterator[tuple[int, int]]:
-        counts = self.softmax.counts
-        return sample_rows(
-            mlp, counts, r.mask, r.last, noise.draws, r.head, r.action, r.log_prob, r.value
-        )
+    @property
+    def sampler(self) -> Sampler:
+        return sample
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         log_probs = now.head[0, 0, : self.softmax.outputs]
@@ -85,51 +74,9 @@ class Product(Struct, frozen=True, dict=True, tag="product", tag_field="kind"):
 
 
 @kernel
-def sample(
-    t: int,
-    choices: Ints,
-    mask: Bools,
-    last: Bools,
-    normal: Doubles,
-    greedy: bool,
-    head: Floats,
-    action: Floats,
-    log_prob: Floats,
-) -> tuple[int, int]:
-    """The normal distribution function turns the discrete parts' draws into uniform ones."""
-    width, parts, logits, row = head.shape[1], len(choices), mask.shape[2], slice(t, t + 1)
-    uniform, discrete = np.empty((1, width, parts)), np.empty((1, width), np.float32)
-    for b in range(width):
-        for k in range(parts):
-            uniform[0, b, k] = 0.5 * math.erfc(-normal[t, b, k] / math.sqrt(2.0))
-    status, column = categorical.sample(
-        0, choices, mask[row], last[row], uniform, greedy, head[row], action[row], discrete
-    )
-    if not status:
-        status, column = gaussian.sample(
-            t, normal[:, :, parts:], greedy, head[:, :, logits:], action[:, :, parts:], log_prob
-        )
-        for b in range(width):
-            log_prob[t, b] += discrete[0, b]
-    return status, column
-
-
-@kernel
-def sample_rows(
-    mlp: ActingMLP,
-    choices: Ints,
-    mask: Bools,
-    last: Bools,
-    normal: Doubles,
-    head: Floats,
-    action: Floats,
-    log_prob: Floats,
-    value: Floats,
-) -> Iterator[tuple[int, int]]:
-    while True:
-        for t in range(len(head)):
-            policy_row(mlp, t, head, value)
-            yield sample(t, choices, mask, last, normal, False, head, action, log_prob)
+def sample(outputs: Floats, t: int, first: int, greedy: bool, d: Drawn) -> None:
+    categorical.sample(outputs, t, first, greedy, d)
+    gaussian.sample(outputs, t, first, greedy, d)
 
 
 @kernel

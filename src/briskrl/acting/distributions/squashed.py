@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from msgspec import Struct
 
-from briskrl.core.arrays import Doubles, Floats
-from briskrl.core.distribution import FINE, NOT_FINITE, Estimates, Heads, Noise
+from briskrl.core.arrays import Floats
+from briskrl.core.distribution import NOT_FINITE, Drawn, Estimates, Heads, Sampler
 from briskrl.core.ranges import Count, Weight
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec
@@ -38,6 +38,10 @@ class _Squashed(Struct, frozen=True, tag_field="kind"):
     def stored(self) -> int:
         return 0
 
+    @property
+    def sampler(self) -> Sampler:
+        return sample
+
     def outputs_for(self, action: Floats) -> Floats:
         before: Floats = np.arctanh(action.clip(-_NEARLY_ONE, _NEARLY_ONE))
         return before
@@ -62,11 +66,6 @@ class SquashedGaussian(_Squashed, frozen=True, tag="squashed_gaussian"):
         means = super().outputs_for(action)
         return np.concatenate([means, np.full_like(means, _LITTLE_NOISE)], axis=-1)
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        return sample(outputs, t, noise.draws, noise.epsilon, 0.0, greedy, rollout.action)
-
 
 class NoisyTanh(_Squashed, frozen=True, tag="noisy_tanh"):
     """The tanh of each output, with Gaussian noise of a fixed deviation, and then clipped."""
@@ -77,12 +76,6 @@ class NoisyTanh(_Squashed, frozen=True, tag="noisy_tanh"):
     def outputs(self) -> int:
         return self.size
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        deviation = float(self.deviation)
-        return sample(outputs, t, noise.draws, noise.epsilon, deviation, greedy, rollout.action)
-
 
 @kernel
 def log_std(output: np.float32) -> np.float32:
@@ -92,25 +85,18 @@ def log_std(output: np.float32) -> np.float32:
 
 
 @kernel
-def sample(
-    outputs: Floats,
-    t: int,
-    normal: Doubles,
-    epsilons: Doubles,
-    deviation: float,
-    greedy: bool,
-    action: Floats,
-) -> tuple[int, int]:
-    size = action.shape[2]
-    for b in range(len(outputs)):
+def sample(outputs: Floats, t: int, first: int, greedy: bool, d: Drawn) -> None:
+    action, size = d.action[t], d.action.shape[2]
+    for n in range(len(outputs)):
+        b = first + n
         for k in range(size):
-            noise, before = 0.0 if greedy else normal[t, b, k], np.float64(outputs[b, k])
+            noise, before = 0.0 if greedy else d.draws[t, b, k], np.float64(outputs[n, k])
             if outputs.shape[1] > size:
-                before += noise * math.exp(log_std(outputs[b, size + k]))
+                before += noise * math.exp(log_std(outputs[n, size + k]))
             if not math.isfinite(before):
-                return NOT_FINITE, b
-            if epsilons[b] >= 1 and not greedy:
-                action[t, b, k] = math.erf(noise / math.sqrt(2))
+                d.faults[b] = NOT_FINITE
+                return
+            if d.epsilon[b] >= 1 and not greedy:
+                action[b, k] = math.erf(noise / math.sqrt(2))
             else:
-                action[t, b, k] = min(max(math.tanh(before) + deviation * noise, -1.0), 1.0)
-    return FINE, 0
+                action[b, k] = min(max(math.tanh(before) + d.deviation * noise, -1.0), 1.0)

@@ -15,7 +15,7 @@ from briskrl.acting.distributions import epsilon_greedy
 from briskrl.acting.distributions.categorical import best_legal
 from briskrl.algorithms.dfp.measurements import GOAL, Measured, Measures, pick
 from briskrl.core.arrays import Floats
-from briskrl.core.distribution import Estimates, Heads, Noise
+from briskrl.core.distribution import Estimates, Heads, Sampler
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.protocols import EnvWrapper
 from briskrl.core.ranges import Count
@@ -62,14 +62,13 @@ class GoalGreedy(Struct, frozen=True, kw_only=True, tag="goal_greedy", tag_field
     def stored(self) -> int:
         return self.choices
 
-    def sample(
-        self, outputs: Floats, rollout: Rollout, t: int, noise: Noise, greedy: bool
-    ) -> tuple[int, int]:
-        r = rollout
-        r.head[t] = utilities(outputs, r.columns[GOAL][t], self.time_weights)
-        return epsilon_greedy.sample(
-            t, r.mask, r.last, noise.draws, noise.epsilon, greedy, r.head, r.action
-        )
+    @property
+    def sampler(self) -> Sampler:
+        return epsilon_greedy.sample
+
+    def scores(self, outputs: Floats, rollout: Rollout, t: int) -> Floats:
+        rollout.head[t] = utilities(outputs, rollout.columns[GOAL][t], self.time_weights)
+        return rollout.head[t, :]
 
     def estimates(self, heads: Heads, now: Rollout) -> Estimates:
         """It predicts measurements, and not rewards."""

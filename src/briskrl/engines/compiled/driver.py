@@ -12,7 +12,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
 from briskrl.core.arrays import Floats, Ints
 from briskrl.engines.compiled.shard import Heads, Shard, backward, forward, input_width, joined
@@ -24,7 +23,6 @@ from briskrl.kernels.pointers import (
     Indices,
     Matrix,
     Vector,
-    address_of,
     call,
     reader,
     reference_to,
@@ -190,9 +188,7 @@ def _step(w: Weights, job: Job, turn: int, task: int, thread: int) -> None:
                 target[i] += tau * (online[i] - target[i])
 
 
-def phase_addresses() -> Ints:
-    kinds = WEIGHTS, JOB, *[types.int64] * 3
-    return np.array([address_of(phase, *kinds) for phase in (_gradient, _sum, _step)])
+PHASES = _gradient, _sum, _step
 
 
 @kernel

@@ -11,6 +11,7 @@ from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import cnn
 from briskrl.engines.layers import LSTM, Conv, Dense, Layer
 from briskrl.kernels import matmul, mlp
+from briskrl.kernels.simd import VECTOR
 
 NO_ROWS: Floats = np.zeros((0, 0), np.float32)
 _ACTIVATIONS = {None: mlp.LINEAR, "relu": mlp.RELU, "tanh": mlp.TANH}
@@ -64,10 +65,10 @@ def _rows(offset: int, layer: Layer) -> Ints:
     return np.array(rows, np.int64)
 
 
-def new_activations(layers: Ints, rows: int, copies: int) -> Floats:
+def new_activations(layers: Ints, rows: int, copies: int, least: int = 0) -> Floats:
     """[copies, layers, room]: what `mlp` needs for a batch of up to that many rows."""
-    size = copies * len(layers) * rows * layers[:, 2].max()
-    return aligned(size, "float32").reshape(copies, len(layers), -1)
+    room = max(rows * layers[:, 2].max(), -(-least // VECTOR) * VECTOR)
+    return aligned(copies * len(layers) * room, "float32").reshape(copies, len(layers), -1)
 
 
 class MLP:

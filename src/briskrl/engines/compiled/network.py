@@ -2,13 +2,36 @@
 
 import numpy as np
 
-from briskrl.core.arrays import Floats, aligned
+from briskrl.core.arrays import Floats, Ints, aligned
 from briskrl.core.specs import ENCODER, POLICY, VALUE
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import lstm
-from briskrl.engines.compiled.acting import act
 from briskrl.engines.compiled.layers import MLP, ActingEncoder, head_table, new_activations, table
 from briskrl.kernels import sets
+from briskrl.kernels.jit import kernel
+from briskrl.kernels.mlp import forward_by_row
+
+
+@kernel
+def act(
+    weights: Floats,
+    policy: Ints,
+    critic: Ints,
+    inputs: Floats,
+    activations: Floats,
+    head: Floats,
+    value: Floats,
+) -> None:
+    """What is left of `head` after the policy's outputs gets the free weights, which come first."""
+    forward_by_row(weights, policy, inputs, activations)
+    last, outputs = len(policy) - 1, policy[-1, 2]
+    for n in range(len(inputs)):
+        for j in range(head.shape[1]):
+            head[n, j] = activations[last, n * outputs + j] if j < outputs else weights[j - outputs]
+    if len(critic):
+        forward_by_row(weights, critic, inputs, activations)
+        for n in range(len(inputs)):
+            value[n] = activations[len(critic) - 1, n]
 
 
 class CompiledNetwork:
@@ -42,7 +65,7 @@ class CompiledNetwork:
             value[:] = self.head(VALUE, features)[:, 0]
 
     def features(self, inputs: Floats, memory: Floats, next_memory: Floats) -> Floats:
-        self.buffer(len(inputs))
+        self._reserve(len(inputs))
         encoded = self._encoder.forward(self.weights, inputs) if self._encoder else inputs
         if not self._lstm:
             return encoded
@@ -60,11 +83,9 @@ class CompiledNetwork:
         self._mlps[name].forward(self.weights, inputs)
         return self._mlps[name].outputs[: len(inputs)]
 
-    def buffer(self, batch: int) -> Floats:
-        """For the heads' activations."""
+    def _reserve(self, batch: int) -> None:
         if batch > self._capacity:
             self._capacity = batch
             (self._activations,) = new_activations(np.vstack([self.policy, self.critic]), batch, 1)
             if self._architecture.branches[0]:
                 self._encoder = ActingEncoder(self._architecture, batch)
-        return self._activations

@@ -29,7 +29,7 @@ def shards_of(rows: int) -> int:
     return -(-rows // BLOCK) if rows >= 2 * LEAST_SHARE * BLOCK else 1
 
 
-def set_shards(inputs: int, architecture: Architecture) -> int:
+def shards_for_sets(inputs: int, architecture: Architecture) -> int:
     return min(shards_of(inputs * architecture.passes), _MOST_SLICES)
 
 
@@ -60,7 +60,7 @@ class Plan:
         self.has_heads, self.parts = bool(parts[0]), len(parts)
         shards = stage.shards or shards_of(most)
         if architecture.spec.sets:  # an input is many rows, and a pointer's head is the slower
-            shards = max(shards, set_shards(most, architecture))
+            shards = max(shards, shards_for_sets(most, architecture))
         self.shards = 1 if architecture.parts[ENCODER] else max(min(shards, least), 1)
         self.shard_rows = -(-most // self.shards)
         is_large = architecture.size >= _MANY_WEIGHTS and isinstance(stage, Training)

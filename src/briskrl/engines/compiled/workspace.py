@@ -3,18 +3,21 @@
 import functools
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numba import types
 
 from briskrl.core.arrays import Floats, aligned
 from briskrl.core.specs import OptimizerSpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.driver import (
     GRADIENT,
+    JOB,
+    PHASES,
     STEP,
     WEIGHTS,
     Weights,
-    phase_addresses,
     step_all,
     work,
 )
@@ -27,6 +30,27 @@ from briskrl.kernels.pointers import MATRIX, TABLE, VECTOR, Packed, address_of, 
 from briskrl.kernels.thread_pool import DISMISSED, ThreadPool, new_counters
 
 _MOST_SIGNALS = 31
+
+
+def learning_kernels(passes: Any, optimiser: Any) -> list[tuple[Any, tuple[Any, ...]]]:
+    """The driver, and those that it calls through pointers, each with the types that it takes."""
+    whole, forward = types.int64, (VECTOR, TABLE, MATRIX, MATRIX)
+    span, vector = types.UniTuple(whole, 2), whole[::1]  # type: ignore[no-untyped-call]
+    return [
+        (work, (whole, vector, span, span, vector, whole, whole)),
+        (optimiser, (*[VECTOR] * 4, reference_to(optimisers.Step))),
+        *((phase, (WEIGHTS, JOB, whole, whole, whole)) for phase in PHASES),
+        (passes.forward, forward),
+        (passes.backward, (*forward, MATRIX, VECTOR, MATRIX)),
+    ]
+
+
+def kept_of(architecture: Architecture, inputs: int) -> int:
+    """The floats that a set network's head keeps for its backward pass."""
+    if not (own := architecture.spec.sets):
+        return 0
+    width = max(each.encoders[0][0].outputs for each in architecture.set_networks.values())
+    return sets.floats_to_keep(inputs, sum(each.rows for each in own.each), width)
 
 
 class Workspace:
@@ -67,26 +91,28 @@ class Workspace:
         architecture, spec, threads = self._architecture, self._spec, self._pool.threads
         tables = [head_table(architecture, head) for head in architecture.heads]
         layers = np.concatenate(tables)
-        activations = new_activations(layers, self._rows, copies=2 * threads)
-        kernels = sets if architecture.spec.sets else mlp
-        passes = VECTOR, TABLE, MATRIX, MATRIX
+        kept = kept_of(architecture, self._rows) // max(min(map(len, tables)) - 1, 1)
+        kernels = learning_kernels(
+            sets if architecture.spec.sets else mlp, getattr(optimisers, spec.kind)
+        )
+        # The driver too is compiled here, since only the main thread hears signals.
+        _, step, *phases, forward, backward = (address_of(x, *kinds) for x, kinds in kernels)
         mlps = MLPs(
             layers=layers,
             first_layers=np.cumsum([0, *map(len, tables)]),
-            activations=activations[:threads],
-            grads=activations[threads:],
-            forward=address_of(kernels.forward, *passes),
-            backward=address_of(kernels.backward, *passes, MATRIX, VECTOR, MATRIX),
+            activations=new_activations(layers, self._rows, threads, kept),
+            grads=new_activations(layers, self._rows, threads),
+            forward=forward,
+            backward=backward,
         )
         self._mlps = Packed(mlps, reference_to(MLPs))
         gradients = np.zeros((self._shards, architecture.size), np.float32)
         self.gradient, self.sums = gradients[0], np.zeros((self._tasks, _MOST_SIGNALS + 1))
-        step = getattr(optimisers, spec.kind)
         starts = [span.start for span in architecture.spans.values()]
         weights = Weights(
             mlps=self._mlps.address,
-            optimiser=address_of(step, *[VECTOR] * 4, reference_to(optimisers.Step)),
-            phases=phase_addresses(),
+            optimiser=step,
+            phases=np.array(phases),
             bounds=np.array([0, *starts, architecture.size]),
             rate_multiples=self._multiples,
             online=self._weights,
@@ -99,8 +125,6 @@ class Workspace:
             epsilon=float(spec.epsilon),
         )
         self._packed = Packed(weights, WEIGHTS)
-        # Compiles the driver here, since only the main thread hears signals.
-        work(self._packed.address, np.zeros(0, np.int64), (0, 0), (0, 0), new_counters(0), 1, 0)
 
     def start(
         self,

@@ -14,6 +14,7 @@ from briskrl.envs.adapters.agents.trial import try_agents
 from briskrl.envs.adapters.batched.vector import FirstCopy
 from briskrl.envs.adapters.single.raw_rewards import has_running_statistics
 from briskrl.envs.checks import step_cost
+from briskrl.envs.checks.compiled import try_compiled
 from briskrl.envs.checks.contract import Inspector
 from briskrl.envs.checks.interference import DISTURBED, disturb_each_other
 from briskrl.envs.checks.random_play import RandomPlay
@@ -50,7 +51,9 @@ def inspect(probe: EnvProbe, task: Task) -> list[str]:
         return _try(lambda: _play(task.make(probe.env), spec))
     breaches = [] if probe.is_game else _check_contract(probe, task)
     try:
-        cost = _play(task.make(probe.env), spec)
+        with probe.observed():
+            cost = _play(task.make(probe.env), spec)
+        breaches += _try(lambda: _play_copies(probe, task)) if probe.is_compiled else []
         breaches += [] if probe.is_stock else _try_a_second(probe, task, spec, cost)
     except Exception:
         if not breaches:
@@ -66,6 +69,11 @@ def _try(play: Callable[[], object]) -> list[str]:
     except (InputError, RunError) as error:
         return [str(error)]
     return []
+
+
+def _play_copies(probe: EnvProbe, task: Task) -> None:
+    rate = 1 / try_compiled(task, probe.env)
+    print(f"Compiled: {rate:,.0f} steps per second on each core, as training steps it")
 
 
 def _check_agents(probe: EnvProbe, task: Task) -> None:

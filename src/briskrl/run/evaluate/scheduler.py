@@ -30,13 +30,15 @@ class EvalScheduler:
         pace: float,
         target: float | None = None,
         tries_early: bool = False,
+        worth: float = 1.0,
     ) -> None:
         """`pace` is how many steps training takes in the time of one evaluation step, roughly.
 
         One that `tries_early` tries for the `target` before training scores have reached it.
+        Where evaluation steps the environment more slowly, a training step is `worth` less than 1.
         """
-        self._settings = settings
-        self._price = _STEPS_PER_EVALUATION_STEP * pace
+        self._settings, self._worth = settings, worth
+        self._price = _STEPS_PER_EVALUATION_STEP * pace / worth
         self._tries_early = tries_early and target is not None
         self._spent = self._longest = 0  # evaluation steps
         self._latest = {"steps": 0, "episodes": 0}
@@ -83,19 +85,19 @@ class EvalScheduler:
 
     def trial_steps(self, stats: RunStatistics, is_near: bool = True) -> float:
         """Those that are left for trying for the target."""
-        earned = stats.steps / min(self._price, _LOWEST_PRICE)
+        earned = stats.steps / min(self._price, _LOWEST_PRICE / self._worth)
         return earned + _FREE_TRIAL_STEPS * is_near - self._spent
 
     def final_steps(self, stats: RunStatistics) -> float:
         """Those that a final evaluation may spend on long episodes."""
-        return max(_FREE_TRIAL_STEPS, _FINAL_SHARE * stats.steps)
+        return max(_FREE_TRIAL_STEPS, _FINAL_SHARE * self._worth * stats.steps)
 
     def confirming_episodes(self, stats: RunStatistics, like: Evaluation) -> int:
         return self._episodes_for(stats.steps / self._price - self._spent, like)
 
     def limit_steps(self, stats: RunStatistics) -> float:
         """The most that may be spent on confirming a limit, however few episodes they make."""
-        return max(_FREE_TRIAL_STEPS, _LIMIT_SHARE * stats.steps)
+        return max(_FREE_TRIAL_STEPS, _LIMIT_SHARE * self._worth * stats.steps)
 
     def limit_episodes(self, stats: RunStatistics, like: Evaluation, is_final: bool) -> int:
         """The most that may be played to confirm a limit."""

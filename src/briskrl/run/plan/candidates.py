@@ -10,7 +10,7 @@ import msgspec
 from briskrl.core.errors import InputError
 from briskrl.envs.spaces import sets
 from briskrl.envs.spaces.codecs import Codec
-from briskrl.run.plan.env_kinds import task_for, width_of
+from briskrl.run.plan.env_kinds import task_for
 from briskrl.run.plan.networks import EncoderFactory
 from briskrl.run.plan.spec import RunSpec
 from briskrl.run.plan.specify import Survey, specify
@@ -59,13 +59,18 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
     elif special := next((trait for trait in ("goals", "board") if trait in traits), None):
         kind = special
     names: Sequence[str] = table["fields"][kind]
+    if kind == "continuous" and _has_cheap_steps(request, survey):
+        names = table["fields"]["cheap_steps"]
     as_sets: dict[str, Any] = {}
     if kind in ("discrete", "continuous"):
         names, as_sets = _with_sets(names, request, survey)
     if survey.rewards.has_loose_bounds and kind == "continuous" and not survey.probe.batch_size:
         names = ["ppo-unscaled", *names]
     # A batch has rollouts of its own size.
-    entries, shared = [], {} if survey.probe.batch_size else table.get(kind, {})
+    entries, shared = (
+        [],
+        {} if survey.width.batch_size or survey.width.is_compiled else table.get(kind, {}),
+    )
     for name in names:
         values: dict[str, Any] = {"algo": name.partition("-")[0]} | table.get(name, {})
         values |= as_sets if name in table["fields"]["tables"] else {}
@@ -78,12 +83,17 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
     return entries
 
 
+def _has_cheap_steps(request: Request, survey: Survey) -> bool:
+    settings = request.resolve(survey.probe.name, survey.traits, survey.width)
+    return "cheap_steps" in settings.chosen.values()
+
+
 def _with_sets(
     names: Sequence[str], request: Request, survey: Survey
 ) -> tuple[Sequence[str], dict[str, Any]]:
     """The field for a task that has sets or may have, and the setting that makes them sets."""
     probe, fields = survey.probe, preset.read("race")["fields"]
-    settings = request.resolve(probe.name, survey.traits, width_of(probe))
+    settings = request.resolve(probe.name, survey.traits, survey.width)
     interface, values = task_for(probe, settings).interface, dict[str, Any]()
     is_known = bool(interface.sets)
     keys = tuple(leaf.key for leaf in sets.tables(interface.leaves))

@@ -16,7 +16,7 @@ from briskrl.settings.traits import Width
 
 
 def width_of(probe: EnvProbe) -> Width:
-    return Width(probe.batch_size, len(probe.agents))
+    return Width(probe.batch_size, len(probe.agents), probe.is_compiled)
 
 
 def task_for(probe: EnvProbe, settings: Settings, trial: AgentsTrial | None = None) -> Task:

@@ -46,6 +46,9 @@ def try_instances(
         return run_spec, _batches(run_spec, probe, env, cost, stack)
     if isinstance(env, FirstCopy | MultiAgentEnv):
         return run_spec, Instances(cost)
+    if settings.is_compiled:
+        task = replace(task, process_parts=())
+        return replace(run_spec, task=task), Instances(cost, None, probe.env.unwrapped.slot.nbytes)
     if task.is_doom:  # what looks like waiting is its engine at work, on one of our cores
         cost = cost._replace(busy=cost.seconds)
     if isinstance(probe.env, Isolated):

@@ -13,7 +13,7 @@ from briskrl.core.specs import ModelSpec
 from briskrl.engines.accelerators import why_unusable
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.driver import BLOCK, LEAST_SHARE
-from briskrl.engines.compiled.plan import set_shards
+from briskrl.engines.compiled.plan import shards_for_sets
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.run.plan.networks import can_compile
 from briskrl.settings.schema import LayoutSettings, Settings
@@ -201,7 +201,7 @@ def _plan_threads(
     if not (needs.replay or needs.is_asynchronous or settings.net.memory):
         mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
     if spec.sets:
-        mlp_threads = max(mlp_threads, set_shards(needs.minibatch_steps, Architecture(spec)))
+        mlp_threads = max(mlp_threads, shards_for_sets(needs.minibatch_steps, Architecture(spec)))
     if is_compiled_mlp and mlp_threads > 1:
         count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)
         layout.choose("threads", count, "they share the work on every minibatch")

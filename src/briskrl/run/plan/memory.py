@@ -9,7 +9,8 @@ from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.plan import shards_of
+from briskrl.engines.compiled.plan import shards_for_sets, shards_of
+from briskrl.engines.compiled.workspace import kept_of
 from briskrl.engines.layers import Conv, Dense
 from briskrl.replay.buffer import bytes_per_step
 from briskrl.run.plan.layout import Layout
@@ -68,6 +69,11 @@ def estimate(run_spec: RunSpec, layout: Layout, instance_bytes: int) -> Estimate
 
     rows, shards = needs.minibatch_steps, shards_of(needs.minibatch_steps)
     activations: float = width * _FLOAT * spec.inputs
+    if layout.engine == "compiled" and spec.sets:
+        shards = shards_for_sets(rows, architecture)
+        activations += (
+            layout.threads * len(spec.heads) * _FLOAT * kept_of(architecture, rows // shards)
+        )
     if layout.engine == "compiled" and shards > 1 and not architecture.parts[ENCODER]:
         # A thread holds one shard's activations at a time, but each shard has a gradient.
         activations += rows * _FLOAT * spec.inputs + (shards - 1) * vector

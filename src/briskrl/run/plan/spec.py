@@ -28,6 +28,9 @@ from briskrl.envs.vector import Matchmaking
 from briskrl.run.plan import networks
 from briskrl.run.plan.layout import Layout
 from briskrl.settings.schema import Settings
+from briskrl.system.machine import usable_cores
+
+_COMPILED_WORTH = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class RunSpec:
         so it is tried early only if its training scores would never get there."""
         is_cheap = bool(self.settings.evaluation.eval_episodes) and not self.task.is_game
         return is_cheap or self.policy.distribution.has_epsilon
+
+    @property
+    def step_worth(self) -> float:
+        """Of a training step, in steps of evaluation, which plays a compiled one from Python."""
+        return _COMPILED_WORTH if self.settings.is_compiled else 1.0
 
     def network(self, engine: str, policy: int = 0) -> Network:
         """Actors act on kernels even while PyTorch learns, unless an MLP was asked to run on it.
@@ -92,10 +100,17 @@ class RunSpec:
     def actor_on(self, envs: Mapping[int, Any], engine: str) -> Actor:
         """It is still to be reset."""
         agents, count = self.settings.agents, len(self.policies)
-        env = self.task.vectorized(envs, self.matchmaking(agents.pool_share, agents.random_share))
+        if self.settings.is_compiled:
+            env = self.task.compiled(envs[0], self.settings.run.num_envs)
+        else:
+            matchmaking = self.matchmaking(agents.pool_share, agents.random_share)
+            env = self.task.vectorized(envs, matchmaking)
         selectors = [
             self._selector(engine, k % count, names, min(envs)) for k, names in enumerate(env.names)
         ]
+        if self.settings.is_compiled and not self.settings.needs.learns_while_acting:
+            asked, cores = self.settings.layout.threads, usable_cores()
+            selectors[0].use_threads(cores if asked == "auto" else min(asked, cores))
         postprocesses = [self._postprocess(engine, each.width) for each in selectors[:count]]
         return Actor(Collector(env, selectors, count, self.settings.env), postprocesses)
 

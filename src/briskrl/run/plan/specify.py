@@ -10,6 +10,7 @@ from briskrl.core.errors import InputError, warn
 from briskrl.core.seeds import draw_seed, generator
 from briskrl.engines import accelerators
 from briskrl.envs.adapters.agents.trial import AgentsTrial, try_agents
+from briskrl.envs.checks.compiled import try_compiled
 from briskrl.envs.checks.info_keys import try_sums
 from briskrl.envs.checks.rewards import RewardTrial, try_rewards
 from briskrl.envs.probe import EnvProbe
@@ -23,6 +24,7 @@ from briskrl.settings import files
 from briskrl.settings.layers import split_arguments
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import STEP_TIMEOUT, Settings
+from briskrl.settings.traits import Width
 from briskrl.system import process_state
 from briskrl.system.watchdog import watchdog
 
@@ -38,6 +40,7 @@ class Survey(NamedTuple):
     agents: AgentsTrial | None
     held_out: EnvProbe | None
     has_flat_cost: bool  # see `Problem`
+    width: Width
 
 
 def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
@@ -64,6 +67,9 @@ def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
         rewards = _try_rewards(task, probe)
         traits += rewards.traits
     has_flat_cost = _try_sums(task, probe)
+    width = env_kinds.width_of(probe)
+    if probe.is_compiled:
+        width = width._replace(step_seconds=try_compiled(task, probe.env))
     held_out = None
     if settings.has_held_out:
         is_same = request.eval_env in (None, request.env)
@@ -71,7 +77,7 @@ def survey(request: Request, stack: ExitStack, sides: Sides = ()) -> Survey:
         held_out = EnvProbe(request.eval_env or request.env, arguments, seed, request.wrappers)
         stack.enter_context(closing(held_out))
         _try_sums(env_kinds.played_task(held_out, settings), held_out)
-    return Survey(probe, traits, rewards, trial, held_out, has_flat_cost)
+    return Survey(probe, traits, rewards, trial, held_out, has_flat_cost, width)
 
 
 def _try_sums(task: Task, probe: EnvProbe) -> bool:
@@ -82,8 +88,7 @@ def _try_sums(task: Task, probe: EnvProbe) -> bool:
 
 
 def specify(request: Request, encoder: networks.EncoderFactory | None, found: Survey) -> RunSpec:
-    probe, traits, rewards, trial, held_out, has_flat_cost = found
-    width = env_kinds.width_of(probe)
+    probe, traits, rewards, trial, held_out, has_flat_cost, width = found
     settings = request.resolve(probe.name, traits, width)
     task = env_kinds.task_for(probe, settings, trial)
 
@@ -101,6 +106,8 @@ def specify(request: Request, encoder: networks.EncoderFactory | None, found: Su
     if held_out:  # so that a candidate that couldn't play it stays out of a race
         env_kinds.held_out_task(held_out, settings, task)
     settings, spec, design = describe(settings, task.interface)
+    if width.is_compiled and (design.wrapper or design.columns or settings.run.env_list):
+        return specify(request, encoder, found._replace(width=Width()))  # as any other environment
     env_kinds.require_supported(settings, task, design)
     if task.altered_scores and settings.limits.target is not None:
         raise InputError(

@@ -16,10 +16,10 @@ _EVALUATION = 0.005  # of the budget, at the end of a heat
 _ACTING = 12e-6  # seconds that a step of evaluation takes, besides the environment's
 
 
-def evaluation_steps(run: RunSettings, step_seconds: float) -> float:
+def evaluation_steps(run: RunSettings, step_seconds: float, worth: float) -> float:
     """At the end of each heat. Only a budget of seconds makes it depend on the machine."""
     in_time = (run.horizon_seconds or math.inf) / (step_seconds + _ACTING)
-    return _EVALUATION * min(run.horizon or math.inf, in_time)
+    return _EVALUATION * min(worth * (run.horizon or math.inf), in_time)
 
 
 @dataclass

@@ -42,7 +42,7 @@ class Relay:
             for candidate, (run_spec, engine, own) in enumerate(shares):
                 envs = {number: made_here[number] for number in own if number in made_here}
                 actions, made = run_spec.task.interface.actions, maker.task.interface.actions
-                if actions != made:
+                if actions != made and not run_spec.settings.is_compiled:
                     envs = {number: Unscaled(env, made) for number, env in envs.items()}
                 if envs:
                     self._actors[candidate] = run_spec.actor_on(envs, engine)

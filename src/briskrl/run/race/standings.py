@@ -74,7 +74,9 @@ class Standings:
             entries[new].status = "racing"
             self.leader = self.leader if self.leader in self.racing else new
             return new
-        behind = min(self.racing, key=lambda k: (len(entries[k].heats), k != self.leader))
+        # Time may run out before all have had this heat, so the best go first.
+        best_first = sorted(self.racing, key=lambda k: (k != self.leader, -self._lead(k)[0]))
+        behind = min(best_first, key=lambda k: len(entries[k].heats))
         is_contested = len(self.racing) > 1 or bool(self._reserves(too_slow))
         is_late = gone + self.share_due(behind) - entries[behind].share > DEADLINE
         if is_contested and len(entries[behind].heats) < len(HEATS) and not is_late:

@@ -44,7 +44,7 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     recorder = Recorder(plan.folder, signals, stats, clock, monitor, games, rivalry)
     recorder.expect(race.playing.team.first.signals)
     stack.callback(recorder.close)
-    steps = evaluation_steps(settings.run, instances.cost.seconds)
+    steps = evaluation_steps(settings.run, instances.cost.seconds, run_spec.step_worth)
     heats = Heats(race, selection, recorder, clock, stop, steps, borrows_env=instances.is_shared)
     heats.publish()
     first, agents = instances.first, settings.agents
@@ -88,6 +88,6 @@ def _selection(plan: Plan, stop: Stop) -> PolicySelection:
     pace = layout.parallelism / settings.needs.step_cost
     pace /= _LIMITS_EVALUATION if settings.env.cost_limits else 1
     target, tries_early = settings.limits.target, run_spec.tries_target_early
-    scheduler = EvalScheduler(settings.evaluation, pace, target, tries_early)
+    scheduler = EvalScheduler(settings.evaluation, pace, target, tries_early, run_spec.step_worth)
     best = BestCheckpoint(plan.folder, describe)
     return PolicySelection(evaluator, scheduler, best, stop, settings.env.idle_penalty, duel)

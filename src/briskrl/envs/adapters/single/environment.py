@@ -53,7 +53,7 @@ class GymEnvironment:
     def __init__(
         self, env: gymnasium.Env[Any, Any], interface: Interface, summed: Summed = NOTHING_SUMMED
     ) -> None:
-        self._env, self._summed = env, summed
+        self.env, self._summed = env, summed
         self._codec = Codec(interface)
         self._write, self._decode = self._codec.write, self._codec.action
         self._seeds = np.random.default_rng(0)
@@ -79,7 +79,7 @@ class GymEnvironment:
 
     @watched
     def step(self, action: list[float]) -> tuple[float, bool, bool]:
-        result = self._env.step(self._decode(action))
+        result = self.env.step(self._decode(action))
         try:
             self._observation, reward, terminated, truncated, self._info = result
             if self._info:
@@ -142,7 +142,7 @@ class GymEnvironment:
     @watched
     def call(self, call: Call) -> Any:
         """As in Gymnasium's vector environments, an attribute that is no method gives its value."""
-        env, (name, args, kwargs) = self._env, call
+        env, (name, args, kwargs) = self.env, call
         if not env.has_wrapper_attr(name):
             raise unknown("method", name, (key for key in dir(env.unwrapped) if key[0] != "_"))
         found = env.get_wrapper_attr(name)
@@ -152,7 +152,7 @@ class GymEnvironment:
         return env.isolate(method) if isinstance(env, Isolated) else method()
 
     def close(self) -> None:
-        self._env.close()
+        self.env.close()
 
     def state(self) -> State:
         return {
@@ -177,10 +177,10 @@ class GymEnvironment:
 
     def _begin(self, seed: int) -> None:
         if self._keeps_its_world:
-            inner: Any = self._env.unwrapped
+            inner: Any = self.env.unwrapped
             inner._destroy()
             inner.world = type(inner.world)(gravity=inner.world.gravity)
-        result = self._env.reset(seed=seed)
+        result = self.env.reset(seed=seed)
         is_pair = isinstance(result, tuple | list) and len(result) == 2
         if not (is_pair and (result[1] is None or isinstance(result[1], Mapping))):
             raise InputError(

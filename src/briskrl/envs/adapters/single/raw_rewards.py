@@ -154,7 +154,7 @@ class RawScoreEnvironment(GymEnvironment):
         self._score += self._seen.pop(RAW_REWARD)
         if not self._seen.pop(LIFE_LOST):
             return result
-        self._observation, self._info = self._env.reset()
+        self._observation, self._info = self.env.reset()
         self._is_over = self._is_terminal = False
         return result[0], True, False
 

@@ -1,0 +1,1 @@
+"""`briskrl.compiled_env`: two plain functions, which Numba compiles and kernels call."""
