@@ -1,6 +1,6 @@
 # tasks.py does the work, so that it can be done without make too.
 PYTHON ?= python3
-PEERS := .venv-peers/ready .venv-rl-games/ready
+PEERS := .venv-peers/ready .venv-rl-games/ready .venv-jax/ready
 
 .PHONY: demo quick test ranges oldest newest install bench bench-long bench-first-run
 
@@ -23,6 +23,7 @@ bench-first-run:
 
 .venv-peers/ready: benchmarks/peers/requirements.txt
 .venv-rl-games/ready: benchmarks/peers/rl-games.txt
+.venv-jax/ready: benchmarks/peers/jax.txt
 $(PEERS):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $^

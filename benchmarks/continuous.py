@@ -11,6 +11,7 @@ import numpy as np
 
 import briskrl
 from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, train
+from benchmarks.small import PENDULUM
 from tests.goal_tasks import Reach
 
 # RL Baselines3 Zoo's SAC after a million steps, and the seeds that are run here.
@@ -59,7 +60,8 @@ def sac_pendulum_throughput() -> Result:
     theirs = {"rltools": partial(peer, "rltools", env="Pendulum-v1", algo="sac", rollouts=3000)}
     alike = {"hidden": [64, 64], "minibatch_size": 100, "learning_rate": 1e-3, "temperature": 0.5}
     job = {"env": "Pendulum-v1", "algo": "sac", "preset": "sb3", "skip": 200, "rollouts": 3000}
-    return side_by_side(partial(ours, **job, settings=alike), theirs, 5)
+    mine = partial(ours, **job, settings=alike | {"eval_episodes": 0})  # as the peer has none
+    return side_by_side(mine, theirs, 5, compiled=partial(mine, env=PENDULUM))
 
 
 def _our_curve(algo: str, seed: int) -> list[float]:

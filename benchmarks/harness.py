@@ -106,16 +106,20 @@ def ours(**job: Any) -> Result:
 
 def peer(name: str, **job: Any) -> Result:
     script = ROOT / "benchmarks" / "peers" / f"run_{name}.py"
-    venv = ROOT / (".venv-rl-games" if name == "rl_games" else ".venv-peers")
+    venv = ROOT / {"rl_games": ".venv-rl-games", "rejax": ".venv-jax"}.get(name, ".venv-peers")
     return _job((str(venv / "bin" / "python"), str(script)), job)
 
 
 def side_by_side(
-    mine: Callable[[], Result], theirs: dict[str, Callable[[], Result]], rounds: int
+    mine: Callable[[], Result],
+    theirs: dict[str, Callable[[], Result]],
+    rounds: int,
+    compiled: Callable[[], Result] | None = None,
 ) -> Result:
     """Median steps per second, over rounds in which the sides take turns against the noise.
 
-    The first round finds the peer's best set-up, and the later ones use it alone.
+    The first round finds the peer's best set-up, and the later ones use it alone. `compiled` is
+    ours again, on a compiled form of the environment.
     """
     tried = {name: run()["rate"] for name, run in theirs.items()}
     best = max(tried, key=tried.__getitem__)
@@ -123,6 +127,7 @@ def side_by_side(
     for _ in range(rounds - 1):
         rates["peer"].append(theirs[best]()["rate"])
         rates["ours"].append(mine()["rate"])
+    rates |= {"compiled": [compiled()["rate"] for _ in range(rounds)]} if compiled else {}
     return {"ratio": median(rates["ours"]) / median(rates["peer"]), "tried": tried} | rates
 
 

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from statistics import fmean, median
+from typing import Any
 from unittest import mock
 
 import gymnasium
@@ -52,6 +53,11 @@ def _released() -> dict[str, str]:
     subprocess.run(["git", "archive", RELEASE, "src", "-o", archive], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, folder)
     return {"PYTHONPATH": str(folder / "src")}
+
+
+def as_released() -> Any:
+    """Within this context or decorator, a new process runs the last release."""
+    return mock.patch.dict(os.environ, _released())
 
 
 def _ratios(turns: int, *sides: tuple[Result, dict[str, str]]) -> list[float]:

@@ -6,10 +6,14 @@ from functools import partial
 from statistics import fmean, median
 from unittest import mock
 
+import numpy as np
+
 from benchmarks.harness import Result, ours, peer, play, side_by_side, train
+from benchmarks.release import RELEASE, as_released
 from tests import tasks
 
 GOALS = {"CartPole-v1": 475, "LunarLander-v3": 200}
+PENDULUM = "benchmarks.problems.pendulum:compiled"
 
 
 def _warm_up() -> None:
@@ -30,8 +34,7 @@ def pendulum_throughput() -> Result:
     # FAST_TANH is its quickest tanh.
     theirs = {"rltools": partial(peer, "rltools", **job, activation="FAST_TANH")}
     mine = partial(ours, **job, preset="sb3", settings={"eval_episodes": 0})  # as the peer has none
-    mine(rollouts=1)  # compiles the kernels
-    return side_by_side(mine, theirs, 5)
+    return side_by_side(mine, theirs, 3, compiled=partial(mine, env=PENDULUM))
 
 
 def _with_lstm(units: int) -> Result:
@@ -98,17 +101,21 @@ def tiny_tasks() -> Result:
     return results
 
 
+def _cold_and_warm(*words: object) -> list[float]:
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+        return [train(*words)["seconds"] for _ in range(2)]
+
+
 def first_compilation() -> Result:
-    """Seconds that a short run takes with an empty cache, less those with a full one."""
-    results = {}
-    for env in ("CartPole-v1", "PongDeterministic-v4"):
-        with (
-            tempfile.TemporaryDirectory() as cache,
-            mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
-        ):
-            cold, warm = (train(env, "--steps", 1500)["seconds"] for _ in range(2))
-        results[env] = cold - warm
-    return results
+    """A whole process's seconds with an empty cache, and then with a full one."""
+    pole = partial(_cold_and_warm, "CartPole-v1", "--target=475")
+    pairs = [(pole(), as_released()(pole)()) for _ in range(3)]
+    today, released = np.median(pairs, axis=0).tolist()
+    return {
+        "CartPole-v1 --target 475": today,
+        f"The same, on {RELEASE}": released,
+        "PongDeterministic-v4 --steps 1500": _cold_and_warm("PongDeterministic-v4", "--steps=1500"),
+    }
 
 
 def layouts() -> Result:

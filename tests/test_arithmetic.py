@@ -5,6 +5,7 @@ import pytest
 
 from briskrl.engines.compiled.cnn import distinct_patches
 from briskrl.kernels import matmul
+from briskrl.kernels.exponential import exponentials
 from briskrl.kernels.mlp import TANH, activate
 
 
@@ -67,3 +68,9 @@ def test_a_large_matrix_read_in_place_gives_numpys_product(sizes, turn):
     matmul.by_inputs_again(above, matrix, result, turn)
     assert matrix.ctypes.data % 64 == 0
     np.testing.assert_allclose(result, above.astype(float) @ matrix, rtol=1e-5, atol=3e-4)
+
+
+def test_exponentials_are_as_exact_as_float32_allows():
+    values = np.float32([[*np.linspace(-86, 87, 9999), 0]])
+    np.testing.assert_allclose(exponentials(values), np.exp(np.float64(values)), rtol=3e-7)
+    np.testing.assert_equal(exponentials(np.float32([[-1e9, np.nan, 0]])), [[0, np.nan, 1]])

@@ -100,7 +100,8 @@ def test_the_temperature_moves_as_adam_moves_its_logarithm():
     log_alpha = torch.tensor(math.log(0.5), requires_grad=True)
     adam = torch.optim.Adam([log_alpha], lr=0.1)
     for count, entropy in enumerate([1.0, -3.0, -4.0, -0.5], start=1):
-        tune_temperature(None, 0, 0, Tuning(ours, np.float32([[-entropy]]), -2.0, 0.1, count - 1))
+        schedule = np.array([0.1, count - 1, 0.25])
+        tune_temperature(None, 0, 0, Tuning(ours, np.float32([[-entropy]]), schedule, -1.0, -5.0))
         adam.zero_grad(), (-log_alpha * (-entropy + -2.0)).backward(), adam.step()
         assert ours[0] == pytest.approx(log_alpha.item(), abs=1e-5)
         assert count > 1 or math.exp(ours[0]) == pytest.approx(0.5 * math.exp(-0.1))

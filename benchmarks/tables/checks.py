@@ -57,8 +57,6 @@ def costs(results: Result) -> Rows:
         )
         yield row("large_report", "Its peak memory", report["peak_mb"] / 1000, 2, " GB")
         yield row("large_report", "Its page", report["page_mb"], 10, " MB")
-    for env, seconds in results.get("first_compilation", {}).items():
-        yield row("first_compilation", f"Compiling kernels, once, for {env}", seconds, 30, " s")
     if replay := results.get("replay"):
         yield row(
             "replay", "An 84x84 step in a replay", replay["bytes_per_step"] / 1000, 7.5, " kB"

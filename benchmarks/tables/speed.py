@@ -14,19 +14,55 @@ def throughput(results: Result) -> Rows:
         ("gpu_throughput", "PPO, Pong, both on a GPU", SB3, 1),
         ("dqn_pong_throughput", "DQN, Pong", SB3, 1.5),
         ("cartpole_throughput", "PPO, CartPole", SB3, 25),
-        ("dqn_cartpole_throughput", "DQN, CartPole", SB3, 12),
+        ("dqn_cartpole_throughput", "DQN, CartPole", SB3, 15),
         ("dqn_cartpole_batched", "The same, with briskrl's updates eight at a time", SB3, 20),
         ("lstm_throughput", "PPO with an LSTM of 64, CartPole", "SB3-contrib", 10),
         ("wide_lstm_throughput", "PPO with an LSTM of 256, CartPole", "SB3-contrib", 10),
-        ("pendulum_throughput", "PPO, Pendulum", "RLtools", 1),
+        ("pendulum_throughput", "PPO, Pendulum", "RLtools", 1.5),
         ("sac_throughput", "SAC, HalfCheetah", SB3, 2),
         ("td3_throughput", "TD3, HalfCheetah", SB3, 2),
-        ("sac_pendulum_throughput", "SAC, Pendulum", "RLtools", 1),
+        ("sac_pendulum_throughput", "SAC, Pendulum", "RLtools", 1.1),
     ):
         if result := results.get(name):
             rates = (f"{median(result[side]):,.0f}" for side in ("ours", "peer"))
             met = verdict(result["ratio"] >= goal, f"{goal:g}")
             yield f"`{name}`", job, peer, *rates, f"**{result['ratio']:.3g}**", met
+            if "compiled" in result:
+                rate, theirs = median(result["compiled"]), median(result["peer"])
+                cells = f"{rate:,.0f}", f"{theirs:,.0f}", f"**{rate / theirs:.3g}**"
+                yield f"`{name}`", "The same, with briskrl's environment compiled", peer, *cells, ""
+
+
+def compiled_throughput(results: Result) -> Rows:
+    yield "Trainer", "Environment", "Steps a second"
+    rates = results.get("compiled_throughput", {})
+    for name, *cells in (
+        ("compiled", "briskrl", "Compiled"),
+        ("batch", "briskrl", "Gymnasium's batch"),
+        ("released", "briskrl at e7e2347", "Gymnasium's batch"),
+        ("rejax", "rejax", "gymnax's"),
+    ):
+        if name in rates:
+            yield *cells, f"{rates[name]:,.0f}"
+
+
+def compiled_drone(results: Result) -> Rows:
+    yield "Seed", "Steps", "Winner", "Score"
+    for run in results.get("compiled_drone", {}).get("runs", ()):
+        yield run["seed"], f"{run['steps']:,}", f"`{run['winner']}`", f"{run['score']:.1f}"
+
+
+def first_compilation(results: Result) -> Rows:
+    yield "`briskrl train`", "The first time", "Again"
+    for name, seconds in results.get("first_compilation", {}).items():
+        yield name, *(f"{each:.1f} s" for each in seconds)
+
+
+def slowest_corners(results: Result) -> Rows:
+    yield "Case", "Size", "Seconds", "Times its floor"
+    for row in results.get("everything", {}).get("rows", ())[:10]:
+        distance = row["seconds"] / row["floor"]
+        yield row["name"], row["scale"], f"{row['seconds']:.2g}", f"{distance:.0f}"
 
 
 def batches(results: Result) -> Rows:
@@ -67,3 +103,4 @@ def release(results: Result) -> Rows:
 
 
 TABLES = (throughput, batches, small_races, release)
+TABLES += (compiled_throughput, compiled_drone, first_compilation, slowest_corners)

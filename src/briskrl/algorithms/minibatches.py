@@ -4,10 +4,12 @@ import itertools
 
 import numpy as np
 
-from briskrl.core.arrays import Ints
+from briskrl.core.arrays import Doubles, Ints
 from briskrl.core.model import Minibatch
 from briskrl.core.rollout import Rollout
+from briskrl.kernels.jit import kernel
 
+u64 = np.uint64  # an unsigned index needs no test for wrapping around
 _MOST_IN_CACHE = 8192  # steps, beyond which a minibatch is read faster in the rollout's order
 
 
@@ -44,6 +46,23 @@ def all_rows(rollout: Rollout) -> Minibatch:
     return Minibatch(cells, np.diff(starts, append=len(cells)))
 
 
+@kernel
+def in_order(cells: Ints, count: int, draws: Doubles) -> Ints:
+    """Shuffles them into `count` minibatches, end to end, within which they keep their order."""
+    owners, places = np.empty(len(cells), np.int32), np.empty(count, np.int64)
+    for k in range(count):
+        places[k] = len(cells) * k // count
+        for n in range(places[k], len(cells) * (k + 1) // count):  # Fisher and Yates, inside out
+            other = u64(draws[n] * (n + 1))
+            owners[n] = owners[other]
+            owners[other] = k
+    order = np.empty_like(cells)
+    for n in range(len(cells)):
+        order[u64(places[u64(owners[n])])] = cells[n]
+        places[u64(owners[n])] += 1
+    return order
+
+
 def deal(
     rollout: Rollout, count: int, epochs: int, rng: np.random.Generator, run_length: int = 32
 ) -> list[Minibatch]:
@@ -62,7 +81,9 @@ def deal(
             shuffled = [units[i] for i in rng.permutation(total)]
             dealt += [_end_to_end(shuffled[start:end]) for start, end in cuts]
         else:
-            order = rng.permutation(cells)
-            pieces = [order[start:end] for start, end in cuts]
-            dealt += map(Minibatch, map(np.sort, pieces) if total > _MOST_IN_CACHE else pieces)
+            is_large = total > _MOST_IN_CACHE
+            order = (
+                in_order(cells, count, rng.random(total)) if is_large else rng.permutation(cells)
+            )
+            dealt += [Minibatch(order[start:end]) for start, end in cuts]
     return dealt

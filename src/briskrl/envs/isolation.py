@@ -10,6 +10,8 @@ from briskrl.system import process_state
 from briskrl.system.process_state import Snapshot
 from briskrl.system.watchdog import watched
 
+_FIRST_CALLS = 64  # for which all parts are swapped, at 200 us each, to see which are used
+
 
 class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Swaps the instance's own `parts` of the process's state in for each call.
@@ -18,22 +20,35 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], own: Snapshot, parts: tuple[str, ...]) -> None:
-        """`own` is the state that its constructor left."""
+        """`own` is the state that its constructor left. With no `parts`, it finds out which."""
         super().__init__(env)
-        self.parts = parts
         self._own = own
-        self._used: set[str] = set()  # while it was observed
+        self._used: set[str] = set()  # while it was observed, or in its first calls
+        self._calls_to_watch = 0 if parts else _FIRST_CALLS
+        self.parts = parts or tuple(own)
 
     def reset(self, **options: Any) -> Any:
         def seeded() -> Any:
             if (seed := options.get("seed")) is not None:
                 process_state.reseed(self.parts, seed)
-            return self.env.reset(**options)
+            return self._watch(self.env.reset, **options)
 
         return self.isolate(seeded)
 
     def step(self, action: Any) -> Any:
+        if self._calls_to_watch:
+            return self.isolate(self._watch, self.env.step, action)
         return self.isolate(self.env.step, action) if self.parts else self.env.step(action)
+
+    def _watch(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        if not self._calls_to_watch:
+            return method(*arguments, **options)
+        before, result = process_state.take(self.parts), method(*arguments, **options)
+        after, self._calls_to_watch = process_state.take(self.parts), self._calls_to_watch - 1
+        self._used |= {name for name in after if after[name] != before[name]}
+        if not self._calls_to_watch:  # the folder stays, since its constructor may have moved
+            self.parts = tuple(name for name in after if name in {*self._used, "folder"})
+        return result
 
     @watched
     def render(self) -> Any:
@@ -48,7 +63,7 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         """Afterwards, only the parts that it has used are swapped, since each costs some time."""
         outer = process_state.take(process_state.all_parts())
         process_state.put(self._own)
-        before, self.parts = process_state.take(outer), ()
+        before, self.parts, self._calls_to_watch = process_state.take(outer), (), 0
         try:
             yield
         finally:
@@ -64,5 +79,5 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         try:
             return method(*arguments)
         finally:
-            self._own |= process_state.take(self.parts)
+            self._own |= process_state.take(outer)
             process_state.put(outer)

@@ -234,7 +234,7 @@ def make(factory: Factory, name: str, seed: int, parts: tuple[str, ...] | None =
         require_space(getattr(env, space, None), f"the `{space}` of {name}")
     _claim(env, name)
     env = with_raw_rewards(env)
-    return env if parts == () else Isolated(env, own, parts or tuple(own))
+    return env if parts == () else Isolated(env, own, parts or ())
 
 
 def _claim(env: Any, name: str) -> None:

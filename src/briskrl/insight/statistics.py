@@ -32,9 +32,8 @@ def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
 
 def interquartile_mean(values: Doubles) -> Doubles:
     """Along the last axis. A quarter, rounded down, is dropped from each end."""
-    from scipy import stats
-
-    mean: Doubles = stats.trim_mean(values, proportiontocut=0.25, axis=-1)
+    count = values.shape[-1]
+    mean: Doubles = np.sort(values)[..., count // 4 : count - count // 4].mean(-1)
     return mean
 
 
@@ -63,9 +62,9 @@ def bootstrap(values: Sequence[float], less: Sequence[float] = (0.0,)) -> Estima
 
 def beats(ours: Sequence[float], theirs: Sequence[float], comparisons: int = 1) -> bool:
     """The gap's interval must be above 0, and Welch's test must agree over all the comparisons."""
-    from scipy import stats
-
     if min(len(ours), len(theirs)) < FEWEST_SEEDS or bootstrap(ours, theirs).low <= 0:
         return False
+    from scipy import stats
+
     with warnings.catch_warnings(action="ignore"):  # of groups whose scores are all equal
         return bool(stats.ttest_ind(ours, theirs, equal_var=False).pvalue < _DOUBT / comparisons)

@@ -32,6 +32,13 @@ class Windows(NamedTuple):
     spans: Ints  # each one's first and final real column; the rest is padding
     weights: Doubles | None  # for importance sampling; None if all are 1
 
+    def shares(self, minibatches: int) -> Doubles:
+        """Of each window in its minibatch's loss. Each minibatch's largest weight counts as 1."""
+        assert self.weights is not None
+        each = self.weights.reshape(minibatches, -1)
+        shares: Doubles = (each / each.max(1, keepdims=True)).ravel() / each.shape[1]
+        return shares
+
 
 def _shapes(spec: PolicySpec, rows: int, width: int) -> Shapes:
     return {
@@ -95,6 +102,10 @@ class Replay:
         self.episodes = 0  # whose endings are held
 
     @property
+    def _furthest(self) -> int:
+        return int(self.written[self.written.argmax()])  # quicker than `max`
+
+    @property
     def steps(self) -> int:
         """Held now."""
         return ring.count_steps(self.last, self.written) - self.episodes
@@ -129,7 +140,8 @@ class Replay:
 
     def sample(self, count: int, window: Window, importance: float = 0.0) -> Windows:
         """Weights are the inverse of priority to the power `importance`, and the largest is 1."""
-        starts = self._tree.draw(count, self._rng)
+        filled = 0 if self._exponent else min(self._furthest + 1, self._rows) * len(self.written)
+        starts = self._tree.draw(count, self._rng, equal=filled)
         cells, spans = np.empty((count, sum(window)), np.int64), np.empty((count, 2), np.int64)
         flags = (self.episode_step, self.last, self.written)
         ring.windows(starts, *flags, self.history, window.burn_in, cells, spans)

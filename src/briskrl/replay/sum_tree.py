@@ -49,6 +49,25 @@ def find(tree: Doubles, starts: Ints, shares: Doubles, leaves: Ints) -> None:
             leaves[n] = leaves[n] * FAN + chosen
 
 
+@kernel
+def draw(tree: Doubles, starts: Ints, shares: Doubles, equal: int, leaves: Ints) -> None:
+    """As `find`. If it is not 0, all the weight is in the first `equal` leaves, in equal parts.
+
+    One of those is then tried directly, which is one read from memory and not one for each level.
+    If it is empty, the rest of the share's digits pick another.
+    """
+    missed, count = np.empty(len(leaves), np.int64), 0
+    for n in range(len(leaves)):
+        place = shares[n] * equal if equal else shares[n]
+        leaves[n] = int(place)
+        missed[count], shares[count] = n, place - leaves[n]
+        count += not (equal and tree[u64(leaves[n])] > 0)
+    found = np.empty(count, np.int64)
+    find(tree, starts, shares, found)
+    for k in range(count):
+        leaves[missed[k]] = found[k]
+
+
 class SumTree:
     def __init__(self, size: int) -> None:
         starts, nodes = [0], size
@@ -62,7 +81,7 @@ class SumTree:
     def assign(self, leaves: Ints, values: Doubles) -> None:
         assign(self._tree, self._starts, leaves, values)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+    def draw(self, count: int, rng: np.random.Generator, equal: int = 0) -> Ints:
         leaves = np.empty(count, np.int64)
-        find(self._tree, self._starts, rng.random(count), leaves)
+        draw(self._tree, self._starts, rng.random(count), equal, leaves)
         return leaves

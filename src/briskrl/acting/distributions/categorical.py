@@ -27,11 +27,13 @@ from briskrl.core.model import Batch
 from briskrl.core.ranges import Count
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import POLICY, VALUE, ActionSpec
+from briskrl.kernels.exponential import exponentials
 from briskrl.kernels.jit import kernel
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 ILLEGAL = -1e9
 """The logit of a masked action. Finite, so that its zero probability times its log is zero."""
 
@@ -118,7 +120,7 @@ def sample(outputs: Floats, t: int, first: int, greedy: bool, d: Drawn) -> None:
 
             top, total, draw = float(logits[best]), 0.0, d.draws[t, b, k]
             for i in range(start, end):
-                total += math.exp(logits[i] - top)
+                total += math.exp(logits[i] - top) if i != best else 1.0
             if action.shape[1] > len(choices):
                 draw = 0.5 * math.erfc(-draw / math.sqrt(2.0))
             if not greedy:
@@ -141,28 +143,33 @@ def sample(outputs: Floats, t: int, first: int, greedy: bool, d: Drawn) -> None:
 @kernel
 def measure(outputs: Floats, cells: Ints, taken: Taken, stats: Doubles) -> None:
     """Fills `stats`, and turns `outputs` from logits into masked log-probabilities."""
-    choices, mask, action, old_head = taken.choices, taken.mask, taken.action, taken.head
+    choices, mask, action = taken.choices, taken.mask, taken.action
+    old = np.empty((len(cells), mask.shape[1]), np.float32)
     for n in range(len(cells)):
-        logits, cell = outputs[n], cells[n]
-        start, log_prob, entropy, kl = 0, 0.0, 0.0, 0.0
+        cell, start = u64(cells[n]), u64(0)
         for k in range(len(choices)):
-            end, top, total = start + choices[k], ILLEGAL, 0.0
+            end, top = start + u64(choices[k]), f32(ILLEGAL)
             for i in range(start, end):
-                if not mask[cell, i]:
-                    logits[i] = ILLEGAL
-                top = max(top, logits[i])
-            tilt = 0.0  # the entropy comes from these same exponentials
+                outputs[n, i] = outputs[n, i] if mask[cell, i] else f32(ILLEGAL)
+                top = outputs[n, i] if outputs[n, i] > top else top
             for i in range(start, end):
-                weight = math.exp(np.float32(logits[i] - top)) if logits[i] < top else 1.0
-                total += weight
-                tilt += weight * (logits[i] - top)
-            log_total = math.log(total)
-            entropy += log_total - tilt / total
-            for i in range(start, end):
-                logits[i] -= top + log_total
-                kl += math.exp(old_head[cell, i]) * (old_head[cell, i] - logits[i])
-            log_prob += logits[start + int(action[cell, k])]
+                outputs[n, i] -= top
+                old[n, i] = taken.head[cell, i]
             start = end
+    weights, old_weights = exponentials(outputs), exponentials(old)
+    for n in range(len(cells)):
+        start, log_prob, entropy, kl = u64(0), 0.0, 0.0, 0.0
+        for k in range(len(choices)):
+            end, total, tilt, moved = start + u64(choices[k]), f32(0), f32(0), f32(0)
+            for i in range(start, end):
+                total += weights[n, i]
+                tilt += weights[n, i] * outputs[n, i]
+            log_total = np.log(total)
+            for i in range(start, end):
+                outputs[n, i] -= log_total
+                moved += old_weights[n, i] * (old[n, i] - outputs[n, i])
+            log_prob += outputs[n, start + u64(action[u64(cells[n]), k])]
+            entropy, kl, start = entropy + (log_total - tilt / total), kl + moved, end
         stats[LOG_PROB, n], stats[ENTROPY, n], stats[KL, n] = log_prob, entropy, kl
 
 
@@ -176,18 +183,16 @@ def backward(
     by_kl: float,
     grads: Floats,
 ) -> None:
-    choices, action, old_head = taken.choices, taken.action, taken.head
+    choices, p, bonus = taken.choices, exponentials(log_probs), f32(by_entropy)
     for n in range(len(cells)):
-        start, by_log_prob = 0, stats[LOG_PROB_GRAD, n]
+        cell, start, by_log_prob = u64(cells[n]), u64(0), f32(stats[LOG_PROB_GRAD, n])
         for k in range(len(choices)):
-            end, entropy = start + choices[k], 0.0
+            end, entropy = start + u64(choices[k]), f32(0)
             for i in range(start, end):
-                grads[n, i] = math.exp(log_probs[n, i])
-                entropy -= grads[n, i] * log_probs[n, i]
+                entropy -= p[n, i] * log_probs[n, i]
             for i in range(start, end):
-                p, is_taken = grads[n, i], i - start == action[cells[n], k]
-                grad = by_log_prob * (is_taken - p) - by_entropy * p * (log_probs[n, i] + entropy)
-                if by_kl:
-                    grad += by_kl * (p - math.exp(old_head[cells[n], i]))
-                grads[n, i] = grad
+                grads[n, i] = -p[n, i] * (by_log_prob + bonus * (log_probs[n, i] + entropy))
+            grads[n, start + u64(taken.action[cell, k])] += by_log_prob
             start = end
+        for i in range(start if by_kl else u64(0)):
+            grads[n, i] += by_kl * (p[n, i] - math.exp(taken.head[cell, i]))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from briskrl.algorithms.off_policy.learner import Round
+from briskrl.algorithms.off_policy.round import Round
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.model import Batch, Call, Inference, Stage, Training

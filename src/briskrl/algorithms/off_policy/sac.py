@@ -18,11 +18,11 @@ from briskrl.acting.distributions.squashed import (
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.design import Design, Problem
 from briskrl.algorithms.off_policy.critics import CriticObjective, Judges, critic_stages, judge
-from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
+from briskrl.algorithms.off_policy.learner import OffPolicyLearner
+from briskrl.algorithms.off_policy.round import ACTOR_RATE, ACTOR_UPDATES, PROGRESS, Round
 from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
-from briskrl.algorithms.settings import ramp
 from briskrl.algorithms.setup import Setup
-from briskrl.core.arrays import Floats, Ints
+from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.model import EVERY_UPDATE, Batch, Call, Inference, Stage, Training
 from briskrl.core.ranges import Positive
 from briskrl.core.specs import POLICY
@@ -53,7 +53,7 @@ class SACSettings(OffPolicySettings):
 def stages(setup: Setup, r: Round) -> list[Stage]:
     """Entropy counts, and the next action comes from the current actor."""
     s: SACSettings = setup.settings
-    action, log_prob = r.later_extra(), np.empty(len(r.next_noise), f32)
+    action, log_prob = r.next_action, np.empty(len(r.next_noise), f32)
     objective = setup.objectives[1](
         fixed_heads=r.critics,
         noise=r.noise,
@@ -70,8 +70,8 @@ def stages(setup: Setup, r: Round) -> list[Stage]:
     if s.target_entropy is not None:
         log_probs = objective.log_prob.reshape(r.actor_cells.shape)
         final = s.target_entropy if s.final_entropy is None else s.final_entropy
-        target = float(ramp(s.target_entropy, final, r.steps, setup.horizon)) * r.noise.shape[1]
-        tuning = Tuning(r.temperature, log_probs, target, r.actor_rate, r.actor_updates)
+        ends = (float(each * r.noise.shape[1]) for each in (s.target_entropy, final))
+        tuning = Tuning(r.temperature, log_probs, r.schedule, *ends)
         tune = Call(tune_temperature, tuning)
         each.append(Inference((), r.actor_cells, tune, turns=r.actor_turns, shards=1))
     return each
@@ -92,9 +92,9 @@ def _draw(outputs: Floats, start: int, turn: int, draws: _Draws) -> None:
 class Tuning(NamedTuple):
     temperature: Floats
     log_prob: Floats  # [turns, cells], of the actor's actions
-    target_entropy: float
-    rate: float
-    steps_before: int
+    schedule: Doubles  # a round's
+    first_entropy: float  # the target, as the schedules start and as they end
+    final_entropy: float
 
 
 @kernel
@@ -103,8 +103,9 @@ def tune_temperature(outputs: Floats, start: int, turn: int, t: Tuning) -> None:
     state, log_prob, entropy = t.temperature, t.log_prob[turn], 0.0
     for n in range(len(log_prob)):
         entropy -= log_prob[n] / len(log_prob)
-    state[1] = entropy - t.target_entropy
-    step = Step(1.0, t.rate, _EPSILON, t.steps_before + turn + 1)
+    target = t.first_entropy + (t.final_entropy - t.first_entropy) * t.schedule[PROGRESS]
+    state[1] = entropy - target
+    step = Step(1.0, t.schedule[ACTOR_RATE], _EPSILON, int(t.schedule[ACTOR_UPDATES]) + turn + 1)
     adam(state[:1], state[1:2], state[2:3], state[3:], step)
 
 

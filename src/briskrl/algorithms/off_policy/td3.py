@@ -13,7 +13,8 @@ from briskrl.acting.distributions.squashed import (
 from briskrl.algorithms.definition import Algorithm
 from briskrl.algorithms.design import Design, Problem
 from briskrl.algorithms.off_policy.critics import CriticObjective, Judges, critic_stages, judge
-from briskrl.algorithms.off_policy.learner import OffPolicyLearner, Round
+from briskrl.algorithms.off_policy.learner import OffPolicyLearner
+from briskrl.algorithms.off_policy.round import Round
 from briskrl.algorithms.off_policy.settings import OffPolicySettings, actor_and_critics
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Floats, Ints
@@ -38,7 +39,7 @@ class TD3Settings(OffPolicySettings):
 def stages(setup: Setup, r: Round) -> list[Stage]:
     """The next action comes from the target actor, and the targets move only with the actor."""
     s: TD3Settings = setup.settings
-    action, log_prob = r.later_extra(), np.zeros(len(r.next_noise), np.float32)
+    action, log_prob = r.next_action, np.zeros(len(r.next_noise), np.float32)
     smoothing = Smoothing(r.next_noise, float(s.target_noise), float(s.target_noise_clip), action)
     smooth = Call(smoothed_actions, smoothing)
     judges, turns = Judges(r.actor_inputs, r.mixture, 0.0), r.actor_turns

@@ -166,8 +166,7 @@ class QLearner:
         u.cells[:], u.later[:] = starts, windows.cells.take(returns.ends[:, 0])
         u.returns[:], u.discounts[:] = returns.rewards, returns.discounts
         if windows.weights is not None:
-            shares = windows.weights.reshape(count, -1)
-            u.weight[:] = (shares / shares.max(1, keepdims=True)).ravel() / self._size
+            u.weight[:] = windows.shares(count)
         return u.start(self._steps, (rate,))()[0], u.errors
 
     def _fit_sequences(

@@ -21,6 +21,7 @@ from briskrl.kernels.pointers import Packed, reference_to
 _SHARD = reference_to(Shard)
 _MOST_SLICES = 8
 _MANY_WEIGHTS = 200_000  # enough for threads to share a step, even of one shard's gradient
+_FEWEST_ROWS, _HEAVY = 32, 5e6  # in a shard; in weights times rows, for two threads to gain
 _NO_SIGNALS = np.empty((0, 0))
 _why_no_kernel = functools.cache(why_no_kernel)
 
@@ -29,8 +30,12 @@ def shards_of(rows: int) -> int:
     return -(-rows // BLOCK) if rows >= 2 * LEAST_SHARE * BLOCK else 1
 
 
-def shards_for_sets(inputs: int, architecture: Architecture) -> int:
-    return min(shards_of(inputs * architecture.passes), _MOST_SLICES)
+def shards_for(inputs: int, architecture: Architecture, parts: int = 1) -> int:
+    """Of a minibatch, whose loss has that many parts for threads to share as well."""
+    if architecture.spec.sets:  # an input is many rows, and a pointer's head is the slower
+        return min(shards_of(inputs * architecture.passes), _MOST_SLICES)
+    is_heavy = inputs >= 2 * _FEWEST_ROWS and inputs * architecture.work >= _HEAVY
+    return max(shards_of(inputs), 2 if is_heavy and parts == 1 else 1)
 
 
 class Plan:
@@ -58,9 +63,9 @@ class Plan:
         self._kernel = self._arguments.taken_by(call.kernel, leading)
         self._head_parts, self._span_parts = _roles(architecture, parts, fixed, self.trained)
         self.has_heads, self.parts = bool(parts[0]), len(parts)
-        shards = stage.shards or shards_of(most)
-        if architecture.spec.sets:  # an input is many rows, and a pointer's head is the slower
-            shards = max(shards, shards_for_sets(most, architecture))
+        shards = stage.shards or shards_for(most, architecture, self.parts)
+        if architecture.spec.sets:
+            shards = max(shards, shards_for(most, architecture))
         self.shards = 1 if architecture.parts[ENCODER] else max(min(shards, least), 1)
         self.shard_rows = -(-most // self.shards)
         is_large = architecture.size >= _MANY_WEIGHTS and isinstance(stage, Training)

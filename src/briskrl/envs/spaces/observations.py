@@ -284,11 +284,14 @@ class Observations:
             part[row, column].reshape(image.shape)[:] = image
         vector = parts[-1][row, column]
         for leaf, span in self._flat:
-            vector[span] = conform(leaf, observation).ravel()
+            vector[span] = _numbers(leaf, observation)
+        if self._one_hot:
+            vector[self._one_hot[0][1].start :] = 0
         for leaf, span, offsets in self._one_hot:
-            vector[span] = 0
             if (index := _plain_index(leaf, observation)) is not None:
                 vector[span.start + index] = 1
+            elif (indices := _plain_indices(leaf, observation)) is not None:
+                vector[offsets + indices] = 1
             else:
                 vector[offsets + conform(leaf, observation).ravel().astype(np.int64)] = 1
 
@@ -342,10 +345,40 @@ class Observations:
             conform(leaf, observation)
 
 
+def _plain_array(leaf: Leaf, observation: Any) -> Array | None:
+    """Its value, if that is a vector of the right length."""
+    try:
+        value = leaf.find(observation)
+    except (LookupError, TypeError):
+        return None
+    return (
+        value if type(value) is ndarray and value.ndim == 1 and value.shape == leaf.shape else None
+    )
+
+
+def _numbers(leaf: Leaf, observation: Any) -> Array:
+    """For the usual vector, this is several times as quick as `conform`."""
+    value = _plain_array(leaf, observation)
+    if value is None or value.dtype not in _NUMBERS:
+        return conform(leaf, observation).ravel()
+    if leaf.dtype != "uint8" or (leaf.kind == "bits" and {*value.tolist()} <= {0, 1}):
+        return value
+    return conform(leaf, observation).ravel()
+
+
+def _plain_indices(leaf: Leaf, observation: Any) -> Ints | None:
+    if (value := _plain_array(leaf, observation)) is None or value.dtype.kind != "i":
+        return None
+    own = [*map(operator.sub, value.tolist(), leaf.starts)]
+    return value if min(own) >= 0 and all(map(operator.lt, own, leaf.counts)) else None
+
+
 def _plain_index(leaf: Leaf, observation: Any) -> int | None:
     """For the usual Discrete, this is ten times as quick as `conform`."""
+    if leaf.shape:
+        return None
     try:
         index: int = operator.index(leaf.find(observation)) - leaf.starts[0]
     except (LookupError, TypeError):
         return None
-    return index if not leaf.shape and 0 <= index < leaf.counts[0] else None
+    return index if 0 <= index < leaf.counts[0] else None

@@ -13,7 +13,7 @@ from briskrl.core.specs import ModelSpec
 from briskrl.engines.accelerators import why_unusable
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.driver import BLOCK, LEAST_SHARE
-from briskrl.engines.compiled.plan import shards_for_sets
+from briskrl.engines.compiled.plan import shards_for
 from briskrl.envs.checks.step_cost import StepCost
 from briskrl.run.plan.networks import can_compile
 from briskrl.settings.schema import LayoutSettings, Settings
@@ -200,8 +200,8 @@ def _plan_threads(
     mlp_threads = 1 if settings.net.memory else needs.mlp_threads
     if not (needs.replay or needs.is_asynchronous or settings.net.memory):
         mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
-    if spec.sets:
-        mlp_threads = max(mlp_threads, shards_for_sets(needs.minibatch_steps, Architecture(spec)))
+    if spec.sets or (needs.replay and not (needs.is_asynchronous or settings.net.memory)):
+        mlp_threads = max(mlp_threads, shards_for(needs.minibatch_steps, Architecture(spec)))
     if is_compiled_mlp and mlp_threads > 1:
         count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)
         layout.choose("threads", count, "they share the work on every minibatch")

@@ -9,7 +9,7 @@ from briskrl.core.errors import InputError
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ENCODER
 from briskrl.engines.architecture import Architecture
-from briskrl.engines.compiled.plan import shards_for_sets, shards_of
+from briskrl.engines.compiled.plan import shards_for
 from briskrl.engines.compiled.workspace import kept_of
 from briskrl.engines.layers import Conv, Dense
 from briskrl.replay.buffer import bytes_per_step
@@ -67,10 +67,9 @@ def estimate(run_spec: RunSpec, layout: Layout, instance_bytes: int) -> Estimate
     # Writing a checkpoint copies it twice. Evaluation has a network of its own.
     weights = model + acting + pool + (1 + needs.has_target_network) * vector + 2 * checkpoint
 
-    rows, shards = needs.minibatch_steps, shards_of(needs.minibatch_steps)
+    rows, shards = needs.minibatch_steps, shards_for(needs.minibatch_steps, architecture)
     activations: float = width * _FLOAT * spec.inputs
     if layout.engine == "compiled" and spec.sets:
-        shards = shards_for_sets(rows, architecture)
         activations += (
             layout.threads * len(spec.heads) * _FLOAT * kept_of(architecture, rows // shards)
         )
