@@ -138,6 +138,12 @@ def test_a_resumed_run_is_the_unbroken_one():
     np.testing.assert_equal(latest("broken")["algorithm"], latest("whole")["algorithm"])
 
 
+def test_a_race_on_cheap_steps_resumes():
+    first = go(push, "run", stop_after=2, steps=10**8)
+    again = go(push, "run", stop_after=1, steps=10**8)
+    assert again.steps > first.steps and again.summary["race"]["winner"] == "ppo-dynamics"
+
+
 def test_many_cheap_steps_change_the_recipe():
     few, many, plain = (
         spec_for(env, steps=steps).settings
@@ -198,11 +204,16 @@ def test_what_cannot_compile_gets_its_line_and_cause(step, line, cause):
     assert line in Path(__file__).read_text().splitlines()[number - 1]
 
 
+def renames(state, observation, rng):
+    observation = np.ones(1)  # noqa: F841
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"step": lambda s, a, o, r: 1.0}, r"must return \(reward, terminated\)"),
         ({"step": walk_reset}, r"function of \(state, action, observation, rng\)"),
+        ({"reset": renames}, r"line \d+: `reset` assigns to `observation`"),
         ({"state": {"x": 1}}, "must be a structured dtype"),
         ({"state": np.dtype([("x", "U3")])}, "only numbers"),
         ({"observation_space": spaces.Text(3)}, "takes a Box"),

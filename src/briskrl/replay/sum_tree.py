@@ -59,7 +59,7 @@ def draw(tree: Doubles, starts: Ints, shares: Doubles, equal: int, leaves: Ints)
     missed, count = np.empty(len(leaves), np.int64), 0
     for n in range(len(leaves)):
         place = shares[n] * equal if equal else shares[n]
-        leaves[n] = int(place)
+        leaves[n] = min(int(place), max(equal - 1, 0))
         missed[count], shares[count] = n, place - leaves[n]
         count += not (equal and tree[u64(leaves[n])] > 0)
     found = np.empty(count, np.int64)

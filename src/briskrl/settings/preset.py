@@ -50,6 +50,10 @@ def defaults(
     return ours | dict(_laid([algorithm.defaults], traits, length))
 
 
+def at_length(table: Mapping[str, Any], length: float) -> dict[str, Any]:
+    return {key: default.value for key, default in _laid([table], (), length)}
+
+
 def for_cheap_steps(
     algorithm: Algorithm, usual: Mapping[str, Default], cheapness: float
 ) -> dict[str, Default]:

@@ -174,6 +174,11 @@ class Request:
         before = plain.flat()
         return {key: value for key, value in rivals.flat().items() if value != before[key]}
 
+    @property
+    def length(self) -> float:
+        """Of the budget that the user gave; see `length_of`."""
+        return length_of(self._horizons())
+
     def _horizons(self) -> dict[str, Any]:
         """The ends of the schedules, as far as the user's own settings say."""
         ends = {key: self.values[key] for key in HORIZONS if key in self.values}

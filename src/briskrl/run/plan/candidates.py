@@ -20,6 +20,7 @@ from briskrl.storage.folder import Entry
 
 # On these, one algorithm is known to be the best, or a second costs more than it is likely to give.
 _UNRACED = {"agents", "image", "atari", "doom"}
+_SIZES = ("rollout_length", "minibatch_size")
 
 
 class Entrant(NamedTuple):
@@ -66,13 +67,13 @@ def _entries(request: Request, encoder: EncoderFactory | None, survey: Survey) -
         names, as_sets = _with_sets(names, request, survey)
     if survey.rewards.has_loose_bounds and kind == "continuous" and not survey.probe.batch_size:
         names = ["ppo-unscaled", *names]
-    # A batch has rollouts of its own size.
-    entries, shared = (
-        [],
-        {} if survey.width.batch_size or survey.width.is_compiled else table.get(kind, {}),
-    )
+    is_batch = bool(survey.width.batch_size or survey.width.is_compiled)
+    entries, shared = [], {} if is_batch else table.get(kind, {})
     for name in names:
-        values: dict[str, Any] = {"algo": name.partition("-")[0]} | table.get(name, {})
+        values: dict[str, Any] = {"algo": name.partition("-")[0]}
+        own = preset.at_length(table.get(name, {}), request.length)
+        # A batch has rollouts of its own size.
+        values |= {k: v for k, v in own.items() if not (is_batch and k in _SIZES)}
         values |= as_sets if name in table["fields"]["tables"] else {}
         values |= {k: v for k, v in shared.get(values["algo"], {}).items() if k not in values}
         free = {key: value for key, value in values.items() if key not in request.given - {"algo"}}

@@ -1,7 +1,9 @@
 """Compiles the user's `reset` and `step` into kernels that take the addresses of one copy."""
 
+import dis
 import inspect
 import warnings
+from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -111,3 +113,19 @@ def _require_function(name: str, function: object) -> None:
         inspect.signature(function).bind(*_ARGUMENTS[name].split())
     except TypeError:
         raise InputError(f"{expected}, but takes {inspect.signature(function)}.") from None
+    steps = list(dis.get_instructions(function))
+    for step in steps:
+        is_argument = step.argval in function.__code__.co_varnames[: function.__code__.co_argcount]
+        if step.opname == "STORE_FAST" and is_argument and _is_never_read(step.argval, steps):
+            line = step.positions and step.positions.lineno
+            raise InputError(
+                f"{Path(function.__code__.co_filename).name}, line {line}: `{name}` assigns to "
+                f"`{step.argval}`, which changes nothing outside it. Write into it, as in "
+                f"`{step.argval}[:] = ...`."
+            )
+
+
+def _is_never_read(name: str, steps: list[dis.Instruction]) -> bool:
+    """Newer Pythons load two variables in one instruction."""
+    loaded = (step.argval for step in steps if "LOAD_FAST" in step.opname)
+    return not any(name == each or (type(each) is tuple and name in each) for each in loaded)
