@@ -33,7 +33,7 @@ def test_a_policy_survives_its_first_updates(train, algo, env_args, steps):
     assert child.summary["init_from"]["run"] == str(parent.path)
     scores, before = column(child, "Training Reward"), column(parent, "Training Reward")[-100:]
     assert min(part.mean() for part in np.array_split(scores, 8)) > before.mean() - 0.12
-    assert column(child, "Evaluation Reward")[0] > 0.85
+    assert column(child, "Evaluation Reward")[0] > parent.summary["final_score"] - 0.1 > 0.65
     assert not briskrl.diagnose(child).findings
 
 

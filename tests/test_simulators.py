@@ -1,7 +1,6 @@
 """Environments that are not pure functions."""
 
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -24,7 +23,7 @@ from briskrl.run.plan.prepare import evaluated_on
 from briskrl.run.plan.specify import specify, survey
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
-from helpers import COMMAND, column, greedy_score, rows
+from helpers import COMMAND, column, greedy_score, python, rows
 from simulators import Gambler, Greedy, LateNomad, Licensed, Nomad, Parrot, Singleton
 from tasks import Masked
 from test_resume import go, latest
@@ -127,11 +126,13 @@ def test_an_environment_may_start_processes(train, name, method):
 
 def test_cyclic_garbage_is_collected_on_the_command_line():
     words = [*COMMAND, "train", f"{FILE}:Litterer", "--steps=9000", "--set=workers=0"]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-    # The child starts with our own peak, which it inherits. It drops 1.4 GB in all.
-    ours = psutil.Process().memory_info().rss
-    assert status == 0 and usage.ru_maxrss * 1024 < max(700e6, 1.5 * ours)
+    # A child of ours would inherit our own peak, so a small process starts it.
+    code = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+    assert int(python(code, *words)) * 1024 < 700e6  # it drops 1.4 GB in all
 
 
 def test_global_generators_repeat_on_any_layout_and_are_left_as_they_were(monkeypatch):

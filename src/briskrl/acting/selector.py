@@ -12,7 +12,7 @@ from briskrl.core.arrays import Arrays, Floats, Ints
 from briskrl.core.distribution import NO_LEGAL_ACTION, Distribution, Drawn, Exploration, Noise
 from briskrl.core.errors import Diverged, EnvFault
 from briskrl.core.model import Network
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import Rollout, not_finite
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, VALUE, PolicySpec
 from briskrl.engines.compiled.acting import NO_FAULT, ActingMLP, Sampling, Stored, run
@@ -274,5 +274,5 @@ class ActionSelector:
 
     def require_finite(self, rollout: Rollout, rows: int | None = None) -> None:
         """An infinity gets past `select`, which clips it, but it would ruin the normaliser."""
-        if fault := rollout.not_finite(rows):
+        if fault := not_finite(rollout, rows):
             raise EnvFault(f"{self._place(rollout, *fault[:2])}: {fault[2]}")

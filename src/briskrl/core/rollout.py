@@ -180,15 +180,6 @@ class Rollout:
         legal[:, : pointed.rows] &= rows.reshape(len(cells), pointed.rows, -1).any(2)
         self.by_cell.mask[cells] = np.where(legal.any(1, keepdims=True), legal, given)
 
-    def not_finite(self, rows: int | None = None) -> tuple[int, int, str] | None:
-        """The row and the column of an observation that is not, and what is wrong with it."""
-        for stored in self.observations:
-            seen = stored[self.history :][:rows]
-            if seen.dtype.kind == "f" and np.count_nonzero(np.isfinite(seen)) < seen.size:
-                t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
-                return t, b, f"element {index} of the observation is {seen[t, b, index]}."
-        return None
-
     def start_from(self, previous: "Rollout") -> None:
         """Makes what the last row of `previous` shows, with its history, row 0 of this one."""
         for mine, theirs in zip(self._opening, previous._closing, strict=True):
@@ -201,6 +192,16 @@ class Rollout:
         self.version = min(piece.version for piece in pieces)
         ended = (episode for piece in pieces for episode in piece.episodes)
         self.episodes = sorted(ended, key=lambda episode: (episode.row, episode.env))
+
+
+def not_finite(rollout: Rollout, rows: int | None = None) -> tuple[int, int, str] | None:
+    """The row and the column of the first observation that is not finite, and what is wrong."""
+    for stored in rollout.observations:
+        seen = stored[rollout.history :][:rows]
+        if seen.dtype.kind == "f" and np.count_nonzero(np.isfinite(seen)) < seen.size:
+            t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
+            return t, b, f"element {index} of the observation is {seen[t, b, index]}."
+    return None
 
 
 def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:

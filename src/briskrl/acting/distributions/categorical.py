@@ -169,7 +169,7 @@ def measure(outputs: Floats, cells: Ints, taken: Taken, stats: Doubles) -> None:
                 outputs[n, i] -= log_total
                 moved += old_weights[n, i] * (old[n, i] - outputs[n, i])
             log_prob += outputs[n, start + u64(action[u64(cells[n]), k])]
-            entropy, kl, start = entropy + (log_total - tilt / total), kl + moved, end
+            entropy, kl, start = entropy + float(log_total - tilt / total), kl + float(moved), end
         stats[LOG_PROB, n], stats[ENTROPY, n], stats[KL, n] = log_prob, entropy, kl
 
 

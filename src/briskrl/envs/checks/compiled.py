@@ -5,7 +5,7 @@ from time import perf_counter
 import numpy as np
 
 from briskrl.core.errors import EnvFault, InputError
-from briskrl.core.rollout import Rollout
+from briskrl.core.rollout import Rollout, not_finite
 from briskrl.envs.spaces.codecs import spec_without_network
 from briskrl.envs.task import Task
 from briskrl.envs.trajectory_writer import TrajectoryWriter
@@ -42,7 +42,7 @@ def try_compiled(task: Task, instance: object) -> float:
                     env.cut(over.tolist())
             env.finished.clear()
             writer.close()
-            if fault := rollout.not_finite():
+            if fault := not_finite(rollout):
                 raise EnvFault(fault[2])
     except EnvFault as error:
         raise InputError(f"{task.name}, in a trial of random play: {error}") from error
