@@ -1,9 +1,12 @@
 """Every command from Python, in a script and in a notebook."""
 
+import copy
 import json
+import pickle
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from jupyter_client.manager import start_new_kernel
 
@@ -66,3 +69,13 @@ def test_it_works_in_a_notebook_kernel(monkeypatch, tmp_path):
         client.stop_channels()
         kernel.shutdown_kernel(now=True)
     assert "".join(m["content"]["text"] for m in messages if m["msg_type"] == "stream") == "3 1\n"
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda policy: pickle.loads(pickle.dumps(policy))]
+)
+def test_a_policy_that_has_acted_can_be_copied(train, clone):
+    policy = briskrl.load(train("Pendulum-v1", steps=300, eval_episodes=0))
+    first, second = np.float32([[1, 0, 0], [0, 1, 4]])
+    expected, _ = policy.act(second), policy.act(first)
+    assert clone(policy).act(second) == expected != policy.act(first)

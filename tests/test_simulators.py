@@ -199,3 +199,26 @@ def test_an_environment_that_uses_no_global_state_is_not_isolated():
         run_spec, probe = specify(request, None, found), found.probe
         env = evaluated_on(run_spec, probe)
         assert try_instances(run_spec, probe, env, True, stack)[0].task.process_parts == ()
+
+
+class Latecomer(Gambler):
+    """Turns to the global generators only after many steps."""
+
+    length = 80
+
+    def draw(self):
+        return super().draw() if self.count > 70 else 0
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(self.cue), *rest
+
+
+def test_a_baseline_plays_the_same_episodes_if_global_generators_are_first_used_late(
+    train, monkeypatch
+):
+    monkeypatch.setattr(sys, "argv", ["script.py"])
+    run, before = train(Gambler, steps=300), random.getstate()
+    result = briskrl.evaluate(run, 20, env=Latecomer, baseline=lambda observation: 0)
+    assert random.getstate() == before and len({*result.scores}) > 3
+    assert result.details["baseline"]["difference"] == 0

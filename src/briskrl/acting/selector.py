@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numba import types
@@ -15,11 +15,10 @@ from briskrl.core.model import Network
 from briskrl.core.rollout import Rollout, not_finite
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, VALUE, PolicySpec
-from briskrl.engines.compiled.acting import NO_FAULT, ActingMLP, Sampling, Stored, run
+from briskrl.engines.compiled.acting import NO_FAULT, ActingMLP, Bound, Sampling, Stored, run
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.engines.inputs import Inputs
 from briskrl.envs.vector import place
-from briskrl.kernels import mlp
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.pointers import MATRIX, Packed, call
 
@@ -100,13 +99,16 @@ class ActionSelector:
         self._mlp: ActingMLP | None = None
         inner = network.inner if isinstance(network, WideNetwork) else network
         if is_plain and not self._scores and isinstance(inner, CompiledNetwork) and inner.is_mlp:
-            forward = mlp.forward_by_row if inner is network else mlp.forward
-            heads = inner.policy, inner.critic
-            self._mlp = ActingMLP(inner.weights, heads, forward, distribution.outputs, width)
+            heads, is_wide = (inner.policy, inner.critic), inner is not network
+            self._mlp = ActingMLP(inner.weights, heads, is_wide, distribution.outputs, width)
         # An actor fills the same few rollouts, again and again, so each is bound to kernels once.
         self._samplings: dict[Rollout, tuple[Sampling, Packed]] = {}
-        self._addresses: dict[Rollout, int] = {}
+        self._bindings: dict[Rollout, Bound] = {}
         self._scratch: dict[int, Rollout] = {}  # of one row, by width
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has its arrays at other addresses."""
+        return vars(self) | {"_samplings": {}, "_bindings": {}}
 
     @property
     def is_one_kernel(self) -> bool:
@@ -221,12 +223,12 @@ class ActionSelector:
         return place(self._names[column], rollout.episode_step[t, column])
 
     def _bound(self, acting: ActingMLP, r: Rollout, has_values: bool) -> int:
-        if r not in self._addresses:
+        if r not in self._bindings:
             how = self.scaling.parts[0], self.spec.stack, self.spec.differences
             stored = Stored(r.observations[0], r.episode_step, *how)
             sampling = self._sampling(r, self._noise)
-            self._addresses[r] = acting.bind(stored, sampling, r.value if has_values else None)
-        return self._addresses[r]
+            self._bindings[r] = acting.bind(stored, sampling, r.value if has_values else None)
+        return self._bindings[r].address
 
     def _sampling(self, r: Rollout, noise: Noise) -> Sampling:
         if r not in self._samplings:

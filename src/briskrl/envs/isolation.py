@@ -26,11 +26,12 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._used: set[str] = set()  # while it was observed, or in its first calls
         self._calls_to_watch = 0 if parts else _FIRST_CALLS
         self.parts = parts or tuple(own)
+        self._unswapped: tuple[str, ...] = ()  # but still seeded, in case it turns to them later
 
     def reset(self, **options: Any) -> Any:
         def seeded() -> Any:
             if (seed := options.get("seed")) is not None:
-                process_state.reseed(self.parts, seed)
+                process_state.reseed(self.parts + self._unswapped, seed)
             return self._watch(self.env.reset, **options)
 
         return self.isolate(seeded)
@@ -48,6 +49,7 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._used |= {name for name in after if after[name] != before[name]}
         if not self._calls_to_watch:  # the folder stays, since its constructor may have moved
             self.parts = tuple(name for name in after if name in {*self._used, "folder"})
+            self._unswapped = tuple(name for name in after if name not in self.parts)
         return result
 
     @watched
@@ -64,6 +66,7 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         outer = process_state.take(process_state.all_parts())
         process_state.put(self._own)
         before, self.parts, self._calls_to_watch = process_state.take(outer), (), 0
+        self._unswapped = ()
         try:
             yield
         finally:

@@ -12,6 +12,7 @@ import numpy as np
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
 from briskrl.engines.compiled.layers import new_activations
 from briskrl.engines.inputs import gather
+from briskrl.kernels import mlp
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.pointers import (
     MATRIX,
@@ -51,6 +52,11 @@ class Sampling(NamedTuple):
     kernel: int  # the addresses of the kernel, and of its last argument
     arguments: int
     faults: Indices  # which it sets for a column that it can't sample
+
+
+class Bound(NamedTuple):
+    address: int  # that `run` takes
+    kept: tuple[Packed, ...]  # alive, for as long as that is used
 
 
 class _Acting(NamedTuple):
@@ -120,29 +126,29 @@ def run(address: int, rows: tuple[int, int], greedy: bool, step: int, env: int, 
 
 
 class ActingMLP:
-    """For rollouts of one shape. `forward` is one of `mlp`'s kernels."""
+    """For rollouts of one width. If it `is_wide`, a row's rounding may depend on its block."""
 
     def __init__(
-        self, weights: Floats, heads: tuple[Ints, Ints], forward: Any, outputs: int, width: int
+        self, weights: Floats, heads: tuple[Ints, Ints], is_wide: bool, outputs: int, width: int
     ) -> None:
         """`heads` are the layers of the policy and the critic. Sampling takes so many `outputs`."""
-        self._weights, self._heads, self._forward = weights, heads, forward
+        self._weights, self._heads, self._is_wide = weights, heads, is_wide
         self._outputs, self._width = outputs, width
         self._pool = ThreadPool(1)
-        self._kept: list[Packed] = []
 
     def use_threads(self, most: int) -> None:
         """For `play`. It comes before any `bind`."""
         self._pool = ThreadPool(min(most, -(-self._width // BLOCK)))
 
-    def bind(self, stored: Stored, sampling: Sampling, value: Floats | None) -> int:
-        """The address that `run` takes. With no `value` to fill, the critic is left out."""
+    def bind(self, stored: Stored, sampling: Sampling, value: Floats | None) -> Bound:
+        """With no `value` to fill, the critic is left out."""
         (policy, critic), threads = self._heads, self._pool.threads
         rows, observations = min(self._width, BLOCK), Packed(stored)
+        forward = mlp.forward if self._is_wide else mlp.forward_by_row
         acting = _Acting(
             gather=observations.taken_by(_gather, (MATRIX, TABLE.copy(ndim=1))),
             stored=observations.address,
-            forward=address_of(self._forward, VECTOR, TABLE, MATRIX, MATRIX),
+            forward=address_of(forward, VECTOR, TABLE, MATRIX, MATRIX),
             sampling=sampling,
             weights=self._weights,
             policy=policy,
@@ -153,9 +159,9 @@ class ActingMLP:
             activations=new_activations(np.vstack(self._heads), rows, threads),
             outputs=np.zeros((threads, rows, self._outputs), np.float32),
         )
-        self._kept += observations, Packed(acting, _ACTING)
-        run(self._kept[-1].address, (0, 0), False, 0, 0, 0)  # compiles where signals are heard
-        return self._kept[-1].address
+        packed = Packed(acting, _ACTING)
+        run(packed.address, (0, 0), False, 0, 0, 0)  # compiles where signals are heard
+        return Bound(packed.address, (packed, observations))
 
     def play(self, address: int, rows: int, step: int, env: int) -> int:
         """A whole rollout, on all threads. Returns the first faulty cell, or NO_FAULT."""
