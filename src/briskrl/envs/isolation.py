@@ -83,4 +83,5 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
             return method(*arguments)
         finally:
             self._own |= process_state.take(outer)
-            process_state.put(outer)
+            # A part that has just stopped being swapped keeps this episode's seeded stream.
+            process_state.put({name: outer[name] for name in outer if name not in self._unswapped})

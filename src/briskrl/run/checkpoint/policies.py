@@ -1,5 +1,6 @@
 """A policy in a checkpoint: writing it, and bringing it back to life."""
 
+import functools
 import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -186,10 +187,13 @@ def load_policy(
     with suppress(InputError):
         layer = files.read(folder.config).layer
         units = value_units(layer.values)
-
-    def save(target: str | os.PathLike[str]) -> Path:
-        # An older release's config may hold a secret as it was typed.
-        config = files.to_toml(layer.values, files.as_saved(layer.env_args))
-        return save_policy(saved, config, vitals, target)
-
+    save = functools.partial(_save_loaded, saved, layer, vitals)  # so that it can be pickled
     return policies.for_user(units, vitals.has_masks, save)
+
+
+def _save_loaded(
+    saved: State, layer: Layer, vitals: Vitals, target: str | os.PathLike[str]
+) -> Path:
+    # An older release's config may hold a secret as it was typed.
+    config = files.to_toml(layer.values, files.as_saved(layer.env_args))
+    return save_policy(saved, config, vitals, target)
