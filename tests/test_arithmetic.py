@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from briskrl.algorithms.minibatches import in_order
 from briskrl.engines.compiled.cnn import distinct_patches
 from briskrl.kernels import matmul
 from briskrl.kernels.exponential import exponentials
@@ -74,3 +75,13 @@ def test_exponentials_are_as_exact_as_float32_allows():
     values = np.float32([[*np.linspace(-86, 87, 9999), 0]])
     np.testing.assert_allclose(exponentials(values), np.exp(np.float64(values)), rtol=3e-7)
     np.testing.assert_equal(exponentials(np.float32([[-1e9, np.nan, 0]])), [[0, np.nan, 1]])
+
+
+def test_a_large_rollout_is_dealt_evenly_and_each_minibatch_keeps_its_order():
+    cells, rng = np.arange(0, 30, 3), np.random.default_rng(0)
+    orders = np.array([in_order(cells, 3, rng.random(10)) for _ in range(3000)])
+    assert (np.sort(orders) == cells).all()
+    for minibatch in np.split(orders, [3, 6], axis=1):
+        assert (np.diff(minibatch) > 0).all()
+        shares = np.bincount(minibatch.ravel() // 3) / len(orders)
+        np.testing.assert_allclose(shares, minibatch.shape[1] / 10, atol=0.03)

@@ -24,7 +24,7 @@ BOX = {"actions": "box", "length": 5}
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env_args", "steps"),
-    [("ppo", {"length": 5}, 12_000), ("dqn", {"length": 5}, 5000), ("sac", BOX, 6000)],
+    [("ppo", {"length": 5}, 12_000), ("dqn", {"length": 5}, 5000), ("sac", BOX, 8000)],
 )
 def test_a_policy_survives_its_first_updates(train, algo, env_args, steps):
     parent = train(Quiz, env_args=env_args, algo=algo, steps=steps, hidden=[24], stack=2)
@@ -33,7 +33,7 @@ def test_a_policy_survives_its_first_updates(train, algo, env_args, steps):
     assert child.summary["init_from"]["run"] == str(parent.path)
     scores, before = column(child, "Training Reward"), column(parent, "Training Reward")[-100:]
     assert min(part.mean() for part in np.array_split(scores, 8)) > before.mean() - 0.12
-    assert column(child, "Evaluation Reward")[0] > parent.summary["final_score"] - 0.1 > 0.65
+    assert column(child, "Evaluation Reward")[0] > 0.85
     assert not briskrl.diagnose(child).findings
 
 

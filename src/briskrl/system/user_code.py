@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from briskrl.core.errors import InputError
 from briskrl.system import process_state
@@ -66,6 +66,14 @@ def is_users(module: ModuleType | None) -> bool:
     file = getattr(module, "__file__", None) or ""
     is_installed = "site-packages" in file or any(map(Path(file).is_relative_to, _INSTALLED))
     return module.__name__ == "__main__" or (file.endswith(".py") and not is_installed)
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    """A function's own, and those of the functions and comprehensions within it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
 
 
 def absolute(name: str) -> str:

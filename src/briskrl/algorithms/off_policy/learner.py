@@ -94,10 +94,8 @@ class OffPolicyLearner:
     def _begin(self, due: int, played: int) -> Finish:
         """Draws the minibatches of as many updates as one round takes."""
         s, setup = self._settings, self._setup
-        rate, count = (
-            s.critic_rate(played, setup.horizon),
-            min(due - self._updates, self._most_at_once),
-        )
+        rate = s.critic_rate(played, setup.horizon)
+        count = min(due - self._updates, self._most_at_once)
         actor_updates, since = divmod(self._updates, s.actor_every_updates)
         first, actor_rate = s.actor_every_updates - 1 - since, rate * s.warmup(played)
         round, updates, latest = self._bound(self._critics, first, count)
@@ -118,7 +116,8 @@ class OffPolicyLearner:
             # An update that leaves the actor alone repeats its latest signals.
             own = np.concatenate([self._actor_signals[None], actor_rows[:, :-1]])
             rows[:, start:stop], self._actor_signals = own.take(latest, 0), own[-1]
-            rows[:, stop] = round.temperatures  # or the rate goes here
+            if self._has_temperature:
+                rows[:, stop] = round.temperatures
             multipliers = setup.multipliers.values if setup.multipliers else ()
             rows[:, stop + self._has_temperature :] = rate, *multipliers
             return rows

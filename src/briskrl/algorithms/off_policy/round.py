@@ -61,10 +61,8 @@ class Round:
                 own = n_step_returns(steps, windows, self.window, setup.settings.gamma, each, cost)
                 self.rewards[:, 1 + cost] = own.rewards[:, 0]
         if (stored := steps.columns.get(CRITIC_INPUTS)) is not None:
-            rows, scale = (
-                stored.reshape(-1, stored.shape[2]),
-                setup.normalizer.scaling.critic_inputs,
-            )
+            rows = stored.reshape(-1, stored.shape[2])
+            scale = setup.normalizer.scaling.critic_inputs
             self.action[:, size:] = scale(rows.take(self.cells.ravel(), 0))
             self.next_action[:, size:] = scale(rows.take(self.later.ravel(), 0))
             self.actor_inputs[:] = scale(rows.take(self.actor_cells.ravel(), 0))

@@ -30,7 +30,7 @@ from briskrl.run.plan.layout import Layout
 from briskrl.settings.schema import Settings
 from briskrl.system.machine import usable_cores
 
-_COMPILED_WORTH = 0.2
+_COMPILED_WORTH = 0.2  # a step in a kernel takes about a fifth of the time of one from Python
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class RunSpec:
 
     @property
     def step_worth(self) -> float:
-        """Of a training step, in steps of evaluation, which plays a compiled one from Python."""
+        """The time of a training step over that of an evaluation step, which is always Python's."""
         return _COMPILED_WORTH if self.settings.is_compiled else 1.0
 
     def network(self, engine: str, policy: int = 0) -> Network:

@@ -6,7 +6,6 @@ Numba freezes the globals that a function reads, and its own cache misses a chan
 import enum
 import hashlib
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -16,7 +15,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from briskrl.envs.adapters.compiled.lines import CompilerWithLines
-from briskrl.system.user_code import is_users
+from briskrl.system.user_code import code_objects, is_users
 
 _PLAIN = bool | int | float | complex | str | bytes | None | np.dtype | range | slice
 _LIBRARIES = ("builtins", "math", "cmath", "numba", "numpy", "operator", "_operator")
@@ -27,13 +26,6 @@ _OPTIONS: dict[str, Any] = {
     "pipeline_class": CompilerWithLines,
 }
 _OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
 
 
 def _package(value: object) -> str:
@@ -79,7 +71,7 @@ class Copies:
         self.note(sorted(fastmath) if isinstance(fastmath, set) else fastmath, kinds)
         self.files.add(plain.__code__.co_filename)
         names: dict[str, None] = {}
-        for code in _code_objects(plain.__code__):
+        for code in code_objects(plain.__code__):
             constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
             self.note([sorted(map(repr, x)) if type(x) is frozenset else x for x in constants])
             self.note(code.co_code, code.co_names, code.co_varnames, code.co_freevars)

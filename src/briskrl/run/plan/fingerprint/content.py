@@ -27,7 +27,7 @@ from briskrl.algorithms.definition import Algorithm
 from briskrl.core import secrets
 from briskrl.run.plan.fingerprint import data_files
 from briskrl.run.plan.fingerprint.definitions import Definition, definitions
-from briskrl.system.user_code import is_users
+from briskrl.system.user_code import code_objects, is_users
 
 STATE = ""
 """In place of the checksum of a part that the code changes as it runs."""
@@ -248,7 +248,7 @@ def _scan(outer: CodeType) -> _Scanned:
 @functools.lru_cache(maxsize=4096)
 def _scanned(outer: CodeType, _identity: int) -> _Scanned:
     lines, names, assigned, words = [], dict[str, None](), set[str](), list[str]()
-    for code in _code_objects(outer):
+    for code in code_objects(outer):
         steps = list(dis.get_instructions(code))
         lines += [f"{step.opname} {_operand(step)!r}" for step in steps]
         names |= dict.fromkeys(code.co_names)
@@ -259,13 +259,6 @@ def _scanned(outer: CodeType, _identity: int) -> _Scanned:
     )
     paths = [path for path in dict.fromkeys(joined) if data_files.names_a_path("", path)]
     return _Scanned("\n".join(lines), list(names), assigned, paths)
-
-
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
 
 
 def _operand(step: dis.Instruction) -> object:
