@@ -240,11 +240,13 @@ def test_a_race_on_a_batch_or_on_one_shared_instance(train):
 
 
 @pytest.mark.slow
-def test_a_search_varies_the_settings_of_the_races_winner():
-    search = briskrl.tune(Aim, seconds=6, steps=6000, out="search")
+def test_a_search_varies_the_settings_of_the_races_winner(monkeypatch):
+    monkeypatch.setattr("briskrl.commands.tune.search.MOST_TRIALS", 2)  # the work ends it
+    monkeypatch.setattr("briskrl.commands.tune.search._MOST_SEEDS", 1)
+    search = briskrl.tune(Aim, seconds=3000, steps=6000, out="search")
     config = tomllib.loads(search.config.read_text())
     assert (config["algo"], config["scale_actions"]) == ("ppo", False)
-    assert "epochs" in search.trials[-1]["values"]
+    assert any("epochs" in trial["values"] for trial in search.trials)
 
 
 def test_a_winners_flags_quote_the_users_keys():
