@@ -53,7 +53,7 @@ LONG = (
     *(small.tiny_tasks, small.layouts),
     *(hardware.pong_cores, hardware.pong_gpu, hardware.crossover, hardware.gpu_throughput),
     *(suite.suite_ppo, suite.suite_ppo_long, suite.suite_dqn, suite.suite_actor_learners),
-    *(suite.suite_sb3_ppo, suite.suite_sb3_dqn),
+    *(suite.suite_auto, suite.suite_sb3_ppo, suite.suite_sb3_dqn),
     *(doom.doom_health, doom.doom_health_supreme, doom.doom_battle, doom.doom_goals),
     *(cluster.cluster, cluster.learner_cost, cluster.ray_scaling),
     *(cluster.lost_node, soak.soak, soak.long_run),

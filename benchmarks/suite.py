@@ -23,7 +23,7 @@ def _ours(name: str, algo: str, seed: int) -> Result:
     run = train(task.env, *words, f"--seconds={task.seconds}")
     score = fmean(play(run["out"], task.make(), task.episodes))
     print(name, algo, seed, f"{score:.4g} after {run['steps']:,} steps", flush=True)
-    return {"score": score, "steps": run["steps"], "seconds": run["seconds"]}
+    return {"score": score} | {key: run[key] for key in ("steps", "seconds", "winner")}
 
 
 def _theirs(name: str, algo: str, seed: int) -> Result:
@@ -63,6 +63,10 @@ def suite_ppo() -> Result:
         _suite(_ours, "ppo", os.environ["TASKS"].split(","), _SEEDS),
     )
     return old | {"runs": old["runs"] | new["runs"]}
+
+
+def suite_auto() -> Result:
+    return _suite(_ours, "auto", [*_LONG, *_BRIEF], _SEEDS[:1])
 
 
 def suite_ppo_long() -> Result:

@@ -16,7 +16,7 @@ from briskrl.run.plan.layout import Layout
 from helpers import collect, field_for, greedy_score, spec_for
 from test_header import compiled, shaken
 
-ROW = spaces.Box(-9, 9, (2,), np.float32)
+ROW, BOX = spaces.Box(-9, 9, (2,), np.float32), spaces.Box(0, 1, (1,))
 
 
 class Pick(gymnasium.Env):
@@ -59,10 +59,11 @@ class Pick(gymnasium.Env):
     ("algo", "arguments", "settings"),
     [
         ("ppo", {"rows": 90}, {"epochs": 1}),
+        ("ppo", {"rows": 40}, {"epochs": 1, "attention": True}),
         ("dqn", {}, {"layer_norm": True, "heatup_steps": 0}),
         (
             "sac",
-            {"form": "list", "actions": spaces.Box(0, 1, (1,))},
+            {"form": "list", "actions": BOX},
             {"heatup_steps": 0, "learn_while_acting": False},
         ),
     ],
@@ -85,9 +86,9 @@ def test_the_kernels_equal_autograd(algo, arguments, settings):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     @functools.cache
-    def run(form, algo="ppo", steps=16_000):
+    def run(form, algo="ppo", steps=16_000, attention=True):
         options = {"out": tmp_path_factory.mktemp("sets") / "run", "quiet": True, "algo": algo}
-        settings = {"entities": "things", "hidden": [32], "workers": 0}
+        settings = {"entities": "things", "hidden": [32], "workers": 0, "attention": attention}
         return briskrl.train(
             Pick, env_args={"form": form}, steps=steps, settings=settings, **options
         )
@@ -98,7 +99,7 @@ def trained(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize(("form", "algo"), [("masked", "ppo"), ("list", "dqn")])
 def test_it_learns_and_plays_at_any_size(trained, form, algo):
-    run = trained(form, algo)
+    run = trained(form, algo) if algo == "ppo" else trained(form, algo, attention=False)
     assert greedy_score(run, Pick(6, form)) > 0.8
     for rows in (3, 12):
         assert briskrl.evaluate(run, 60, env=Pick, env_args={"rows": rows}).mean > 0.65
@@ -110,9 +111,11 @@ def test_it_learns_and_plays_at_any_size(trained, form, algo):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("attention", [False, True])
 @given(seed=st.integers(0, 10**6), padding=st.integers(0, 300))
-def test_order_and_padding_change_no_probability(trained, seed, padding):
-    policy, (seen, _) = briskrl.load(trained("masked", "ppo")), Pick().reset(seed=seed)
+def test_order_and_padding_change_no_probability(trained, attention, seed, padding):
+    run = trained("masked", "ppo") if attention else trained("masked", "ppo", 2000, False)
+    policy, (seen, _) = briskrl.load(run), Pick().reset(seed=seed)
     order = np.random.default_rng(seed).permutation(6 + padding)
     things = np.pad(seen["things"], ((0, padding), (0, 0)))[order]
     other = {"things": things, "action_mask": np.ones(7 + padding), "noise": seen["noise"][::-1]}
@@ -135,10 +138,11 @@ def table(rows, columns):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("actions", [None, spaces.Box(0, 1, (1,))])
-def test_exports_take_any_size(train, actions):
+@pytest.mark.parametrize(("actions", "attention"), [(None, False), (None, True), (BOX, True)])
+def test_exports_take_any_size(train, actions, attention):
     arguments = {"form": "padded" if actions else "masked", "actions": actions}
-    run = shaken(train(Pick, env_args=arguments, entities="things", steps=64, eval_episodes=0))
+    settings = {"entities": "things", "attention": attention, "eval_episodes": 0}
+    run = shaken(train(Pick, env_args=arguments, steps=64, **settings))
     policy, session = briskrl.load(run), onnxruntime.InferenceSession(briskrl.export(run, "p.onnx"))
     briskrl.export(run, "policy.h", name="brain")
     library = compiled("void resize(int set, int rows) { brain_set_rows(&state, set, rows); }\n")
@@ -186,6 +190,9 @@ def test_sets_are_found_by_themselves():
     names = [each.entry.name for each in field_for(Road)]
     assert names[:4] == ["ppo", "ppo-pointer", "ppo-pooled", "dqn"]
     assert not any(each.run_spec.policy.sets for each in field_for(Road, entities="none"))
+    for rows, attends in ((6, True), (65, False)):
+        (only,) = field_for(functools.partial(Pick, rows), entities="things")
+        assert only.run_spec.policy.attention == attends
     spec = spec_for(Pick, {"form": "list"}).policy
     assert (spec.sets.pointer, [each.rows for each in spec.sets.each]) == (1, [64, 6])
     assert (
@@ -194,6 +201,8 @@ def test_sets_are_found_by_themselves():
     for settings, message in (({"stack": 2}, "with stack"), ({"entities": "goal"}, "no 2-D Box")):
         with pytest.raises(briskrl.InputError, match=message):
             spec_for(Pick, **settings)
+    with pytest.raises(briskrl.InputError, match="attention is among the rows of a set"):
+        spec_for("CartPole-v1", attention=True)
 
 
 @pytest.mark.slow

@@ -50,6 +50,14 @@ def first_run(results: Result) -> Rows:
         yield label, problem.seconds, *marks, "; ".join(scores), winners
 
 
+def suite_auto(results: Result) -> Rows:
+    yield "Task", "Seconds", "Mark", "`auto`", "Winner"
+    for name, runs in results.get("suite_auto", {}).get("runs", {}).items():
+        task, winners = TASKS[name], ", ".join(f"`{run['winner']}`" for run in runs)
+        label = name + " (held out)" * task.is_held_out
+        yield label, task.seconds, f"{task.mark:,}", _marked(runs, task.mark), winners
+
+
 def suite_ppo(results: Result) -> Rows:
     return _suite(results, ("suite_ppo", "suite_ppo_long"), "suite_sb3_ppo", list(TASKS))
 

@@ -122,6 +122,7 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     first_free_weight: float = 0.0
     columns: Annotated[tuple[Column, ...], Meta(max_length=32)] = ()
     sets: Sets | None = None
+    attention: bool = False  # among the rows of each set
 
     @property
     def pointed(self) -> Rows | None:

@@ -16,6 +16,7 @@ from briskrl.core.specs import ENCODER, POLICY, Head, ModelSpec
 from briskrl.engines import encoders
 from briskrl.engines.encoders import Shape
 from briskrl.engines.layers import HIDDEN_GAIN, LSTM, Conv, Custom, Dense, Layer, Residual, size_of
+from briskrl.kernels.attention import GATHERED, PROJECTED
 
 _ROW_WIDTH, _ROW_UNIT = 64, 16  # if a head has no hidden layer; a multiple, as SIMD vectors need
 _UNMEASURED = Custom(size=0, outputs=1)
@@ -39,7 +40,7 @@ def _head_layers(head: Head, features: int) -> list[Dense]:
 class SetNetwork(NamedTuple):
     """DeepSets (Zaheer et al. 2017), with any pointer as in Vinyals et al. 2015."""
 
-    encoders: list[list[Dense]]  # of each set's rows
+    encoders: list[list[Dense]]  # of each set's rows; any attention comes before the last
     plain: list[slice]  # the inputs that are in no set
     # On those, and then each set's mean, maximum and log count. For a pointer, its outputs are a
     # query and then the extra choices.
@@ -50,9 +51,13 @@ class SetNetwork(NamedTuple):
     def of(cls, spec: ModelSpec, head: Head) -> "SetNetwork":
         assert spec.sets
         width = -(-(head.hidden or (_ROW_WIDTH,))[0] // _ROW_UNIT) * _ROW_UNIT
-        encoders = [
-            [Dense(x.columns, width, "relu"), Dense(width, width, "relu")] for x in spec.sets.each
-        ]
+        later = [Dense(width, width, "relu")]
+        if spec.attention:
+            later = [
+                Dense(width, PROJECTED, None, gain=1.0),
+                Dense(width + GATHERED, width, "relu"),
+            ]
+        encoders = [[Dense(x.columns, width, "relu"), *later] for x in spec.sets.each]
         gaps = sorted([spec.sets.unused, *((x.span.start, x.span.stop) for x in spec.sets.each)])
         edges = [0, *chain(*gaps), spec.inputs + head.extra_inputs]
         plain = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]

@@ -21,12 +21,14 @@ from briskrl.envs.spaces.actions import axes
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.envs.spaces.nested_actions import leaf_spaces
 from briskrl.envs.spaces.observations import Observations
+from briskrl.kernels import attention
 from briskrl.kernels.layer_norm import EPSILON
 from briskrl.kernels.mlp import TANH_BOTTOM, TANH_TOP
 from briskrl.kernels.sets import COUNT_SCALE
 
 _MOST_WEIGHTS = 20_000_000
 _IN_A_LINE = 8  # numbers
+_SPARE_ROWS, _FEWEST_ROWS = 4, 64  # times the usual rows, and at least
 
 
 class _Layer(NamedTuple):
@@ -196,9 +198,13 @@ class Header:
 
     def _set_network(self, placed: list[tuple[int, Any]]) -> dict[str, Any]:
         interface, network = self._interface, self._architecture.set_networks[POLICY]
-        first, last = 2 * len(interface.sets), len(placed) - len(network.pointer)
-        pairs = (placed[k : k + 2] for k in range(0, first, 2))
-        layers = [layer for pair in pairs for layer in self._chain(pair, "row", "encoded")]
+        depth = len(network.encoders[0])
+        first, last = depth * len(interface.sets), len(placed) - len(network.pointer)
+        targets = ["hidden", *["projected"] * self._spec.attention, "encoded"]
+        layers = []
+        for k in range(first):  # the last layer reads any attention's results beside `hidden`
+            source = "hidden" if k % depth else "row"
+            layers += self._chain(placed[k : k + 1], source, targets[k % depth])
         layers += self._chain(placed[first:last], "pooled", "outputs")
         layers += self._chain(placed[last : last + 1], "encoded", "key")
         layers += self._chain(placed[last + 1 :], "key", "&worth")
@@ -216,9 +222,16 @@ class Header:
             "leaves": leaves,
             "rows": self._rows,
             "extra": sets.extra_choices(interface),
-            "most_rows": MOST_ROWS,
+            "most_rows": self._most_rows(),
+            "depth": depth,
+            "attention": attention,
             "count_scale": np.float32(COUNT_SCALE),
         }
+
+    def _most_rows(self) -> int:
+        """Attention keeps something of each row in the state."""
+        roomy = min(max(_SPARE_ROWS * max(self._rows), _FEWEST_ROWS), MOST_ROWS)
+        return roomy if self._spec.attention else MOST_ROWS
 
     def _encoder(self, starts: list[int]) -> tuple[list[_Layer], list[tuple[int, int, int]]]:
         """The branches' layers, and the inputs that have none: from where, to where, how many."""

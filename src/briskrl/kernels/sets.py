@@ -1,4 +1,4 @@
-"""A set network, with the same arguments as `mlp`'s kernels. Work is in proportion to real rows.
+"""A set network, with the same arguments as `mlp`'s kernels. Padding takes no work.
 
 It takes a few inputs at a time, with their rows packed end to end, so that all stays in the cache.
 `activations` keeps as many such chunks as it has room for, and the backward pass runs the rest
@@ -6,7 +6,7 @@ forward again.
 
 Its `layers` has these rows, and then the rows of `mlp`'s tables in the order of the weights:
 
-    (sets, inputs, 0, plain spans)
+    (sets, inputs, whether rows attend to each other, plain spans)
     (the set that is pointed at or -1, whether it acts, 0, the context's rows)
     (start, rows, 0, columns) for each set
     (start, stop, 0, 0) for each span of plain inputs
@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Floats, Ints
-from briskrl.kernels import mlp
+from briskrl.kernels import attention, mlp
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.matmul import aligned_floats, apply, by_inputs, by_weights, column_sums
 from briskrl.kernels.simd import VECTOR
@@ -28,18 +28,18 @@ from briskrl.kernels.simd import VECTOR
 f32, u64 = np.float32, np.uint64  # an unsigned index can't wrap around, so its loop vectorises
 COUNT_SCALE = 0.25  # of log(1 + rows), as an input
 _INPUTS, _ROWS = 64, 256  # in a chunk, unless one input has more rows
-_FLOATS_A_UNIT = 6  # three layers on the rows, in chunks that may be half empty
 _MOST_KEPT = 2**22  # floats, beyond which reading them back is no quicker than working them out
 
 
 class _Net(NamedTuple):
     sets: Ints
     spans: Ints
-    encoders: Ints  # two rows for each set
+    encoders: Ints  # [sets, layers, 4]
     context: Ints
     pointer: Ints
     pointed: int
     width: int
+    attends: bool
 
 
 class _Room(NamedTuple):
@@ -52,16 +52,18 @@ class _Room(NamedTuple):
     pooled: Floats
     context: Floats
     keys: Floats
+    attended: Floats  # [sets, 2, room], as `attention` has it
 
 
 @kernel
 def _read(layers: Ints) -> _Net:
     first = 2 + layers[0, 0] + layers[0, 3]
-    middle = first + 2 * layers[0, 0]
+    middle = first + (2 + layers[0, 2]) * layers[0, 0]
     last = middle + layers[1, 3]
     sets, spans = layers[2 : 2 + layers[0, 0]], layers[2 + layers[0, 0] : first]
-    own = layers[first:middle], layers[middle:last], layers[last:-1]
-    return _Net(sets, spans, own[0], own[1], own[2], layers[1, 0], layers[first, 2])
+    own = layers[first:middle].reshape(len(sets), -1, 4), layers[middle:last], layers[last:-1]
+    width, attends = layers[first, 2], layers[0, 2] > 0
+    return _Net(sets, spans, own[0], own[1], own[2], layers[1, 0], width, attends)
 
 
 @kernel
@@ -70,6 +72,12 @@ def _widest(table: Ints, column: int) -> int:
     for k in range(len(table)):
         widest = max(widest, table[k, column])
     return widest
+
+
+@kernel
+def attended(width: int) -> int:
+    """Floats for a row, in each of `attention`'s two tables."""
+    return max(attention.PROJECTED, width + attention.GATHERED)
 
 
 @kernel
@@ -84,6 +92,7 @@ def _spans(net: _Net) -> Ints:
         _INPUTS * net.context[0, 1],
         len(net.context) * _INPUTS * _widest(net.context, 2),
         most * net.width,
+        count * 2 * (most * attended(net.width) if net.attends else 1),
     )
     spans, end = np.empty((len(sizes), 2), np.int64), 0
     for k in range(len(sizes)):
@@ -103,6 +112,7 @@ def _carve(net: _Net, spans: Ints, memory: Floats) -> _Room:
         memory[spans[4, 0] : spans[4, 1]].reshape(_INPUTS, -1),
         memory[spans[5, 0] : spans[5, 1]].reshape(len(net.context), -1),
         memory[spans[6, 0] : spans[6, 1]].reshape(-1, net.width),
+        memory[spans[7, 0] : spans[7, 1]].reshape(count, 2, -1),
     )
 
 
@@ -114,9 +124,10 @@ def _kept(activations: Floats, size: int, chunk: int) -> Floats:
     return activations.reshape(-1)[start : stop if has_room else start]
 
 
-def floats_to_keep(inputs: int, rows: int, width: int) -> int:
+def floats_to_keep(inputs: int, rows: int, width: int, attends: bool) -> int:
     """Roughly, for a head's activations on that many inputs, each with that many rows in all."""
-    return min(_FLOATS_A_UNIT * max(inputs * rows, _ROWS) * width, _MOST_KEPT)
+    each = 3 * width + (2 * attended(width) if attends else 0)
+    return min(2 * each * max(inputs * rows, _ROWS), _MOST_KEPT)  # a chunk may be half empty
 
 
 @kernel
@@ -165,8 +176,11 @@ def _advance(net: _Net, room: _Room, weights: Floats, inputs: Floats, acts: bool
         at += size
     for k in range(len(net.sets)):
         if room.starts[k, count]:
-            rows = _rows_of(net, room, k, count)
-            mlp.forward(weights, net.encoders[2 * k : 2 * k + 2], rows, room.encoded[k])
+            table, rows, own = net.encoders[k], _rows_of(net, room, k, count), room.encoded[k]
+            mlp.forward(weights, table[: 2 - net.attends], rows, own)
+            if net.attends:
+                starts = room.starts[k, : count + 1]
+                attention.forward(weights, table[1:], starts, own, room.attended[k])
         encoded = room.encoded[k, 1]
         for n in range(count):
             mean, top = pooled[n, at : at + width], pooled[n, at + width : at + 2 * width]
@@ -291,7 +305,7 @@ def backward(
     spans, stride = _spans(net), net.context[-1, 2]
     spare, back = aligned_floats(spans[-1, 1]), _carve(net, spans, aligned_floats(spans[-1, 1]))
     rows = net.sets[net.pointed, 1] if net.pointed >= 0 else 0
-    first, stop = net.encoders[0, 0], layers[-2, 0] + (layers[-2, 1] + 1) * layers[-2, 2]
+    first, stop = net.encoders[0, 0, 0], layers[-2, 0] + (layers[-2, 1] + 1) * layers[-2, 2]
     own, total = np.empty(stop, f32), gradient[first:stop]  # a chunk's gradient, and the sum
     chunks, none = own[first:], np.empty((0, 0), f32)
     for i in range(len(total)):
@@ -325,7 +339,12 @@ def backward(
         for k in range(len(net.sets) if len(gradient) else 0):
             if room.starts[k, count]:
                 _pooling_backward(net, room, back, k, count)
-                table, packed = net.encoders[2 * k : 2 * k + 2], _rows_of(net, room, k, count)
+                table, packed = net.encoders[k], _rows_of(net, room, k, count)
+                if net.attends:
+                    held = room.encoded[k], room.attended[k]
+                    by_held, starts = (back.encoded[k], back.attended[k]), room.starts[k]
+                    attention.backward(weights, table[1:], starts[: count + 1], held, by_held, own)
+                    table = table[:1]
                 mlp.backward(weights, table, packed, room.encoded[k], back.encoded[k], own, none)
         for i in range(len(total)):
             total[i] += chunks[i]

@@ -82,9 +82,18 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
-@intrinsic
-def add(typing: Any, left: Any, right: Any) -> Any:
-    return left(left, left), lambda context, builder, signature, pair: builder.fadd(*pair)
+def _by_element(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def operation(typing: Any, left: Any, right: Any) -> Any:
+        return left(left, left), lambda context, builder, signature, pair: emit(builder, *pair)
+
+    return intrinsic(operation)
+
+
+add = _by_element(lambda builder, a, b: builder.fadd(a, b, flags=("contract",)))
+subtract = _by_element(lambda builder, a, b: builder.fsub(a, b))
+multiply = _by_element(lambda builder, a, b: builder.fmul(a, b, flags=("contract",)))
+divide = _by_element(lambda builder, a, b: builder.fdiv(a, b, flags=("arcp",)))
+maximum = _by_element(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 @intrinsic

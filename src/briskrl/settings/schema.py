@@ -99,6 +99,7 @@ class NetSettings(Struct, frozen=True, kw_only=True):
     memory: Literal["lstm"] | None = None
     memory_size: Width = 64
     feedback: bool = False
+    attention: bool = False
 
 
 class AgentsSettings(Struct, frozen=True, kw_only=True):

@@ -38,10 +38,10 @@ def head_table(architecture: Architecture, head: str, acts: bool = False) -> Int
     if not (sets and (network := architecture.set_networks.get(head))):
         return layers
     pointed = sets.pointer if network.pointer else -1
-    context = len(layers) - 2 * len(sets.each) - len(network.pointer)
+    context = len(layers) - sum(map(len, network.encoders)) - len(network.pointer)
     inputs = max(architecture.spec.inputs, *(span.stop for span in network.plain), 0)
     described = [
-        (len(sets.each), inputs, 0, len(network.plain)),
+        (len(sets.each), inputs, architecture.spec.attention, len(network.plain)),
         (pointed, acts, 0, context),
         *((each.start, each.rows, 0, each.columns) for each in sets.each),
         *((span.start, span.stop, 0, 0) for span in network.plain),

@@ -50,7 +50,9 @@ def kept_of(architecture: Architecture, inputs: int) -> int:
     if not (own := architecture.spec.sets):
         return 0
     width = max(each.encoders[0][0].outputs for each in architecture.set_networks.values())
-    return sets.floats_to_keep(inputs, sum(each.rows for each in own.each), width)
+    return sets.floats_to_keep(
+        inputs, sum(each.rows for each in own.each), width, architecture.spec.attention
+    )
 
 
 class Workspace:

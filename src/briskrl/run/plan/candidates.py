@@ -20,6 +20,7 @@ from briskrl.storage.folder import Entry
 
 # On these, one algorithm is known to be the best, or a second costs more than it is likely to give.
 _UNRACED = {"agents", "image", "atari", "doom"}
+_MOST_ATTENDING = 64  # rows, past which their pairs cost more than the rows themselves
 _SIZES = ("rollout_length", "minibatch_size")
 
 
@@ -108,6 +109,8 @@ def _with_sets(
     pointing, pooling = fields["tables"]
     if interface.pointer is None:
         return names if is_known else [names[0], pooling, *names[1:]], values
+    if max(sets.rows_of(interface)) > _MOST_ATTENDING:
+        values["attention"] = False
     trial = probe.sets_trial(interface)
     # A mask that follows the padding, or a choice that fails without its row, leaves no doubt.
     follows = trial.has_mask and trial.has_padding[interface.pointer]

@@ -104,9 +104,12 @@ def describe(
         actions=codec.actions,
         distribution=design.distribution,
         sets=codec.sets,
+        attention=net.attention,
     )
     if spec.sets:
         require_set_network(spec)
+    elif spec.attention:
+        raise InputError("attention is among the rows of a set. Name one with entities=KEY.")
     net = msgspec.structs.replace(net, network=kind, hidden=hidden, value_hidden=value_hidden)
     own = design.settings or settings.algorithm
     return dataclasses.replace(settings, net=net, algorithm=own), spec, design
