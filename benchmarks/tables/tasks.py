@@ -228,6 +228,14 @@ def doom_goals(results: Result) -> Rows:
 
 TABLES = (
     first_run,
-    *(suite_ppo, suite_dqn, suite_actor_learners, locomotion, sac_small, pendulum_curves),
+    *(
+        suite_auto,
+        suite_ppo,
+        suite_dqn,
+        suite_actor_learners,
+        locomotion,
+        sac_small,
+        pendulum_curves,
+    ),
     *(agents, working_day, search, doom, doom_goals),
 )
