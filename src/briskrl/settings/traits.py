@@ -53,10 +53,11 @@ def length_of(ends: Mapping[str, Any]) -> float:
 
 
 def between(short: Any, long: Any, length: float) -> Any:
-    """Geometrically. Whole numbers stay round: widths from 64 to 256 go in steps of 32."""
+    """Geometrically, unless it passes 0. Whole numbers stay round: 64 to 256 go in steps of 32."""
     if isinstance(short, list):
         return [between(a, b, length) for a, b in zip(short, long, strict=True)]
-    value = short * (long / short) ** length if short else long * length
+    is_geometric = short * long > 0
+    value = short * (long / short) ** length if is_geometric else short + (long - short) * length
     if isinstance(short, float):
         return float(f"{value:.3g}")
     unit = max(math.gcd(short, long) // 2, 1)
