@@ -59,7 +59,7 @@ LONG = (
     *(cluster.lost_node, soak.soak, soak.long_run),
     *(search.tune_lander, search.tune_sb3, cluster.tune_nodes),
     *(continuous.pendulum_curves, continuous.sac_hopper, continuous.sac_walker),
-    *(continuous.sac_cheetah, continuous.sac_ant, continuous.sac_bipedal),
+    *(continuous.sac_cheetah, continuous.sac_ant, continuous.sac_bipedal, continuous.sbx_race),
 )
 
 

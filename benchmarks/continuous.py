@@ -25,6 +25,7 @@ MARKS = {
 _LAST_EVALUATION = 40  # seconds
 _CHEETAH = "HalfCheetah-v5"
 _SB3_TRIAL = {"env": _CHEETAH, "skip": 150, "rollouts": 400}  # the first 100 steps are its heat-up
+_SBX_RECIPES, _PEERS_TIME = ("zoo", "droq", "simba"), 3
 _CURVE_EPISODES = 25
 _FETCH = "gymnasium_robotics:FetchReach-v4"
 _REACH = "tests.goal_tasks:Reach"
@@ -123,6 +124,15 @@ def sac_walker() -> Result:
 
 def sac_cheetah() -> Result:
     return _locomotion(_CHEETAH)
+
+
+def sbx_race() -> Result:
+    """Each of the peer's recipes has a few times our time, and stops sooner if it gets there."""
+    mark, _ = MARKS[_CHEETAH]
+    _warm_up()
+    mine = train(_CHEETAH, "--algo=sac", f"--target={mark}", "--seed=3")
+    job = {"env": _CHEETAH, "target": mark, "seed": 3, "limit": _PEERS_TIME * mine["seconds"]}
+    return {"ours": mine, "sbx": [peer("sbx", **job, recipe=name) for name in _SBX_RECIPES]}
 
 
 def sac_ant() -> Result:

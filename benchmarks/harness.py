@@ -106,8 +106,8 @@ def ours(**job: Any) -> Result:
 
 def peer(name: str, **job: Any) -> Result:
     script = ROOT / "benchmarks" / "peers" / f"run_{name}.py"
-    venv = ROOT / {"rl_games": ".venv-rl-games", "rejax": ".venv-jax"}.get(name, ".venv-peers")
-    return _job((str(venv / "bin" / "python"), str(script)), job)
+    kind = {"rl_games": "rl-games", "rejax": "jax", "sbx": "jax"}.get(name, "peers")
+    return _job((str(ROOT / f".venv-{kind}" / "bin" / "python"), str(script)), job)
 
 
 def side_by_side(

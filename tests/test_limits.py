@@ -5,6 +5,8 @@ import pytest
 from scipy.optimize import linprog
 
 import briskrl
+from briskrl.algorithms.lagrange import Multipliers
+from briskrl.core.rollout import SUM, Episode
 from briskrl.core.specs import COSTS
 from briskrl.insight.costs import Cost
 from briskrl.run.plan.layout import Layout
@@ -12,6 +14,14 @@ from helpers import collect, column, rollouts_of, spec_for
 from owned_tasks import Crew, Runner, Throttle, Windy, throttles
 
 SUMMED = {"cost_limits": {"fuel": 1}, "info_sums": "clock/ticks, landed"}
+
+
+def test_a_multiplier_does_not_leap_with_each_long_episode():
+    multipliers, seen = Multipliers({"fuel": 25}, are_rewards_scaled=True), []
+    for cost in [0, 40] * 100:
+        multipliers.add([Episode(0, 0, 1000, 0.0, 0.0, {SUM + "fuel": cost})], progress=0.003)
+        seen.append(multipliers.values[0])
+    assert 0 < max(seen[-10:]) < 1.2 * min(seen[-10:])
 
 
 def test_a_bound_by_hand():

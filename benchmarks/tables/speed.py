@@ -52,6 +52,17 @@ def compiled_drone(results: Result) -> Rows:
         yield run["seed"], f"{run['steps']:,}", f"`{run['winner']}`", f"{run['score']:.1f}"
 
 
+def sbx_race(results: Result) -> Rows:
+    yield "Trainer", "Seconds", "Steps", "Outcome"
+    if result := results.get("sbx_race"):
+        ours = result["ours"]
+        outcome = "Confirmed" if ours["stopped_by"] == "target" else "Stopped short"
+        yield "briskrl", f"{ours['seconds']:.0f}", f"{ours['steps']:,}", outcome
+        for run in result["sbx"]:
+            cells = f"{run['trained']:.0f}", f"{run['steps']:,}", f"{run['best']:,.0f} at best"
+            yield f"SBX, `{run['recipe']}`", *cells
+
+
 def first_compilation(results: Result) -> Rows:
     yield "`briskrl train`", "The first time", "Again"
     for name, seconds in results.get("first_compilation", {}).items():
@@ -103,4 +114,4 @@ def release(results: Result) -> Rows:
 
 
 TABLES = (throughput, batches, small_races, release)
-TABLES += (compiled_throughput, compiled_drone, first_compilation, slowest_corners)
+TABLES += (compiled_throughput, compiled_drone, first_compilation, slowest_corners, sbx_race)

@@ -19,6 +19,9 @@ _MOST = (1e6, 30.0)  # for raw rewards and for scaled ones. Any more would only 
 _FIRST = 1.0  # a cost starts out as weighty as the reward, so that no limit is overrun at once
 _ERRORS = (-1.0, 2.0)
 _MEMORY = np.array([[0.003], [0.05]])  # shares of the budget: for a cost's mean, and its spread
+# The first memory stretches toward the second, to hold this many episodes. With fewer, a multiplier
+# leaps with the luck of each, and keeps unsettling the policy.
+_FEWEST = 16
 _LONGEST_STEP = 0.005  # of the budget, so that a run of few rollouts doesn't overshoot
 _MARGIN = 0.25  # deviations that it aims under the limit, so that some 100 episodes can confirm it
 _LIMIT_SHARE = 0.25  # of the limit, in an error's unit, for a cost that hardly varies
@@ -58,7 +61,8 @@ class Multipliers:
         self._integral += _INTEGRAL * min(progress, _LONGEST_STEP) * error
         self._integral[:] = self._integral.clip(0, top)
         self.values[:] = _OFFSET * np.expm1((self._integral + _PROPORTIONAL * error).clip(0, top))
-        self._sums *= np.exp(-min(progress, _LONGEST_STEP) / _MEMORY)
+        decay = np.exp(-min(progress, _LONGEST_STEP) / _MEMORY)
+        self._sums *= (_FEWEST / self._sums[0]).clip(decay, decay[-1])
 
     def evaluated(self, reports: Sequence[Mapping[str, float]]) -> None:
         """It is the greedy policy that must keep the limits. This is a step of a Kalman filter."""
