@@ -138,7 +138,8 @@ def table(rows, columns):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("actions", "attention"), [(None, False), (None, True), (BOX, True)])
+@pytest.mark.parametrize("attention", [False, True])
+@pytest.mark.parametrize("actions", [None, BOX])
 def test_exports_take_any_size(train, actions, attention):
     arguments = {"form": "padded" if actions else "masked", "actions": actions}
     settings = {"entities": "things", "attention": attention, "eval_episodes": 0}

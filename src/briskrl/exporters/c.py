@@ -28,7 +28,6 @@ from briskrl.kernels.sets import COUNT_SCALE
 
 _MOST_WEIGHTS = 20_000_000
 _IN_A_LINE = 8  # numbers
-_SPARE_ROWS, _FEWEST_ROWS = 4, 64  # times the usual rows, and at least
 
 
 class _Layer(NamedTuple):
@@ -222,16 +221,12 @@ class Header:
             "leaves": leaves,
             "rows": self._rows,
             "extra": sets.extra_choices(interface),
-            "most_rows": self._most_rows(),
+            # Attention keeps each row's projection in the state.
+            "most_rows": sets.room_for(max(self._rows)) if self._spec.attention else MOST_ROWS,
             "depth": depth,
             "attention": attention,
             "count_scale": np.float32(COUNT_SCALE),
         }
-
-    def _most_rows(self) -> int:
-        """Attention keeps something of each row in the state."""
-        roomy = min(max(_SPARE_ROWS * max(self._rows), _FEWEST_ROWS), MOST_ROWS)
-        return roomy if self._spec.attention else MOST_ROWS
 
     def _encoder(self, starts: list[int]) -> tuple[list[_Layer], list[tuple[int, int, int]]]:
         """The branches' layers, and the inputs that have none: from where, to where, how many."""

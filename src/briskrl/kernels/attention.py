@@ -1,9 +1,8 @@
 """Attention among the rows of a set (Vaswani et al. 2017), on rows that are packed end to end.
 
 There are as many heads as a SIMD vector has floats, so one pair of rows takes a few instructions.
-A row's projection has the parts of its query, its key and its value, each with a float for each
-head. `layers` has two of `mlp`'s rows: the projection, and the layer that takes a row with what it
-has gathered.
+A row's projection is its query, key and value, each laid out as [dimension, head]. `layers` has two
+of `mlp`'s rows: the projection, and the layer that takes a row joined with its attention's output.
 """
 
 import numpy as np
@@ -24,10 +23,10 @@ from briskrl.kernels.simd import (
     zeros,
 )
 
-HEADS, KEY_PARTS, VALUE_PARTS = VECTOR, 3, 2  # the loops below spell out the parts
-GATHERED = HEADS * VALUE_PARTS
-PROJECTED = 2 * HEADS * KEY_PARTS + GATHERED
-_KEY, _VALUE = HEADS * KEY_PARTS, 2 * HEADS * KEY_PARTS
+HEADS, KEY_DIM, VALUE_DIM = VECTOR, 3, 2  # the loops below spell out the dimensions
+GATHERED = HEADS * VALUE_DIM
+PROJECTED = 2 * HEADS * KEY_DIM + GATHERED
+_KEY, _VALUE = HEADS * KEY_DIM, 2 * HEADS * KEY_DIM
 _PAIRS = 512  # at a time, unless one row has more
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from briskrl.core.specs import ModelSpec
 from briskrl.engines.architecture import SetNetwork
 from briskrl.engines.torch.modules import sequential
-from briskrl.kernels.attention import HEADS, KEY_PARTS, VALUE_PARTS
+from briskrl.kernels.attention import HEADS, KEY_DIM, VALUE_DIM
 from briskrl.kernels.sets import COUNT_SCALE
 
 
@@ -16,7 +16,7 @@ def _attending(encoder: nn.Module, rows: Tensor, is_real: Tensor) -> Tensor:
     first, _, projection, last, _ = encoder.children()
     own = first(rows).relu()
     parts = projection(own).unflatten(2, (-1, HEADS)).permute(0, 3, 1, 2)
-    query, key, value = parts.split([KEY_PARTS, KEY_PARTS, VALUE_PARTS], 3)
+    query, key, value = parts.split([KEY_DIM, KEY_DIM, VALUE_DIM], 3)
     lowest = own.new_tensor(torch.finfo(torch.float32).min)
     scores = torch.where(is_real[:, None, None], query @ key.transpose(2, 3), lowest)
     gathered = (scores.softmax(3) @ value).permute(0, 2, 3, 1).flatten(2)

@@ -17,7 +17,7 @@ from briskrl.envs.spaces.codecs import Interface, spec_without_network
 from briskrl.envs.task import EnvSettings
 
 _STEPS, _UNMASKED_STEPS = 300, 100
-_LEAST_ROOM, _ROOM = 64, 4  # for a Sequence: in rows, and in times the most that the trial saw
+
 _MOST_UNSEEN_CHOICES = 2  # past the longest Sequence, that are taken for extra ones
 
 
@@ -74,9 +74,7 @@ def settle(interface: Interface, trial: SetsTrial, settings: EnvSettings) -> Int
     leaves = [interface.leaves[number] for number in interface.sets]
     longest, rowless = trial.longest or (0,) * count, trial.first_rowless or (None,) * count
     rows = [
-        settings.max_rows or min(max(_ROOM * most, _LEAST_ROOM), MOST_ROWS)
-        if x.is_sequence
-        else x.shape[0]
+        settings.max_rows or sets.room_for(most) if x.is_sequence else x.shape[0]
         for x, most in zip(leaves, longest, strict=True)
     ]
     can_point = len(actions.counts) == 1 and not (actions.shape or actions.leaves or actions.wrap)

@@ -48,6 +48,11 @@ def rows_of(interface: Interface) -> tuple[int, ...]:
     return tuple(interface.leaves[number].shape[0] for number in interface.sets)
 
 
+def room_for(rows: int) -> int:
+    """For a set that may grow, and has been seen with that many rows."""
+    return min(max(4 * rows, 64), MOST_ROWS)
+
+
 def extra_choices(interface: Interface) -> int:
     if interface.pointer is None:
         return 0
