@@ -26,7 +26,7 @@ RELEASED = [
 ]
 # Members of `briskrl.extend`'s classes that only the built-in algorithms and the trainer use.
 UNDOCUMENTED = {"design", "why_no_kernels", "keep", "needs", "optimizer_spec", "gradient"}
-UNDOCUMENTED |= {"start_from", "join", "rows", "by_cell", "warmup", "critic_rate"}
+UNDOCUMENTED |= {"start_from", "count", "join", "rows", "by_cell", "warmup", "critic_rate"}
 
 
 @pytest.mark.slow

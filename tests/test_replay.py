@@ -10,8 +10,8 @@ from briskrl.core.rollout import Rollout
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
 from briskrl.engines.inputs import Inputs
+from briskrl.replay import sum_tree
 from briskrl.replay.buffer import Replay, Window, bytes_per_step
-from briskrl.replay.sum_tree import SumTree
 
 
 def spec_of(stack=1):
@@ -150,18 +150,18 @@ def test_priorities_by_hand():
 
 @pytest.mark.parametrize("size", [1, 8, 9, 64, 65, 1000])
 def test_no_empty_leaf_is_drawn_after_many_updates(size):
-    tree, rng = SumTree(size), np.random.default_rng(0)
+    tree, rng = sum_tree.SumTree(size), np.random.default_rng(0)
     for _ in range(100):
         tree.assign(rng.integers(size, size=1000), 10.0 ** rng.uniform(-9, 9, 1000))
     kept = {size // 2, size - 1}
     tree.assign(np.arange(size), np.isin(np.arange(size), list(kept)) * 1e-9)
-    assert set(tree.draw(1000, rng)) == kept
 
-    class Ends:
-        def random(self, count):
-            return np.array([0.0, 1.0])
+    def draw(shares):
+        sum_tree.draw(tree.nodes, tree.levels, shares, 0, leaves := np.empty(len(shares), np.int64))
+        return leaves.tolist()
 
-    assert tree.draw(2, Ends()).tolist() == [size // 2, size - 1]
+    assert set(draw(rng.random(1000))) == kept
+    assert draw(np.array([0.0, 1.0])) == [size // 2, size - 1]
 
 
 def test_an_atari_step_is_little_more_than_its_frame():

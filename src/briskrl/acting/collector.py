@@ -1,7 +1,6 @@
 """The one episode loop. It plays any kind of environment, for training and for evaluation."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
@@ -62,6 +61,11 @@ class Collector:
             self._shaping = Shaping(env.games, self._writers, own, settings)
         if settings.blank_frames:
             self._blanking = Blanking(self._writers, selectors[0].length, settings.blank_frames)
+        self._rules: list[Rule] = [rule for rule in (self._shaping, self._blanking) if rule]
+        self._columns = [
+            [self._share(instance, selector.width) for selector in selectors]
+            for instance in range(len(env.instances))
+        ]
         self._playable = env if isinstance(env, Playable) and selectors[0].is_one_kernel else None
         env.attach(self._writers)
 
@@ -69,9 +73,10 @@ class Collector:
         """An opponent whose parameters are not among them keeps its own."""
         for policy, selector in enumerate(self.selectors[: self._own]):
             selector.adopt(of_policy(policy, parameters))
-        theirs = {k.removeprefix(OPPONENT): v for k, v in parameters.items() if OPPONENT in k}
-        for policy, selector in enumerate(self.selectors[self._own :] if theirs else ()):
-            selector.adopt(of_policy(policy, theirs))
+        if opponents := self.selectors[self._own :]:
+            theirs = {k.removeprefix(OPPONENT): v for k, v in parameters.items() if OPPONENT in k}
+            for policy, selector in enumerate(opponents if theirs else ()):
+                selector.adopt(of_policy(policy, theirs))
 
     def reset(self, seed: int) -> None:
         for instance in range(len(self.env.instances)):
@@ -81,7 +86,7 @@ class Collector:
         """Fills a rollout for each of our policies. `progress` is through the schedules."""
         self._draw_noise(progress)
         limit = self._settings.max_episode_steps
-        rules = self._rules(*[TimeLimit(self.env, limit)] if limit else [])
+        rules = [TimeLimit(self.env, limit), *self._rules] if limit else self._rules
         return list(self._play(rollouts, rules, greedy=None))
 
     def evaluate(self, config: EvaluationConfig) -> Iterator[EpisodeResult]:
@@ -92,7 +97,7 @@ class Collector:
             episodes = range(first, min(first + env.games, config.episodes))
             stalls = Stalls(env, self._writers, config.stall_steps or 0)
             cuts: list[Rule] = [TimeLimit(env, min(config.cap, limit or config.cap))]
-            rules = self._rules(*cuts, *[stalls] * bool(config.stall_steps))
+            rules = [*cuts, *[stalls] * bool(config.stall_steps), *self._rules]
             self._reset(0, draw_seed(seeds), episodes)
             ended = sorted(self._round(len(episodes), rules, config), key=lambda e: e.env)
             cost = env.step_cost * max(episode.length for episode in ended)
@@ -188,9 +193,6 @@ class Collector:
             selector.unscale_values(rollout)
         writer.close()
 
-    def _rules(self, *cutting: Rule) -> list[Rule]:
-        return [*cutting, *(rule for rule in (self._shaping, self._blanking) if rule)]
-
     def _spare_rollout(self, number: int) -> Rollout:
         if number not in self._spare:
             selector = self.selectors[number]
@@ -203,19 +205,18 @@ class Collector:
         return slice(instance * each, (instance + 1) * each)
 
     def _draw_noise(self, progress: float) -> None:
-        for (instance, rng), (number, selector) in itertools.product(
-            self._noise.items(), enumerate(self.selectors)
-        ):
-            selector.draw_noise(columns := self._share(instance, selector.width), rng, progress)
-            if self._blanking:
-                self._blanking.draw(number, columns, rng)
+        for instance, rng in self._noise.items():
+            for number, columns in enumerate(self._columns[instance]):
+                self.selectors[number].draw_noise(columns, rng, progress)
+                if self._blanking:
+                    self._blanking.draw(number, columns, rng)
 
     def _reset(self, instance: int, seed: int, episodes: range | None = None) -> None:
         number = self.env.instances[instance]
         self._noise[instance], self.env.finished = generator(seed, "actions", number), []
-        for writer in self._writers:
+        for writer, columns in zip(self._writers, self._columns[instance], strict=True):
             writer.abandon()
-            writer.forget(self._share(instance, writer.width))
+            writer.forget(columns)
         for totals in self._shaping.totals if self._shaping else ():
             totals[self._share(instance, self.env.games)] = 0
         self.env.reset(instance, draw_seed(generator(seed, "environment", number)), episodes)
@@ -232,8 +233,8 @@ class Collector:
                     "noise": self._noise[instance].bit_generator.state,
                     **together({"shaped": totals[games].copy()} for totals in shaped),
                     **together(
-                        {"tail": writer.state(self._share(instance, writer.width))}
-                        for writer in self._writers
+                        {"tail": writer.state(self._columns[instance][policy])}
+                        for policy, writer in enumerate(self._writers)
                     ),
                 }
         return saved
@@ -254,7 +255,7 @@ class Collector:
 
     def _restore(self, instance: int, state: State) -> None:
         for number, writer in enumerate(self._writers):
-            writer.restore(self._share(instance, writer.width), of_policy(number, state)["tail"])
+            writer.restore(self._columns[instance][number], of_policy(number, state)["tail"])
         self.env.restore(instance, state)
         self._noise[instance].bit_generator.state = state["noise"]
         for number, totals in enumerate(self._shaping.totals if self._shaping else ()):

@@ -127,12 +127,11 @@ class Experience:
         self.replay.add(rollout, rollout.extras.get("errors"))
         if self._hindsight:
             self._hindsight.add(rollout)
-        cells = rollout.steps()
-        self.steps += len(cells)
+        self.steps += (count := rollout.count())
         if rollout.episodes:  # `status` needs it for each, and it is slow to count
             self._held = self.replay.steps
-        if self._settings.normalize_observations and len(cells):
-            self._setup.normalizer.add_observations(rollout, cells)
+        if self._settings.normalize_observations and count:
+            self._setup.normalizer.add_observations(rollout, rollout.steps())
 
     def fill(self, episodes: Rollout) -> None:
         """Shares whole episodes, end to end in one column, among the replay's. No step counts."""

@@ -43,11 +43,11 @@ class Team:
         for agent, rollout in zip(self.agents, rollouts, strict=True):
             agent.clip_rewards(rollout)
             if multipliers := agent.setup.multipliers:
-                multipliers.add(rollouts[0].episodes, len(rollout.steps()) / agent.setup.horizon)
+                multipliers.add(rollouts[0].episodes, rollout.count() / agent.setup.horizon)
             if agent.store:
                 agent.store.add(rollout)
         if self._others:
-            self._count(self._steps + [len(rollout.steps()) for rollout in rollouts])
+            self._count(self._steps + [rollout.count() for rollout in rollouts])
 
     def learn(self, rollouts: Sequence[Rollout], steps: int) -> Doubles:
         if not self._others:

@@ -10,7 +10,6 @@ from briskrl.core.arrays import (
     Array,
     Arrays,
     Bools,
-    Bytes,
     Floats,
     Ints,
     Shapes,
@@ -143,9 +142,13 @@ class Rollout:
         """The cells (row * width + column) in which an action was taken."""
         return (~self.last[:-1]).ravel().nonzero()[0]
 
+    def count(self) -> int:
+        """Of its `steps`."""
+        return self.last[:-1].tobytes().count(0)
+
     def ends(self) -> Ints:
         """Each column's final row. Only padding has two `last` rows running."""
-        if 1 not in self.last[-2].tobytes():  # no column is padded; bytes are quicker than `any`
+        if not (1 in self.last[-2].tobytes() and 1 in self.last[-1].tobytes()):  # `any` is slower
             return self._level_ends
         padding = np.logical_and.accumulate(self.last[::-1]).sum(0)
         ends: Ints = self.length + 1 - np.maximum(padding, 1)
@@ -154,15 +157,6 @@ class Rollout:
     @functools.cached_property
     def _level_ends(self) -> Ints:
         return np.full(self.width, self.length)
-
-    @functools.cached_property
-    def as_bytes(self) -> dict[str, Bytes]:
-        """Each array without its history, with a row of bytes for each cell."""
-        return {
-            name: cell_bytes(array[-self.length - 1 :])
-            for name, array in self.arrays.items()
-            if array.size
-        }
 
     def rows(self, first: int, final: int) -> "Rollout":
         """A view, in which row `final` only bootstraps."""
@@ -198,7 +192,7 @@ def not_finite(rollout: Rollout, rows: int | None = None) -> tuple[int, int, str
     """The row and the column of the first observation that is not finite, and what is wrong."""
     for stored in rollout.observations:
         seen = stored[rollout.history :][:rows]
-        if seen.dtype.kind == "f" and np.count_nonzero(np.isfinite(seen)) < seen.size:
+        if seen.dtype.kind == "f" and 0 in np.isfinite(seen).tobytes():
             t, b, index = np.argwhere(~np.isfinite(seen))[0].tolist()
             return t, b, f"element {index} of the observation is {seen[t, b, index]}."
     return None
@@ -217,11 +211,6 @@ def require_sound(arrays: Arrays, choices: tuple[int, ...]) -> None:
 def owner_of(parameters: Arrays) -> int:
     """The number of the candidate that these parameters belong to."""
     return int(parameters[CANDIDATE][0]) if CANDIDATE in parameters else 0
-
-
-def cell_bytes(array: Array) -> Bytes:
-    """A view of [rows, columns, ...] with a row of bytes for each cell."""
-    return array.reshape(array.shape[0] * array.shape[1], -1).view(np.uint8)
 
 
 class Slots:

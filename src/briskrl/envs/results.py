@@ -10,12 +10,13 @@ from briskrl.core.rollout import SUM
 
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 MOST_INFO_NESTING = 4
+_NUMBERS = (np.float64, int, float, np.float32)
 RAW_SCORE = "briskrl_raw_score"
 """In an episode's report: its score, where that is not the sum of the rewards for learning."""
 
 
 def reward_of(reward: Any) -> float:
-    if type(reward) in (float, int) and -LARGEST_REWARD < reward < LARGEST_REWARD:
+    if type(reward) in _NUMBERS and -LARGEST_REWARD < reward < LARGEST_REWARD:
         return float(reward)
     try:
         # NumPy no longer takes an array of one element for a number.

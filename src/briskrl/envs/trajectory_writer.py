@@ -38,7 +38,9 @@ class TrajectoryWriter:
 
     def open(self, rollout: Rollout) -> None:
         self.rollout, self.row, self.written = rollout, 0, []
-        rollout.last[:], rollout.terminal[:], rollout.mask[:] = not self.is_lockstep, False, True
+        rollout.last.fill(not self.is_lockstep)
+        rollout.terminal.fill(False)
+        rollout.mask.fill(True)
         if self.is_lockstep:
             rollout.start_from(self._tail)
             return

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model
 
-from briskrl.core.arrays import Doubles, Floats, Ints
+from briskrl.core.arrays import Bools, Doubles, Floats, Ints
 from briskrl.kernels.jit import kernel
 from briskrl.kernels.simd import intrinsic
 
@@ -26,6 +26,7 @@ VECTOR, MATRIX, TABLE = types.float32[::1], types.float32[:, ::1], types.int64[:
 Vector = Annotated[Floats, VECTOR]
 Matrix = Annotated[Floats, MATRIX]
 Table = Annotated[Ints, TABLE]
+Flags = Annotated[Bools, types.boolean[:, ::1]]
 Matrices = Annotated[Floats, types.float32[:, :, ::1]]
 Indices = Annotated[Ints, types.int64[::1]]
 DoubleVector = Annotated[Doubles, types.float64[::1]]
@@ -117,6 +118,17 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
             convention.return_status_propagate(builder, status)
 
     return types.void(types.intp, arguments), emit
+
+
+@intrinsic
+def copy_bytes(typing: Any, target: Any, source: Any, count: Any) -> Any:
+    """From one address to another. It serves arrays of any type, so it compiles once."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        pointers = (builder.inttoptr(address, _cgutils.voidptr_t) for address in given[:2])
+        _cgutils.raw_memcpy(builder, *pointers, given[2], 1)
+
+    return types.void(types.intp, types.intp, types.intp), emit
 
 
 def address_of(function: Any, *kinds: Any) -> int:

@@ -2,14 +2,16 @@
 
 import itertools
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.core.arrays import Array, Arrays, Bools, Doubles, Floats, Ints, Shapes, State, allocate
-from briskrl.core.rollout import Rollout, cell_bytes, require_sound
+from briskrl.core.rollout import Rollout, require_sound
 from briskrl.core.specs import PolicySpec
+from briskrl.kernels.pointers import Packed
 from briskrl.replay import ring
 from briskrl.replay.sum_tree import SumTree
 
@@ -90,20 +92,18 @@ class Replay:
         self.columns: Arrays = {column.name: arrays[column.name] for column in spec.columns}
         self.action: Floats = arrays["action"]
         self._filled = [name for name, array in arrays.items() if array.size]
-        self._bytes = {name: cell_bytes(arrays[name]) for name in self._filled}
+        self._copies = weakref.WeakKeyDictionary[Rollout, Ints]()  # see `ring.add`
 
         self._exponent = exponent
-        self._stride = stride
         self._step_bytes = bytes_per_step(spec)
         self._rng = rng
         self._tree = SumTree(self.episode_step.size)
         self.written = np.zeros(width, np.int64)
-        self._largest = 1.0
+        self._largest = np.ones(1)  # of the priorities
         self.episodes = 0  # whose endings are held
-
-    @property
-    def _furthest(self) -> int:
-        return int(self.written[self.written.argmax()])  # quicker than `max`
+        flags, tree = (self.episode_step, self.last, self.written), self._tree
+        shared = ring.Ring(*flags, self.history, stride, tree.nodes, tree.levels)
+        self._ring = Packed(shared, ring.RING)
 
     @property
     def steps(self) -> int:
@@ -112,40 +112,28 @@ class Replay:
 
     def add(self, rollout: Rollout, errors: Doubles | None = None) -> None:
         """`errors` has one for each cell but the final row's, if the actor worked them out."""
-        priorities = np.full((rollout.length, rollout.width), self._largest)
-        if errors is not None:
-            priorities[:] = self._priorities(errors).reshape(rollout.length, -1)
-        if self._stride > 1:
-            priorities *= rollout.episode_step[:-1] % self._stride == 0
-        room = (rollout.length + 1 + self.history) * rollout.width
-        places, values = np.empty((2, room), np.int64), np.empty(room)
-        count, endings = ring.admit(
-            rollout.episode_step,
-            rollout.last,
-            rollout.ends(),
-            self.episode_step,
-            self.last,
-            self.written,
-            rollout.first,
-            self.history,
-            priorities,
-            places,
-            values,
-        )
-        self.episodes += endings
-        self._tree.assign(places[0, :count], values[:count])
-        arriving = rollout.as_bytes
-        for name, stored in self._bytes.items():
-            ring.copy_cells(arriving[name], stored, places, count)
+        priorities = self._largest if errors is None else self._priorities(errors.ravel())
+        if (copies := self._copies.get(rollout)) is None:
+            copies = self._copies[rollout] = self._copies_from(rollout)
+        arriving = rollout.episode_step, rollout.last, copies, rollout.ends(), rollout.first
+        self.episodes += ring.add(self._ring.address, *arriving, priorities)
+
+    def _copies_from(self, rollout: Rollout) -> Ints:
+        copies = []
+        for name in self._filled:
+            stored, arriving = self._arrays[name], rollout.arrays[name][-rollout.length - 1 :]
+            assert arriving.flags.c_contiguous
+            assert (arriving.dtype, arriving.shape[2:]) == (stored.dtype, stored.shape[2:])
+            copies.append((stored.ctypes.data, arriving.ctypes.data, stored[:1, :1].nbytes))
+        return np.array(copies, np.int64)
 
     def sample(self, count: int, window: Window, importance: float = 0.0) -> Windows:
         """Weights are the inverse of priority to the power `importance`, and the largest is 1."""
-        filled = 0 if self._exponent else min(self._furthest + 1, self._rows) * len(self.written)
-        starts = self._tree.draw(count, self._rng, equal=filled)
-        cells, spans = np.empty((count, sum(window)), np.int64), np.empty((count, 2), np.int64)
-        flags = (self.episode_step, self.last, self.written)
-        ring.windows(starts, *flags, self.history, window.burn_in, cells, spans)
-        if not self._exponent:
+        starts, spans = np.empty(count, np.int64), np.empty((count, 2), np.int64)
+        cells, shares = np.empty((count, sum(window)), np.int64), self._rng.random(count)
+        is_uniform = not self._exponent
+        ring.draw(self._ring.address, shares, is_uniform, window.burn_in, starts, cells, spans)
+        if is_uniform:
             return Windows(starts, cells, spans, None)
         priorities = self._tree.leaves[starts]
         return Windows(starts, cells, spans, (priorities.min() / priorities) ** importance)
@@ -156,7 +144,7 @@ class Replay:
 
     def _priorities(self, errors: Doubles) -> Doubles:
         priorities = (np.abs(errors) + _LEAST_ERROR) ** self._exponent
-        self._largest = max(self._largest, float(priorities.max()))
+        self._largest[0] = max(self._largest[0], priorities.max())
         return priorities
 
     def _span(self, start: int, stop: int) -> slice | Ints:
@@ -187,9 +175,9 @@ class Replay:
             self._arrays[name][self._span(stop - height, stop), first : first + width] = block[name]
 
     def clear(self) -> None:
-        for array in self._arrays.values():
+        for array in (*self._arrays.values(), self._tree.nodes, self.written):
             array.fill(0)
-        self._tree, self.written[:], self.episodes = SumTree(self.episode_step.size), 0, 0
+        self.episodes = 0
 
     def holds(self, first: int, width: int, row: int) -> bool:
         return bool(row > self.written[first : first + width].min() - self._rows)
@@ -198,7 +186,7 @@ class Replay:
         return {
             "priorities": self._tree.leaves,
             "written": self.written,
-            "largest": self._largest,
+            "largest": float(self._largest[0]),
             "episodes": self.episodes,
             "generator": self._rng.bit_generator.state,
         }
@@ -210,5 +198,5 @@ class Replay:
             raise ValueError("the replay's priorities or counts are impossible")
         self._tree.assign(np.arange(self.episode_step.size), priorities)
         self.written[:] = state["written"]
-        self._largest, self.episodes = float(state["largest"]), int(state["episodes"])
+        self._largest[0], self.episodes = float(state["largest"]), int(state["episodes"])
         self._rng.bit_generator.state = state["generator"]

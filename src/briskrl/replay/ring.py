@@ -1,65 +1,103 @@
 """Rings of rows: each column is one environment's steps, with a write head of its own."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from briskrl.core.arrays import Array, Bools, Bytes, Doubles, Ints
+from briskrl.core.arrays import Array, Bools, Doubles, Ints
 from briskrl.kernels.jit import kernel
+from briskrl.kernels.pointers import (
+    DoubleVector,
+    Flags,
+    Indices,
+    Table,
+    copy_bytes,
+    reader,
+    reference_to,
+)
+from briskrl.replay import sum_tree
+
+
+class Ring(NamedTuple):
+    """What a replay's kernels work on. It is packed once, so that a call costs little."""
+
+    episode_step: Table
+    last: Flags
+    written: Indices  # each column's newest row, counted without wrapping around
+    history: int  # rows that a step's observation is stacked on
+    stride: int  # between the steps of an episode at which a window may start
+    tree: DoubleVector  # these two are as `sum_tree` takes them
+    levels: Indices
+
+
+RING = reference_to(Ring)
+_ring_at = reader(RING)
 
 
 @kernel
-def admit(
+def add(
+    address: int,
     arriving_step: Ints,
     arriving_last: Bools,
+    copies: Ints,
     ends: Ints,
-    episode_step: Ints,
-    last: Bools,
-    written: Ints,
     first: int,
-    history: int,
     priorities: Doubles,
-    places: Ints,
-    values: Doubles,
-) -> tuple[int, int]:
-    """Books a rollout's rows in, up to each column's end, before they are copied over the ring.
+) -> int:
+    """Copies a rollout over the ring, up to each column's end, from column `first` on.
 
     Its first row repeats the ring's newest, unless the environment has been started afresh. Then
     the broken episode ends there, as at a time limit.
 
-    Row 0 of `places` lists the ring's cells whose priority changes to `values`, and row 1 the
-    rollout's cell to copy there, or -1. A column's final row has no action yet, and the `history`
-    rows after it have lost the frames that they stack on, so none of these may be drawn.
-    Returns how many it listed, and the change in the number of `last` rows held.
+    `copies` has a row for each array: its address in the ring and in the rollout, and a cell's
+    bytes. There is a priority for each cell, or one for all. A column's final row has no action
+    yet, and the `history` rows after it have lost the frames that they stack on, so none of these
+    may be drawn. Returns the change in the number of `last` rows held.
     """
-    rows, width = last.shape
+    ring = _ring_at(address)
+    (rows, width), last, room = ring.last.shape, ring.last, (len(arriving_last) + ring.history)
+    places, values = np.empty(room * len(ends), np.int64), np.zeros(room * len(ends))
     change, count = 0, 0
     for b in range(len(ends)):
         column, end = first + b, ends[b]
-        if not end:
-            continue
-        head = written[column]
-        if head and episode_step[head % rows, column] != arriving_step[0, b]:
+        head = ring.written[column]
+        if end and head and ring.episode_step[head % rows, column] != arriving_step[0, b]:
             change += int(not last[head % rows, column])
             last[head % rows, column] = True
             head += 1
-        for t in range(end + 1 + history):
-            row = (head + t) % rows
+        for t in range(end + 1 + ring.history if end else 0):
+            row, cell = (head + t) % rows, t * len(ends) + b
+            places[count] = place = row * width + column
+            if t < end and not arriving_last[t, b] and arriving_step[t, b] % ring.stride == 0:
+                values[count] = priorities[min(cell, len(priorities) - 1)]
+            count += 1
             if t <= end:
                 change += int(arriving_last[t, b]) - int(last[row, column])
-            places[0, count] = row * width + column
-            places[1, count] = t * len(ends) + b if t <= end else -1
-            values[count] = priorities[t, b] if t < end and not arriving_last[t, b] else 0.0
-            count += 1
-        written[column] = head + end
-    return count, change
+                for k in range(len(copies)):
+                    size = copies[k, 2]
+                    copy_bytes(copies[k, 0] + place * size, copies[k, 1] + cell * size, size)
+        ring.written[column] = head + end
+    sum_tree.assign(ring.tree, ring.levels, places[:count], values[:count])
+    return change
 
 
 @kernel
-def copy_cells(source: Bytes, ring: Bytes, places: Ints, count: int) -> None:
-    """Copies one array, by the `places` that `admit` listed."""
-    for n in range(count):
-        target, origin = np.uint64(places[0, n]), np.uint64(places[1, n])
-        for i in range(source.shape[1] if places[1, n] >= 0 else 0):
-            ring[target, i] = source[origin, i]
+def draw(
+    address: int,
+    shares: Doubles,
+    is_uniform: bool,
+    burn_in: int,
+    starts: Ints,
+    cells: Ints,
+    spans: Ints,
+) -> None:
+    """Fills `starts` with the cells at those shares of the priorities, and then their `windows`."""
+    ring, newest = _ring_at(address), 0
+    for row in ring.written:
+        newest = max(newest, row)
+    filled = min(newest + 1, len(ring.last)) * len(ring.written) if is_uniform else 0
+    sum_tree.draw(ring.tree, ring.levels, shares, filled, starts)
+    windows(starts, ring.episode_step, ring.last, ring.written, ring.history, burn_in, cells, spans)
 
 
 @kernel

@@ -74,14 +74,9 @@ class SumTree:
         while nodes > 1 or len(starts) == 1:
             nodes = -(-nodes // FAN)
             starts.append(starts[-1] + nodes * FAN)
-        self._starts = np.array(starts, np.int64)
-        self._tree: Doubles = aligned(starts[-1] + 1, "float64")
-        self.leaves = self._tree[:size]
+        self.levels = np.array(starts, np.int64)
+        self.nodes: Doubles = aligned(starts[-1] + 1, "float64")
+        self.leaves = self.nodes[:size]
 
     def assign(self, leaves: Ints, values: Doubles) -> None:
-        assign(self._tree, self._starts, leaves, values)
-
-    def draw(self, count: int, rng: np.random.Generator, equal: int = 0) -> Ints:
-        leaves = np.empty(count, np.int64)
-        draw(self._tree, self._starts, rng.random(count), equal, leaves)
-        return leaves
+        assign(self.nodes, self.levels, leaves, values)

@@ -8,7 +8,7 @@ from briskrl.acting.distributions.histogram import HistogramGreedy, means
 from briskrl.algorithms.q_learning.histogram_objective import HistogramObjective
 from briskrl.algorithms.q_learning.objective import TDObjective, duel
 from briskrl.algorithms.setup import Setup
-from briskrl.core.arrays import Doubles, Floats
+from briskrl.core.arrays import Doubles, Floats, Ints
 from briskrl.core.model import GRAD_NORM, Minibatch, Model, Steps
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import VALUE
@@ -63,9 +63,17 @@ class QFunction:
 
     def as_signals(self, rows: Doubles, unit: float, *last: float) -> Doubles:
         """From the rows that `Model.fit` returns. Every row ends with the numbers in `last`."""
-        width, q = rows.shape[1], rows[:, 1]
-        signals = np.empty((len(rows), width + len(last)))
-        signals[:, 0], signals[:, 1], signals[:, 3:width] = rows[:, 0], rows[:, -1], rows[:, 2:-1]
-        signals[:, 2] = (np.array([*map(unscale, q)]) if self._is_rescaled else q) * unit
-        signals[:, width:] = last
+        signals = rows.take(_order(rows.shape[1], len(last)), 1)
+        q = signals[:, 2]
+        if self._is_rescaled:
+            q[:] = [*map(unscale, q)]
+        if unit != 1:
+            q *= unit
+        signals[:, rows.shape[1] :] = last
         return signals
+
+
+@functools.cache
+def _order(width: int, room: int) -> Ints:
+    """The gradient's norm moves from last to second, and there is `room` for more at the end."""
+    return np.array([0, width - 1, *range(1, width - 1), *[0] * room])

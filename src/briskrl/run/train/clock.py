@@ -7,6 +7,7 @@ from briskrl.core.arrays import State
 
 PHASES = ("start-up", "environment", "acting", "learning", "waiting", "evaluation", "logging")
 _COMPILING = "compiling"  # a part of start-up
+_QUICKEST_COMPILATION = 1e-3  # seconds
 
 
 class Clock:
@@ -29,11 +30,13 @@ class Clock:
     def charge(self, phase: str) -> float:
         """Charges the time since the last call. Returns the part that went on compiling."""
         now = perf_counter()
-        self.spent[phase] += now - self._lap
-        if compiled := min(self._earlier + self._compiling() - self.compiled, now - self._lap):
-            self.compiled += compiled
-            self.move(compiled, phase, "start-up")
-        self._lap = now
+        lap, self._lap = now - self._lap, now
+        self.spent[phase] += lap
+        if lap < _QUICKEST_COMPILATION:
+            return 0.0
+        compiled = min(self._earlier + self._compiling() - self.compiled, lap)
+        self.compiled += compiled
+        self.move(compiled, phase, "start-up")
         return compiled
 
     def move(self, seconds: float, source: str, target: str) -> None:

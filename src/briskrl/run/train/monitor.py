@@ -33,9 +33,10 @@ class Monitor:
         """`rollout` has that many `steps`, and brings the run to its `total` and `seconds`."""
         vitals = self.vitals
         vitals.steps += steps
-        sizes = np.abs(rollout.reward.ravel())
-        if (largest := sizes[sizes.argmax()]) > vitals.largest_reward:  # quicker than `max`
-            vitals.largest_reward = min(float(largest), LARGEST_REWARD)
+        rewards = rollout.reward  # `argmax` is quicker than `max`
+        highest, lowest = rewards.item(rewards.argmax()), rewards.item(rewards.argmin())
+        vitals.largest_reward = min(max(vitals.largest_reward, highest, -lowest), LARGEST_REWARD)
+        vitals.has_gains |= highest > 0
         if not vitals.observation_varies:
             seen = [stored[rollout.history :] for stored in rollout.observations]
             self._first = self._first or [part[0, 0].copy() for part in seen]
@@ -43,8 +44,7 @@ class Monitor:
                 (part != first).any() for part, first in zip(seen, self._first, strict=True)
             )
         if not (vitals.has_masks or rollout.spec.pointed):  # a pointer masks padding by itself
-            vitals.has_masks = int(np.count_nonzero(rollout.mask)) < rollout.mask.size
-        vitals.has_gains = vitals.has_gains or bool(rollout.reward.max() > 0)
+            vitals.has_masks = 0 in rollout.mask.tobytes()
         for episode in rollout.episodes:
             vitals.longest_episode = max(vitals.longest_episode, episode.length)
         if scores := [episode.score for episode in rollout.episodes if episode.is_progress]:

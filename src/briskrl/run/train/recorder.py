@@ -70,10 +70,10 @@ class Recorder:
 
         `others` are the counts of a race's other candidates.
         """
-        rollout, *more = rollouts
-        stats, cells, seconds = self.stats, rollout.steps(), self._clock.seconds
-        count = len(cells) + sum(len(each.steps()) for each in more) if more else len(cells)
+        rollout, stats, seconds = rollouts[0], self.stats, self._clock.seconds
+        count = sum(map(Rollout.count, rollouts))
         if rollout.episodes:
+            cells = rollout.steps()
             if self.rivalry:
                 self.rivalry.watch(episode.info for episode in rollout.episodes)
             final_steps = [
