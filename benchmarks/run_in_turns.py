@@ -13,7 +13,7 @@ def _look_at_nothing() -> None:
     """Takes out the checks of each step's values, to show what they cost."""
     from briskrl.acting.selector import ActionSelector
     from briskrl.envs.adapters.single.environment import GymEnvironment
-    from briskrl.envs.spaces.observations import Observations
+    from briskrl.envs.spaces.storing import Observations
 
     def write(self: Any, observation: Any, parts: Any, row: int, column: int) -> None:
         parts[0][row, column] = observation

@@ -72,6 +72,7 @@ def test_engine_and_device_follow_the_network(monkeypatch):
     assert chosen(memory="lstm") == ("compiled", "cpu", 1)
     assert chosen(device="cuda:1")[:2] == ("torch", "cuda:1")
     assert chosen(hidden=[1024, 1024]) == ("torch", "cpu", 4)
+    assert plan(1e-5, 1e-5, 2, hidden=[1024, 1024]).engine == "compiled"
     assert chosen(env="ALE/Pong-v5", device="cpu", threads=99) == ("compiled", "cpu", 4)
 
 

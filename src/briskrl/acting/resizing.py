@@ -10,7 +10,7 @@ from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.network import CompiledNetwork
 from briskrl.envs.spaces.codecs import Codec, Interface
-from briskrl.envs.spaces.observations import Observations
+from briskrl.envs.spaces.storing import Observations
 
 
 def resized_spec(spec: PolicySpec, interface: Interface) -> PolicySpec:

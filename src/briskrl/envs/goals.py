@@ -13,7 +13,7 @@ from gymnasium import spaces
 from briskrl.core.arrays import Array, Bools, Doubles
 from briskrl.core.errors import Hung, RunError, brief, raised
 from briskrl.envs.spaces.codecs import Interface
-from briskrl.envs.spaces.observations import Observations
+from briskrl.envs.spaces.storing import Observations
 from briskrl.envs.task import EnvSettings
 from briskrl.system.user_code import blaming
 from briskrl.system.watchdog import watched

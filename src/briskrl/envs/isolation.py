@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -23,7 +24,8 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         """`own` is the state that its constructor left. With no `parts`, it finds out which."""
         super().__init__(env)
         self._own = own
-        self._used: set[str] = set()  # while it was observed, or in its first calls
+        # While it was made or observed, or in its first calls.
+        self._used = {"folder"} if Path(own["folder"]) != Path.cwd() else set()
         self._calls_to_watch = 0 if parts else _FIRST_CALLS
         self.parts = parts or tuple(own)
         self._unswapped: tuple[str, ...] = ()  # but still seeded, in case it turns to them later
@@ -47,8 +49,8 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         before, result = process_state.take(self.parts), method(*arguments, **options)
         after, self._calls_to_watch = process_state.take(self.parts), self._calls_to_watch - 1
         self._used |= {name for name in after if after[name] != before[name]}
-        if not self._calls_to_watch:  # the folder stays, since its constructor may have moved
-            self.parts = tuple(name for name in after if name in {*self._used, "folder"})
+        if not self._calls_to_watch:
+            self.parts = tuple(name for name in after if name in self._used)
             self._unswapped = tuple(name for name in after if name not in self.parts)
         return result
 
@@ -72,7 +74,6 @@ class Isolated(gymnasium.Wrapper[Any, Any, Any, Any]):
         finally:
             self._own = after = process_state.take(outer)
             process_state.put(outer)
-            before["folder"] = outer["folder"]  # so that a move by the constructor counts
             self._used |= {name for name in after if after[name] != before[name]}
             self.parts = tuple(name for name in after if name in self._used)
 

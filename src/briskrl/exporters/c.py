@@ -1,5 +1,6 @@
 """A whole policy as one C99 header. The template has the code, and this has the numbers."""
 
+import functools
 import math
 import re
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from briskrl.envs.spaces import sets
 from briskrl.envs.spaces.actions import axes
 from briskrl.envs.spaces.codecs import Codec, Interface
 from briskrl.envs.spaces.nested_actions import leaf_spaces
-from briskrl.envs.spaces.observations import Observations
+from briskrl.envs.spaces.storing import Observations
 from briskrl.kernels import attention
 from briskrl.kernels.layer_norm import EPSILON
 from briskrl.kernels.mlp import TANH_BOTTOM, TANH_TOP
@@ -71,6 +72,19 @@ def _comment(text: str) -> str:
 
 def _span(start: int, size: int) -> str:
     return f"[{start}]" if size == 1 else f"[{start} to {start + size - 1}]"
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("briskrl", "exporters"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"initializer": _initializer, "literal": _literal}
+    return templates.get_template("policy.h.jinja")
 
 
 class Header:
@@ -133,14 +147,6 @@ class Header:
 
     def text(self) -> str:
         spec, space, architecture = self._spec, self._interface.actions, self._architecture
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("briskrl", "exporters"),
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-        )
-        templates.filters |= {"initializer": _initializer, "literal": _literal}
         sources = Observations(self._interface.leaves).sources(self._order)
         goal = spec.distribution.columns() if isinstance(spec.distribution, Steerable) else {}
         starts = np.cumsum([0, *map(math.prod, architecture.shapes)]).tolist()
@@ -150,7 +156,7 @@ class Header:
         set_network = self._set_network(placed) if spec.sets else None
         head = set_network["layers"] if set_network else self._chain(placed, "features", "outputs")
         hidden = (layer.dense.outputs for layer in (*encoder, *head) if "hidden" in layer.target)
-        return templates.get_template("policy.h.jinja").render(
+        return _template().render(
             sets=set_network,
             usual=Codec(sets.resized(self._interface, self._rows)),
             p=self._name,

@@ -24,7 +24,7 @@ from briskrl.envs.spaces.codecs import DoomScreens, Interface
 from briskrl.envs.spaces.frames import LUMA
 from briskrl.envs.spaces.masks import Masks
 from briskrl.envs.spaces.nested_actions import leaf_spaces
-from briskrl.envs.spaces.observations import Observations
+from briskrl.envs.spaces.storing import Observations
 
 _USUAL_TYPES = {"choices": "int64", "bits": "int8"}
 _DOOM_SCREEN = "observation.screen"

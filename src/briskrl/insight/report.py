@@ -1,6 +1,7 @@
 """One HTML page, with everything that it needs inside it."""
 
 import base64
+import functools
 import math
 from importlib import metadata, resources
 from pathlib import Path
@@ -61,13 +62,14 @@ def _filmed(all_groups: list[groups.Group]) -> list[Digest]:
     return [run for run in found if run][:_MOST_VIDEOS]
 
 
-def templates() -> jinja2.Environment:
+@functools.cache
+def template(name: str) -> jinja2.Template:
     made = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     made.filters |= {"number": _number, "duration": _duration, "data_address": _data_address}
     made.filters |= {"setting": setting_text, "score": shown}
-    return made
+    return made.from_string((resources.files(__package__) / "page" / name).read_text("utf-8"))
 
 
 def page(sources: list[history.Source]) -> str:
@@ -79,41 +81,35 @@ def page(sources: list[history.Source]) -> str:
     all_groups = groups.gather(runs)
     subjects = list(dict.fromkeys(group.env or group.name for group in all_groups))
     folder = resources.files(__package__) / "page"
-    return (
-        templates()
-        .from_string((folder / "report.html").read_text("utf-8"))
-        .render(
-            title=", ".join(subjects[:3]) + " and more" * (len(subjects) > 3),
-            algorithms=list(
-                dict.fromkeys(r.settings["algo"] for r in runs if "algo" in r.settings)
-            ),
-            runs=runs,
-            are_evaluated=groups.are_evaluated(runs),
-            groups=all_groups,
-            comparisons=groups.compare(all_groups),
-            settings=_settings(all_groups),
-            phases=list(dict.fromkeys(phase for run in runs for phase in run.time)),
-            raced=[run for run in runs if run.race],
-            heats=[
-                {"name": entry.name, "colour": colour, "points": entry.heats}
-                for entry, colour in zip(runs[0].race, groups.COLOURS, strict=False)
-                if entry.heats and len(runs) == 1
-            ],
-            filmed=_filmed(all_groups),
-            data=[
-                {
-                    "name": group.name,
-                    "colour": group.colour,
-                    "runs": [
-                        {"name": r.name, "random": r.random, "heldOut": r.has_held_out, **r.curves}
-                        for r in group.runs
-                    ],
-                }
-                for group in all_groups
-            ],
-            version=metadata.version("briskrl"),
-            style=(folder / "report.css").read_text("utf-8"),
-            script=(folder / "report.js").read_text("utf-8"),
-            plotly=get_plotlyjs(),
-        )
+    return template("report.html").render(
+        title=", ".join(subjects[:3]) + " and more" * (len(subjects) > 3),
+        algorithms=list(dict.fromkeys(r.settings["algo"] for r in runs if "algo" in r.settings)),
+        runs=runs,
+        are_evaluated=groups.are_evaluated(runs),
+        groups=all_groups,
+        comparisons=groups.compare(all_groups),
+        settings=_settings(all_groups),
+        phases=list(dict.fromkeys(phase for run in runs for phase in run.time)),
+        raced=[run for run in runs if run.race],
+        heats=[
+            {"name": entry.name, "colour": colour, "points": entry.heats}
+            for entry, colour in zip(runs[0].race, groups.COLOURS, strict=False)
+            if entry.heats and len(runs) == 1
+        ],
+        filmed=_filmed(all_groups),
+        data=[
+            {
+                "name": group.name,
+                "colour": group.colour,
+                "runs": [
+                    {"name": r.name, "random": r.random, "heldOut": r.has_held_out, **r.curves}
+                    for r in group.runs
+                ],
+            }
+            for group in all_groups
+        ],
+        version=metadata.version("briskrl"),
+        style=(folder / "report.css").read_text("utf-8"),
+        script=(folder / "report.js").read_text("utf-8"),
+        plotly=get_plotlyjs(),
     )

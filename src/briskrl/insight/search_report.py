@@ -4,7 +4,7 @@ import math
 from importlib import resources
 from typing import Any
 
-from briskrl.insight.report import setting_text, templates
+from briskrl.insight.report import setting_text, template
 from briskrl.insight.verdict import Verdict
 from briskrl.storage.search import Trial
 
@@ -51,17 +51,13 @@ def page(
         trials, key=lambda t: (t.status != "complete", t.score is None, -(t.score or 0))
     )
     folder = resources.files(__package__) / "page"
-    return (
-        templates()
-        .from_string((folder / "search.html").read_text("utf-8"))
-        .render(
-            title=title,
-            keys=keys,
-            trials=trials,
-            rows=ranked[:_MOST_ROWS],
-            verdict=verdict,
-            importances=importances,
-            plots=[_plot(key, varied) for key in importances or keys if varied],
-            style=(folder / "report.css").read_text("utf-8"),
-        )
+    return template("search.html").render(
+        title=title,
+        keys=keys,
+        trials=trials,
+        rows=ranked[:_MOST_ROWS],
+        verdict=verdict,
+        importances=importances,
+        plots=[_plot(key, varied) for key in importances or keys if varied],
+        style=(folder / "report.css").read_text("utf-8"),
     )

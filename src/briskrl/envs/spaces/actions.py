@@ -16,6 +16,7 @@ from briskrl.envs.spaces import supported
 from briskrl.envs.spaces.observations import MOST_NESTING
 
 MOST_OUTPUTS = 2**20
+_FEW_NUMBERS = 20  # of an action, on which plain Python is quicker than NumPy
 _FEW_BEYOND = 0.01
 _WIDEST_RANGE = 1e9  # wider bounds, such as float32's largest value, stand for "no bound"
 
@@ -219,9 +220,11 @@ class Bounded:
         self._dtype = np.dtype(space.dtype)
         self._is_plain = self._dtype.kind == "f" and len(space.shape) == 1
         self._axes = axes(space)
+        self._columns = tuple(np.transpose(self._axes).copy())
 
     def decode(self, numbers: list[float]) -> Any:
-        # On so few numbers, plain Python is several times quicker than NumPy.
+        if len(numbers) > _FEW_NUMBERS:
+            return self.decode_all(np.array(numbers))[0]
         action: list[float] = []
         for centre, radius, low, high in self._axes:
             x = centre + radius * numbers[len(action)]
@@ -231,15 +234,15 @@ class Bounded:
         whole = action if self._dtype.kind == "f" else np.round(action)
         return np.array(whole, self._dtype).reshape(self._space.shape)
 
-    def decode_all(self, numbers: Floats) -> Array:
-        centre, radius, low, high = np.transpose(self._axes)
-        actions = (centre + radius * numbers).clip(low, high)
+    def decode_all(self, numbers: Array) -> Array:
+        centre, radius, low, high = self._columns
+        actions = np.minimum(np.maximum(centre + radius * numbers, low), high)  # `clip` is slower
         whole: Array = actions if self._dtype.kind == "f" else actions.round()
         return whole.astype(self._dtype).reshape(-1, *self._space.shape)
 
     def encode_all(self, actions: Array) -> Array:
         """The inverse of `decode_all`. One beyond its bounds is clipped, as the policy's are."""
-        centre, radius, low, high = np.transpose(self._axes)
+        centre, radius, low, high = self._columns
         rows = _as_rows(actions, len(centre))
         if (share := ((rows < low - 1e-6) | (rows > high + 1e-6)).mean()) > _FEW_BEYOND:
             warn(f"{share:.0%} of the actions' numbers are beyond their bounds, and are clipped.")

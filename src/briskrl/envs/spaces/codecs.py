@@ -18,7 +18,8 @@ from briskrl.envs.spaces.actions import ActionSpace, Bounded, Choices
 from briskrl.envs.spaces.critic_inputs import CriticInputs
 from briskrl.envs.spaces.masks import Masks
 from briskrl.envs.spaces.nested_actions import Nested
-from briskrl.envs.spaces.observations import Leaf, Observations, conform
+from briskrl.envs.spaces.observations import Leaf, conform
+from briskrl.envs.spaces.storing import Observations
 
 _Side = Annotated[int, Meta(ge=1, le=4096)]
 

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from briskrl.core.arrays import Array
 from briskrl.core.errors import InputError, unknown
 from briskrl.core.specs import CRITIC_INPUTS, Column
-from briskrl.envs.spaces.observations import Leaf, Observations, describe
+from briskrl.envs.spaces.observations import Leaf, describe
+from briskrl.envs.spaces.storing import Observations
 
 STATE = "state"
 """Stands for what a PettingZoo game's `state()` returns, unless observations have such a key."""

@@ -1,20 +1,17 @@
-"""Any supported observation space, as images and one vector."""
+"""Any supported observation space as a list of leaves, and the checks of their values."""
 
 import math
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from msgspec import Struct
-from numpy import ndarray  # `np.ndarray` is slow to look up, since NumPy has a `__getattr__`
 
-from briskrl.core.arrays import Array, Ints
+from briskrl.core.arrays import Array
 from briskrl.core.errors import InputError, short_repr
-from briskrl.core.protocols import Place
-from briskrl.core.specs import MOST_ROWS, PRESENT, Part
+from briskrl.core.specs import MOST_ROWS, PRESENT
 from briskrl.core.trees import Path, path_name
 from briskrl.envs.spaces import batches, supported, text
 
@@ -23,8 +20,7 @@ Channels = Literal["first", "last"]
 MOST_FEATURES = 2**24
 MOST_NESTING = 32
 VECTOR_KINDS = ("numbers", "bits", "text", "choices")  # of leaf, in the order that they are stored
-_BYTES = {np.dtype("uint8"), np.dtype("bool")}
-_NUMBERS = {np.dtype(code) for code in "?bBhHiIlLqQefd"}
+BYTES = {np.dtype("uint8"), np.dtype("bool")}
 
 
 class Leaf(Struct, frozen=True):
@@ -82,7 +78,7 @@ def _fits(leaf: Leaf, rows: Array) -> Array | None:
         fits = (indices >= 0) & (indices < leaf.counts)
     elif leaf.kind == "bits":
         fits = (rows == 0) | (rows == 1)
-    elif leaf.dtype == "uint8" and rows.dtype not in _BYTES:
+    elif leaf.dtype == "uint8" and rows.dtype not in BYTES:
         fits = (rows >= 0) & (rows <= 255)
     else:
         return None
@@ -235,150 +231,3 @@ def _box(space: spaces.Box, path: Path, channels: Channels | None) -> Leaf:
         last = channels == "last" if channels else shape[-1] <= shape[-3]
         return Leaf(path, "image", shape, dtype, channels_last=last)
     return Leaf(path, "numbers", shape, dtype)
-
-
-class Observations:
-    """Writes each image to a part of its own, and all other leaves to one vector after them."""
-
-    def __init__(self, leaves: tuple[Leaf, ...]) -> None:
-        self._leaves = leaves
-        self._images = [leaf for leaf in leaves if leaf.kind == "image"]
-        parts = [Part(leaf.image_shape, leaf.dtype) for leaf in self._images]
-
-        self._flat: list[tuple[Leaf, slice]] = []
-        self._one_hot: list[tuple[Leaf, slice, Array]] = []
-        size = measured = 0
-        for kind in VECTOR_KINDS:
-            for leaf in (leaf for leaf in leaves if leaf.kind == kind):
-                span = slice(size, size + leaf.size)
-                if kind == "choices":
-                    counts = np.array(leaf.counts)
-                    offsets = size + counts.cumsum() - counts
-                    self._one_hot.append((leaf, span, offsets - leaf.starts))
-                else:
-                    self._flat.append((leaf, span))
-                size += leaf.size
-                measured = size if kind == "numbers" else measured
-        if size:
-            dtype = np.result_type(*(leaf.dtype for leaf in leaves if leaf.kind != "image"))
-            parts.append(Part((size,), dtype.name, one_hot=size - measured))
-        self.parts = tuple(parts)
-        only = leaves[0]
-        # An array of this shape and of one of these dtypes is stored with no further look.
-        is_plain = not only.path and only.kind == "numbers" and len(only.shape) == 1
-        self._plain_shape = only.shape if is_plain else None
-        self._plain_dtypes = _BYTES if only.dtype == "uint8" else _NUMBERS
-
-    def write(self, observation: Any, parts: list[Array], row: int, column: int) -> None:
-        if (
-            type(observation) is ndarray
-            and observation.shape == self._plain_shape
-            and observation.dtype in self._plain_dtypes
-        ):
-            parts[0][row, column] = observation
-            return
-        for leaf, part in zip(self._images, parts, strict=False):
-            image = conform(leaf, observation)
-            # np.moveaxis takes twenty times as long.
-            image = image.swapaxes(-1, -2).swapaxes(-2, -3) if leaf.channels_last else image
-            part[row, column].reshape(image.shape)[:] = image
-        vector = parts[-1][row, column]
-        for leaf, span in self._flat:
-            vector[span] = _numbers(leaf, observation)
-        if self._one_hot:
-            vector[self._one_hot[0][1].start :] = 0
-        for leaf, span, offsets in self._one_hot:
-            if (index := _plain_index(leaf, observation)) is not None:
-                vector[span.start + index] = 1
-            elif (indices := _plain_indices(leaf, observation)) is not None:
-                vector[offsets + indices] = 1
-            else:
-                vector[offsets + conform(leaf, observation).ravel().astype(np.int64)] = 1
-
-    def write_all(self, observations: Any, parts: list[Array]) -> None:
-        """Each of `parts` has a row for each observation of the batch."""
-        count, vectors = len(observations), parts[-1]
-        for leaf, part in zip(self._images, parts, strict=False):
-            images = conform_all(leaf, observations)
-            images = np.moveaxis(images, -1, -3) if leaf.channels_last else images
-            part[:] = images.reshape(count, -1)
-        for leaf, span in self._flat:
-            vectors[:, span] = conform_all(leaf, observations).reshape(count, -1)
-        for leaf, span, offsets in self._one_hot:
-            vectors[:, span] = 0
-            places = offsets + conform_all(leaf, observations).reshape(count, -1).astype(np.int64)
-            np.put_along_axis(vectors, places, 1, axis=1)
-
-    def place(self, leaf: Leaf) -> Place:
-        if leaf in self._images:
-            return Place(self._images.index(leaf), slice(0, leaf.size))
-        spans = dict(self._flat) | {each: span for each, span, _ in self._one_hot}
-        return Place(len(self._images), spans[leaf])
-
-    def sources(self, order: Sequence[int]) -> list[Ints]:
-        """For each part, the place of each of its numbers in a flattened observation.
-
-        That has the leaves end to end in this `order`, with each choice one-hot, as Gymnasium's
-        `flatten` gives them. An exported policy needs no more to do what `write` does.
-        """
-        found, start = [np.zeros(part.size, np.int64) for part in self.parts], 0
-        for leaf in (self._leaves[number] for number in order):
-            places = np.arange(start, start := start + leaf.size)
-            if leaf.channels_last:
-                places = np.moveaxis(places.reshape(leaf.shape), -1, -3).ravel()
-            part, span = self.place(leaf)
-            found[part][span] = places
-        return found
-
-    def read(self, leaf: Leaf, rows: Array) -> Array:
-        """A batch of a leaf's values, from their stored rows."""
-        if leaf.kind == "choices":
-            pieces = np.split(rows, np.cumsum(leaf.counts)[:-1], axis=1)
-            rows = np.stack([piece.argmax(1) for piece in pieces], axis=1) + leaf.starts
-        elif leaf.channels_last:
-            stored = (*leaf.shape[:-3], leaf.shape[-1], *leaf.shape[-3:-1])
-            rows = np.moveaxis(rows.reshape(-1, *stored), -3, -1)
-        return rows.reshape(-1, *leaf.shape)
-
-    def check(self, observation: Any) -> None:
-        for leaf in self._leaves:
-            conform(leaf, observation)
-
-
-def _plain_array(leaf: Leaf, observation: Any) -> Array | None:
-    """Its value, if that is a vector of the right length."""
-    try:
-        value = leaf.find(observation)
-    except (LookupError, TypeError):
-        return None
-    return (
-        value if type(value) is ndarray and value.ndim == 1 and value.shape == leaf.shape else None
-    )
-
-
-def _numbers(leaf: Leaf, observation: Any) -> Array:
-    """For the usual vector, this is several times as quick as `conform`."""
-    value = _plain_array(leaf, observation)
-    if value is None or value.dtype not in _NUMBERS:
-        return conform(leaf, observation).ravel()
-    if leaf.dtype != "uint8" or (leaf.kind == "bits" and {*value.tolist()} <= {0, 1}):
-        return value
-    return conform(leaf, observation).ravel()
-
-
-def _plain_indices(leaf: Leaf, observation: Any) -> Ints | None:
-    if (value := _plain_array(leaf, observation)) is None or value.dtype.kind != "i":
-        return None
-    own = [*map(operator.sub, value.tolist(), leaf.starts)]
-    return value if min(own) >= 0 and all(map(operator.lt, own, leaf.counts)) else None
-
-
-def _plain_index(leaf: Leaf, observation: Any) -> int | None:
-    """For the usual Discrete, this is ten times as quick as `conform`."""
-    if leaf.shape:
-        return None
-    try:
-        index: int = operator.index(leaf.find(observation)) - leaf.starts[0]
-    except (LookupError, TypeError):
-        return None
-    return index if 0 <= index < leaf.counts[0] else None

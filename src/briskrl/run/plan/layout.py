@@ -18,7 +18,7 @@ from briskrl.envs.checks.step_cost import StepCost
 from briskrl.run.plan.networks import can_compile
 from briskrl.settings.schema import LayoutSettings, Settings
 
-_LARGEST_COMPILED = 500_000  # weights; beyond it PyTorch's threads win
+_LARGEST_SMALL = 500_000  # weights, beyond which a product gains from many threads
 _MOST_WAITING_ACTORS = 32
 # Rough costs in seconds. They only rank layouts, and near a tie either choice will do.
 _START = {"compiled": 1.5, "torch": 3.0}  # of a worker process
@@ -97,7 +97,7 @@ def plan(
     """
     asked, layout = settings.layout, Layout(cores)
     weights = Architecture(spec).size if spec.network == "mlp" else None
-    is_small = weights is not None and weights <= _LARGEST_COMPILED
+    is_small = weights is not None and weights <= _LARGEST_SMALL
     _plan_engine(layout, settings, spec, weights, is_small)
     needs, is_compiled_mlp = settings.needs, layout.engine == "compiled" and bool(weights)
     _plan_threads(layout, settings, spec, is_compiled_mlp, is_small)
@@ -156,6 +156,8 @@ def _plan_engine(
     asked = settings.layout
     has_gpu = asked.device not in ("auto", "cpu")
     kind = "a set network" if spec.sets else "an MLP"
+    # PyTorch splits each product among threads, which wins only if it has twice as many.
+    is_shared_out = bool(weights) and layout.cores < 2 * _mlp_threads(settings, spec)
     size = f"{kind} of {weights:,} weights" if weights else f"the {spec.network} network"
 
     if asked.engine == "compiled" and not can_compile(spec):
@@ -174,7 +176,7 @@ def _plan_engine(
         layout.choose("engine", asked.engine, "as asked")
     elif has_gpu:
         layout.choose("engine", "torch", "a GPU needs it")
-    elif can_compile(spec) and (is_small or not installed("torch")):
+    elif can_compile(spec) and (is_small or is_shared_out or not installed("torch")):
         layout.choose("engine", "compiled", f"{size} is fastest without a framework")
     elif can_compile(spec) and weights is None:
         layout.choose(
@@ -193,15 +195,21 @@ def _plan_engine(
         require_torch(f"engine=torch ({layout.reasons['engine']})")
 
 
+def _mlp_threads(settings: Settings, spec: ModelSpec) -> int:
+    """The most that the compiled engine can use."""
+    needs, has_memory = settings.needs, bool(settings.net.memory)
+    threads = 1 if has_memory else needs.mlp_threads
+    if not (needs.replay or needs.is_asynchronous or has_memory):
+        threads = max(threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
+    if spec.sets or (needs.replay and not (needs.is_asynchronous or has_memory)):
+        threads = max(threads, shards_for(needs.minibatch_steps, Architecture(spec)))
+    return threads
+
+
 def _plan_threads(
     layout: Layout, settings: Settings, spec: ModelSpec, is_compiled_mlp: bool, is_small: bool
 ) -> None:
-    asked, needs, cores = settings.layout, settings.needs, layout.cores
-    mlp_threads = 1 if settings.net.memory else needs.mlp_threads
-    if not (needs.replay or needs.is_asynchronous or settings.net.memory):
-        mlp_threads = max(mlp_threads, needs.minibatch_steps // (LEAST_SHARE * BLOCK))
-    if spec.sets or (needs.replay and not (needs.is_asynchronous or settings.net.memory)):
-        mlp_threads = max(mlp_threads, shards_for(needs.minibatch_steps, Architecture(spec)))
+    asked, cores, mlp_threads = settings.layout, layout.cores, _mlp_threads(settings, spec)
     if is_compiled_mlp and mlp_threads > 1:
         count = min(mlp_threads, cores if asked.threads == "auto" else asked.threads, cores)
         layout.choose("threads", count, "they share the work on every minibatch")

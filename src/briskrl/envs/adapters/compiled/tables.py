@@ -11,7 +11,8 @@ from briskrl.envs.adapters.compiled.stepping import AS_IT_IS, Tables
 from briskrl.envs.results import Summed
 from briskrl.envs.spaces.actions import ActionSpace, axes
 from briskrl.envs.spaces.codecs import Interface
-from briskrl.envs.spaces.observations import Leaf, Observations
+from briskrl.envs.spaces.observations import Leaf
+from briskrl.envs.spaces.storing import Observations
 
 
 def code_of(array: Array) -> int:
