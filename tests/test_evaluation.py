@@ -147,8 +147,30 @@ def test_the_final_score_is_not_the_luckiest(train):
     assert column(run, "Evaluation Reward").max() >= 0.6 > 0.2 > abs(run.summary["best"]["mean"])
 
 
+class Weather(Counter):
+    """One step, in which luck counts for far more than the action."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def step(self, action):
+        return self.shown, float(action[0]) + self.np_random.normal(0, 1000), True, False, {}
+
+
+def test_luck_that_two_policies_share_does_not_hide_the_better(train):
+    scores = []
+
+    def watch(progress):
+        scores.append((progress.policy.act(Weather().reset()[0])[0], progress.steps))
+
+    run = train(Weather, steps=2000, callback=watch, eval_every=1, rollout_length=8)
+    assert run.summary["best"]["steps"] == max(scores)[1]
+
+
 def test_a_lead_is_counted_in_standard_errors():
     assert evidence.lead([4, 10], [-4, 4]) == pytest.approx(7 / 5)
+    assert evidence.paired_lead([14, -7, 5], [10, -9]) == pytest.approx(3 / 1)
     assert evidence.lead([0.1] * 3, [0.1] * 3) == np.inf == -evidence.lead([1], [2])
 
 

@@ -305,3 +305,29 @@ def test_an_endless_task_trains_one_critic(train, terminate, settings, critics):
 
     first, later = weights(1), weights(500)
     assert (first[-1] != later[-1]) == (critics == 2) and (first != later).mean() > 0.3
+
+
+class Savings(gymnasium.Env):
+    """What is put in at the first step comes back at the second, with half as much again."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, terminates):
+        self.terminates = terminates
+
+    def reset(self, *, seed=None, options=None):
+        self.saved = None
+        return np.float32([0, 0]), {}
+
+    def step(self, action):
+        if self.saved is None:
+            self.saved = float(action[0])
+            return np.float32([1, self.saved]), -self.saved, False, False, {}
+        return np.float32([0, 0]), 1.5 * self.saved, self.terminates, not self.terminates, {}
+
+
+@pytest.mark.parametrize("terminates", [True, False])
+def test_only_brief_episodes_that_terminate_lose_their_discount(train, terminates):
+    settings = SMALL | {"gamma": 0.3, "episodic_gamma": 0.999, "n_step": 1, "eval_episodes": 0}
+    run = train(Savings, env_args={"terminates": terminates}, algo="sac", steps=3000, **settings)
+    assert briskrl.load(run).act(np.float32([0, 0]))[0] * (1 if terminates else -1) > 0.3

@@ -62,6 +62,27 @@ def test_key_order_changes_nothing():
     assert first.tolist() == second.tolist() == [3, 4, 0, 1]
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"a": [1.0], "b": [2.0, 3.0]}, r"\['a'\] has shape"),
+        ({"b": ["x"]}, r"\['b'\] should be numbers"),
+        ({"d": [0, 2]}, "element 1 of .* 0s and 1s"),
+        ({"e": 0}, "is 0, which is outside"),
+        ({"f": [1, 0.5]}, "element 1 of .* is 0.5"),
+    ],
+)
+def test_each_of_a_dicts_leaves_is_checked(change, said):
+    boxes = {"a": spaces.Box(0, 9, (2,)), "b": spaces.Box(0, 9, (1,))}
+    bits = {"c": spaces.MultiBinary(1), "d": spaces.MultiBinary(2)}
+    space = spaces.Dict(boxes | bits | {"e": spaces.Discrete(2, start=1)})
+    space["f"] = spaces.MultiDiscrete([2, 3])
+    seen = {"a": [1.0, 2.0], "b": [3], "c": [True], "d": [0, 1], "e": 2, "f": [0, 2]}
+    assert encode(space, seen).tolist() == spaces.flatten(space, seen).tolist()
+    with pytest.raises(InputError, match=said):
+        encode(space, seen | change)
+
+
 def test_channel_order_changes_nothing():
     image = np.random.default_rng(0).integers(256, size=(3, 64, 48), dtype=np.uint8)
     last = image.transpose(1, 2, 0)

@@ -21,6 +21,14 @@ def ramp(start: float, end: float, steps: int, span: float) -> float:
     return end if steps >= span else start + (end - start) * steps / span
 
 
+def discount(gamma: float, final: float | None, steps: int, horizon: int) -> float:
+    """Near rewards are quicker to learn from, and far ones count too in the end."""
+    if final is None:
+        return gamma
+    progress = ramp(0.0, 1.0, steps, horizon / 2)
+    return 1 - math.pow(1 - gamma, 1 - progress) * math.pow(1 - final, progress)
+
+
 class RunShape(NamedTuple):
     num_envs: int
     rollout_length: int

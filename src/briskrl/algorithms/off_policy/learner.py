@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from briskrl.algorithms.experience import Experience
 from briskrl.algorithms.off_policy.round import Round
 from briskrl.algorithms.off_policy.settings import CRITICS, OffPolicySettings
+from briskrl.algorithms.settings import discount
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Ints, State
 from briskrl.core.model import GRAD_NORM, Stage, Updates
@@ -19,6 +21,7 @@ from briskrl.core.specs import COSTS
 _MOST_NUMBERS = 2**22  # of observations, that are drawn for one round
 _MOST_UPDATES = 256  # in one round
 _MOST_BOUND = 16  # shapes of round
+_LONGEST_EPISODIC = 100  # steps, which are no further to look than with a discount of 0.99
 
 Finish = Callable[[], Doubles]
 """Completes some updates, and returns a row of signals for each."""
@@ -48,6 +51,7 @@ class OffPolicyLearner:
         self._temperature = np.array([math.log(temperature or 1), 0, 0, 0], np.float32)
         self._has_temperature, self._is_tuned = temperature is not None, is_tuned
         self._updates = 0
+        self._is_episodic: bool | None = None  # see `_watch_endings`
         self._bound = functools.lru_cache(_MOST_BOUND)(self._bind)
         critic, actor = setup.objectives
         self._actor_signals = np.zeros(len(actor.signals))  # of its latest update
@@ -64,12 +68,22 @@ class OffPolicyLearner:
         """`store` has had the rollout."""
         if not self._updates and rollout.terminal.any():
             self._critics = self._settings.critics
+        if self._is_episodic is not False:
+            self._watch_endings(rollout)
         if self._settings.normalize_values:
             self._setup.normalizer.add_rewards(rollout.reward[1:], rollout.steps())
         if COSTS in rollout.columns:
             costs = rollout.columns[COSTS][1:]
             self._setup.normalizer.add_costs(costs, rollout.steps(), is_centred=False)
         return np.empty(0) if self._settings.learn_while_acting else self.start(steps)()
+
+    def _watch_endings(self, rollout: Rollout) -> None:
+        """While every episode soon terminates, a discount saves little, and biases the policy."""
+        ends = [rollout.terminal[e.row, e.env - rollout.first] for e in rollout.episodes]
+        if rollout.episode_step.max() > _LONGEST_EPISODIC or not all(ends):
+            self._is_episodic = False
+        elif ends:
+            self._is_episodic = True
 
     def start(self, steps: int) -> Finish:
         """Begins the updates that are due. Other threads may go on with them meanwhile."""
@@ -100,7 +114,9 @@ class OffPolicyLearner:
         first, actor_rate = s.actor_every_updates - 1 - since, rate * s.warmup(played)
         round, updates, latest = self._bound(self._critics, first, count)
         sample = self.store.sample(round.cells.size, round.window, s.importance_exponent)
-        round.fill(sample, unit := float(setup.normalizer.scaling.value[1]))
+        unit = float(setup.normalizer.scaling.value[1])
+        final = s.episodic_gamma if self._is_episodic else None
+        round.fill(sample, discount(s.gamma, final, played, setup.horizon), unit)
         round.schedule[:] = actor_rate, actor_updates, min(played / setup.horizon, 1.0)
         self._updates += count
         complete = updates(sample.steps, (rate, actor_rate), in_background=s.learn_while_acting)
@@ -133,9 +149,14 @@ class OffPolicyLearner:
 
     def state(self) -> State:
         own = {"temperature": self._temperature, "actor_signals": self._actor_signals}
-        return self.store.state(self._updates, self._critics) | own
+        return (
+            self.store.state(self._updates, self._critics)
+            | own
+            | {"is_episodic": self._is_episodic}
+        )
 
     def restore(self, state: State) -> None:
         self._updates, critics = self.store.restore(state)
         self._critics = min(max(critics, 1), self._settings.critics)
         self._temperature[:], self._actor_signals[:] = state["temperature"], state["actor_signals"]
+        self._is_episodic = msgspec.convert(state.get("is_episodic"), bool | None)

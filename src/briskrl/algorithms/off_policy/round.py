@@ -42,10 +42,10 @@ class Round:
         self._noise = np.zeros((cells + self.actor_cells.size, actions), np.float32)
         self.next_noise, self.noise = self._noise[:cells], self._noise[cells:]
 
-    def fill(self, sample: Sample, unit: float) -> None:
+    def fill(self, sample: Sample, gamma: float, unit: float) -> None:
         """`unit` is the reward that counts as 1."""
         (steps, windows, _), setup, size = sample, self._setup, self._noise.shape[1]
-        returns = n_step_returns(steps, windows, self.window, setup.settings.gamma, unit)
+        returns = n_step_returns(steps, windows, self.window, gamma, unit)
         self.cells.ravel()[:] = windows.starts
         windows.cells.take(returns.ends.ravel(), out=self.later.ravel(), mode="clip")
         self.rewards[:, :1], self.discounts[:] = returns.rewards, returns.discounts[:, 0]
@@ -58,7 +58,7 @@ class Round:
         if setup.multipliers:
             self.mixture[:] = setup.multipliers.weights
             for cost, each in enumerate(setup.normalizer.cost_scaling[1].tolist()):
-                own = n_step_returns(steps, windows, self.window, setup.settings.gamma, each, cost)
+                own = n_step_returns(steps, windows, self.window, gamma, each, cost)
                 self.rewards[:, 1 + cost] = own.rewards[:, 0]
         if (stored := steps.columns.get(CRITIC_INPUTS)) is not None:
             rows = stored.reshape(-1, stored.shape[2])

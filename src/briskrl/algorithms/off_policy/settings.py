@@ -26,6 +26,7 @@ class OffPolicySettings(HindsightSettings):
     max_grad_norm: Positive | None = None
     minibatch_size: MinibatchSize = 256
     gamma: Fraction = 0.99
+    episodic_gamma: Fraction | None = None
     normalize_values: bool = False
     n_step: Span = 1
     update_every_steps: Annotated[float, Meta(ge=0.01)] = 1.0
@@ -41,7 +42,8 @@ class OffPolicySettings(HindsightSettings):
     priority_exponent: Floor = 0.6
     importance_exponent: Fraction = 0.4
 
-    clears = {"critics": "lone_critic_if_endless", "pessimism": "lone_critic_if_endless"}
+    clears = {"gamma": "episodic_gamma"}
+    clears |= dict.fromkeys(("critics", "pessimism"), "lone_critic_if_endless")
     shaping = ("critics", "lone_critic_if_endless", "layer_norm", "normalize_values")
 
     @property

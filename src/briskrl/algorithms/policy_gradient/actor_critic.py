@@ -1,13 +1,12 @@
 """What the actor-critics' learners share: GAE, the scale of values, and the schedules."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from briskrl.acting.distributions.product import measure
 from briskrl.algorithms.returns import gae
-from briskrl.algorithms.settings import LearnerSettings, decay, ramp
+from briskrl.algorithms.settings import LearnerSettings, decay, discount
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Doubles, Floats
 from briskrl.core.distribution import Taken
@@ -35,11 +34,7 @@ class ActorCriticSettings(LearnerSettings):
     shaping = ("normalize_values",)
 
     def discount(self, steps: int, horizon: int) -> float:
-        """Near rewards are quicker to learn from, and far ones count too in the end."""
-        if self.final_gamma is None:
-            return self.gamma
-        progress = ramp(0.0, 1.0, steps, horizon / 2)
-        return 1 - math.pow(1 - self.gamma, 1 - progress) * math.pow(1 - self.final_gamma, progress)
+        return discount(self.gamma, self.final_gamma, steps, horizon)
 
     def adaptations(self) -> list[str]:
         if self.final_gamma is None:

@@ -73,3 +73,8 @@ def lead(scores: Sequence[float], others: Sequence[float]) -> float:
     gap = fmean(scores) - fmean(others)
     error = math.hypot(standard_error(scores), standard_error(others))
     return gap / error if error else math.copysign(math.inf, gap)
+
+
+def paired_lead(scores: Sequence[float], others: Sequence[float]) -> float:
+    """As `lead`, on the same seeds. Luck that both had, such as the weather's, then cancels out."""
+    return lead([ours - theirs for ours, theirs in zip(scores, others, strict=False)], [0.0])

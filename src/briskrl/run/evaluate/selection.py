@@ -195,13 +195,13 @@ class PolicySelection:
             return latest
         if self._duel and lead > -evidence.CLEAR:
             return latest if self._beats(holder, stats, parameters) else holder
-        if lead < 0:
+        if lead <= -evidence.CLEAR:
             return holder
-        # Its lead may be luck, so it must show it again. What counts is the second showing.
-        episodes = self.scheduler.confirming_episodes(stats, like=result)
-        again = self._play(stats, parameters, _CONFIRMATION, episodes)
-        latest = self._scored(stats.steps, parameters, again)
-        return latest if self._lead(stats, latest, holder) >= 0 else holder
+        # Either score may be luck, so the holder plays the same episodes.
+        episodes = min(len(result.scores), self.scheduler.episodes)
+        again = self._play(stats, holder.parameters, _FIRST_LOOK, episodes)
+        rematch = self._scored(holder.score.steps, holder.parameters, again)
+        return latest if self._lead(stats, latest, rematch, is_paired=True) >= 0 else holder
 
     def _finalist(
         self, stats: RunStatistics, parameters: Arrays, result: Evaluation, holder: Scored | None
@@ -216,17 +216,18 @@ class PolicySelection:
         episodes = self.scheduler.play_off_episodes(stats, like=result)
         is_whole = result.max_steps > self.scheduler.cap(stats)
 
-        def played_off(steps: int | None, policy: Arrays) -> Scored:
-            again = self._play(stats, policy, _PLAY_OFF, episodes, None, is_whole)
+        def played_off(steps: int | None, policy: Arrays, purpose: int = _PLAY_OFF) -> Scored:
+            again = self._play(stats, policy, purpose, episodes, None, is_whole)
             return self._scored(steps, policy, again, True)
 
-        holder = played_off(holder.score.steps, holder.parameters)
         if is_duel or holder.score.steps == stats.steps:
-            return holder
+            return played_off(holder.score.steps, holder.parameters)
+        purpose = _FIRST_LOOK
         if episodes > len(result.scores):
-            latest = played_off(stats.steps, parameters)
+            latest, purpose = played_off(stats.steps, parameters), _PLAY_OFF
+        holder = played_off(holder.score.steps, holder.parameters, purpose)
         # More training is the better bet, unless the episodes say otherwise.
-        return holder if self._lead(stats, latest, holder) < -1 else latest
+        return holder if self._lead(stats, latest, holder, is_paired=True) < -1 else latest
 
     def _within_limits(
         self,
@@ -255,11 +256,9 @@ class PolicySelection:
         if is_final or all(cost.mean <= cost.limit for cost in result.costs.values()):
             # A policy near a limit gains slowly, so only the same episodes can show that it has.
             paired = self._play(stats, parameters, None, RECENT).scores
-            gains = [
-                a - b for a, b in zip(paired, holder.score.paired if holder else (), strict=False)
-            ]
+            held = holder.score.paired if holder and is_held else ()
             # At the end, more training is the better bet, unless the episodes say otherwise.
-            if holder and is_held and gains and evidence.lead(gains, [0]) < -is_final:
+            if holder and held and evidence.paired_lead(paired, held) < -is_final:
                 return holder
             latest = confirmed(stats.steps, parameters, _CONFIRMATION)
             latest = Scored(parameters, latest.record | {"paired": paired})
@@ -270,7 +269,9 @@ class PolicySelection:
             return latest
         return holder if is_held or self._lead(stats, latest, holder) < 0 else latest
 
-    def _lead(self, stats: RunStatistics, latest: Scored, holder: Scored) -> float:
+    def _lead(
+        self, stats: RunStatistics, latest: Scored, holder: Scored, is_paired: bool = False
+    ) -> float:
         """In standard errors."""
         ours, theirs = latest.score, holder.score
         if (by_limits := evidence.lead_on_limits(ours, theirs)) is not None:
@@ -278,7 +279,8 @@ class PolicySelection:
         gains = [mean - theirs.sides.get(side, mean) for side, mean in ours.sides.items()]
         if not self._duel and gains and min(gains) < 0 < max(gains):
             return evidence.CLEAR  # one side's gain is another's loss, so their mean says nothing
-        return evidence.lead(self._ranked(stats, ours), self._ranked(stats, theirs))
+        lead = evidence.paired_lead if is_paired else evidence.lead
+        return lead(self._ranked(stats, ours), self._ranked(stats, theirs))
 
     def _ranked(self, stats: RunStatistics, score: Score) -> list[float]:
         """Where idling is penalised, a policy that never serves ranks below one that loses."""
