@@ -123,6 +123,11 @@ class PolicySelection:
         with self._stop.allowing(grace=0.0):
             cap = self.scheduler.cap(stats)
             result = evaluator.play(evidence.MOST_EPISODES, cap, is_enough=is_enough)
+        # It may drop out, and the winner may then never do as well.
+        held, own = self.checkpoint.incumbent, self._scored(stats.steps, parameters, result)
+        is_ahead = not held or (held.score.task == self.task and self._lead(stats, own, held) > 0)
+        if is_ahead and not result.limits:
+            self.checkpoint.keep(own)
         # A candidate that breaks a limit forfeits some of its gain: little, if it is only noisy.
         excess = max((cost.excess**2 for cost in result.costs.values()), default=0.0)
         return [score - excess * (result.mean - stats.lowest) for score in result.scores]
