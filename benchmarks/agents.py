@@ -64,13 +64,6 @@ def _warm_up(env: str) -> None:
     train(env, "--steps", 10_000)
 
 
-def tictactoe() -> Result:
-    module = "pettingzoo.classic.tictactoe_v3"
-    _warm_up(f"{module}:env")
-    run = train(f"{module}:env", "--seconds", 120)
-    return run | {"random": record(run["out"], module, at_random)}
-
-
 def connect_four() -> Result:
     module = "pettingzoo.classic.connect_four_v3"
     _warm_up(f"{module}:env")

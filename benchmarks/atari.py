@@ -6,13 +6,13 @@ from statistics import fmean, median
 import gymnasium
 
 from benchmarks.emulator import Timer
-from benchmarks.harness import Result, evaluate, ours, peer, play, side_by_side, traced, train
+from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, train
 
 PONG, UNSKIPPED = "PongDeterministic-v4", "PongNoFrameskip-v4"
 STICKY = "ALE/Pong-v5"
 _SEEDS = (0, *range(11, 17))  # the demo's, and six that no recipe was chosen by
 _RACERS, _RACE_SEEDS = ("ppo", "a2c", "a3c", "impala", "dqn", "pqn", "apex", "r2d2"), _SEEDS[1:4]
-_EQUAL_SECONDS, _RACE_IN_E = 120, 2.5
+_RACE_IN_E = 2.5
 
 
 class _IdleStart(gymnasium.Wrapper):
@@ -63,17 +63,6 @@ def race() -> Result:
     return runs
 
 
-def blanked_pong() -> Result:
-    """Half of the frames are black, and neither algorithm is shown more than one at a time."""
-    timer, runs = warm_timer(), {}
-    sets = [f"--set={each}" for each in ("blank_frames=0.5", "stack=1", "differences=false")]
-    seconds = _RACE_IN_E * timer.e
-    for algo in ("r2d2", "apex"):
-        run = timer(traced(PONG, "--algo", algo, "--seconds", seconds, *sets))
-        runs[algo] = run | {"fresh": evaluate(run, episodes=10)["mean"]}
-    return runs
-
-
 def _at_zoo_settings(theirs: dict[str, partial[Result]]) -> Result:
     return side_by_side(partial(ours, env=UNSKIPPED, preset="sb3", rollouts=5), theirs, 3)
 
@@ -99,11 +88,3 @@ def rl_games_throughput() -> Result:
             for threads, compiles in ((1, False), (2, False), (2, True))
         }
     )
-
-
-def rl_games_race() -> Result:
-    """Each side's own recipe for the same time, on EnvPool's Pong: up to 30 idle frames first."""
-    theirs = peer("rl_games", limit=_EQUAL_SECONDS, threads=2, compiles=False)
-    words = ("--set", "noop_max=30", "--seconds", _EQUAL_SECONDS)
-    recent = fmean(theirs["scores"]) if theirs["scores"] else None
-    return {"ours": train(UNSKIPPED, *words), "peer": theirs | {"recent_mean": recent}}

@@ -193,7 +193,7 @@ def _scaling(folder: str) -> Result:
         for actors in counts:
             if actors * _ACTOR_BYTES > psutil.virtual_memory().available:
                 break
-            job = {"env_args": {"sleeps": True, "seconds": milliseconds / 1000}}
+            job = {"env_args": {"seconds": milliseconds / 1000}}
             job["settings"] = {"num_envs": actors, "workers": actors, "rollout_length": 20}
             warm_up = _WARM_UP + actors / 2  # each loads its kernels for its first rollout
             run = _measure(folder, "benchmarks.slow:Slow", 10, warm_up, cluster=_ADDRESS, **job)

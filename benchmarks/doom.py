@@ -56,10 +56,6 @@ def doom_health() -> Result:
     return _train("health_gathering", 15)
 
 
-def doom_health_supreme() -> Result:
-    return _train("health_gathering_supreme", 15)
-
-
 def doom_battle() -> Result:
     if not (config := os.environ.get("BATTLE")):
         return {"skipped": "BATTLE names no D3_battle.cfg"}

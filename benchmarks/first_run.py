@@ -48,8 +48,11 @@ def first_run() -> Result:
         runs = {run["seed"]: run for run in tasks.get(name, {}).get("runs", ())}
         for seed in seeds:
             runs[seed] = _run(problem, seed)
-            print(name, runs[seed], flush=True)
         rule = _rules_score(problem) if problem.rule else None
+        for run in runs.values():
+            is_safe = run["terminated"] <= problem.most_terminated + 1e-9
+            run["passes"] = is_safe and run["score"] >= (problem.mark or rule)
+            print(name, run, flush=True)
         tasks[name] = {"rule": rule, "runs": [runs[seed] for seed in sorted(runs)]}
         publish.save("first_run", {"tasks": tasks})  # in case a later task fails
     return {"E": emulator.measure(), "tasks": tasks}

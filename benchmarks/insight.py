@@ -1,23 +1,13 @@
-"""How often `diagnose` is right, what it costs a run, and how large a report may be."""
+"""How often `diagnose` is right."""
 
 import multiprocessing
-import shutil
 import sys
-from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from time import perf_counter
 from typing import Any
-from unittest import mock
-
-import numpy as np
 
 import briskrl
 from benchmarks.broken import Broken
-from benchmarks.harness import Result, fresh_folder, timed
-from briskrl.envs.checks import influence
-from briskrl.run.train.monitor import Monitor
+from benchmarks.harness import Result, fresh_folder
 from briskrl.system.machine import usable_cores
 
 POLE, ROBOT, SWING, LANDER = "CartPole-v1", "Acrobot-v1", "Pendulum-v1", "LunarLander-v3"
@@ -129,59 +119,3 @@ def diagnoses(seed: int = 0) -> Result:
     alarms = [bool(run["found"]) for run in runs if not run["cause"]]
     counts = {"right": sum(broken), "broken": len(broken)}
     return counts | {"false_alarms": sum(alarms), "healthy": len(alarms), "runs": runs}
-
-
-def _costs(env: str, **settings: Any) -> Result:
-    spent: Counter[str] = Counter()
-
-    def clocked(owner: Any, name: str) -> Any:
-        inner: Callable[..., Any] = getattr(owner, name)
-
-        def call(*arguments: Any) -> Any:
-            started = perf_counter()
-            result = inner(*arguments)
-            spent[name] += perf_counter() - started  # type: ignore[assignment]
-            return result
-
-        return mock.patch.object(owner, name, call)
-
-    with clocked(Monitor, "watch"), clocked(Monitor, "conclude"):  # noqa: SIM117
-        with clocked(influence, "actions_matter"):
-            run = briskrl.train(
-                env, settings={"algo": "ppo"} | settings, out=fresh_folder(), quiet=True
-            )
-    share = (spent["watch"] + spent["actions_matter"]) / run.seconds
-    return {"env": env, **settings, "share": share, "curve_ms": 1000 * spent["conclude"]}
-
-
-def recording() -> Result:
-    """The share of a run that goes to what only a diagnosis needs."""
-    runs = [_costs(POLE, algo=algo) for algo in ("ppo", "dqn")]
-    runs += [_costs(POLE, algo="a2c", steps=100_000), _costs("PongDeterministic-v4", seconds=10)]
-    return {"runs": runs}
-
-
-def large_report(runs: int = 10, episodes: int = 1_000_000) -> Result:
-    """A real PPO log's rows, repeated under new counts and scores."""
-    folder, source = Path(fresh_folder()), np.random.default_rng(0)
-    real = briskrl.train(POLE, steps=10_000, out=fresh_folder(), quiet=True).path
-    header, *rows = (real / "episodes.csv").read_text().splitlines()
-    tails = [row.split(",", 13)[13] for row in rows]
-    for seed in range(runs):
-        shutil.copytree(real, folder / f"run-{seed}")
-        lengths = source.poisson(np.linspace(20, 400, episodes))
-        counts = enumerate(zip(lengths.tolist(), lengths.cumsum().tolist(), strict=True), 1)
-        with (folder / f"run-{seed}" / "episodes.csv").open("w") as file:
-            file.write(f"{header}\n")
-            file.writelines(
-                f"{n},{at // 20},{at // 512},0,0,0,{length},{at},0,{length}.0,{length}.0,0,"
-                f"{at // 20_000}.125,{tails[n % len(tails)]}\n"
-                for n, (length, at) in counts
-            )
-    page = folder.with_suffix(".html")
-    log_mb = sum(path.stat().st_size for path in folder.glob("*/episodes.csv")) / 1e6
-    command = (sys.executable, "-m", "briskrl", "report", str(folder), "--out", str(page))
-    seconds, peak, _ = timed(*command)
-    shutil.rmtree(folder)
-    sizes = {"log_mb": log_mb, "page_mb": page.stat().st_size / 1e6}
-    return {"seconds": seconds, "peak_mb": peak} | sizes

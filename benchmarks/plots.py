@@ -1,12 +1,10 @@
 """The manual's learning curves."""
 
-from operator import itemgetter
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.atari5 import GAMES
 from benchmarks.harness import Result
 from benchmarks.tables.cells import NAMES
 
@@ -36,19 +34,8 @@ def draw(results: Result, folder: Path) -> None:
     if pong := results.get("pong"):
         _plot(folder / "pong.svg", "PPO on Pong, from pixels", _by_seed(pong["runs"]))
     if race := results.get("race"):
-        middle = {
-            NAMES[algo]: sorted(runs, key=itemgetter("in_E"))[len(runs) // 2]
-            for algo, runs in race.items()
-        }
-        _plot(folder / "race.svg", "Pong: each algorithm's median seed", middle)
         for algo, runs in race.items():
             _plot(folder / f"{algo}.svg", f"{NAMES[algo]} on Pong", _by_seed(runs))
-    budgets = {"2 E": results.get("atari5_short"), "6 E": results.get("atari5_long")}
-    for game in GAMES:
-        if runs := {budget: each["runs"][game] for budget, each in budgets.items() if each}:
-            _plot(folder / f"{game}.svg", f"ALE/{game}-v5", runs)
-    if breakout := results.get("breakout"):
-        _plot(folder / "Breakout.svg", breakout["env"], {"18 E": breakout})
     if cheetah := results.get("sac_cheetah"):
         _plot(folder / "sac.svg", "SAC on HalfCheetah-v5", _by_seed(cheetah["runs"]))
     if doom := results.get("doom_goals"):

@@ -1,4 +1,4 @@
-"""An environment with a known cost, for the layout benchmark."""
+"""An environment with a known cost, for the benchmark of Ray."""
 
 import time
 from typing import Any
@@ -7,17 +7,12 @@ import gymnasium
 
 
 class Slow(gymnasium.Wrapper):
-    """CartPole at `seconds` a step, spent either computing or asleep."""
+    """CartPole, asleep for `seconds` in each step."""
 
-    def __init__(self, sleeps: bool, seconds: float = 1e-3) -> None:
+    def __init__(self, seconds: float) -> None:
         super().__init__(gymnasium.make("CartPole-v1"))
-        self.sleeps = sleeps
         self.seconds = seconds
 
     def step(self, action: Any) -> Any:
-        until = time.process_time() + self.seconds
-        if self.sleeps:
-            time.sleep(self.seconds)
-        while not self.sleeps and time.process_time() < until:
-            pass
+        time.sleep(self.seconds)
         return super().step(action)

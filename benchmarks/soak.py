@@ -1,16 +1,12 @@
-"""Runs that are stopped again and again, and one that is long."""
+"""Runs that are stopped again and again."""
 
-import json
 import os
 import random
 import signal
 import subprocess
-import sys
-import time
 from pathlib import Path
 
-from benchmarks.atari import PONG
-from benchmarks.harness import Result, fresh_folder, resident_mb
+from benchmarks.harness import Result, fresh_folder
 from tests import killing
 
 _STEPS = {"auto": 100_000, "dqn": 40_000, "impala": 100_000}
@@ -75,19 +71,3 @@ def soak() -> Result:
         while due:
             _one_run(job, due, rng, waits)
     return {kind: {"stops": len(each), "longest": max(each)} for kind, each in waits.items()}
-
-
-def long_run() -> Result:
-    """Memory and disk at each minute, and the share of the time that logging and saving took."""
-    out, memory, disk = Path(fresh_folder()), [], []
-    words = [sys.executable, "-m", "briskrl", "train", PONG, "--algo=apex", "--seconds=1200"]
-    with subprocess.Popen([*words, f"--out={out}"], stdout=subprocess.DEVNULL) as run:
-        time.sleep(30)  # so as to look between saves
-        while run.poll() is None:
-            memory.append(round(resident_mb(run.pid)))
-            disk.append(round(sum(path.stat().st_size for path in out.rglob("*")) / 1e6))
-            for _ in range(60):
-                time.sleep(run.poll() is None)
-    summary = json.loads((out / "summary.json").read_text())
-    share = summary["time"]["logging"] / summary["seconds"]
-    return {"steps": summary["steps"], "memory_mb": memory, "disk_mb": disk, "saving": share}

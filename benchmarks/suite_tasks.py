@@ -11,7 +11,6 @@ class Task(NamedTuple):
     episodes: int = 100  # that score the saved policy
     seconds: int = 60
     is_held_out: bool = False  # of every sweep of the recipes
-    has_dqn: bool = False
     needs_memory: bool = False
 
     def make(self) -> gymnasium.Env[Any, Any]:
@@ -32,11 +31,11 @@ def repeat_previous() -> gymnasium.Env[Any, Any]:
 
 
 TASKS = {
-    "CartPole-v1": Task("CartPole-v1", 475, has_dqn=True),
-    "MountainCar-v0": Task("MountainCar-v0", -120, has_dqn=True),
-    "LunarLander-v3": Task("LunarLander-v3", 200, has_dqn=True),
-    "Taxi-v4": Task("Taxi-v4", 7.5, episodes=1000, has_dqn=True),
-    "Blackjack-v1": Task("Blackjack-v1", -0.06, episodes=20_000, has_dqn=True),
+    "CartPole-v1": Task("CartPole-v1", 475),
+    "MountainCar-v0": Task("MountainCar-v0", -120),
+    "LunarLander-v3": Task("LunarLander-v3", 200),
+    "Taxi-v4": Task("Taxi-v4", 7.5, episodes=1000),
+    "Blackjack-v1": Task("Blackjack-v1", -0.06, episodes=20_000),
     "MountainCarContinuous-v0": Task("MountainCarContinuous-v0", 90),
     "Pendulum-v1": Task("Pendulum-v1", -200),
     "Reacher-v5": Task("Reacher-v5", -5),
@@ -46,8 +45,8 @@ TASKS = {
     ),
     "Hopper-v5": Task("Hopper-v5", 2400, episodes=20, seconds=300),
     "HalfCheetah-v5": Task("HalfCheetah-v5", 4000, episodes=20, seconds=300),
-    "Acrobot-v1": Task("Acrobot-v1", -90, is_held_out=True, has_dqn=True),
-    "FrozenLake-v1": Task("FrozenLake-v1", 0.7, episodes=2000, is_held_out=True, has_dqn=True),
+    "Acrobot-v1": Task("Acrobot-v1", -90, is_held_out=True),
+    "FrozenLake-v1": Task("FrozenLake-v1", 0.7, episodes=2000, is_held_out=True),
     "LunarLanderContinuous-v3": Task("LunarLanderContinuous-v3", 200),
     "InvertedPendulum-v5": Task("InvertedPendulum-v5", 1000, episodes=20, is_held_out=True),
     "BipedalWalker-v3": Task("BipedalWalker-v3", 280, episodes=20, seconds=300, is_held_out=True),

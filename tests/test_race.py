@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 import briskrl
 from briskrl.run.plan import layout
+from briskrl.run.race.race import Race
 from briskrl.run.race.standings import DEADLINE, HEATS, Standings, end_in_falls
 from briskrl.storage import checkpoints
 from briskrl.storage.folder import Entry, RunFolder
@@ -228,6 +229,23 @@ def test_the_race_goes_on_without_a_candidate_that_diverges(train, monkeypatch):
     monkeypatch.setattr(QLearner, "learn", lambda s, *_: np.full((1, len(s.signals)), np.nan))
     summary = train("CartPole-v1", algo="auto", steps=25_000).summary
     assert summary["algo"] == "ppo" and summary["race"]["candidates"][1]["status"] == "diverged"
+
+
+@pytest.mark.slow
+def test_a_heats_policy_is_kept_if_no_later_one_does_as_well(train, monkeypatch):
+    from briskrl.run.evaluate.scheduler import EvalScheduler
+
+    def advance(self, *arguments, real=Race.advance, **named):
+        real(self, *arguments, **named)
+        if not self.is_open:
+            over.append(vars(self.leader).pop("team"))  # so it is made again, untrained
+
+    over = []
+    monkeypatch.setattr(EvalScheduler, "is_due", lambda *_: False)
+    monkeypatch.setattr(Race, "advance", advance)
+    run = train("CartPole-v1", algo="auto", steps=60_000, callback=lambda _: not over)
+    heats = [heat[2] for each in run.summary["race"]["candidates"] for heat in each["heats"]]
+    assert greedy_score(run, gymnasium.make("CartPole-v1")) > 0.6 * max(heats) > 60
 
 
 @pytest.mark.slow

@@ -1,7 +1,4 @@
-"""rl-games' PPO on EnvPool's Pong. Takes its job as JSON, and prints its result as JSON.
-
-With a `limit` in seconds it follows its own recipe. With `rollouts` it takes RL Zoo's settings.
-"""
+"""rl-games' PPO on EnvPool's Pong, at RL Zoo's settings. Its job and its result are JSON."""
 
 import contextlib
 import json
@@ -36,18 +33,14 @@ class Done(Exception):
 
 class Watch(AlgoObserver):
     def __init__(self, job: dict[str, Any]) -> None:
-        self.job, self.marks, self.scores, self.steps = job, {}, [], 0
-        self.started = time.perf_counter()
+        self.job, self.marks, self.steps = job, {}, 0
 
     def process_infos(self, infos: dict[str, Any], done_indices: Any) -> None:
         self.steps += len(infos["scores"])
-        self.scores += infos["scores"][done_indices.numpy().ravel()].tolist()
-        if time.perf_counter() > self.started + self.job.get("limit", 1e9):
-            raise Done
 
     def after_print_stats(self, frame: int, epoch_num: int, total_time: float) -> None:
         self.marks.setdefault(epoch_num, (self.steps, time.perf_counter()))  # it is called twice
-        if len(self.marks) > self.job.get("rollouts", 1e9):
+        if len(self.marks) > self.job["rollouts"]:
             raise Done
 
 
@@ -56,10 +49,9 @@ def main(job: dict[str, Any]) -> None:
     settings, watch = yaml.safe_load(run_spec.read_text()), Watch(job)
     params = settings["params"]
     params["torch_threads"] = job["threads"]
-    if "rollouts" in job:
-        params["config"] |= ZOO
-        for part in ("cnn", "mlp"):
-            params["network"][part]["activation"] = "relu"
+    params["config"] |= ZOO
+    for part in ("cnn", "mlp"):
+        params["network"][part]["activation"] = "relu"
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Done):
         params["config"] |= {"device": "cpu", "train_dir": folder, "torch_compile": job["compiles"]}
         runner = Runner(watch)
@@ -67,7 +59,7 @@ def main(job: dict[str, Any]) -> None:
         runner.run({"train": True})
     (first, started), (last, ended) = min(watch.marks.values()), max(watch.marks.values())
     rate = (last - first) / (ended - started)
-    print(json.dumps({"rate": rate, "steps": watch.steps, "scores": watch.scores[-16:]}))
+    print(json.dumps({"rate": rate}))
 
 
 if __name__ == "__main__":

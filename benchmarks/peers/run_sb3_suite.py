@@ -1,4 +1,4 @@
-"""Stable-Baselines3's defaults on a task of the suite. Its job and its score are JSON."""
+"""Stable-Baselines3's default PPO on a task of the suite. Its job and its score are JSON."""
 
 import json
 import runpy
@@ -10,14 +10,12 @@ from typing import Any
 import torch
 from gymnasium.wrappers import FlattenObservation
 from sb3_contrib import RecurrentPPO
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 TASKS = runpy.run_path(str(Path(__file__).parent.parent / "suite_tasks.py"))["TASKS"]
-# DQN's epsilon follows a budget of steps. This is about what it plays in the time.
-DQN_STEPS_A_SECOND = 1000
 
 
 class Deadline(BaseCallback):
@@ -32,13 +30,8 @@ class Deadline(BaseCallback):
 def main(job: dict[str, Any]) -> None:
     torch.set_num_threads(1)
     task = TASKS[job["task"]]
-    algorithm, policy = {"ppo": PPO, "dqn": DQN}[job["algo"]], "MlpPolicy"
-    if task.needs_memory:
-        algorithm, policy = RecurrentPPO, "MlpLstmPolicy"
+    algorithm, policy = (RecurrentPPO, "MlpLstmPolicy") if task.needs_memory else (PPO, "MlpPolicy")
     model = algorithm(policy, FlattenObservation(task.make()), seed=job["seed"], device="cpu")
-    if algorithm is DQN:
-        model.exploration_fraction *= DQN_STEPS_A_SECOND * task.seconds / 10**8
-        model._setup_model()
     model.learn(10**8, Deadline(task.seconds))
     episodes = max(task.episodes // 5, 20)  # it acts too slowly for more
     score, _ = evaluate_policy(model, Monitor(FlattenObservation(task.make())), episodes)

@@ -13,6 +13,7 @@ class Problem(NamedTuple):
     scored_with: dict[str, Any] = {}  # laid over `arguments`
     most_terminated: float = 1.0  # of those episodes
     is_held_out: bool = False  # of every sweep of the recipes
+    published: float | None = None  # SAC's in TD-MPC2's results, or gymnax's PPO's
 
 
 def _owned(module: str, env: str, rule: str, **more: Any) -> Problem:
@@ -38,14 +39,14 @@ PROBLEMS = {
     "Water tower": _owned("utilities", "WaterTower", "level_switches", is_held_out=True),
     "Autoscaler": _owned("computing", "Autoscaler", "target_utilisation", episodes=100),
     "Bitrate": _owned("computing", "Bitrate", "buffer_based", episodes=500, is_held_out=True),
-    "cartpole-swingup": _simulated("cartpole-swingup", 835),
-    "ball_in_cup-catch": _simulated("ball_in_cup-catch", 950, is_held_out=True),
-    "finger-spin": _simulated("finger-spin", 900),
-    "reacher-hard": _simulated("reacher-hard", 900, is_held_out=True),
-    "walker-walk": _simulated("walker-walk", 940),
-    "cheetah-run": _simulated("cheetah-run", 700),
-    "MinAtar Breakout": _played("Breakout", 25, 100),
-    "MinAtar Asterix": _played("Asterix", 10, 100),
-    "MinAtar Freeway": _played("Freeway", 55, 20, is_held_out=True),
-    "MinAtar SpaceInvaders": _played("SpaceInvaders", 90, 50),
+    "cartpole-swingup": _simulated("cartpole-swingup", 835, published=835),
+    "ball_in_cup-catch": _simulated("ball_in_cup-catch", 950, published=978, is_held_out=True),
+    "finger-spin": _simulated("finger-spin", 900, published=873),
+    "reacher-hard": _simulated("reacher-hard", 900, published=517, is_held_out=True),
+    "walker-walk": _simulated("walker-walk", 940, published=953),
+    "cheetah-run": _simulated("cheetah-run", 700, published=595),
+    "MinAtar Breakout": _played("Breakout", 25, 100, published=28),
+    "MinAtar Asterix": _played("Asterix", 10, 100, published=15),
+    "MinAtar Freeway": _played("Freeway", 55, 20, published=58, is_held_out=True),
+    "MinAtar SpaceInvaders": _played("SpaceInvaders", 90, 50, published=131),
 }

@@ -13,8 +13,8 @@ NAMES = {"apex": "Ape-X"} | {
 SB3 = "Stable-Baselines3"
 
 
-def verdict(is_met: bool, goal: str) -> str:
-    return goal if is_met else f"{goal}: **missed**"
+def score(number: float) -> str:
+    return format(number, ",.0f" if abs(number) >= 100 else ".3g")
 
 
 def each_of(runs: list[Result], key: str, form: str) -> str:

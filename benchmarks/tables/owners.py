@@ -36,12 +36,6 @@ def header(results: Result) -> Rows:
         yield f"{ours:.2f} us", f"{theirs:.1f} us", f"**{theirs / ours:.1f}**"
 
 
-def long_first_run(results: Result) -> Rows:
-    yield "Task", "Seconds", "Score", "Winner"
-    for env, run in results.get("long_first_run", {}).items():
-        yield env, run["seconds"], f"{run['score']:,.0f}", f"`{run['winner']}`"
-
-
 def sets(results: Result) -> Rows:
     yield "Task", "Played on", "The rule's cost", "briskrl's, for each seed", "Below the rule by"
     for name, runs in (results.get("jobs", {}) | results.get("tours", {})).items():
@@ -66,5 +60,4 @@ TABLES = (
     hopper_limit,
     critic_inputs,
     header,
-    long_first_run,
 )
