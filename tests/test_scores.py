@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 import briskrl
 from briskrl.insight.score import shown
+from briskrl.run.evaluate.evaluator import Evaluator
 from briskrl.run.plan.evaluation import for_evaluation
 from briskrl.storage.folder import RunFolder
 from helpers import greedy_score, rows, spec_for
@@ -129,12 +130,15 @@ def test_long_episodes_are_played_whole_by_default(train):
 
 @pytest.mark.slow
 def test_a_deterministic_game_is_scored_from_varied_starts():
-    run_spec = spec_for("PongDeterministic-v4", noop_max=0)
-    env, consoles = for_evaluation(run_spec.task, run_spec.policy, None), set()
-    for _ in range(8):
-        env.reset()
-        consoles.add(env.state()["console"].tobytes())
-    assert len(consoles) > 4
+    run_spec = spec_for("PongDeterministic-v4", noop_max=1)
+    env, frames = for_evaluation(run_spec.task, run_spec.policy, None), set()
+    evaluator = Evaluator(run_spec.task, env, run_spec.players("compiled"), run_spec.settings)
+
+    def note(_):
+        frames.add(env._ale.getEpisodeFrameNumber())
+
+    assert evaluator.play(30, cap=1, is_enough=note).starts == 30
+    assert frames == set(range(min(frames), min(frames) + 30))
 
 
 def test_success_is_blank_where_nothing_defines_it(train):

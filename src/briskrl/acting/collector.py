@@ -33,6 +33,7 @@ class EvaluationConfig(NamedTuple):
     greedy: bool = True
     stall_steps: int | None = None
     watch: Callable[[], None] | None = None  # is called when there is something new to show
+    starts: int = 0  # see `Task.starts`
 
 
 class EpisodeResult(NamedTuple):
@@ -86,8 +87,8 @@ class Collector:
         """Fills a rollout for each of our policies. `progress` is through the schedules."""
         self._draw_noise(progress)
         limit = self._settings.max_episode_steps
-        rules = [TimeLimit(self.env, limit), *self._rules] if limit else self._rules
-        return list(self._play(rollouts, rules, greedy=None))
+        cuts: list[Rule] = [TimeLimit(self.env, limit)] if limit else []
+        return list(self._play(rollouts, cuts + self._rules, greedy=None))
 
     def evaluate(self, config: EvaluationConfig) -> Iterator[EpisodeResult]:
         """Plays rounds of one episode to a game, so that short ones are no likelier to count."""
@@ -97,9 +98,14 @@ class Collector:
             episodes = range(first, min(first + env.games, config.episodes))
             stalls = Stalls(env, self._writers, config.stall_steps or 0)
             cuts: list[Rule] = [TimeLimit(env, min(config.cap, limit or config.cap))]
-            rules = [*cuts, *[stalls] * bool(config.stall_steps), *self._rules]
-            self._reset(0, draw_seed(seeds), episodes)
-            ended = sorted(self._round(len(episodes), rules, config), key=lambda e: e.env)
+            if config.stall_steps:
+                cuts.append(stalls)
+            self._reset(
+                0, draw_seed(seeds), episodes, config.seed + first if config.starts else None
+            )
+            ended = sorted(
+                self._round(len(episodes), cuts + self._rules, config), key=lambda e: e.env
+            )
             cost = env.step_cost * max(episode.length for episode in ended)
             for episode in ended:
                 is_capped = episode.is_cut and episode.length != limit
@@ -211,7 +217,10 @@ class Collector:
                 if self._blanking:
                     self._blanking.draw(number, columns, rng)
 
-    def _reset(self, instance: int, seed: int, episodes: range | None = None) -> None:
+    def _reset(
+        self, instance: int, seed: int, episodes: range | None = None, start: int | None = None
+    ) -> None:
+        """`start` is the environment's own seed, where that is not to be drawn."""
         number = self.env.instances[instance]
         self._noise[instance], self.env.finished = generator(seed, "actions", number), []
         for writer, columns in zip(self._writers, self._columns[instance], strict=True):
@@ -219,7 +228,8 @@ class Collector:
             writer.forget(columns)
         for totals in self._shaping.totals if self._shaping else ():
             totals[self._share(instance, self.env.games)] = 0
-        self.env.reset(instance, draw_seed(generator(seed, "environment", number)), episodes)
+        drawn = draw_seed(generator(seed, "environment", number))
+        self.env.reset(instance, drawn if start is None else start, episodes)
 
     def state(self) -> State:
         """Kept by instance, so that another layout can share them out afresh."""

@@ -33,6 +33,8 @@ from briskrl.envs.spaces.codecs import Interface
 from briskrl.envs.spaces.sets import MOST_EXTRA_CHOICES
 from briskrl.envs.vector import Matchmaking, VectorEnv
 
+_IDLE_FRAMES = 30  # at most, before a game starts (Mnih et al. 2015)
+
 AnyEnv = Environment | MultiAgentEnv
 """A batch passes for one environment, by its `FirstCopy`."""
 
@@ -194,10 +196,13 @@ class Task:
         return atari.AtariEnvironment(ale, self.source, self.atari, self.interface.screen)
 
     @property
-    def is_deterministic(self) -> bool:
-        """Whether a greedy policy is known to play the same episode every time."""
-        adds_chance = self.atari.noop_max or self.rules.blank_frames
-        return isinstance(self.source, Game) and self.source.is_deterministic and not adds_chance
+    def starts(self) -> int:
+        """How many an evaluation goes through, in a game with no chance in it. Otherwise 0.
+
+        They differ in their idle frames. From one start, a memorised game would be its score.
+        """
+        is_deterministic = isinstance(self.source, Game) and self.source.is_deterministic
+        return max(self.atari.noop_max, _IDLE_FRAMES) if is_deterministic else 0
 
     def protocol(self) -> dict[str, Any] | None:
         """How an Atari game is played."""

@@ -24,6 +24,7 @@ class Score(Struct, frozen=True, kw_only=True, dict=True):
     capped: list[bool] = []  # cut short, by `max_steps` or by a stall
     stalled: list[bool] = []
     max_steps: int = 0
+    starts: int = 0  # that a game with no chance in it has, and that its episodes go through
     altered_scores: str | None = None  # what they are, if they are not raw returns
     is_confirmed: bool = True  # or these same episodes picked the policy, and so may flatter it
     success_rate: float | None = None
@@ -38,7 +39,8 @@ class Score(Struct, frozen=True, kw_only=True, dict=True):
 
     def basis(self) -> str:
         error = f" (standard error {shown(self.error)})" if self.error else ""
-        return f"the mean of {len(self.scores)} {self.action_mode} episode(s){error}"
+        starts = " from varied starts" if self.starts and len(self.scores) > 1 else ""
+        return f"the mean of {len(self.scores)} {self.action_mode} episode(s){starts}{error}"
 
     def reservations(self) -> list[str]:
         """Each way in which the mean is not a plain, fair return."""

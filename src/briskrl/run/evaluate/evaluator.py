@@ -47,6 +47,7 @@ class Evaluation:
     cost: float = 0  # in steps of one environment
     limits: Mapping[str, float] = field(default_factory=dict)
     training_costs: Mapping[str, Sequence[float]] = field(default_factory=dict)  # see `Cost.of`
+    starts: int = 0  # if its episodes are fixed by their starts: how many there are to go through
 
     @property
     def mean(self) -> float:
@@ -113,6 +114,7 @@ class Evaluation:
             "capped": self.capped,
             "stalled": self.stalled,
             "max_steps": self.max_steps,
+            "starts": self.starts,
             "altered_scores": self.altered_scores,
             "sides": self.sides,
             "success_rate": self.success_rate,
@@ -191,8 +193,9 @@ class Evaluator:
         result, settings = Evaluation(greedy, cap, self._task.altered_scores), self._settings
         result.limits, result.training_costs = settings.env.cost_limits or {}, training_costs or {}
         seed = draw_seed(generator(settings.run.seed, self._role, stream))
+        result.starts = self._task.starts if greedy and not settings.env.blank_frames else 0
         config = EvaluationConfig(
-            episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch
+            episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch, result.starts
         )
         for episode, is_capped, is_stalled, cost in self._collector.evaluate(config):
             result.scores.append(episode.score)

@@ -23,7 +23,9 @@ def confirms(result: Evaluation, target: float) -> bool:
     """Whether luck can't explain that the mean has reached the target, within any limits."""
     count = len(result.scores)
     errors = _ERRORS_AT_FIRST if count < 2 * RECENT else _ERRORS_LATER
-    is_reached = result.mean - errors * result.error * (count < MOST_EPISODES) >= target
+    # Luck is only in the starts that have not been played, so a mean of them all is exact.
+    unplayed = max(1 - count / result.starts, 0) if result.starts else count < MOST_EPISODES
+    is_reached = result.mean - errors * result.error * math.sqrt(unplayed) >= target
     return is_reached and are_kept(result.costs)
 
 
@@ -35,7 +37,10 @@ def settles(result: Evaluation, target: float, training: list[float], can_go_on:
     if count < RECENT:
         # A few scores may be equal by chance, so training's spread stands in as the least.
         spread = max(pstdev(result.scores), pstdev(training or [0.0]))
-        return result.mean + CLEAR * spread / math.sqrt(count) < target
+        errors = CLEAR if result.cost <= _COSTLY else 1  # a later policy is then the better bet
+        return result.mean + errors * spread / math.sqrt(count) < target
+    if count == result.starts:
+        return True
     # Each look is another chance to be lucky, so there is one for each doubling.
     if count.bit_count() > 1:
         return False

@@ -202,6 +202,8 @@ class PolicySelection:
             return latest if self._beats(holder, stats, parameters) else holder
         if lead <= -evidence.CLEAR:
             return holder
+        if self.scheduler.target is not None and self.scheduler.is_trial(stats):
+            return latest if lead > -1 else holder  # trials are too many to afford a rematch
         # Either score may be luck, so the holder plays the same episodes.
         episodes = min(len(result.scores), self.scheduler.episodes)
         again = self._play(stats, holder.parameters, _FIRST_LOOK, episodes)

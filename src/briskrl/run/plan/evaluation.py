@@ -29,7 +29,6 @@ from briskrl.settings.schema import Settings
 from briskrl.storage.folder import RunFolder
 
 RANDOM = "random"
-_IDLE_FRAMES = 30  # at most, before a game starts (Mnih et al. 2015)
 # The settings that only a game's run has, only Atari's, and only one of several agents.
 _MARKS = ("screen", "noop_max", "self_play")
 
@@ -46,10 +45,9 @@ class EvalPlan:
 
 
 def as_evaluated(task: Task) -> Task:
-    """A game with no chance in it gets varied starts, or one memorised game would be its score."""
-    if not task.is_deterministic:
+    if not task.starts:
         return task
-    return replace(task, atari=msgspec.structs.replace(task.atari, noop_max=_IDLE_FRAMES))
+    return replace(task, atari=msgspec.structs.replace(task.atari, noop_max=task.starts))
 
 
 def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> AnyEnv:

@@ -14,7 +14,6 @@ from briskrl.core.protocols import Goals
 from briskrl.engines import accelerators
 from briskrl.envs.adapters.agents.environment import MultiAgentEnv
 from briskrl.envs.adapters.agents.ids import short_name
-from briskrl.envs.adapters.atari.ids import Game
 from briskrl.envs.checks import influence
 from briskrl.envs.goals import GoalRewards
 from briskrl.envs.probe import EnvProbe
@@ -25,7 +24,7 @@ from briskrl.run.checkpoint.resume import Record
 from briskrl.run.plan import devices, layout, memory, networks
 from briskrl.run.plan.candidates import Entrant
 from briskrl.run.plan.env_kinds import held_out_task
-from briskrl.run.plan.evaluation import as_evaluated, for_evaluation
+from briskrl.run.plan.evaluation import for_evaluation
 from briskrl.run.plan.instances import Instances, try_instances
 from briskrl.run.plan.layout import Kept, Layout
 from briskrl.run.plan.spec import RunSpec
@@ -90,11 +89,10 @@ class Plan:
                     f"{task.name} leaves frame skipping to the trainer, which does it once:"
                 )
             lines.append(f"Atari protocol: {display.pairs(protocol)}")
-            if isinstance(task.source, Game) and task.source.is_deterministic:
-                frames = as_evaluated(task).atari.noop_max
+            if task.starts:
                 lines.append(
                     f"The game has no chance in it, so it is scored from varied starts: up to "
-                    f"{frames} idle frames."
+                    f"{task.starts} idle frames."
                 )
         for leaf in task.interface.leaves:
             if leaf.kind == "image" and len(leaf.shape) > 2:

@@ -111,6 +111,7 @@ class AtariEnvironment:
         self._rules = rules
         self._actions = action_set(ale, game)
         self._rng = np.random.default_rng(0)
+        self._seed: int | None = None  # until the first game after it has started
         self._held = 0  # the action in force
         self._lives = 0
 
@@ -118,14 +119,16 @@ class AtariEnvironment:
         self._is_pooled = False
 
     def seed(self, seed: int) -> None:
-        self._rng = np.random.default_rng(seed)
+        """Seeds that follow each other start with each count of idle frames in turn."""
+        self._rng, self._seed = np.random.default_rng(seed), seed
 
     def reset(self) -> None:
         ale = self._ale
         ale.reset_game()
         self._held, self._is_pooled = 0, False
-        if self._rules.noop_max:
-            for _ in range(self._rng.integers(1, self._rules.noop_max + 1)):
+        seed, self._seed = self._seed, None
+        if most := self._rules.noop_max:
+            for _ in range(1 + (self._rng.integers(most) if seed is None else seed % most)):
                 ale.act(Action.NOOP)
                 if ale.game_over():
                     ale.reset_game()
@@ -178,4 +181,4 @@ class AtariEnvironment:
     def restore(self, state: State) -> None:
         self._ale.restoreState(ALEState(state["console"].tobytes()))
         self._rng.bit_generator.state = state["chance"]
-        self._held, self._lives = state["held"], state["lives"]
+        self._seed, self._held, self._lives = None, state["held"], state["lives"]
