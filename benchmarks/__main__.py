@@ -39,7 +39,6 @@ LONG = (
     *(atari.pong, atari.pong_running_reward, atari.sticky_pong, atari.race),
     *(atari5.atari5_short, atari5.atari5_long, atari5.breakout),
     *(sections.section_a3c, sections.section_impala, sections.section_apex, sections.section_r2d2),
-    *(sections.section_a3c_mended, sections.section_impala_mended),
     *(suite.suite_auto, suite.suite_sb3_ppo, owners.long_first_run, continuous.sac_cheetah),
     *(owners.battery_limits, owners.hopper_limit, owners.critic_inputs, compiled.compiled_drone),
     *(sets.jobs, sets.tours, agents.connect_four, agents.simple_spread),

@@ -1,16 +1,16 @@
-"""Each section of a config.json, on Pong, for 45 minutes. SECTIONS names the file."""
+"""Each section of a config.json, on Pong, to a score of 10 within 45 minutes. SECTIONS names the file."""
 
 import json
 import os
 from pathlib import Path
 
 from benchmarks.atari import PONG
-from benchmarks.harness import Result, evaluate, fresh_folder, traced
+from benchmarks.harness import Result, evaluate, fresh_folder, train
 
-_SECONDS, _PONG_ACTIONS = 45 * 60, 6
+_SECONDS, _TARGET, _PONG_ACTIONS = 45 * 60, 10, 6
 
 
-def _section(name: str, *sets: str) -> Result:
+def _section(name: str) -> Result:
     """Its actors stay as many as they were, since they share the processes that there are."""
     if not (config := os.environ.get("SECTIONS")):
         return {"skipped": "SECTIONS names no config.json"}
@@ -19,9 +19,8 @@ def _section(name: str, *sets: str) -> Result:
     section |= {"env": [PONG] * actors, "available_action": [_PONG_ACTIONS] * actors}
     section["model_output"] = max(section["model_output"], _PONG_ACTIONS)
     (on_pong := Path(fresh_folder(), "config.json")).write_text(json.dumps({name: section}))
-    words = ("--config", on_pong, "--section", name, "--seconds", _SECONDS)
-    run = traced(*words, *(f"--set={each}" for each in sets))
-    return run | {"set": sets, "fresh": evaluate(run, episodes=1)["mean"]}
+    run = train("--config", on_pong, "--section", name, "--seconds", _SECONDS, "--target", _TARGET)
+    return run | {"fresh": evaluate(run, episodes=30)["mean"]}
 
 
 def section_a3c() -> Result:
@@ -38,11 +37,3 @@ def section_apex() -> Result:
 
 def section_r2d2() -> Result:
     return _section("r2d2")
-
-
-def section_a3c_mended() -> Result:
-    return _section("a3c", "normalize_observations=true")
-
-
-def section_impala_mended() -> Result:
-    return _section("impala", "normalize_observations=true", "optimizer_epsilon=1e-5")

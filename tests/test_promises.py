@@ -95,5 +95,5 @@ def surface():
 
 
 def test_the_public_names_are_those_listed():
-    """Add to the list with care: what a release has listed can never be taken out."""
+    """Add to the list with care: a name that a release's manual shows must stay."""
     assert surface() == json.loads((released.FIXTURES / "public.json").read_text())

@@ -49,7 +49,7 @@ def write(section, **changes):
         (
             "a3c",
             {},
-            {"value_weight": 3, "entropy_weight": 0.04, "optimizer": "adam"},
+            {"value_weight": 3, "entropy_weight": 0.04, "envs_per_actor": 1},
             "queue_size batch_size seq_len burn_in",
         ),
         (
@@ -57,8 +57,7 @@ def write(section, **changes):
             {"lstm_size": 9},
             {
                 "value_weight": 1.5,
-                "optimizer_epsilon": 0.1,
-                "loss_reduction": "sum",
+                "entropy_floor": 1,
                 "batch_trajectories": 5,
                 "memory": "lstm",
             },
@@ -67,7 +66,7 @@ def write(section, **changes):
         (
             "apex",
             {},
-            {"minibatch_size": 5, "replay_steps": 500_000, "optimizer": "adam", "queue_size": 8},
+            {"minibatch_size": 5, "prioritized": True, "queue_size": 8},
             "seq_len burn_in entropy_coef baseline_loss_coef",
         ),
         (
@@ -78,7 +77,7 @@ def write(section, **changes):
                 "sequence_length": 6,
                 "burn_in": 4,
                 "memory_size": 9,
-                "n_step": 5,
+                "rescale_values": True,
             },
             "entropy_coef baseline_loss_coef",
         ),
@@ -88,7 +87,7 @@ def test_each_key_takes_effect_or_is_reported(section, changes, expected, idle):
     config = files.read(write(section, **changes), section.upper())
     settings = Request([config.layer]).resolve(BREAKOUT, ["image", "atari", "atari_screen"])
     common = {"algo": section, "num_envs": 3, "screen": (48, 40), "stack": 2, "gamma": 0.98}
-    common |= {"rollout_length": 12, "max_grad_norm": 7, "action_outputs": 7, "network": "nature"}
+    common |= {"rollout_length": 12, "max_grad_norm": 7, "action_outputs": 7, "network": "small"}
     assert (common | expected).items() <= settings.flat().items()
     rates = [settings.algorithm.rate(steps, horizon=1) for steps in (0, 1000, 2000, 9000)]
     assert rates == pytest.approx([2e-4, 1.25e-4, 5e-5, 5e-5])
@@ -102,7 +101,7 @@ def test_each_key_takes_effect_or_is_reported(section, changes, expected, idle):
 def test_games_share_one_head_and_are_logged_apart(cli):
     words = ("--section", "impala", "--steps", 3200, "--out", "run", "--set", "workers=0")
     config = write("impala", server_ip="10.1.2.3")
-    status, out, _ = cli("train", "--config", config, *words, "--set", "network=small")
+    status, out, _ = cli("train", "--config", config, *words)
     assert status == 0 and "not 10.1.2.3; to use others, see --cluster" in out
     pong, breakout = (column("run", f"Info/Score/{game}") for game in (PONG, BREAKOUT))
     assert pong.max() < -10 < breakout.min() and len(pong) + len(breakout) == len(rows("run"))

@@ -59,12 +59,10 @@ def race(results: Result) -> Rows:
 
 
 def sections(results: Result) -> Rows:
-    yield "Section", "`--set`", "Steps", "Last 16 training games", "Saved policy"
+    yield "Section", "Seconds", "Steps", "Saved policy, from all 30 starts"
     for name in ("a3c", "impala", "apex", "r2d2"):
-        for run in filter(None, map(results.get, (f"section_{name}", f"section_{name}_mended"))):
-            scores = (f"{run[key]:.1f}" for key in ("recent_mean", "fresh"))
-            sets = ", ".join(f"`{each}`" for each in run["set"]) or "none"
-            yield f"`{name}`", sets, f"{run['steps']:,}", *scores
+        if run := results.get(f"section_{name}"):
+            yield f"`{name}`", f"{run['seconds']:,.0f}", f"{run['steps']:,}", f"{run['fresh']:.1f}"
 
 
 TABLES = (atari, atari5, race, sections)

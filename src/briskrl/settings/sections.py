@@ -1,6 +1,6 @@
 """The config.json of chagmgang/distributed_reinforcement_learning: a section for each agent.
 
-Each key becomes a setting, or a note that it has no effect.
+Each key becomes a setting, or a note that it has no effect. The preset gives the rest.
 """
 
 import json
@@ -15,14 +15,12 @@ from briskrl.settings import values
 from briskrl.settings.algorithms import built_in_annotations
 from briskrl.settings.layers import Config, Layer
 
-_ADAM = {"optimizer": "adam", "optimizer_epsilon": 1e-8}  # TensorFlow's default
-_REPLAY = {"replay_steps": 500_000, "heatup_steps": 20_000}
-# Its code, and not its file, has these. A section's rate means nothing without its optimiser.
+# What its keys take for granted: an actor has one environment, and `entropy_coef` stays as it is.
 _IMPLIED: dict[str, dict[str, Any]] = {
-    "a3c": _ADAM,
-    "impala": {"optimizer": "rmsprop_tf", "optimizer_epsilon": 0.1},
-    "apex": _ADAM | _REPLAY | {"target_every_updates": 100},
-    "r2d2": _ADAM | _REPLAY | {"target_every_updates": 2500},
+    "a3c": {"envs_per_actor": 1, "entropy_floor": 1.0},
+    "impala": {"entropy_floor": 1.0},
+    "apex": {},
+    "r2d2": {},
 }
 _ALGORITHMS = tuple(_IMPLIED)
 _RENAMED = {
@@ -72,7 +70,7 @@ class _Section:
                 raise unknown("key", key, known)
         self._algo, self._keys = algo, keys
         self._is_q = algo in ("apex", "r2d2")
-        self._config = Config(Layer({"algo": algo, "preset": "paper"}, implied=_IMPLIED[algo]))
+        self._config = Config(Layer({"algo": algo}, implied=_IMPLIED[algo]))
         self._settings = self._config.layer.values
         self._idle = {
             "server_port": "local actors need no port",
