@@ -63,6 +63,8 @@ def sections(results: Result) -> Rows:
     for name in ("a3c", "impala", "apex", "r2d2"):
         if run := results.get(f"section_{name}"):
             yield f"`{name}`", f"{run['seconds']:,.0f}", f"{run['steps']:,}", f"{run['fresh']:.1f}"
+        else:
+            yield f"`{name}`", "Unmeasured", "", ""
 
 
 TABLES = (atari, atari5, race, sections)

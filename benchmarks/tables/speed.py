@@ -63,7 +63,7 @@ def first_compilation(results: Result) -> Rows:
 
 
 def slowest_corners(results: Result) -> Rows:
-    yield "Case", "Size", "Seconds", "Times its floor"
+    yield "Case", "Size", "Seconds", "Times its bound"
     for row in results.get("everything", {}).get("rows", ())[:8]:
         distance = row["seconds"] / row["floor"]
         yield row["name"], row["scale"], f"{row['seconds']:.2g}", f"{distance:.0f}"
