@@ -1,4 +1,4 @@
-"""Each section of a config.json, on Pong, to a score of 10 within 45 minutes. SECTIONS names the file."""
+"""Each section of the config.json that SECTIONS names, on Pong: to 10, within 45 minutes."""
 
 import json
 import os
