@@ -37,7 +37,8 @@ def sac_pendulum_throughput() -> Result:
     _warm_up()
     theirs = {"rltools": partial(peer, "rltools", env="Pendulum-v1", algo="sac", rollouts=3000)}
     alike = {"hidden": [64, 64], "minibatch_size": 100, "learning_rate": 1e-3, "temperature": 0.5}
-    job = {"env": "Pendulum-v1", "algo": "sac", "preset": "sb3", "skip": 200, "rollouts": 3000}
+    # Our callback comes every 64 steps.
+    job = {"env": "Pendulum-v1", "algo": "sac", "preset": "sb3", "skip": 3, "rollouts": 3000 // 64}
     mine = partial(ours, **job, settings=alike | {"eval_episodes": 0})  # as the peer has none
     return side_by_side(mine, theirs, 5, compiled=partial(mine, env=PENDULUM))
 

@@ -9,7 +9,7 @@ def dqn_cartpole_throughput() -> Result:
     """In the peer's own order: four steps, and then an update. The first 256 steps aren't timed."""
     job = {"env": "CartPole-v1", "algo": "dqn", "steps": 20_000, "rollouts": 20_000, "skip": 64}
     sb3 = partial(peer, "sb3", **job)
-    mine = partial(ours, **job, preset="sb3", settings={"rollout_length": 4})
+    mine = partial(ours, **job | {"skip": 2}, preset="sb3")  # its callback comes every 128 steps
     return side_by_side(mine, {f"threads {n}": partial(sb3, threads=n) for n in (1, 2)}, 3)
 
 

@@ -42,7 +42,7 @@ def test_one_call_makes_the_updates_of_a_call_for_each_minibatch(
         model = agent.setup.model.state()
         return [np.concatenate(signals), model["weights"], model["moments"], model["updates"]]
 
-    monkeypatch.setattr(compiled, "_LEAST_SHARED", 0)
+    monkeypatch.setattr(compiled, "LEAST_SHARED", 0)
     with monkeypatch.context() as patch:
         patch.delattr(CompiledModel, "_take_turn")
         alone, shared = learned(threads=1), learned(threads=2)
@@ -88,7 +88,7 @@ def three_heads(engine, threads, length):
 @pytest.mark.parametrize("length", [20, 700], ids=["whole", "in blocks"])
 def test_a_third_head_is_trained_in_one_call(monkeypatch, length):
     monkeypatch.delattr(CompiledModel, "_take_turn")
-    monkeypatch.setattr(compiled, "_LEAST_SHARED", 0)
+    monkeypatch.setattr(compiled, "LEAST_SHARED", 0)
     results = []
     for engine, threads in (("compiled", 1), ("compiled", 3), ("torch", 1)):
         model, rollout = three_heads(engine, threads, length)
@@ -107,7 +107,7 @@ def _fail(outputs, start, turn, goals):
 
 @pytest.mark.parametrize("row", [0, 4])
 def test_a_kernels_error_reaches_the_caller_from_any_thread(monkeypatch, row):
-    monkeypatch.setattr(compiled, "_LEAST_SHARED", 0)
+    monkeypatch.setattr(compiled, "LEAST_SHARED", 0)
     model, rollout = three_heads("compiled", threads=2, length=4)
     then = Call(_fail, Goals(np.float32([row])))
     stage = Inference(("value",), np.arange(16).reshape(2, 8), then, shards=2)

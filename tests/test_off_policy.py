@@ -130,7 +130,7 @@ QUIZ = (Quiz, {"actions": "box", "length": 5})
 )
 def test_one_call_equals_a_call_for_each_stage_and_autograd(monkeypatch, settings):
     results = []
-    monkeypatch.setattr(compiled, "_LEAST_SHARED", 0)
+    monkeypatch.setattr(compiled, "LEAST_SHARED", 0)
     for engine, threads in (("compiled", 1), ("compiled", 2), ("torch", 1), ("plain", 1)):
         if engine == "plain":
             monkeypatch.setattr(compiled, "_MOST_WORK", 0)

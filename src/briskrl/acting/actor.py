@@ -49,8 +49,10 @@ class Actor:
     ) -> None:
         """There is a postprocess for each of our policies."""
         self._collector, self._postprocesses = collector, postprocesses
-        self._own = collector.selectors[: len(postprocesses)]
-        self._slots = [Slots(selector.spec, policy) for policy, selector in enumerate(self._own)]
+        self.selectors = collector.selectors[: len(postprocesses)]
+        self._slots = [
+            Slots(selector.spec, policy) for policy, selector in enumerate(self.selectors)
+        ]
         self.env, self.reset, self.state = collector.env, collector.reset, collector.state
         self.close: Callable[[], None] = lambda: None  # for whoever hands it the environments
 
@@ -61,9 +63,9 @@ class Actor:
             | _parameter_shapes(selector)
             | dict.fromkeys(("version", "steps", "horizon"), ((1,), "int64"))
             | (postprocess.shapes() if postprocess else {})
-            for selector, postprocess in zip(self._own, self._postprocesses, strict=True)
+            for selector, postprocess in zip(self.selectors, self._postprocesses, strict=True)
         )
-        theirs = together(map(_parameter_shapes, self._collector.selectors[len(self._own) :]))
+        theirs = together(map(_parameter_shapes, self._collector.selectors[len(self.selectors) :]))
         return own | {OPPONENT + name: shape for name, shape in theirs.items()}
 
     def work(self, arrays: Arrays) -> Report:

@@ -114,6 +114,12 @@ class ActionSelector:
     def is_one_kernel(self) -> bool:
         return self._mlp is not None
 
+    @property
+    def hook(self) -> Ints:
+        """If it `is_one_kernel`; see `ActingMLP`."""
+        assert self._mlp
+        return self._mlp.hook
+
     def use_threads(self, most: int) -> None:
         """For `play`."""
         if self._mlp:
@@ -224,9 +230,7 @@ class ActionSelector:
 
     def _bound(self, acting: ActingMLP, r: Rollout, has_values: bool) -> int:
         if r not in self._bindings:
-            how = self.scaling.parts[0], self.spec.stack, self.spec.differences
-            stored = Stored(r.observations[0], r.episode_step, *how)
-            sampling = self._sampling(r, self._noise)
+            stored, sampling = Stored.of(r, self.spec, self.scaling), self._sampling(r, self._noise)
             self._bindings[r] = acting.bind(stored, sampling, r.value if has_values else None)
         return self._bindings[r].address
 

@@ -99,7 +99,12 @@ class Agent:
         agent's may be used until then.
         """
         learner: Any = self.learner
-        return learner.start(steps) if self.setup.needs.learns_while_acting else None
+        finish: Callable[[], Doubles] | None = None
+        if self.store and self.store.interleaving:
+            finish = learner.interleave(self.store.interleaving, steps)
+        elif self.setup.needs.learns_while_acting:
+            finish = learner.start(steps)
+        return finish
 
     def _rows(self, rollout: Rollout, steps: int) -> Doubles:
         rows = np.asarray(self.learner.learn(rollout, steps), np.float64)

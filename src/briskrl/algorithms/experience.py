@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
+from briskrl.algorithms.interleaving import Interleaving
 from briskrl.algorithms.settings import LearnerSettings, Needs, ReplayNeeds, RunShape
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Arrays, Ints, State
@@ -75,6 +76,13 @@ class HindsightSettings(ReplaySettings):
 
     hindsight: bool = False
     hindsight_share: Floor = 0.8
+    normalize_values: bool = False
+    prioritized: bool = False
+
+    @property
+    def is_replay_plain(self) -> bool:
+        """Whether steps are stored as they come, and drawn evenly and as they are."""
+        return not (self.hindsight or self.normalize_values or self.prioritized)
 
     @property
     def relabelled_share(self) -> float:
@@ -107,6 +115,7 @@ class Experience:
         self._powers = exploration.powers
         self._target_period = self._settings.steps_per_target_update
         self._unlearned = needs.heatup_steps  # more, if the replay has had to be filled again
+        self.interleaving: Interleaving | None = None
         self._hindsight: Hindsight | None = None
         if needs.hindsight and setup.goals:
             self._hindsight = Hindsight(setup.goals, needs.hindsight)
@@ -124,7 +133,8 @@ class Experience:
         return self._settings.epsilon_at(max(steps_since_heatup, 0), self._setup.horizon)
 
     def add(self, rollout: Rollout) -> None:
-        self.replay.add(rollout, rollout.extras.get("errors"))
+        if not self.interleaving:  # which has filled the replay already
+            self.replay.add(rollout, rollout.extras.get("errors"))
         if self._hindsight:
             self._hindsight.add(rollout)
         self.steps += (count := rollout.count())

@@ -61,6 +61,7 @@ class Needs:
     skips_first_rollout: bool = True
     mlp_threads: int = 1  # that its learner can use on a compiled MLP
     learns_while_acting: bool = False  # if so, its learner has a `start`; see `Agent.start`
+    rollouts_at_once: int = 1  # if it is more, its learner has an `interleave`, like `start`
     replay: ReplayNeeds | None = None
     exploration: Exploration | None = None
     step_cost: float = 1.0  # of a training step, roughly, in steps that only act

@@ -11,7 +11,7 @@ import cloudpickle
 
 from briskrl.core.arrays import Arrays, State, allocate
 from briskrl.core.errors import WorkerLost
-from briskrl.core.protocols import WorkerFactory
+from briskrl.core.protocols import Worker, WorkerFactory
 from briskrl.pools.deaths import Deaths
 from briskrl.pools.process import WorkerProcess
 
@@ -52,6 +52,11 @@ class LocalPool:
             self.close()
             raise
         self._slots = [[allocate(self._own.shapes()) for _ in range(depth)]]
+
+    @property
+    def inline(self) -> tuple[Worker, Arrays]:
+        """Worker 0, and its first slot."""
+        return self._own, self._slots[0][0]
 
     def order(self, worker: int, inputs: Arrays) -> None:
         self.wait_until_ready()

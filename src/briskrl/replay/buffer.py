@@ -96,7 +96,7 @@ class Replay:
 
         self._exponent = exponent
         self._step_bytes = bytes_per_step(spec)
-        self._rng = rng
+        self.rng = rng
         self._tree = SumTree(self.episode_step.size)
         self.written = np.zeros(width, np.int64)
         self._largest = np.ones(1)  # of the priorities
@@ -104,6 +104,7 @@ class Replay:
         flags, tree = (self.episode_step, self.last, self.written), self._tree
         shared = ring.Ring(*flags, self.history, stride, tree.nodes, tree.levels)
         self._ring = Packed(shared, ring.RING)
+        self.address = self._ring.address  # as `ring`'s kernels take it
 
     @property
     def steps(self) -> int:
@@ -114,11 +115,12 @@ class Replay:
         """`errors` has one for each cell but the final row's, if the actor worked them out."""
         priorities = self._largest if errors is None else self._priorities(errors.ravel())
         if (copies := self._copies.get(rollout)) is None:
-            copies = self._copies[rollout] = self._copies_from(rollout)
+            copies = self._copies[rollout] = self.copies_from(rollout)
         arriving = rollout.episode_step, rollout.last, copies, rollout.ends(), rollout.first
-        self.episodes += ring.add(self._ring.address, *arriving, priorities)
+        self.episodes += ring.add(self.address, *arriving, priorities)
 
-    def _copies_from(self, rollout: Rollout) -> Ints:
+    def copies_from(self, rollout: Rollout) -> Ints:
+        """As `ring.add` takes them."""
         copies = []
         for name in self._filled:
             stored, arriving = self._arrays[name], rollout.arrays[name][-rollout.length - 1 :]
@@ -130,9 +132,9 @@ class Replay:
     def sample(self, count: int, window: Window, importance: float = 0.0) -> Windows:
         """Weights are the inverse of priority to the power `importance`, and the largest is 1."""
         starts, spans = np.empty(count, np.int64), np.empty((count, 2), np.int64)
-        cells, shares = np.empty((count, sum(window)), np.int64), self._rng.random(count)
+        cells, shares = np.empty((count, sum(window)), np.int64), self.rng.random(count)
         is_uniform = not self._exponent
-        ring.draw(self._ring.address, shares, is_uniform, window.burn_in, starts, cells, spans)
+        ring.draw(self.address, shares, is_uniform, window.burn_in, starts, cells, spans)
         if is_uniform:
             return Windows(starts, cells, spans, None)
         priorities = self._tree.leaves[starts]
@@ -188,7 +190,7 @@ class Replay:
             "written": self.written,
             "largest": float(self._largest[0]),
             "episodes": self.episodes,
-            "generator": self._rng.bit_generator.state,
+            "generator": self.rng.bit_generator.state,
         }
 
     def restore(self, state: State) -> None:
@@ -199,4 +201,4 @@ class Replay:
         self._tree.assign(np.arange(self.episode_step.size), priorities)
         self.written[:] = state["written"]
         self._largest[0], self.episodes = float(state["largest"]), int(state["episodes"])
-        self._rng.bit_generator.state = state["generator"]
+        self.rng.bit_generator.state = state["generator"]

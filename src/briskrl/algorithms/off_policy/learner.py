@@ -9,11 +9,12 @@ import msgspec
 import numpy as np
 
 from briskrl.algorithms.experience import Experience
+from briskrl.algorithms.interleaving import Interleaving, Rounds
 from briskrl.algorithms.off_policy.round import Round
 from briskrl.algorithms.off_policy.settings import CRITICS, OffPolicySettings
 from briskrl.algorithms.settings import discount
 from briskrl.algorithms.setup import Setup
-from briskrl.core.arrays import Doubles, Ints, State
+from briskrl.core.arrays import Doubles, State
 from briskrl.core.model import GRAD_NORM, Stage, Updates
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import COSTS
@@ -27,10 +28,10 @@ Finish = Callable[[], Doubles]
 """Completes some updates, and returns a row of signals for each."""
 
 
-class _Bound(NamedTuple):
-    round: Round
-    updates: Updates
-    latest: Ints  # for each update, how many of the actor's turns have come by then
+class _Schedule(NamedTuple):
+    rates: tuple[float, float]  # the critics', and the actor's
+    gamma: float
+    unit: float  # the reward that counts as 1
 
 
 class OffPolicyLearner:
@@ -53,6 +54,7 @@ class OffPolicyLearner:
         self._updates = 0
         self._is_episodic: bool | None = None  # see `_watch_endings`
         self._bound = functools.lru_cache(_MOST_BOUND)(self._bind)
+        self._interleaved = functools.lru_cache(_MOST_BOUND)(self._bind_interleaved)
         critic, actor = setup.objectives
         self._actor_signals = np.zeros(len(actor.signals))  # of its latest update
         self.signals: tuple[str, ...] = (
@@ -98,47 +100,80 @@ class OffPolicyLearner:
 
         return finish
 
-    def _bind(self, critics: int, first: int, count: int) -> _Bound:
-        """For that many updates, of which that one is the `first` to move the actor."""
-        turns = range(first, count, self._settings.actor_every_updates)
-        round = Round(self._setup, CRITICS[:critics], turns, self._temperature)
-        updates = self._setup.model.bind(self._stages(self._setup, round))
-        return _Bound(round, updates, np.searchsorted(turns, range(count), "right"))
-
-    def _begin(self, due: int, played: int) -> Finish:
-        """Draws the minibatches of as many updates as one round takes."""
-        s, setup = self._settings, self._setup
-        rate = s.critic_rate(played, setup.horizon)
-        count = min(due - self._updates, self._most_at_once)
-        actor_updates, since = divmod(self._updates, s.actor_every_updates)
-        first, actor_rate = s.actor_every_updates - 1 - since, rate * s.warmup(played)
-        round, updates, latest = self._bound(self._critics, first, count)
-        sample = self.store.sample(round.cells.size, round.window, s.importance_exponent)
-        unit = float(setup.normalizer.scaling.value[1])
-        final = s.episodic_gamma if self._is_episodic else None
-        round.fill(sample, discount(s.gamma, final, played, setup.horizon), unit)
-        round.schedule[:] = actor_rate, actor_updates, min(played / setup.horizon, 1.0)
-        self._updates += count
-        complete = updates(sample.steps, (rate, actor_rate), in_background=s.learn_while_acting)
+    def interleave(self, interleaving: Interleaving, steps: int) -> Finish:
+        """As `start`, but the actor's kernel makes the updates, each when it is due."""
+        round, rounds = self._interleaved(interleaving, self._first_actor_turn)
+        now = self._schedule(round, steps)
+        round.draw_noise()
+        due = interleaving.due_steps(self._updates) - self.store.steps_since_heatup
+        complete = interleaving.start(rounds, due, (now.gamma, now.unit), now.rates)
 
         def finish() -> Doubles:
-            critic_rows, actor_rows = complete()
-            if s.prioritized:
-                self.store.replay.prioritize(sample.drawn, round.errors)
-            rows, start = np.empty((count, len(self.signals))), critic_rows.shape[1]
-            stop = start + len(self._actor_signals)
-            rows[:, :start] = critic_rows
-            rows[:, 1] *= unit
-            # An update that leaves the actor alone repeats its latest signals.
-            own = np.concatenate([self._actor_signals[None], actor_rows[:, :-1]])
-            rows[:, start:stop], self._actor_signals = own.take(latest, 0), own[-1]
-            if self._has_temperature:
-                rows[:, stop] = round.temperatures
-            multipliers = setup.multipliers.values if setup.multipliers else ()
-            rows[:, stop + self._has_temperature :] = rate, *multipliers
+            rows = self._as_signals(round, now, *complete())
+            self._updates += len(rows)
             return rows
 
         return finish
+
+    @property
+    def _first_actor_turn(self) -> int:
+        """Among the updates to come, the first that moves the actor."""
+        return (-1 - self._updates) % self._settings.actor_every_updates
+
+    def _round(self, critics: int, first: int, count: int) -> Round:
+        """Of that many updates, of which that one is the `first` to move the actor."""
+        turns = range(first, count, self._settings.actor_every_updates)
+        return Round(self._setup, CRITICS[:critics], turns, self._temperature)
+
+    def _bind(self, critics: int, first: int, count: int) -> tuple[Round, Updates]:
+        round = self._round(critics, first, count)
+        return round, self._setup.model.bind(self._stages(self._setup, round))
+
+    def _bind_interleaved(self, interleaving: Interleaving, first: int) -> tuple[Round, Rounds]:
+        round = self._round(self._critics, first, interleaving.most_updates)
+        return round, interleaving.bind(self._stages(self._setup, round), round.draws())
+
+    def _schedule(self, round: Round, played: int) -> _Schedule:
+        """Fills the round's own, too."""
+        s, horizon = self._settings, self._setup.horizon
+        rate = s.critic_rate(played, horizon)
+        actor_rate, actor_updates = rate * s.warmup(played), self._updates // s.actor_every_updates
+        round.schedule[:] = actor_rate, actor_updates, min(played / horizon, 1.0)
+        gamma = discount(s.gamma, s.episodic_gamma if self._is_episodic else None, played, horizon)
+        return _Schedule((rate, actor_rate), gamma, float(self._setup.normalizer.scaling.value[1]))
+
+    def _begin(self, due: int, played: int) -> Finish:
+        """Draws the minibatches of as many updates as one round takes."""
+        s, count = self._settings, min(due - self._updates, self._most_at_once)
+        round, updates = self._bound(self._critics, self._first_actor_turn, count)
+        sample = self.store.sample(round.cells.size, round.window, s.importance_exponent)
+        now = self._schedule(round, played)
+        round.fill(sample, now.gamma, now.unit)
+        self._updates += count
+        complete = updates(sample.steps, now.rates, in_background=s.learn_while_acting)
+
+        def finish() -> Doubles:
+            rows = complete()
+            if s.prioritized:
+                self.store.replay.prioritize(sample.drawn, round.errors)
+            return self._as_signals(round, now, *rows)
+
+        return finish
+
+    def _as_signals(self, round: Round, now: _Schedule, critic: Doubles, actor: Doubles) -> Doubles:
+        """From the rows of the updates that were made."""
+        (count, start), multipliers = critic.shape, self._setup.multipliers
+        rows, stop = np.empty((count, len(self.signals))), start + len(self._actor_signals)
+        rows[:, :start] = critic
+        rows[:, 1] *= now.unit
+        # An update that leaves the actor alone repeats its latest signals.
+        own = np.concatenate([self._actor_signals[None], actor[:, :-1]])
+        rows[:, start:stop], self._actor_signals = own.take(round.latest[:count], 0), own[-1]
+        if self._has_temperature:
+            rows[:, stop] = round.temperatures[:count]
+        limits = multipliers.values if multipliers else ()
+        rows[:, stop + self._has_temperature :] = now.rates[0], *limits
+        return rows
 
     def inherit(self, state: State) -> None:
         """From the run that this one starts from. A fresh temperature would blur its policy."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from briskrl.algorithms.experience import Sample
+from briskrl.algorithms.interleaving import Draws
 from briskrl.algorithms.off_policy.settings import OffPolicySettings
 from briskrl.algorithms.returns import n_step_returns
 from briskrl.algorithms.setup import Setup
@@ -27,6 +28,8 @@ class Round:
         self.critics, self.actor_turns, self.schedule = critics, actor_turns, np.zeros(3)
         self.temperature = temperature  # its logarithm, which is learned; a gradient; two moments
         self.temperatures = np.empty(count)  # to be filled, for each update
+        # For each update, how many of the actor's turns have come by then.
+        self.latest = np.searchsorted(actor_turns, range(count), "right")
         # Returns bootstrap at the `later` cells.
         self.cells, self.later = np.zeros((2, count, size), np.int64)
         self.actor_cells = self.cells if len(actor_turns) == count else self.cells[actor_turns]
@@ -42,6 +45,16 @@ class Round:
         self._noise = np.zeros((cells + self.actor_cells.size, actions), np.float32)
         self.next_noise, self.noise = self._noise[:cells], self._noise[cells:]
 
+    def draws(self) -> Draws:
+        """For a kernel to fill, in place of `fill`. There must be no costs or critics' inputs."""
+        turns = np.full(len(self.cells), -1)
+        turns[self.actor_turns] = range(len(self.actor_turns))
+        returns = self.rewards, self.discounts.reshape(-1, 1)
+        return Draws(self.cells, self.later, *returns, self.action, self.actor_cells, turns)
+
+    def draw_noise(self) -> None:
+        self._setup.rng.standard_normal(dtype=np.float32, out=self._noise)
+
     def fill(self, sample: Sample, gamma: float, unit: float) -> None:
         """`unit` is the reward that counts as 1."""
         (steps, windows, _), setup, size = sample, self._setup, self._noise.shape[1]
@@ -50,7 +63,7 @@ class Round:
         windows.cells.take(returns.ends.ravel(), out=self.later.ravel(), mode="clip")
         self.rewards[:, :1], self.discounts[:] = returns.rewards, returns.discounts[:, 0]
         self.action[:, :size] = steps.action.reshape(-1, size).take(windows.starts, 0)
-        setup.rng.standard_normal(dtype=np.float32, out=self._noise)
+        self.draw_noise()
         if self.actor_cells is not self.cells:
             self.actor_cells[:] = self.cells[self.actor_turns.start :: self.actor_turns.step]
         if windows.weights is not None:

@@ -27,7 +27,6 @@ class OffPolicySettings(HindsightSettings):
     minibatch_size: MinibatchSize = 256
     gamma: Fraction = 0.99
     episodic_gamma: Fraction | None = None
-    normalize_values: bool = False
     n_step: Span = 1
     update_every_steps: Annotated[float, Meta(ge=0.01)] = 1.0
     actor_every_updates: Count = 1
@@ -38,7 +37,7 @@ class OffPolicySettings(HindsightSettings):
     layer_norm: bool = False
     noise_hold: Count = 1
     learn_while_acting: bool = False
-    prioritized: bool = False
+    rollouts_at_once: Span = 1
     priority_exponent: Floor = 0.6
     importance_exponent: Fraction = 0.4
 
@@ -65,12 +64,14 @@ class OffPolicySettings(HindsightSettings):
                 f"noise_hold must be at most rollout_length, which is {run.rollout_length}."
             )
         exponent = self.priority_exponent if self.prioritized else 0.0
+        is_plain = not (self.learn_while_acting or self.lone_critic_if_endless)
         return replace(
             self.replay_needs(run, priority_exponent=exponent),
             has_target_network=True,
             exploration=Exploration(powers=[1.0] * run.num_envs, hold=self.noise_hold),
             mlp_threads=self.shards,
             learns_while_acting=self.learn_while_acting,
+            rollouts_at_once=self.rollouts_at_once if is_plain and self.is_replay_plain else 1,
             # Its updates are shared among threads, and its tasks' steps are dear.
             step_cost=1 + self.minibatch_size / self.update_every_steps / 32,
         )

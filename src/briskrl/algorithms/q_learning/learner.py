@@ -2,18 +2,21 @@
 et al. 2016), n-step returns, prioritised replay (Schaul et al. 2016) and a memory.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from briskrl.algorithms.experience import Experience
+from briskrl.algorithms.interleaving import Draws, Interleaving, Rounds
 from briskrl.algorithms.q_learning.function import QFunction, action_values
 from briskrl.algorithms.q_learning.settings import QSettings
 from briskrl.algorithms.q_learning.targets import bootstrap, log_policy, sequence_errors
 from briskrl.algorithms.returns import Returns, n_step_returns
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Bools, Doubles, Floats, Ints, State
-from briskrl.core.model import Call, Inference, Minibatch, Model, Stage, Training
+from briskrl.core.model import Call, Inference, Minibatch, Model, Stage, Training, Updates
 from briskrl.core.rollout import Rollout
 from briskrl.kernels.jit import kernel
 from briskrl.replay.buffer import Replay, Windows
@@ -24,7 +27,7 @@ _DRAWN_NUMBERS = 2**16  # of observations, that stay in the cache until their up
 
 
 class QUpdates:
-    """`count` updates on minibatches of `size`. Its arrays are filled anew before each `start`."""
+    """The stages of `count` updates on minibatches of `size`, and the arrays that they read."""
 
     def __init__(
         self, setup: Setup, q: QFunction, steps: Replay | Relabelled, count: int, size: int
@@ -40,14 +43,25 @@ class QUpdates:
         objective = q.objective(
             action=steps.action, target=targets, weight=self.weight, errors=self.errors
         )
-        # No update moves the target network, so it runs once, on all the minibatches.
-        first = Call(_keep_values if s.double else _fill_targets, shared)
-        stages: list[Stage] = [Inference(q.heads, self.later[None], first, of_copy=True)]
-        if s.double:
-            later = self.later.reshape(count, size)
-            stages.append(Inference(q.heads, later, Call(_fill_targets, shared)))
-        stages.append(Training(objective, self.cells.reshape(count, size)))
-        self.start = setup.model.bind(stages)
+        self._model, self._shape = setup.model, (count, size)
+        later, first = self.later.reshape(count, size), _keep_values if s.double else _fill_targets
+        self._of_target = Inference(q.heads, later, Call(first, shared), of_copy=True)
+        self._rest: list[Stage] = [
+            Inference(q.heads, later, Call(_fill_targets, shared))
+        ] * s.double
+        self._rest.append(Training(objective, self.cells.reshape(count, size)))
+
+    @functools.cached_property
+    def start(self) -> Updates:
+        """No update moves the target network, so it runs once, on all the minibatches."""
+        all_at_once = self._of_target._replace(minibatches=self.later[None])
+        return self._model.bind([all_at_once, *self._rest])
+
+    def interleaved(self, interleaving: Interleaving) -> Rounds:
+        cells, later = self.cells.reshape(self._shape), self.later.reshape(self._shape)
+        unused = np.empty((0, 0), np.float32), cells[:0], np.full(len(cells), -1)
+        draws = Draws(cells, later, self.returns, self.discounts, *unused)
+        return interleaving.bind([self._of_target, *self._rest], draws)
 
 
 class Bootstrap(NamedTuple):
@@ -102,6 +116,7 @@ class QLearner:
             drawn = _PREFETCHED if setup.needs.is_asynchronous and s.double else 0
         self._most_at_once = 1 if setup.shape.has_memory else max(1, drawn // self._size)
         self._bound: dict[int, QUpdates] = {}  # by their count, since binding is slow
+        self._rounds: Rounds | None = None
         lag = ("Policy Lag",) if setup.needs.is_asynchronous else ()
         self.signals: tuple[str, ...] = (*self._q.signals, *lag)
 
@@ -118,6 +133,27 @@ class QLearner:
             rows.append(self._update(count, rate, importance))
         self._update_target(steps_since_heatup)
         return self._q.as_signals(np.concatenate(rows), self._unit, *last) if rows else np.empty(0)
+
+    def interleave(self, interleaving: Interleaving, steps: int) -> Callable[[], Doubles]:
+        """Has the actor's kernel make the updates of the next rollout. See `Agent.start`."""
+        s, setup, count = self._settings, self._setup, interleaving.most_updates
+        if not self._rounds:
+            updates = QUpdates(setup, self._q, self.store.replay, count, self._size)
+            self._rounds = updates.interleaved(interleaving)
+        rate, unit = s.rate(steps, setup.horizon), float(setup.normalizer.scaling.value[1])
+        due = interleaving.due_steps(self._updates)
+        # The target network's updates so far, and then by each of those steps.
+        syncs = np.maximum(np.append(0, due // s.steps_per_target_update), self._target_updates)
+        shares = 1 - (1 - s.target_tau) ** (syncs[1:] - syncs[:-1])
+        due -= self.store.steps_since_heatup
+        complete = interleaving.start(self._rounds, due, (s.gamma, unit), (rate,), shares)
+
+        def finish() -> Doubles:
+            (rows,) = complete()
+            self._updates, self._target_updates = self._updates + len(rows), int(syncs[len(rows)])
+            return self._q.as_signals(rows, unit, rate)
+
+        return finish
 
     def _next_updates(self, steps_since_heatup: int) -> int:
         """Counts off the updates that are due and can share one draw, under one target network."""

@@ -73,7 +73,6 @@ class QSettings(QValueSettings, HindsightSettings):
     n_step: Span = 1
     double: bool = False
     target_tau: Floor = 1.0
-    prioritized: bool = False
     priority_exponent: Floor = 0.6
     importance_exponent: Fraction = 0.4
     priority_mix: Fraction = 0.9

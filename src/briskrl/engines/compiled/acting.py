@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from briskrl.core.arrays import Array, Doubles, Floats, Ints
+from briskrl.core.model import Steps
+from briskrl.core.scaling import Scaling
+from briskrl.core.specs import ModelSpec
 from briskrl.engines.compiled.layers import new_activations
 from briskrl.engines.inputs import gather
 from briskrl.kernels import mlp
@@ -45,6 +48,11 @@ class Stored(NamedTuple):
     stack: int
     differences: bool
 
+    @classmethod
+    def of(cls, steps: Steps, spec: ModelSpec, scaling: Scaling) -> "Stored":
+        how = scaling.parts[0], spec.stack, spec.differences
+        return cls(steps.observations[0], steps.episode_step, *how)
+
 
 class Sampling(NamedTuple):
     """A distribution's kernel, bound to one rollout."""
@@ -63,6 +71,7 @@ class _Acting(NamedTuple):
     gather: int  # the addresses of `_gather`, of its `Stored`, and of the layers' kernel
     stored: int
     forward: int
+    hook: Indices
     sampling: Sampling
     weights: Vector
     policy: Table
@@ -81,6 +90,12 @@ _acting_at = reader(_ACTING)
 @kernel
 def _gather(inputs: Floats, cells: Ints, s: Stored) -> None:
     gather(s.observations, s.episode_step, cells, s.scaling, s.stack, s.differences, inputs, _FIRST)
+
+
+def gathering(stored: Stored) -> tuple[int, Packed]:
+    """The address of a kernel that fills inputs from cells, and its last argument."""
+    packed = Packed(stored)
+    return packed.taken_by(_gather, (MATRIX, TABLE.copy(ndim=1))), packed
 
 
 @kernel
@@ -107,6 +122,8 @@ def run(address: int, rows: tuple[int, int], greedy: bool, step: int, env: int, 
     start, stop = cut(0, -(-width // BLOCK), part, len(a.outputs) if step else 1)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
         for t in range(rows[0], rows[1]):
+            if a.hook[0]:
+                call(a.hook[0], (t, a.hook[1]))
             count = _forward(a, a.policy, t, first, part)
             for n in range(count):
                 for j in range(own):
@@ -135,6 +152,8 @@ class ActingMLP:
         self._weights, self._heads, self._is_wide = weights, heads, is_wide
         self._outputs, self._width = outputs, width
         self._pool = ThreadPool(1)
+        # The addresses of a kernel to call before each row and of its argument, if they aren't 0.
+        self.hook = np.zeros(2, np.int64)
 
     def use_threads(self, most: int) -> None:
         """For `play`. It comes before any `bind`."""
@@ -143,12 +162,13 @@ class ActingMLP:
     def bind(self, stored: Stored, sampling: Sampling, value: Floats | None) -> Bound:
         """With no `value` to fill, the critic is left out."""
         (policy, critic), threads = self._heads, self._pool.threads
-        rows, observations = min(self._width, BLOCK), Packed(stored)
+        rows, (gather, observations) = min(self._width, BLOCK), gathering(stored)
         forward = mlp.forward if self._is_wide else mlp.forward_by_row
         acting = _Acting(
-            gather=observations.taken_by(_gather, (MATRIX, TABLE.copy(ndim=1))),
+            gather=gather,
             stored=observations.address,
             forward=address_of(forward, VECTOR, TABLE, MATRIX, MATRIX),
+            hook=self.hook,
             sampling=sampling,
             weights=self._weights,
             policy=policy,

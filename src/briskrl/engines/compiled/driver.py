@@ -202,6 +202,14 @@ def step_all(weights: int, rate: float, number: int) -> float:
 
 
 @kernel
+def turn_of(job: int, update: int) -> int:
+    """The turn that the job at that address takes in that update, or -1."""
+    own = _job_at(job)
+    turn, since = divmod(update - own.first_update, own.period)
+    return -1 if since or not 0 <= turn < len(own.starts) - 1 else int(turn)
+
+
+@kernel
 def work(
     weights: int,
     jobs: Ints,
@@ -215,9 +223,8 @@ def work(
     w, number, total = _weights_at(weights), 0, 0
     for update in range(updates[0], updates[1]):
         for address in jobs:
-            job = _job_at(address)
-            turn, since = divmod(update - job.first_update, job.period)
-            if since or not 0 <= turn < len(job.starts) - 1:
+            job, turn = _job_at(address), turn_of(address, update)
+            if turn < 0:
                 continue
             for phase in range(phases[0], phases[1] if job.trains else SUM):
                 tasks = job.parts * (job.shards if phase == GRADIENT else job.slices)

@@ -21,10 +21,12 @@ from briskrl.core.model import (
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER, OptimizerSpec
 from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.acting import Stored
 from briskrl.engines.compiled.driver import GRADIENT, STEP, SUM
 from briskrl.engines.compiled.encoder import Encoder
 from briskrl.engines.compiled.layers import NO_ROWS
 from briskrl.engines.compiled.plan import Plan
+from briskrl.engines.compiled.singly import SingleUpdates, follow
 from briskrl.engines.compiled.workspace import Workspace
 from briskrl.engines.inputs import Inputs
 from briskrl.engines.optimizer_state import UpdateCounts
@@ -34,7 +36,7 @@ from briskrl.kernels.thread_pool import ThreadPool
 
 _MOST_NUMBERS = 2**22  # in a stage's inputs, if they are all built at once
 # In weights times cells:
-_LEAST_SHARED = 5e6  # below which waking a thread costs more than it saves
+LEAST_SHARED = 5e6  # below which waking a thread costs more than it saves
 _MOST_WORK = 1e10  # above which Ctrl-C would wait for one call of the driver for over a second
 
 
@@ -129,7 +131,7 @@ class CompiledModel:
                 join: Callable[[], None] = functools.partial(self._take_turns, plans, steps)
             else:
                 self._build_inputs(plans, steps)
-                join = self._workspace.start(plans, updates, work > _LEAST_SHARED, in_background)
+                join = self._workspace.start(plans, updates, work > LEAST_SHARED, in_background)
 
             def finish() -> list[Doubles]:
                 join()
@@ -138,6 +140,12 @@ class CompiledModel:
             return finish
 
         return start
+
+    def bind_singly(self, stages: Sequence[Stage], steps: Steps) -> SingleUpdates:
+        """For observations of one part, and no encoder."""
+        stored = Stored.of(steps, self._architecture.spec, self._scaling)
+        plans = [self._plan(stage) for stage in stages]
+        return SingleUpdates(plans, self._workspace, self._updates, stored)
 
     def _plan(self, stage: Stage) -> Plan:
         plan = Plan(stage, self._architecture)
@@ -182,7 +190,7 @@ class CompiledModel:
             workspace.start([plan], updates, is_shared=False, phases=(GRADIENT, SUM))()
             encoder.backward(weights, grads, workspace.gradient)
         # Of an encoder's turn, only the step is left to share, and only if it is cut into slices.
-        is_heavy = len(minibatch.cells) * self._architecture.work > _LEAST_SHARED
+        is_heavy = len(minibatch.cells) * self._architecture.work > LEAST_SHARED
         is_shared = plan.slices > 1 if self._has_encoder else is_heavy
         workspace.start([plan], updates, is_shared, phases=phases)()
 
@@ -206,11 +214,7 @@ class CompiledModel:
 
     def update_copy(self, share: float) -> None:
         assert self._copy is not None
-        target = self._copy._weights
-        if share == 1:
-            target[:] = self._weights
-        else:
-            target += np.float32(share) * (self._weights - target)
+        follow(self._copy._weights, self._weights, float(share))
 
     def state(self) -> State:
         state = {"weights": self._weights, "moments": self._workspace.moments}

@@ -60,18 +60,24 @@ class Workspace:
         self, architecture: Architecture, spec: OptimizerSpec, weights: Floats, pool: ThreadPool
     ) -> None:
         self._architecture, self._spec, self._pool = architecture, spec, pool
-        self._weights = self.target = weights
+        self.online = self.target = weights
+        self.features = architecture.features
         self.moments = first_moments(spec, len(weights))
         multiples = [spec.rate_multiples.get(name, 1.0) for name in architecture.spans]
         self._multiples = np.array([1.0, *multiples])
         self._rows = self._shards = self._tasks = 0  # that the buffers have room for
 
+    @property
+    def address(self) -> int:
+        """Of the driver's `Weights`, until the buffers next grow."""
+        return self._packed.address
+
     def set_rate_multiple(self, head: str, multiple: float) -> None:
         self._multiples[1 + [*self._architecture.spans].index(head)] = multiple
 
     def new_target(self) -> Floats:
-        self.target = aligned(len(self._weights), "float32")
-        self.target[:] = self._weights
+        self.target = aligned(len(self.online), "float32")
+        self.target[:] = self.online
         if self._rows:
             self._allocate()
         return self.target
@@ -87,7 +93,7 @@ class Workspace:
         """Of every weight, by a gradient from elsewhere. Returns its norm before clipping."""
         self.reserve(rows=1, shards=1, tasks=1)
         self.gradient[:] = gradient
-        return step_all(self._packed.address, float(rate), number)
+        return step_all(self.address, float(rate), number)
 
     def _allocate(self) -> None:
         architecture, spec, threads = self._architecture, self._spec, self._pool.threads
@@ -117,7 +123,7 @@ class Workspace:
             phases=np.array(phases),
             bounds=np.array([0, *starts, architecture.size]),
             rate_multiples=self._multiples,
-            online=self._weights,
+            online=self.online,
             target=self.target,
             means=self.moments[0],
             squares=self.moments[1],

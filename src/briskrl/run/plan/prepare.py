@@ -26,6 +26,7 @@ from briskrl.run.plan.candidates import Entrant
 from briskrl.run.plan.env_kinds import held_out_task
 from briskrl.run.plan.evaluation import for_evaluation
 from briskrl.run.plan.instances import Instances, try_instances
+from briskrl.run.plan.interleaving import rollouts_at_once
 from briskrl.run.plan.layout import Kept, Layout
 from briskrl.run.plan.spec import RunSpec
 from briskrl.run.plan.specify import Survey
@@ -146,6 +147,8 @@ def prepare(
         seen = evaluated_on(own, probe) if number else env
         kept = record.race[number].layout if record.race else record.layout
         chosen = _lay_out(own, seen, instances, kept, cpus)
+        if len(entrants) == 1:
+            own = replace(own, rollouts_at_once=rollouts_at_once(own, chosen))
         try:
             said = memory.require_memory(own, chosen, instances.bytes_each, room)
         except InputError:

@@ -48,6 +48,7 @@ class RunSpec:
     other_policies: tuple[PolicySpec, ...] = ()  # if some agents have policies of their own
     # While it is open whether the agents compete: the settings that would change if they did.
     if_competitive: dict[str, Any] = field(default_factory=dict)
+    rollouts_at_once: int = 1  # that an actor plays as one; see `algorithms.interleaving`
 
     @property
     def policies(self) -> tuple[PolicySpec, ...]:
@@ -133,7 +134,7 @@ class RunSpec:
         return ActionSelector(
             spec,
             WideNetwork(network, spec.actors_record_values) if settings.is_batch else network,
-            length=settings.run.rollout_length,
+            length=settings.run.rollout_length * self.rollouts_at_once,
             width=len(names),
             names=names,
             exploration=exploration._replace(longest_hold=settings.algorithm.longest_hold),

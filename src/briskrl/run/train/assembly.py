@@ -3,10 +3,14 @@
 import functools
 from contextlib import ExitStack, closing
 
+from briskrl.acting.actor import Actor
+from briskrl.algorithms.interleaving import Hook, Interleaving
 from briskrl.core.arrays import Arrays, State
+from briskrl.core.protocols import Pool
 from briskrl.core.rollout import owner_of
 from briskrl.envs.rivalry import Rivalry
 from briskrl.envs.shared import SharedEnv
+from briskrl.pools.local import LocalPool
 from briskrl.run.checkpoint.best import BestCheckpoint
 from briskrl.run.checkpoint.policies import policy_state
 from briskrl.run.evaluate.evaluator import Evaluator
@@ -14,7 +18,7 @@ from briskrl.run.evaluate.scheduler import EvalScheduler
 from briskrl.run.evaluate.selection import PolicySelection
 from briskrl.run.plan.prepare import Plan
 from briskrl.run.race.heats import Heats, evaluation_steps
-from briskrl.run.race.race import Race
+from briskrl.run.race.race import Candidate, Race
 from briskrl.run.train.clock import Clock
 from briskrl.run.train.loop import Loop
 from briskrl.run.train.monitor import Monitor
@@ -38,6 +42,8 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
     signals = race.signals()
     selection = _selection(plan, stop)
     pool = ready_pool(pool, laid, stack)
+    if run_spec.rollouts_at_once > 1:
+        _interleave(pool, race.playing)
     monitor = Monitor(plan.folder, clock, plan.vitals)
     rivalry = Rivalry([*run_spec.task.agent_policies]) if run_spec.if_competitive else None
     games = settings.run.env_list or ()
@@ -63,6 +69,16 @@ def assemble(plan: Plan, clock: Clock, stop: Stop, stack: ExitStack) -> Loop:
         group=int(settings.needs.is_asynchronous),
         depth=settings.needs.queue_depth,
     )
+
+
+def _interleave(pool: Pool, candidate: Candidate) -> None:
+    """Lets the learner work inside the kernel of the one actor, which is in this process."""
+    assert isinstance(pool, LocalPool)
+    (actor, arrays), agent = pool.inline, candidate.team.first
+    assert isinstance(actor, Actor) and agent.store
+    (selector,) = actor.selectors
+    hook = Hook(candidate.slots[0][arrays], selector.network.weights, selector.hook)
+    agent.store.interleaving = Interleaving(agent.setup, agent.store.replay, hook)
 
 
 def _selection(plan: Plan, stop: Stop) -> PolicySelection:

@@ -114,7 +114,8 @@ class Loop:
     def evaluate(self, is_final: bool = False) -> None:
         """A signal cuts it short, and it is then still due."""
         self.clock.charge("logging")
-        self._finish_learning()
+        if self.team.first.setup.needs.learns_while_acting:  # the weights may be moving
+            self._finish_learning()
         try:
             result = self.selection.evaluate(self.recorder.stats, self.race.parameters(), is_final)
         except STOPPED:
