@@ -16,6 +16,7 @@ from benchmarks import (
     first_run,
     hardware,
     insight,
+    named,
     owners,
     publish,
     search,
@@ -39,7 +40,8 @@ LONG = (
     *(atari.pong, atari.pong_running_reward, atari.sticky_pong, atari.race),
     *(atari5.atari5_short, atari5.atari5_long, atari5.breakout),
     *(sections.section_a3c, sections.section_impala, sections.section_apex, sections.section_r2d2),
-    *(suite.suite_auto, suite.suite_sb3_ppo, owners.long_first_run, continuous.sac_cheetah),
+    *(suite.suite_auto, suite.suite_sb3_ppo, named.named_suite),
+    *(owners.long_first_run, continuous.sac_cheetah),
     *(owners.battery_limits, owners.hopper_limit, owners.critic_inputs, compiled.compiled_drone),
     *(sets.jobs, sets.tours, agents.connect_four, agents.simple_spread),
     *(doom.doom_health, doom.doom_battle, doom.doom_goals),
@@ -51,7 +53,7 @@ LONG = (
 
 
 def main(names: list[str]) -> None:
-    every = (*SHORT, *LONG, first_run.first_run)  # which needs packages of its own
+    every = (*SHORT, *LONG, first_run.first_run, named.named_first_run)  # these need more packages
     known = {"short": SHORT, "long": LONG} | {each.__name__: (each,) for each in every}
     if not names or not set(names) <= set(known):
         sys.exit(f"name some of these benchmarks: {', '.join(known)}.")

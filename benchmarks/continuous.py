@@ -5,7 +5,7 @@ from statistics import fmean, median
 
 import gymnasium
 
-from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, train
+from benchmarks.harness import Result, ours, peer, play, side_by_side, train
 from benchmarks.owners import SEEDS
 from benchmarks.small import PENDULUM
 
@@ -46,7 +46,7 @@ def sac_pendulum_throughput() -> Result:
 def sac_cheetah() -> Result:
     """Each of SBX's recipes has a few times our median time, and stops sooner if it gets there."""
     _warm_up()
-    runs = [traced(_CHEETAH, "--algo=sac", f"--target={_ZOO_SCORE}", "--seed", n) for n in SEEDS]
+    runs = [train(_CHEETAH, "--algo=sac", f"--target={_ZOO_SCORE}", "--seed", n) for n in SEEDS]
     limit = _PEERS_TIME * median(run["seconds"] for run in runs)
     job = {"env": _CHEETAH, "target": _ZOO_SCORE, "seed": SEEDS[0], "limit": limit}
     return {

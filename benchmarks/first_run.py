@@ -12,7 +12,7 @@ from benchmarks.harness import Result, episodes_of, train
 from benchmarks.problems import PROBLEMS, Problem
 
 
-def _made(problem: Problem) -> gymnasium.Env[Any, Any]:
+def made(problem: Problem) -> gymnasium.Env[Any, Any]:
     if problem.env.startswith("shimmy:"):
         return gymnasium.make(problem.env)
     return pkgutil.resolve_name(problem.env)(**problem.arguments | problem.scored_with)
@@ -20,7 +20,7 @@ def _made(problem: Problem) -> gymnasium.Env[Any, Any]:
 
 def _rules_score(problem: Problem) -> float:
     """On the seeds that the policy plays."""
-    env, rule, total = _made(problem), pkgutil.resolve_name(problem.rule), 0.0
+    env, rule, total = made(problem), pkgutil.resolve_name(problem.rule), 0.0
     for episode in range(problem.episodes):
         (observation, _), is_over = env.reset(seed=10_000 + episode), False
         act = rule() if isinstance(rule, type) else rule
@@ -30,10 +30,12 @@ def _rules_score(problem: Problem) -> float:
     return total / problem.episodes
 
 
-def _run(problem: Problem, seed: int) -> Result:
+def run_of(problem: Problem, seed: int, algo: str = "auto") -> Result:
     words = [f"--env-arg={key}={value}" for key, value in problem.arguments.items()]
-    run = train(problem.env, *words, f"--seconds={problem.seconds}", f"--seed={seed}")
-    scores, are_whole = zip(*episodes_of(run["out"], _made(problem), problem.episodes), strict=True)
+    run = train(
+        problem.env, *words, f"--algo={algo}", f"--seconds={problem.seconds}", f"--seed={seed}"
+    )
+    scores, are_whole = zip(*episodes_of(run["out"], made(problem), problem.episodes), strict=True)
     kept = {key: run[key] for key in ("seed", "steps", "seconds", "winner")}
     return kept | {"score": fmean(scores), "terminated": 1 - fmean(are_whole)}
 
@@ -47,7 +49,7 @@ def first_run() -> Result:
         problem = PROBLEMS[name]
         runs = {run["seed"]: run for run in tasks.get(name, {}).get("runs", ())}
         for seed in seeds:
-            runs[seed] = _run(problem, seed)
+            runs[seed] = run_of(problem, seed)
         rule = _rules_score(problem) if problem.rule else None
         for run in runs.values():
             is_safe = run["terminated"] <= problem.most_terminated + 1e-9

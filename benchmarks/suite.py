@@ -10,8 +10,11 @@ from benchmarks import emulator
 from benchmarks.harness import Result, peer, play, train
 from benchmarks.suite_tasks import TASKS
 
+SEEDS = (0, 1, 2)  # the recipes were tuned on seeds from 100 up
+Job = tuple[str, str, int]  # a task, an algorithm and a seed
 
-def _ours(name: str, algo: str, seed: int) -> Result:
+
+def run_of(name: str, algo: str, seed: int) -> Result:
     task = TASKS[name]
     words = [f"--algo={algo}", f"--seed={seed}", *["--set=memory=lstm"] * task.needs_memory]
     run = train(task.env, *words, f"--seconds={task.seconds}")
@@ -29,28 +32,26 @@ def _take_a_core(cores: Queue) -> None:
     os.sched_setaffinity(0, {cores.get()})
 
 
-def _suite(run: Callable[..., Result], algo: str) -> Result:
-    """With seed 0, since the recipes were tuned on seeds from 100 up. The longest go first."""
-    names = sorted(TASKS, key=lambda name: -TASKS[name].seconds)
-    if run is _ours:  # so that no run pays for compiling
-        for env in {TASKS[name].env for name in names}:
-            train(env, f"--algo={algo}", "--steps=2100", "--set=eval_episodes=1")
-    e, context, usable = (
-        emulator.measure(),
-        multiprocessing.get_context("spawn"),
-        os.sched_getaffinity(0),
-    )
+def on_each_core(run: Callable[..., Result], jobs: list[Job]) -> dict[Job, Result]:
+    """The longest go first."""
+    jobs = sorted(jobs, key=lambda job: -TASKS[job[0]].seconds)
+    context, usable = multiprocessing.get_context("spawn"), os.sched_getaffinity(0)
     cores = context.Queue()
     for core in usable:
         cores.put(core)
     with context.Pool(len(usable), _take_a_core, (cores,)) as pool:
-        runs = pool.starmap(run, [(name, algo, 0) for name in names], chunksize=1)
-    return {"E": e, "runs": {name: [each] for name, each in zip(names, runs, strict=True)}}
+        return dict(zip(jobs, pool.starmap(run, jobs, chunksize=1), strict=True))
+
+
+def _suite(run: Callable[..., Result], algo: str, seeds: tuple[int, ...]) -> Result:
+    runs = on_each_core(run, [(name, algo, seed) for name in TASKS for seed in seeds])
+    by_task = {name: [runs[name, algo, seed] for seed in seeds] for name in TASKS}
+    return {"E": emulator.measure(), "runs": by_task}
 
 
 def suite_auto() -> Result:
-    return _suite(_ours, "auto")
+    return _suite(run_of, "auto", SEEDS)
 
 
 def suite_sb3_ppo() -> Result:
-    return _suite(_theirs, "ppo")
+    return _suite(_theirs, "ppo", SEEDS[:1])
