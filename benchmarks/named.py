@@ -1,19 +1,20 @@
-"""What the race costs: the same tasks and budgets, with each algorithm that a user might name.
+"""What the race costs: a task with `auto`, and with each algorithm that a user might name.
 
-Nothing is trained where the race's policies already gain nine tenths of all that there is to gain.
+None is named where the race's policy already gains nine tenths of all that there is to gain.
 """
 
-from statistics import fmean
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 
-from benchmarks import first_run, publish, suite
+from benchmarks import first_run, suite
 from benchmarks.harness import Result
+from benchmarks.owners import SEEDS
 from benchmarks.problems import PROBLEMS
 from benchmarks.suite_tasks import TASKS
 
-_NEAR = 0.9
+NEAR = 0.9
 
 
 def _random_score(env: gymnasium.Env[Any, Any], episodes: int) -> float:
@@ -28,35 +29,35 @@ def _random_score(env: gymnasium.Env[Any, Any], episodes: int) -> float:
     return total / episodes
 
 
-def to_train(
-    env: gymnasium.Env[Any, Any], episodes: int, raced: list[Result], ceiling: float | None
-) -> tuple[float, tuple[str, ...]]:
-    """The score of random play, and the algorithms."""
-    random = _random_score(env, episodes)
-    gain = fmean(run["score"] for run in raced) - random
-    if ceiling is not None and gain >= _NEAR * (ceiling - random):
-        return random, ()
-    return random, ("ppo", "sac" if isinstance(env.action_space, gymnasium.spaces.Box) else "dqn")
+def compared(
+    run: Callable[[str], Result], env: gymnasium.Env[Any, Any], episodes: int, ceiling: float | None
+) -> Result:
+    random, raced = _random_score(env, episodes), run("auto")
+    is_near = ceiling is not None and raced["score"] - random >= NEAR * (ceiling - random)
+    off_policy = "sac" if isinstance(env.action_space, gymnasium.spaces.Box) else "dqn"
+    named = {algo: run(algo)["score"] for algo in (() if is_near else ("ppo", off_policy))}
+    return {"random": random, "auto": raced["score"], "winner": raced["winner"], "named": named}
+
+
+def of_problem(name: str) -> Result:
+    own = PROBLEMS[name]
+    env = first_run.made(own)
+    return compared(
+        lambda algo: first_run.run_of(own, SEEDS[0], algo), env, own.episodes, own.ceiling
+    )
+
+
+def of_task(name: str) -> Result:
+    own = TASKS[name]
+    return compared(
+        lambda algo: suite.run_of(name, algo, suite.SEEDS[0]), own.make(), own.episodes, own.ceiling
+    )
 
 
 def named_first_run() -> Result:
-    tasks = {}
-    for name, own in publish.load()["first_run"]["tasks"].items():
-        problem, seed = PROBLEMS[name], own["runs"][0]["seed"]
-        env = first_run.made(problem)
-        random, algos = to_train(env, problem.episodes, own["runs"], problem.ceiling)
-        scores = {algo: first_run.run_of(problem, seed, algo)["score"] for algo in algos}
-        tasks[name] = {"random": random, "scores": scores}
-    return tasks
+    return {name: of_problem(name) for name in PROBLEMS}
 
 
 def named_suite() -> Result:
-    tasks, jobs = dict[str, Result](), []
-    for name, raced in publish.load()["suite_auto"]["runs"].items():
-        task = TASKS[name]
-        random, algos = to_train(task.make(), task.episodes, raced, task.ceiling)
-        tasks[name] = {"random": random, "scores": {}}
-        jobs += [(name, algo, suite.SEEDS[0]) for algo in algos]
-    for (name, algo, _), run in suite.on_each_core(suite.run_of, jobs).items():
-        tasks[name]["scores"][algo] = run["score"]
-    return tasks
+    tasks = suite.on_each_core(of_task, [(name,) for name in TASKS])
+    return {name: tasks[name,] for name in TASKS}

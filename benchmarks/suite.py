@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable
 from multiprocessing.queues import Queue
 from statistics import fmean
+from typing import Any
 
 from benchmarks import emulator
 from benchmarks.harness import Result, peer, play, train
 from benchmarks.suite_tasks import TASKS
 
 SEEDS = (0, 1, 2)  # the recipes were tuned on seeds from 100 up
-Job = tuple[str, str, int]  # a task, an algorithm and a seed
+Job = tuple[Any, ...]  # arguments, of which the first names a task
 
 
 def run_of(name: str, algo: str, seed: int) -> Result:

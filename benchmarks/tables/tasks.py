@@ -1,14 +1,12 @@
 """Scores on tasks other than Atari."""
 
-from statistics import fmean
-
 from benchmarks.harness import Result
+from benchmarks.named import NEAR
 from benchmarks.problems import PROBLEMS
 from benchmarks.suite_tasks import TASKS
 from benchmarks.tables.cells import NAMES, SB3, Rows, score
 
 _ZOO_SAC = {"Ant-v5": 4616}  # after a million steps
-_CLOSE = 0.9
 
 
 def _against(runs: list[Result], other: float) -> str:
@@ -45,27 +43,19 @@ def suite(results: Result) -> Rows:
         yield name + " †" * task.is_held_out, task.seconds, *scores
 
 
-def _shares_of_named(results: Result) -> dict[str, tuple[float, float, str, float]]:
-    """For each task: the race's share of the best gain, its mean score, and who had that best."""
-    raced = {name: own["runs"] for name, own in results["first_run"]["tasks"].items()}
-    raced |= results["suite_auto"]["runs"]
-    shares = {}
-    for name, own in (results.get("named_first_run", {}) | results.get("named_suite", {})).items():
-        scores = own["scores"] or {"": (PROBLEMS | TASKS)[name].ceiling}
-        algo, mean = max(scores, key=scores.get), fmean(run["score"] for run in raced[name])
-        share = (mean - own["random"]) / (scores[algo] - own["random"])
-        shares[name] = share, mean, algo, scores[algo]
-    return shares
-
-
 def race_cost(results: Result) -> Rows:
     yield "Task", "The race", "The best named algorithm", "Share of its gain"
-    shares = _shares_of_named(results)
-    behind = sorted((own, name) for name, own in shares.items() if own[0] < _CLOSE)
-    for (share, mean, algo, best), name in behind:
-        yield name, score(mean), f"{score(best)} ({NAMES[algo]})", f"{share:.0%}"
-    if shares:
-        yield f"The other {len(shares) - len(behind)}", "", "", f"{_CLOSE:.0%} or more"
+    tasks = results.get("named_first_run", {}) | results.get("named_suite", {})
+    behind = []
+    for name, own in tasks.items():
+        if own["named"]:
+            algo, best = max(own["named"].items(), key=lambda each: each[1])
+            share = (own["auto"] - own["random"]) / (best - own["random"])
+            row = name, score(own["auto"]), f"{score(best)} ({NAMES[algo]})", f"{share:.0%}"
+            behind += [row] * (share < NEAR)
+    yield from behind
+    if tasks:
+        yield f"The other {len(tasks) - len(behind)}", "", "", f"{NEAR:.0%} or more"
 
 
 def agents(results: Result) -> Rows:
