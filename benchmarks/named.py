@@ -11,10 +11,8 @@ import gymnasium
 from benchmarks import first_run, suite
 from benchmarks.harness import Result
 from benchmarks.owners import SEEDS
-from benchmarks.problems import PROBLEMS
+from benchmarks.problems import NEAR, PROBLEMS
 from benchmarks.suite_tasks import TASKS
-
-NEAR = 0.9
 
 
 def _random_score(env: gymnasium.Env[Any, Any], episodes: int) -> float:

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+NEAR = 0.9  # a share of the gain over random play, at which one score is as good as another
+
 
 class Problem(NamedTuple):
     env: str

@@ -1,8 +1,7 @@
 """Scores on tasks other than Atari."""
 
 from benchmarks.harness import Result
-from benchmarks.named import NEAR
-from benchmarks.problems import PROBLEMS
+from benchmarks.problems import NEAR, PROBLEMS
 from benchmarks.suite_tasks import TASKS
 from benchmarks.tables.cells import NAMES, SB3, Rows, score
 

@@ -33,7 +33,7 @@ class EvaluationConfig(NamedTuple):
     greedy: bool = True
     stall_steps: int | None = None
     watch: Callable[[], None] | None = None  # is called when there is something new to show
-    starts: int = 0  # see `Task.starts`
+    are_starts_in_turn: bool = False  # see `Task.starts`
 
 
 class EpisodeResult(NamedTuple):
@@ -100,9 +100,8 @@ class Collector:
             cuts: list[Rule] = [TimeLimit(env, min(config.cap, limit or config.cap))]
             if config.stall_steps:
                 cuts.append(stalls)
-            self._reset(
-                0, draw_seed(seeds), episodes, config.seed + first if config.starts else None
-            )
+            drawn = self._begin(0, draw_seed(seeds))
+            env.reset(0, config.seed + first if config.are_starts_in_turn else drawn, episodes)
             ended = sorted(
                 self._round(len(episodes), cuts + self._rules, config), key=lambda e: e.env
             )
@@ -217,10 +216,11 @@ class Collector:
                 if self._blanking:
                     self._blanking.draw(number, columns, rng)
 
-    def _reset(
-        self, instance: int, seed: int, episodes: range | None = None, start: int | None = None
-    ) -> None:
-        """`start` is the environment's own seed, where that is not to be drawn."""
+    def _reset(self, instance: int, seed: int) -> None:
+        self.env.reset(instance, self._begin(instance, seed))
+
+    def _begin(self, instance: int, seed: int) -> int:
+        """Drops what is under way, and returns a seed for the environment."""
         number = self.env.instances[instance]
         self._noise[instance], self.env.finished = generator(seed, "actions", number), []
         for writer, columns in zip(self._writers, self._columns[instance], strict=True):
@@ -228,8 +228,7 @@ class Collector:
             writer.forget(columns)
         for totals in self._shaping.totals if self._shaping else ():
             totals[self._share(instance, self.env.games)] = 0
-        drawn = draw_seed(generator(seed, "environment", number))
-        self.env.reset(instance, drawn if start is None else start, episodes)
+        return draw_seed(generator(seed, "environment", number))
 
     def state(self) -> State:
         """Kept by instance, so that another layout can share them out afresh."""

@@ -195,7 +195,7 @@ class Evaluator:
         seed = draw_seed(generator(settings.run.seed, self._role, stream))
         result.starts = self._task.starts if greedy and not settings.env.blank_frames else 0
         config = EvaluationConfig(
-            episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch, result.starts
+            episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch, result.starts > 0
         )
         for episode, is_capped, is_stalled, cost in self._collector.evaluate(config):
             result.scores.append(episode.score)

@@ -168,8 +168,9 @@ class PolicySelection:
     ) -> tuple[Evaluation, bool, Scored]:
         """Returns the policy's score, whether it meets the target, and the best so far."""
         scheduler = self.scheduler
-        if scheduler.target is not None and scheduler.is_trial(stats):
-            result, passed = self._try_for(scheduler.target, stats, parameters)
+        target = scheduler.target if scheduler.is_trial(stats) else None
+        if target is not None:
+            result, passed = self._try_for(target, stats, parameters)
             if passed:
                 return result, True, self._scored(stats.steps, parameters, result, True)
         else:
@@ -177,8 +178,9 @@ class PolicySelection:
         holder, self.reports = self._holder(stats, result.max_steps), list(result.reports)
         if result.limits:
             return result, False, self._within_limits(stats, parameters, result, holder, is_final)
-        choose = self._finalist if is_final else self._leader
-        return result, False, choose(stats, parameters, result, holder)
+        if is_final:
+            return result, False, self._finalist(stats, parameters, result, holder)
+        return result, False, self._leader(stats, parameters, result, holder, target is not None)
 
     def _holder(self, stats: RunStatistics, cap: int = 0) -> Scored | None:
         """The best so far. It is scored again if its score can't be compared with today's."""
@@ -193,7 +195,12 @@ class PolicySelection:
         return self._scored(score.steps, best.parameters, again)
 
     def _leader(
-        self, stats: RunStatistics, parameters: Arrays, result: Evaluation, holder: Scored | None
+        self,
+        stats: RunStatistics,
+        parameters: Arrays,
+        result: Evaluation,
+        holder: Scored | None,
+        is_trial: bool,
     ) -> Scored:
         latest = self._scored(stats.steps, parameters, result)
         if not holder or (lead := self._lead(stats, latest, holder)) >= evidence.CLEAR:
@@ -202,7 +209,7 @@ class PolicySelection:
             return latest if self._beats(holder, stats, parameters) else holder
         if lead <= -evidence.CLEAR:
             return holder
-        if self.scheduler.target is not None and self.scheduler.is_trial(stats):
+        if is_trial:
             return latest if lead > -1 else holder  # trials are too many to afford a rematch
         # Either score may be luck, so the holder plays the same episodes.
         episodes = min(len(result.scores), self.scheduler.episodes)
