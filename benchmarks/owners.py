@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 import briskrl
+from benchmarks import emulator
 from benchmarks.harness import Result, episodes_of, fresh_folder, train
 from benchmarks.problems.battery import LIMIT, Battery
 from benchmarks.problems.drone import Quad
@@ -19,6 +20,7 @@ _BATTERY, _DRONE = "benchmarks.problems.battery:Battery", "benchmarks.problems.d
 _HOPPER = "benchmarks.problems.hopper:speed_limited"
 _SPREAD = "mpe2.simple_spread_v4:parallel_env"
 _CALLS = 200_000
+_USUAL_E = 140  # see `emulator`
 _TIMER = """
 #include <stdio.h>
 #include <time.h>
@@ -120,5 +122,8 @@ def locomotion_run(env: str, seconds: int, seed: int) -> Result:
 
 
 def long_first_run() -> Result:
-    budgets = {"Ant-v5": 600, "Humanoid-v5": 900}
-    return {env: locomotion_run(env, seconds, SEEDS[0]) for env, seconds in budgets.items()}
+    """A slow machine has longer, and the table says how long."""
+    budgets, stretch = {"Ant-v5": 600, "Humanoid-v5": 900}, max(emulator.measure() / _USUAL_E, 1)
+    return {
+        env: locomotion_run(env, round(own * stretch), SEEDS[0]) for env, own in budgets.items()
+    }

@@ -46,6 +46,7 @@ def race(curves, reserves=(), random=0.0):
         entry = entries[playing]
         entry.share, score = standings.share_due(playing), curves[entry.name][len(entry.heats)]
         entry.heats.append((0, 0.0, np.mean(score)))
+        entry.training.append(np.mean(score))
         standings.scores[playing] = np.atleast_1d(score).tolist()
         played.append(entry.name)
         gone = sum(each.share for each in entries)
@@ -72,6 +73,14 @@ def test_luck_does_not_take_the_lead():
 def test_scores_are_paired_by_episode():
     weather = np.array([0.0, 1000, -500])
     assert race({"a": [weather] * 4, "b": [weather + 1] * 4})[1] == "b"
+
+
+def test_a_reserve_waits_while_a_rival_is_rising():
+    curves = {"a": [50, 51, 51, 51], "b": [10, 40, 60, 90], "a-far": [1, 1]}
+    played, winner = race(curves, reserves=["a-far"])
+    assert winner == "b" and "a-far" not in played
+    played, winner = race(curves | {"b": [10, 40, 41]}, reserves=["a-far"])
+    assert winner == "a" and played.index("a-far") == 6
 
 
 def test_a_reserve_starts_only_if_its_algorithm_leads_and_has_levelled_off():

@@ -146,11 +146,15 @@ class Standings:
         return [k for k in waiting if self.entries[k].values["algo"] == algo and k not in too_slow]
 
     def _has_levelled_off(self, random: float | None) -> bool:
-        """A few greedy episodes may hide a rise, so training scores must agree."""
+        """Whether the leader has, and no rival is clearly rising, which would be the better bet.
+
+        A few greedy episodes may hide a rise or show a false one, so training scores must agree.
+        """
         entry = self.entries[self.leader]
         scores = [score for *_, score in entry.heats]
         start = min(scores[0], scores[0] if random is None else random)
-        gain = max(self._gain(self.leader), _latest_gain(entry.training))
+        gains = {k: (self._gain(k), _latest_gain(self.entries[k].training)) for k in self.racing}
+        gain = max([*gains.pop(self.leader), *map(min, gains.values())])
         return gain <= _LEVEL * (max(scores) - start)
 
     def _gain(self, candidate: int) -> float:
