@@ -106,7 +106,7 @@ class OffPolicyLearner:
         now = self._schedule(round, steps)
         round.draw_noise()
         due = interleaving.due_steps(self._updates) - self.store.steps_since_heatup
-        complete = interleaving.start(rounds, due, (now.gamma, now.unit), now.rates)
+        complete = rounds.start(due, (now.gamma, now.unit), now.rates)
 
         def finish() -> Doubles:
             rows = self._as_signals(round, now, *complete())

@@ -3,13 +3,13 @@
 import numpy as np
 
 from briskrl.algorithms.experience import Sample
-from briskrl.algorithms.interleaving import Draws
 from briskrl.algorithms.off_policy.settings import OffPolicySettings
 from briskrl.algorithms.returns import n_step_returns
 from briskrl.algorithms.setup import Setup
 from briskrl.core.arrays import Floats
 from briskrl.core.specs import COSTS, CRITIC_INPUTS
 from briskrl.replay.buffer import Window
+from briskrl.replay.draws import Draws
 
 ACTOR_RATE, ACTOR_UPDATES, PROGRESS = range(3)
 """In a round's `schedule`: the rate, the updates before it, and the share of the schedules gone."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from briskrl.algorithms.experience import Experience
-from briskrl.algorithms.interleaving import Draws, Interleaving, Rounds
+from briskrl.algorithms.interleaving import Interleaving, Rounds
 from briskrl.algorithms.q_learning.function import QFunction, action_values
 from briskrl.algorithms.q_learning.settings import QSettings
 from briskrl.algorithms.q_learning.targets import bootstrap, log_policy, sequence_errors
@@ -20,6 +20,7 @@ from briskrl.core.model import Call, Inference, Minibatch, Model, Stage, Trainin
 from briskrl.core.rollout import Rollout
 from briskrl.kernels.jit import kernel
 from briskrl.replay.buffer import Replay, Windows
+from briskrl.replay.draws import Draws
 from briskrl.replay.hindsight import Relabelled
 
 _LEAST_DRAWN, _MOST_DRAWN, _PREFETCHED = 256, 2048, 512  # steps
@@ -146,7 +147,7 @@ class QLearner:
         syncs = np.maximum(np.append(0, due // s.steps_per_target_update), self._target_updates)
         shares = 1 - (1 - s.target_tau) ** (syncs[1:] - syncs[:-1])
         due -= self.store.steps_since_heatup
-        complete = interleaving.start(self._rounds, due, (s.gamma, unit), (rate,), shares)
+        complete = self._rounds.start(due, (s.gamma, unit), (rate,), shares)
 
         def finish() -> Doubles:
             (rows,) = complete()

@@ -10,7 +10,7 @@ _MOST_NUMBERS = 2**22  # in the inputs of all the updates of one go
 
 
 def rollouts_at_once(run_spec: RunSpec, layout: Layout) -> int:
-    """As many as its settings ask for, or 1. See `algorithms.interleaving`."""
+    """As many as its settings ask for, or 1. See `train.interleaving`."""
     settings, spec = run_spec.settings, run_spec.policy
     needs, env = settings.needs, settings.env
     if needs.rollouts_at_once == 1 or settings.run.algo not in BUILT_IN:

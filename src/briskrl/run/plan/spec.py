@@ -48,7 +48,7 @@ class RunSpec:
     other_policies: tuple[PolicySpec, ...] = ()  # if some agents have policies of their own
     # While it is open whether the agents compete: the settings that would change if they did.
     if_competitive: dict[str, Any] = field(default_factory=dict)
-    rollouts_at_once: int = 1  # that an actor plays as one; see `algorithms.interleaving`
+    rollouts_at_once: int = 1  # that an actor plays as one; see `train.interleaving`
 
     @property
     def policies(self) -> tuple[PolicySpec, ...]:

@@ -4,7 +4,6 @@ import functools
 from contextlib import ExitStack, closing
 
 from briskrl.acting.actor import Actor
-from briskrl.algorithms.interleaving import Hook, Interleaving
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.protocols import Pool
 from briskrl.core.rollout import owner_of
@@ -20,6 +19,7 @@ from briskrl.run.plan.prepare import Plan
 from briskrl.run.race.heats import Heats, evaluation_steps
 from briskrl.run.race.race import Candidate, Race
 from briskrl.run.train.clock import Clock
+from briskrl.run.train.interleaving import Hook, KernelInterleaving
 from briskrl.run.train.loop import Loop
 from briskrl.run.train.monitor import Monitor
 from briskrl.run.train.opponents import OpponentPool
@@ -78,7 +78,7 @@ def _interleave(pool: Pool, candidate: Candidate) -> None:
     assert isinstance(actor, Actor) and agent.store
     (selector,) = actor.selectors
     hook = Hook(candidate.slots[0][arrays], selector.network.weights, selector.hook)
-    agent.store.interleaving = Interleaving(agent.setup, agent.store.replay, hook)
+    agent.store.interleaving = KernelInterleaving(agent.setup, agent.store.replay, hook)
 
 
 def _selection(plan: Plan, stop: Stop) -> PolicySelection:
