@@ -1,6 +1,6 @@
 """How a learner has its updates made between an actor's steps, with no Python between them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol
 
 from briskrl.core.arrays import Doubles
@@ -24,7 +24,7 @@ class Rounds(Protocol):
         """
 
 
-class Interleaving(Protocol):
+class Interleaving(Hashable, Protocol):
     most_updates: int  # in one go
 
     def bind(self, stages: Sequence[Stage], draws: Draws) -> Rounds:
