@@ -55,6 +55,8 @@ def race_cost(results: Result) -> Rows:
     yield from behind
     if tasks:
         yield f"The other {len(tasks) - len(behind)}", "", "", f"{NEAR:.0%} or more"
+    if "named_suite" not in results:
+        yield "The well-known tasks", "", "", "Unmeasured"
 
 
 def agents(results: Result) -> Rows:

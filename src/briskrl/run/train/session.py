@@ -197,7 +197,7 @@ class Session:
             return
         recorder = self.loop.recorder
         first, recent = recorder.monitor.vitals.first_scores, list(recorder.stats.scores)
-        if first and Level.of(recent).is_above(Level.of(first), _PLAINLY):
+        if first and recent and Level.of(recent).is_above(Level.of(first), _PLAINLY):
             return
         from briskrl.insight.diagnosis.terminal import top_finding
 
