@@ -18,16 +18,20 @@ def made(problem: Problem) -> gymnasium.Env[Any, Any]:
     return pkgutil.resolve_name(problem.env)(**problem.arguments | problem.scored_with)
 
 
-def _rules_score(problem: Problem) -> float:
-    """On the seeds that the policy plays."""
-    env, rule, total = made(problem), pkgutil.resolve_name(problem.rule), 0.0
-    for episode in range(problem.episodes):
+def score_of(rule: Any, env: gymnasium.Env[Any, Any], episodes: int) -> float:
+    """On the seeds that a policy plays. A rule that is a class is made anew for each episode."""
+    total = 0.0
+    for episode in range(episodes):
         (observation, _), is_over = env.reset(seed=10_000 + episode), False
         act = rule() if isinstance(rule, type) else rule
         while not is_over:
             observation, reward, *ends, _ = env.step(act(observation))
             total, is_over = total + float(reward), any(ends)
-    return total / problem.episodes
+    return total / episodes
+
+
+def _rules_score(problem: Problem) -> float:
+    return score_of(pkgutil.resolve_name(problem.rule), made(problem), problem.episodes)
 
 
 def run_of(problem: Problem, seed: int, algo: str = "auto") -> Result:

@@ -16,15 +16,8 @@ from benchmarks.suite_tasks import TASKS
 
 
 def _random_score(env: gymnasium.Env[Any, Any], episodes: int) -> float:
-    total = 0.0
     env.action_space.seed(0)
-    for episode in range(episodes):
-        env.reset(seed=10_000 + episode)
-        is_over = False
-        while not is_over:
-            _, reward, *ends, _ = env.step(env.action_space.sample())
-            total, is_over = total + float(reward), any(ends)
-    return total / episodes
+    return first_run.score_of(lambda _: env.action_space.sample(), env, episodes)
 
 
 def compared(

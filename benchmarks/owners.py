@@ -122,7 +122,7 @@ def locomotion_run(env: str, seconds: int, seed: int) -> Result:
 
 
 def long_first_run() -> Result:
-    """A slow machine has longer, and the table says how long."""
+    """The budgets are stretched on a machine that is slower than usual."""
     budgets, stretch = {"Ant-v5": 600, "Humanoid-v5": 900}, max(emulator.measure() / _USUAL_E, 1)
     return {
         env: locomotion_run(env, round(own * stretch), SEEDS[0]) for env, own in budgets.items()
