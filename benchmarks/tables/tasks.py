@@ -27,8 +27,6 @@ def simulators(results: Result) -> Rows:
         if published := (problem := PROBLEMS[name]).published:
             label = name + " †" * problem.is_held_out
             yield label, problem.seconds, score(published), _against(own["runs"], published)
-    if "long_first_run" not in results:
-        yield "Ant-v5, Humanoid-v5", "", "", "Unmeasured"
     for name, run in results.get("long_first_run", {}).items():
         theirs = score(_ZOO_SAC[name]) if name in _ZOO_SAC else ""
         yield name, run["seconds"], theirs, _against([run], _ZOO_SAC.get(name, 0))
@@ -55,8 +53,6 @@ def race_cost(results: Result) -> Rows:
     yield from behind
     if tasks:
         yield f"The other {len(tasks) - len(behind)}", "", "", f"{NEAR:.0%} or more"
-    if "named_suite" not in results:
-        yield "The well-known tasks", "", "", "Unmeasured"
 
 
 def agents(results: Result) -> Rows:
