@@ -5,13 +5,13 @@ from statistics import fmean, median
 
 import gymnasium
 
-from benchmarks.harness import Result, ours, peer, play, side_by_side, train
+from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, train
 from benchmarks.owners import SEEDS
 from benchmarks.small import PENDULUM
 
 _CHEETAH, _ZOO_SCORE = "HalfCheetah-v5", 9535  # RL Baselines3 Zoo's SAC, after a million steps
 _SB3_TRIAL = {"env": _CHEETAH, "skip": 150, "rollouts": 400}  # the first 100 steps are its heat-up
-_SBX_RECIPES, _PEERS_TIME = ("zoo", "droq", "simba"), 3
+_BUDGET, _PEERS_TIME = 600, 3
 
 
 def _warm_up() -> None:
@@ -44,14 +44,14 @@ def sac_pendulum_throughput() -> Result:
 
 
 def sac_cheetah() -> Result:
-    """Each of SBX's recipes has a few times our median time, and stops sooner if it gets there."""
+    """SBX has a few times our median time, and stops sooner if it gets there."""
     _warm_up()
-    runs = [train(_CHEETAH, "--algo=sac", f"--target={_ZOO_SCORE}", "--seed", n) for n in SEEDS]
+    words = (_CHEETAH, "--algo=sac", f"--target={_ZOO_SCORE}", f"--seconds={_BUDGET}")
+    runs = [traced(*words, f"--seed={seed}") for seed in SEEDS]
     limit = _PEERS_TIME * median(run["seconds"] for run in runs)
-    job = {"env": _CHEETAH, "target": _ZOO_SCORE, "seed": SEEDS[0], "limit": limit}
     return {
         "runs": [
             run | {"fresh": fmean(play(run["out"], gymnasium.make(_CHEETAH), 20))} for run in runs
         ],
-        "sbx": [peer("sbx", **job, recipe=name) for name in _SBX_RECIPES],
+        "sbx": peer("sbx", env=_CHEETAH, target=_ZOO_SCORE, seed=SEEDS[0], limit=limit),
     }

@@ -1,4 +1,4 @@
-"""SBX's SAC, with a recipe from its README, until a score or a time. Prints its result as JSON."""
+"""SBX's SAC, with RL Zoo's recipe, until a score or a time. Prints its result as JSON."""
 
 import json
 import sys
@@ -6,30 +6,11 @@ import time
 from statistics import fmean
 from typing import Any
 
-import optax
 from sbx import SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecNormalize, sync_envs_normalization
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "zoo": {"policy": "MlpPolicy"},
-    "droq": {
-        "policy": "MlpPolicy",
-        "gradient_steps": 20,
-        "policy_delay": 20,
-        "qf_learning_rate": 1e-3,
-        "policy_kwargs": {"dropout_rate": 0.01, "layer_norm": True},
-    },
-    "simba": {
-        "policy": "SimbaPolicy",
-        "policy_kwargs": {
-            "optimizer_class": optax.adamw,
-            "net_arch": {"pi": [128], "qf": [256] * 2},
-        },
-    },
-}
 _HEATUP, _LOOK_EVERY, _EPISODES = 10_000, 10_000, 5
 
 
@@ -46,7 +27,6 @@ class Watch(BaseCallback):
         is_late = self.trained > self.job["limit"]
         if self.num_timesteps % _LOOK_EVERY and not is_late:
             return True
-        sync_envs_normalization(self.training_env, self.env)
         scores, _ = evaluate_policy(self.model, self.env, _EPISODES, return_episode_rewards=True)
         self.best = fmean(scores) if self.best is None else max(self.best, fmean(scores))
         self.started += time.perf_counter() - now
@@ -55,10 +35,7 @@ class Watch(BaseCallback):
 
 def main(job: dict[str, Any]) -> None:
     env, other = (make_vec_env(job["env"], seed=job["seed"] + k) for k in (0, 1000))
-    if job["recipe"] == "simba":
-        env = VecNormalize(env, norm_reward=False)
-        other = VecNormalize(other, training=False, norm_reward=False)
-    model = SAC(env=env, seed=job["seed"], learning_starts=_HEATUP, **RECIPES[job["recipe"]])
+    model = SAC("MlpPolicy", env, seed=job["seed"], learning_starts=_HEATUP)
     model.learn(10**7, watch := Watch(job, other))
     print(json.dumps({"steps": model.num_timesteps, "best": watch.best, "trained": watch.trained}))
 

@@ -42,17 +42,24 @@ def compiled_drone(results: Result) -> Rows:
         yield run["seed"], f"{run['steps']:,}", f"`{run['winner']}`", f"{run['score']:.1f}"
 
 
+def _seconds(seconds: float, is_met: bool, score: float) -> str:
+    return f"Stopped at a score of {score:,.0f}, after " * (not is_met) + f"{seconds:.0f}"
+
+
 def time_to_score(results: Result) -> Rows:
     yield "Job", "Trainer", "Seconds, for each seed"
     if result := results.get("cartpole_race"):
         for trainer, side in (("briskrl", "ours"), (f"{SB3}, RL Zoo's PPO", "sb3")):
             yield "CartPole-v1 to 475", trainer, each_of(result[side], "seconds", ".1f")
     if result := results.get("sac_cheetah"):
-        job = "HalfCheetah-v5 to 9,535"
-        yield job, "briskrl, `--algo sac`", each_of(result["runs"], "seconds", ".0f")
-        for run in result.get("sbx", ()):
-            short = f"Stopped at a score of {run['best']:,.0f}, after " * (run["best"] < 9535)
-            yield job, f"SBX's SAC, `{run['recipe']}`", f"{short}{run['trained']:.0f}"
+        job, sbx = "HalfCheetah-v5 to 9,535", result["sbx"]
+        ours = (
+            _seconds(run["seconds"], run["stopped_by"] == "target", run["fresh"])
+            for run in result["runs"]
+        )
+        yield job, "briskrl, `--algo sac --seconds 600`", "; ".join(ours)
+        theirs = _seconds(sbx["trained"], sbx["best"] >= sbx["target"], sbx["best"])
+        yield job, "SBX, RL Zoo's SAC", theirs
 
 
 def first_compilation(results: Result) -> Rows:
