@@ -29,7 +29,7 @@ def simulators(results: Result) -> Rows:
             yield label, problem.seconds, score(published), _against(own["runs"], published)
     for name, run in results.get("long_first_run", {}).items():
         theirs = score(_ZOO_SAC[name]) if name in _ZOO_SAC else ""
-        yield name, run["seconds"], theirs, _against([run], _ZOO_SAC.get(name, 0))
+        yield name, f"{run['seconds']:,.0f}", theirs, _against([run], _ZOO_SAC.get(name, 0))
 
 
 def suite(results: Result) -> Rows:
