@@ -105,7 +105,10 @@ class FakeConsole:
     """Three lives of five frames, each frame paying 7."""
 
     def __init__(self, timeout=99):
-        self.timeout, self.pressed = timeout, []
+        self.timeout, self.pressed, self.first_state = timeout, [], 0
+
+    def restoreState(self, state):
+        self.frame = state
 
     def reset_game(self):
         self.frame = 0

@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import briskrl
+from briskrl.acting.loops import LoopBreaker
 from briskrl.acting.rules import StallWatch
 from briskrl.core.rollout import Rollout
 from briskrl.core.specs import ActionSpec, Part, PolicySpec
@@ -56,3 +57,43 @@ def test_new_sights_or_rewards_are_no_stall():
     assert stalls(lambda step: step % 7, lambda step: 0)
     assert not stalls(lambda step: step // 50, lambda step: 0)
     assert not stalls(lambda step: 0, lambda step: step % 90 == 0)
+
+
+def never_serves(train, **settings):
+    np.savez("waits.npz", observations=np.arange(3), actions=np.zeros(3, int))
+    cloned = {"demonstrations": "waits.npz", "cloning_updates": 20, "steps": 0}
+    return train(f"{__file__}:Serve", eval_episodes=2, eval_max_steps=300, **cloned | settings)
+
+
+def test_a_greedy_policy_leaves_a_loop_alike_in_evaluation_and_when_loaded(train):
+    assert never_serves(train).summary["best"]["capped"] == [True, True]
+    run = never_serves(train, loop_steps=20)
+    best, policy, env = run.summary["best"], briskrl.load(run), Serve()
+    assert best["scores"] == [-3, -3] and 60 <= best["lengths"][0] < 100
+    for act in (policy.act, policy.act, lambda seen: policy.act_batch([seen, 0])[0]):
+        (seen, _), actions, is_over = env.reset(), [], False
+        policy.reset()
+        while not is_over:
+            assert policy.probabilities(seen).argmax() == 0
+            actions.append(act(seen))
+            seen, _, is_over, *_ = env.step(actions[-1])
+        assert len(actions) == best["lengths"][0] and not any(actions[:20])
+
+
+@pytest.mark.parametrize(("period", "is_loop"), [(1, True), (900, True), (1100, False)])
+def test_a_loop_is_a_run_of_recent_observations(period, is_loop):
+    now = Rollout.empty(PolicySpec(parts=(Part((1,), "float32"),), actions=ActionSpec((3,))), 0, 1)
+    loops, taken = LoopBreaker(50), []
+    now.mask[:] = [True, False, True]
+    for step in range(1300):
+        now.observations[0][:], now.episode_step[:], now.action[:] = step % period, step, 0
+        loops(now, 0)
+        loops(now, 0)  # as a rollout's last row is selected again
+        taken.append(now.action.item())
+    assert not any(taken[: period + 49])
+    assert set(taken) == ({0, 2} if is_loop else {0})
+
+
+def test_loop_steps_needs_a_discrete_action(train):
+    with pytest.raises(briskrl.InputError, match="loop_steps is for one agent with a Discrete"):
+        train("Pendulum-v1", loop_steps=10)

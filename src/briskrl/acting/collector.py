@@ -1,12 +1,13 @@
 """The one episode loop. It plays any kind of environment, for training and for evaluation."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
+from briskrl.acting.loops import LoopBreaker
 from briskrl.acting.rules import Blanking, Rule, Shaping, Stalls, TimeLimit, is_idle
 from briskrl.acting.selector import ActionSelector
 from briskrl.core.arrays import Arrays, State, of_policy, together
@@ -34,6 +35,8 @@ class EvaluationConfig(NamedTuple):
     stall_steps: int | None = None
     watch: Callable[[], None] | None = None  # is called when there is something new to show
     are_starts_in_turn: bool = False  # see `Task.starts`
+    loop_steps: int | None = None
+    first: int = 0  # the episodes before this one are skipped
 
 
 class EpisodeResult(NamedTuple):
@@ -90,28 +93,36 @@ class Collector:
         cuts: list[Rule] = [TimeLimit(self.env, limit)] if limit else []
         return list(self._play(rollouts, cuts + self._rules, greedy=None))
 
-    def evaluate(self, config: EvaluationConfig) -> Iterator[EpisodeResult]:
-        """Plays rounds of one episode to a game, so that short ones are no likelier to count."""
+    def evaluate(self, config: EvaluationConfig) -> Iterator[list[EpisodeResult]]:
+        """Plays rounds of one episode to a game, so that short ones are no likelier to count.
+
+        It yields after each rollout: the round's episodes if they have all ended, or else none.
+        """
         env, limit = self.env, self._settings.max_episode_steps
         seeds = np.random.default_rng(config.seed)
         for first in range(0, config.episodes, env.games):
+            seed = draw_seed(seeds)
+            if first < config.first:
+                continue
             episodes = range(first, min(first + env.games, config.episodes))
             stalls = Stalls(env, self._writers, config.stall_steps or 0)
             cuts: list[Rule] = [TimeLimit(env, min(config.cap, limit or config.cap))]
             if config.stall_steps:
                 cuts.append(stalls)
-            drawn = self._begin(0, draw_seed(seeds))
+            drawn = self._begin(0, seed)
             env.reset(0, config.seed + first if config.are_starts_in_turn else drawn, episodes)
-            ended = sorted(
-                self._round(len(episodes), cuts + self._rules, config), key=lambda e: e.env
-            )
+            ended = yield from self._round(len(episodes), cuts + self._rules, config)
             cost = env.step_cost * max(episode.length for episode in ended)
-            for episode in ended:
+            results = []
+            for episode in sorted(ended, key=lambda each: each.env):
                 is_capped = episode.is_cut and episode.length != limit
-                yield EpisodeResult(episode, is_capped, episode.env in stalls.games, cost)
+                results.append(EpisodeResult(episode, is_capped, episode.env in stalls.games, cost))
                 cost = 0  # the caller may stop at the first
+            yield results
 
-    def _round(self, count: int, rules: list[Rule], config: EvaluationConfig) -> list[Episode]:
+    def _round(
+        self, count: int, rules: list[Rule], config: EvaluationConfig
+    ) -> Generator[list[EpisodeResult], None, list[Episode]]:
         ended: list[Episode] = []
 
         def watch() -> None:
@@ -121,16 +132,22 @@ class Collector:
         if self.env.is_lockstep:  # any other resets in its first step
             watch()
         rules = [*rules, watch] if config.watch else rules
+        loops = LoopBreaker(config.loop_steps) if config.loop_steps and config.greedy else None
         while True:
             if not config.greedy or self._blanking:
                 self._draw_noise(progress=1.0)
-            for episode in self._play((), rules, config.greedy):
+            for episode in self._play((), rules, config.greedy, loops):
                 ended.append(episode)
                 if len(ended) == count:
                     return ended
+            yield []
 
     def _play(
-        self, rollouts: Sequence[Rollout], rules: list[Rule], greedy: bool | None
+        self,
+        rollouts: Sequence[Rollout],
+        rules: list[Rule],
+        greedy: bool | None,
+        loops: LoopBreaker | None = None,
     ) -> Iterator[Episode]:
         """One rollout. Yields each episode as it ends. `greedy` is None for training."""
         env, self.environment_seconds = self.env, 0.0
@@ -147,6 +164,8 @@ class Collector:
         for cell in decisions:
             if cell != NO_FAULT:
                 selector.fail(writer.rollout, cell)
+            if loops:
+                loops(writer.rollout, writer.row)
             started = perf_counter()
             if not step():
                 break

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from briskrl.acting.loops import LoopBreaker
 from briskrl.acting.selector import ActionSelector, WideNetwork
 from briskrl.core.arrays import Array, Bools, Floats
 from briskrl.core.distribution import Estimates
@@ -20,6 +21,7 @@ class Player:
         self.selector = ActionSelector(spec, network, length=0, width=width)
         self.now = Rollout.empty(spec, length=0, width=width)
         self._network = network
+        self._loops: LoopBreaker | None = None
         self.reset()
 
     def widened(self, width: int) -> "Player":
@@ -28,6 +30,9 @@ class Player:
         player = Player(self.selector.spec, network, width)
         player.selector.adopt(self.selector.parameters)
         return player
+
+    def break_loops(self, loop_steps: int | None) -> None:
+        self._loops = LoopBreaker(loop_steps) if loop_steps else None
 
     def reset(self, which: Bools | slice = slice(None)) -> None:
         self.now.episode_step[0, which] = -1
@@ -57,6 +62,8 @@ class Player:
         if rng is not None:
             self.selector.draw_noise(slice(None), rng)
         self.selector.select(self.now, 0, greedy=rng is None)
+        if self._loops and rng is None:
+            self._loops(self.now, 0)
         action: list[float] = self.now.action[0, 0].tolist()
         return action
 

@@ -49,6 +49,7 @@ class Policy:
         agents: "Mapping[str, Policy] | None" = None,
         is_shared: bool = True,
         saver: Callable[[str | os.PathLike[str]], Path] | None = None,
+        loop_steps: int | None = None,
     ) -> None:
         """Each of its `agents` has a policy that follows it alone. They may share their weights."""
         spec = player.selector.spec
@@ -62,6 +63,8 @@ class Policy:
         self._misses_mask = trained_with_masks  # until the user has been warned
         self._is_steerable = isinstance(player.selector.spec.distribution, Steerable)
         self._rng = np.random.default_rng()
+        self._loop_steps = loop_steps
+        player.break_loops(loop_steps)
 
     def reset(self) -> None:
         """Call at the start of each episode: it clears memory and stacked observations."""
@@ -82,6 +85,7 @@ class Policy:
     ) -> Any:
         """Returns the likeliest legal action or, with `greedy=False`, one drawn as in training.
 
+        With `loop_steps`, as on Atari, a greedy policy that sees nothing new tries random actions.
         `mask` flags the legal actions. One in `observation["action_mask"]` is found by itself.
         `goal` weighs DFP's measurements by name, in place of the run's own goal.
         `agent` says whose observation it is, where there are several.
@@ -248,6 +252,7 @@ class Policy:
                 f"has {width}. Call reset() first."
             )
         self._batch = self._player.widened(width)
+        self._batch.break_loops(self._loop_steps)
         return self._batch
 
     def _show(

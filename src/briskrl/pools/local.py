@@ -1,7 +1,7 @@
 """Workers on this machine."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from multiprocessing.connection import wait
 from time import monotonic
@@ -16,6 +16,9 @@ from briskrl.pools.deaths import Deaths
 from briskrl.pools.process import WorkerProcess
 
 _PATIENCE = 2  # results from each other worker, after which worker 0 has a turn however many wait
+
+Errand = Callable[[dict[str, Any]], Any]
+"""Is given a dictionary that lasts as long as its process."""
 
 
 class LocalPool:
@@ -41,6 +44,7 @@ class LocalPool:
         self._turns = deque(range(1, self.size))  # whoever has waited longest comes first
         self._passed_over = 0
         self._standing: dict[str, Any] = {}
+        self._kept: dict[str, Any] = {}
         try:
             # The processes start first, so that they import and build while we do.
             for number in self._turns:
@@ -89,6 +93,28 @@ class LocalPool:
             self._own.call(message),
             *(self._ask(n, "call", message) for n in self._processes),
         ]
+
+    def run_errands(self, errands: Mapping[int, Errand]) -> dict[int, Any]:
+        """Runs each in that worker's process, all at once. One whose process dies returns None."""
+        self.wait_until_ready()
+        results: dict[int, Any] = {}
+
+        def take_result(number: int) -> None:
+            try:
+                results[number] = self._processes[number].receive(self._timeout)
+            except WorkerLost as death:
+                results[number] = None
+                self._replace(number, death)
+
+        with ExitStack() as replies:  # none may be left unread, whatever is raised
+            for number in errands.keys() - {0}:
+                while self._owed(number):
+                    self._take_report(number)
+                self._processes[number].send("errand", errands[number])
+                replies.callback(take_result, number)
+            if 0 in errands:
+                results[0] = errands[0](self._kept)
+        return results
 
     def repeat(self, topic: str, message: Any) -> None:
         self._standing.pop(topic, None)  # so that they stay in order

@@ -154,6 +154,7 @@ def _obey(connection: Connection, memory: int) -> None:
     with closing(worker):
         slots = shared.attach(memory, worker.shapes(), count)
         connection.send(worker.shapes())
+        kept: dict[str, Any] = {}
         while True:
             command, argument = connection.recv()
             if command == "work":
@@ -162,5 +163,7 @@ def _obey(connection: Connection, memory: int) -> None:
                 connection.send(worker.state())
             elif command == "call":
                 connection.send(worker.call(argument))
+            elif command == "errand":
+                connection.send(argument(kept))
             else:
                 connection.send(worker.restore(argument))

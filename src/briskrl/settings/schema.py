@@ -83,6 +83,7 @@ class EvalSettings(Struct, frozen=True, kw_only=True):
     eval_every_episodes: Count | None = None
     eval_max_steps: Count | None = None
     stall_steps: Count | None = None
+    loop_steps: Count | None = None
 
     def most_steps(self, longest: int) -> int:
         """In an evaluation's episode, if training's were up to that long."""

@@ -4,9 +4,10 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
+from typing import TypeVar
 
 from briskrl.core.errors import Terminated
 from briskrl.system.output import abandon_blocked_output
@@ -21,6 +22,7 @@ _UNWINDING = 5.0  # after an abort, before the next
 _FRAGILE = ("importlib._bootstrap", "numba.", "llvmlite.")
 
 STOPPED = (KeyboardInterrupt, Terminated)
+_T = TypeVar("_T")
 
 
 class Stop:
@@ -46,6 +48,14 @@ class Stop:
             yield
         finally:
             self.grace = before
+
+    def after(self, work: Callable[[], _T]) -> _T:
+        """For work that must not be cut in two: an abort that falls due waits for its end."""
+        with self.allowing(None):
+            result = work()
+        if self.signal is not None and self.grace is not None and self.waited >= self.grace:
+            self._abort()
+        return result
 
     @property
     def waited(self) -> float:

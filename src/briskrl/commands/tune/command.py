@@ -36,7 +36,7 @@ from briskrl.system.interrupts import stopping
 from briskrl.system.output import tolerant_output
 
 # They change nothing that is learned.
-_INCIDENTAL = {*LayoutSettings.__struct_fields__, "eval_max_steps", "stall_steps"}
+_INCIDENTAL = {*LayoutSettings.__struct_fields__, "eval_max_steps", "stall_steps", "loop_steps"}
 _ARGUMENT, _HASHED, _OBJECT, _A_FILE = "the environment's ", "hash ", "an object", "a file"
 
 

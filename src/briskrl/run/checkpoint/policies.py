@@ -19,7 +19,7 @@ from briskrl.algorithms import DISTRIBUTIONS, format_1
 from briskrl.core.arrays import Arrays, State, of_policy, together
 from briskrl.core.distribution import Steerable
 from briskrl.core.errors import MALFORMED, Diverged, InputError, unknown
-from briskrl.core.ranges import MOST_AGENTS
+from briskrl.core.ranges import MOST_AGENTS, Count
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import POLICY, PolicySpec
 from briskrl.engines.architecture import Architecture
@@ -128,13 +128,15 @@ class Policies(NamedTuple):
         units: ValueUnits | None,
         has_masks: bool,
         saver: Callable[[str | os.PathLike[str]], Path],
+        loop_steps: int | None,
     ) -> Policy:
         codecs = [Codec(interface) for interface in self.interfaces]
         agents = {
             name: Policy(self.players[k].widened(1), codecs[k], units, has_masks)
             for name, k in self.agents.items()
         }
-        return Policy(self.players[0], codecs[0], units, has_masks, agents, len(codecs) == 1, saver)
+        player, is_shared = self.players[0], len(codecs) == 1
+        return Policy(player, codecs[0], units, has_masks, agents, is_shared, saver, loop_steps)
 
 
 def read_policies(path: Path, saved: State, encoder: networks.EncoderFactory | None) -> Policies:
@@ -181,14 +183,16 @@ def load_policy(
 ) -> Policy:
     path, saved = folder.policy(checkpoint)
     policies, units, vitals, layer = read_policies(path, saved, encoder), None, Vitals(), Layer({})
+    loop_steps = None
     # It can act without either file.
     with suppress(InputError):
         vitals = folder.read_vitals() or vitals
     with suppress(InputError):
         layer = files.read(folder.config).layer
         units = value_units(layer.values)
+        loop_steps = convert("loop_steps", layer.values.get("loop_steps"), Count | None)
     save = functools.partial(_save_loaded, saved, layer, vitals)  # so that it can be pickled
-    return policies.for_user(units, vitals.has_masks, save)
+    return policies.for_user(units, vitals.has_masks, save, loop_steps)
 
 
 def _save_loaded(

@@ -31,7 +31,7 @@ from briskrl.storage.folder import Entry, RunFolder
 _FREE = {
     *Limits.__struct_fields__,
     *LayoutSettings.__struct_fields__,
-    *("save_seconds", "step_timeout", "eval_max_steps", "stall_steps"),
+    *("save_seconds", "step_timeout", "eval_max_steps", "stall_steps", "loop_steps"),
 }
 # A run that saved none of these had none.
 _NEWER = ("cost_limits", "info_sums", "critic_inputs", "entities")

@@ -2,15 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from briskrl.acting.collector import Collector, EvaluationConfig
+from briskrl.acting.collector import Collector, EpisodeResult, EvaluationConfig
 from briskrl.acting.player import Player
 from briskrl.acting.resizing import resized, resized_scaling
 from briskrl.acting.selector import ActionSelector, WideNetwork
@@ -29,6 +30,9 @@ from briskrl.storage.logs.episodes import MOST_INFO_COLUMNS
 
 _MOST_AGENTS, _MOST_SIDES = 64, 8  # whose scores are given apart
 _CELLS = 2**15  # in one of the rollouts that evaluation is played in
+
+Episodes = Callable[[Arrays, EvaluationConfig], Iterator[EpisodeResult]]
+"""Plays a policy's episodes in an evaluator's place, and yields them in order."""
 
 
 @dataclass
@@ -168,13 +172,14 @@ class Evaluator:
             wide = WideNetwork(network) if len(names) > 1 else network
             selectors.append(ActionSelector(spec, wide, length, len(names), names))
             selectors[-1].adopt(player.selector.parameters)
-        self._collector = Collector(played, selectors, len(players), settings.env)
+        self.collector = Collector(played, selectors, len(players), settings.env)
         self.games = played.games
+        self.helpers: Episodes | None = None
 
     def adopt(self, parameters: Arrays) -> None:
         if self._rescale:
             parameters = parameters | {"scaling": self._rescale(parameters["scaling"])}
-        self._collector.adopt(parameters)
+        self.collector.adopt(parameters)
 
     def play(
         self,
@@ -194,10 +199,15 @@ class Evaluator:
         result.limits, result.training_costs = settings.env.cost_limits or {}, training_costs or {}
         seed = draw_seed(generator(settings.run.seed, self._role, stream))
         result.starts = self._task.starts if greedy and not settings.env.blank_frames else 0
+        own, in_turn = settings.evaluation, result.starts > 0
         config = EvaluationConfig(
-            episodes, cap, seed, greedy, settings.evaluation.stall_steps, watch, result.starts > 0
+            episodes, cap, seed, greedy, own.stall_steps, watch, in_turn, own.loop_steps
         )
-        for episode, is_capped, is_stalled, cost in self._collector.evaluate(config):
+        if self.helpers:
+            played = self.helpers(self.collector.selectors[0].parameters, config)
+        else:
+            played = chain.from_iterable(self.collector.evaluate(config))
+        for episode, is_capped, is_stalled, cost in played:
             result.scores.append(episode.score)
             result.shaped.append(episode.shaped)
             result.lengths.append(episode.length)

@@ -44,7 +44,7 @@ class PolicySelection:
     ) -> None:
         """Each candidate has an `evaluator`. For self-play, `duel` plays an opposing policy."""
         self.scheduler, self.checkpoint = scheduler, checkpoint
-        self._evaluator, self._stop, self._duel = evaluator, stop, duel
+        self.evaluator, self._stop, self._duel = evaluator, stop, duel
         self._idle_penalty = idle_penalty
         self.task = ""  # a name for the task as it now is
         self._passed: float | None = None  # the latest evaluation, if it met the target
@@ -113,7 +113,7 @@ class PolicySelection:
 
     def heat(self, stats: RunStatistics, parameters: Arrays, steps: float) -> list[float]:
         """A candidate's scores in about that many steps. Every heat has the same seeds."""
-        evaluator = self._evaluator(owner_of(parameters))
+        evaluator = self.evaluator(owner_of(parameters))
         evaluator.adopt(parameters)
         fewest = max(_FEWEST_IN_A_HEAT, evaluator.games)
 
@@ -361,7 +361,7 @@ class PolicySelection:
         Any other that `is_whole` plays fewer episodes, if they prove far longer than training's.
         With no `purpose`, the seeds are the same every time.
         """
-        evaluator = self._evaluator(owner_of(parameters))
+        evaluator = self.evaluator(owner_of(parameters))
         evaluator.adopt(parameters)
         is_trial, usual = is_enough is not None, self.scheduler.cap(stats)
 

@@ -9,6 +9,7 @@ from briskrl.algorithms.design import Design
 from briskrl.core.errors import InputError
 from briskrl.envs.adapters.agents.trial import AgentsTrial
 from briskrl.envs.probe import EnvProbe
+from briskrl.envs.spaces.codecs import Codec
 from briskrl.envs.spaces.sets import resized, rows_of, settings_of
 from briskrl.envs.task import Task
 from briskrl.settings.schema import Settings
@@ -65,6 +66,10 @@ def held_out_task(probe: EnvProbe, settings: Settings, trained: Task) -> Task:
 
 def require_supported(settings: Settings, task: Task, design: Design | None = None) -> None:
     """Refuses what works only for one agent in one environment."""
+    if settings.evaluation.loop_steps and not (
+        task.is_single and Codec(task.interface).actions.kind == "discrete"
+    ):
+        raise InputError("loop_steps is for one agent with a Discrete action, and not in a batch.")
     if task.is_single:
         return
     run, name = settings.run, settings.definition.name

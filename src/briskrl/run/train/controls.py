@@ -68,7 +68,8 @@ class Controls:
             config = files.to_toml(settings.flat(), files.as_saved(settings.env_args))
             return save_policy(policy_state(run_spec, copied)["policy"], config, vitals, folder)
 
-        return policies.for_user(units, vitals.has_masks, save)
+        loop_steps = run_spec.settings.evaluation.loop_steps
+        return policies.for_user(units, vitals.has_masks, save, loop_steps)
 
     def call(self, call: Call) -> list[Any]:
         """It changes the task if the evaluation's environment is not the same afterwards."""

@@ -60,13 +60,17 @@ class ScreenReader:
         return self._frame
 
 
-def load(game: Game) -> ALEInterface:
+class Console(ALEInterface):
+    first_state: ALEState  # as it was switched on
+
+
+def load(game: Game) -> Console:
     """The emulator is left deterministic and unskipped: AtariEnvironment adds chance and skipping.
 
     ALE's own sticky actions would not survive a snapshot, which leaves out the action held.
     """
     ALEInterface.setLoggerMode(LoggerMode.Error)
-    ale = ALEInterface()
+    ale = Console()
     ale.setFloat("repeat_action_probability", 0.0)
     ale.setInt("max_num_frames_per_episode", game.max_num_frames_per_episode or 0)
     ale.loadROM(str(roms.get_rom_path(game.game)))
@@ -78,6 +82,7 @@ def load(game: Game) -> ALEInterface:
             if value not in available:
                 raise InputError(f"{game.game} has no {name} {value}. Choose from: {available}.")
             select(value)
+    ale.first_state = ale.cloneState(include_rng=True)
     return ale
 
 
@@ -103,7 +108,7 @@ def waits_for_player(ale: ALEInterface) -> bool:
 
 class AtariEnvironment:
     def __init__(
-        self, ale: ALEInterface, game: Game, rules: AtariSettings, screen: Screen | None
+        self, ale: Console, game: Game, rules: AtariSettings, screen: Screen | None
     ) -> None:
         """Without a `screen`, the observation is the console's RAM."""
         self._ale = ale
@@ -124,9 +129,11 @@ class AtariEnvironment:
 
     def reset(self) -> None:
         ale = self._ale
+        seed, self._seed = self._seed, None
+        if seed is not None:  # in some games, such as Freeway, a reset keeps traces of the last
+            ale.restoreState(ale.first_state)
         ale.reset_game()
         self._held, self._is_pooled = 0, False
-        seed, self._seed = self._seed, None
         if most := self._rules.noop_max:
             for _ in range(1 + (self._rng.integers(most) if seed is None else seed % most)):
                 ale.act(Action.NOOP)
