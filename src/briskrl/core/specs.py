@@ -170,7 +170,7 @@ class PolicySpec(ModelSpec, frozen=True, kw_only=True):
         return trained(self) == trained(other)
 
 
-Optimizer = Literal["adam", "radam", "muon", "rmsprop", "rmsprop_tf", "rmsprop_centered"]
+Optimizer = Literal["adam", "radam", "rmsprop", "rmsprop_tf", "rmsprop_centered"]
 
 
 class OptimizerSpec(Struct, frozen=True):

@@ -36,9 +36,6 @@ def adam(weights: Floats, gradient: Floats, means: Floats, squares: Floats, step
         weights[i] -= size * mean / (np.sqrt(square) * unbias + epsilon)
 
 
-muon = adam  # `engines.muon` does the rest
-
-
 @kernel
 def rectified(rate: float, epsilon: float, number: int) -> tuple[float, float]:
     """The rate and the epsilon with which Adam makes RAdam's step of that number.

@@ -2,8 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,7 +20,6 @@ from briskrl.core.model import (
 )
 from briskrl.core.scaling import Scaling
 from briskrl.core.specs import ENCODER, OptimizerSpec
-from briskrl.engines import muon
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled.acting import Stored
 from briskrl.engines.compiled.driver import GRADIENT, STEP, SUM
@@ -70,7 +68,6 @@ class CompiledModel:
         self._pool = ThreadPool(threads)
         self._workspace = Workspace(architecture, optimizer, self._weights, self._pool)
         self._updates = UpdateCounts()
-        self._blocks = muon.blocks_of(architecture) if optimizer.kind == "muon" else []
         self._inputs: list[Inputs] = []  # for each stage
         self._encoder: Encoder | None = None
         self._copy: Self | None = None
@@ -110,8 +107,7 @@ class CompiledModel:
 
     def step(self, gradient: Floats, rate: float) -> float:
         self._updates[()] += 1
-        with self._with_muon(rate):
-            return self._workspace.step(gradient, rate, self._updates[()])
+        return self._workspace.step(gradient, rate, self._updates[()])
 
     def fit(
         self, objective: Objective, steps: Steps, minibatches: Sequence[Minibatch], rate: float
@@ -196,24 +192,7 @@ class CompiledModel:
         # Of an encoder's turn, only the step is left to share, and only if it is cut into slices.
         is_heavy = len(minibatch.cells) * self._architecture.work > LEAST_SHARED
         is_shared = plan.slices > 1 if self._has_encoder else is_heavy
-        moves_encoder = self._blocks and goes_on and last_phase == STEP
-        with self._with_muon(plan.progress[0]) if moves_encoder else nullcontext():
-            workspace.start([plan], updates, is_shared, phases=phases)()
-
-    @contextmanager
-    def _with_muon(self, rate: float) -> Iterator[None]:
-        """Goes around the driver's step."""
-        moments, threads = self._workspace.moments, self._pool.threads
-        muon.exempt(self._blocks, moments)
-        yield
-
-        def work(shard: int, part: slice) -> None:
-            for first in range(part.start, part.stop):  # large blocks go to different threads
-                for block in self._blocks[first::threads]:
-                    muon.step(block, self._weights, moments, float(rate))
-
-        if self._blocks:
-            self._pool.share_out(work, threads, 1)
+        workspace.start([plan], updates, is_shared, phases=phases)()
 
     def _encoder_for(self, cells: int) -> Encoder:
         if not self._encoder or self._encoder.capacity < cells:

@@ -1,4 +1,4 @@
-"""Adam, Muon and RMSProp on the flat vector.
+"""Adam and RMSProp on the flat vector.
 
 torch.optim has no TensorFlow-style RMSProp, keeps state that the compiled engine can't share, and
 takes over a second to load. Tests hold these steps equal to its.
@@ -9,13 +9,12 @@ import math
 import torch
 from torch import Tensor
 
-from briskrl.core.specs import ADAM_BETAS, CENTERED_DECAY, ENCODER, RMSPROP_DECAY, OptimizerSpec
-from briskrl.engines import muon
+from briskrl.core.specs import ADAM_BETAS, CENTERED_DECAY, RMSPROP_DECAY, OptimizerSpec
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.optimizer_state import Trained, UpdateCounts, first_moments
 from briskrl.kernels.optimisers import rectified
 
-_ADAMS = ("adam", "radam", "muon")
+_ADAMS = ("adam", "radam")
 _DECAYS = dict.fromkeys(_ADAMS, ADAM_BETAS[1]) | {"rmsprop_centered": CENTERED_DECAY}
 
 
@@ -43,7 +42,6 @@ class FlatOptimizer:
         self.gradient = torch.zeros_like(weights)
         self.moments = torch.from_numpy(first_moments(spec, len(weights))).to(weights.device)
         self.updates = UpdateCounts()
-        self._blocks = muon.blocks_of(architecture) if spec.kind == "muon" else []
 
     @torch.no_grad()
     def step(self, rate: float, trained: Trained = ()) -> Tensor:
@@ -53,9 +51,7 @@ class FlatOptimizer:
         if spec.max_grad_norm < math.inf:
             gradient.mul_((spec.max_grad_norm / (norm + 1e-6)).clamp_(max=1.0))
         self.updates[trained] += 1
-        epsilon, direction, given_rate = spec.epsilon, gradient, rate
-        blocks = self._blocks if ENCODER in (trained or (ENCODER,)) else []
-        muon.exempt(blocks, self.moments)
+        epsilon, direction = spec.epsilon, gradient
         if spec.kind == "radam":
             rate, epsilon = rectified(float(rate), float(epsilon), self.updates[trained])
         if spec.kind in _ADAMS:
@@ -67,8 +63,6 @@ class FlatOptimizer:
             self._update_moments(span, epsilon)
         for span, multiple in stretches(self._architecture, trained, spec.rate_multiples):
             self._weights[span].addcdiv_(direction[span], self._root[span], value=-rate * multiple)
-        for block in blocks:
-            muon.step(block, self._weights, self.moments, given_rate)
         gradient.zero_()
         return norm
 
