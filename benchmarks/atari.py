@@ -46,7 +46,7 @@ def pong_running_reward() -> Result:
 
 def sticky_pong() -> Result:
     timer = warm_timer()
-    run = timer(traced(STICKY, "--target", 18, "--seconds", 3 * timer.e))
+    run = timer(traced(STICKY, "--seconds", 2 * timer.e, "--seed", _SEEDS[1]))
     return run | {"fresh": fmean(play(run["out"], gymnasium.make(f"ale_py:{STICKY}"), 10))}
 
 

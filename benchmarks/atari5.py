@@ -71,5 +71,5 @@ def atari5_long() -> Result:
 
 def breakout() -> Result:
     timer = warm_timer()
-    run = timer(traced("ALE/Breakout-v5", "--seconds", 18 * timer.e))
+    run = timer(traced("ALE/Breakout-v5", "--seconds", 14 * timer.e))
     return _score(run, "Breakout", random=1.7)

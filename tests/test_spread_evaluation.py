@@ -1,9 +1,11 @@
 """A run's processes share an Atari game's evaluation."""
 
+import math
 import os
 import signal
 
 import pytest
+from torch import nn
 
 from briskrl.pools.local import LocalPool
 
@@ -31,6 +33,14 @@ def test_the_scores_are_those_of_one_process_even_if_a_worker_dies(train, monkey
     assert not turns and len({*zip(scores, lengths, strict=True)}) > 1
     assert played(train, env, workers=1) == (scores, lengths)
     assert turns[:2] == [[0, 1]] * 2
+
+
+def test_an_encoder_that_only_the_callers_process_defines_reaches_the_others(train):
+    def encoder(shape):
+        return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 8))
+
+    settings = SHORT | {"workers": 1, "eval_episodes": 2, "eval_max_steps": 50}
+    assert train("ALE/Pong-v5", encoder=encoder, **settings).summary["best"]["lengths"] == [50, 50]
 
 
 def test_a_signal_waits_for_the_turn_and_the_run_goes_on(cli, monkeypatch):

@@ -110,7 +110,7 @@ class LocalPool:
             for number in errands.keys() - {0}:
                 while self._owed(number):
                     self._take_report(number)
-                self._processes[number].send("errand", errands[number])
+                self._processes[number].send("errand", cloudpickle.dumps(errands[number]))
                 replies.callback(take_result, number)
             if 0 in errands:
                 results[0] = errands[0](self._kept)

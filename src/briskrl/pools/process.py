@@ -164,6 +164,6 @@ def _obey(connection: Connection, memory: int) -> None:
             elif command == "call":
                 connection.send(worker.call(argument))
             elif command == "errand":
-                connection.send(argument(kept))
+                connection.send(pickle.loads(argument)(kept))
             else:
                 connection.send(worker.restore(argument))
