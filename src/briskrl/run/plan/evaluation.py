@@ -15,6 +15,7 @@ from briskrl.core.protocols import Baseline
 from briskrl.core.specs import PolicySpec
 from briskrl.envs.adapters.agents.agent_map import AgentMap
 from briskrl.envs.adapters.agents.trial import try_agents
+from briskrl.envs.adapters.atari.ids import Game
 from briskrl.envs.probe import EnvProbe
 from briskrl.envs.spaces.sets import settings_of
 from briskrl.envs.task import AnyEnv, Task
@@ -24,6 +25,7 @@ from briskrl.run.evaluate.evaluator import Evaluator
 from briskrl.run.plan import networks
 from briskrl.run.plan.env_kinds import played_task, width_of
 from briskrl.run.plan.networks import EncoderFactory
+from briskrl.run.plan.spec import RunSpec
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import Settings
 from briskrl.storage.folder import RunFolder
@@ -59,6 +61,21 @@ def for_evaluation(task: Task, spec: PolicySpec, instance: object) -> AnyEnv:
         numbers = functools.partial(networks.numbers_shown, task, task.make(instance))
         task = replace(task, wrapper=spec.distribution.wrapper(numbers, task.rules.shape))
     return task.make(instance)
+
+
+def evaluator_elsewhere(
+    task: Task, run_spec: RunSpec, engine: str
+) -> Callable[[], Evaluator] | None:
+    """Makes one in another process, which would play the very same episodes.
+
+    Only for Atari: a user's environment may carry state from one episode to the next.
+    """
+
+    def make() -> Evaluator:
+        env = for_evaluation(replace(task, wrapper=None), run_spec.policy, None)
+        return Evaluator(task, env, run_spec.players(engine), run_spec.settings)
+
+    return make if isinstance(task.source, Game) else None
 
 
 def plan_evaluation(

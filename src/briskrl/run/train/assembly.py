@@ -2,16 +2,13 @@
 
 import functools
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 from briskrl.acting.actor import Actor
 from briskrl.core.arrays import Arrays, State
 from briskrl.core.protocols import Pool
 from briskrl.core.rollout import owner_of
-from briskrl.envs.adapters.atari.ids import Game
 from briskrl.envs.rivalry import Rivalry
 from briskrl.envs.shared import SharedEnv
-from briskrl.envs.task import Task
 from briskrl.pools.local import LocalPool
 from briskrl.run.checkpoint.best import BestCheckpoint
 from briskrl.run.checkpoint.policies import policy_state
@@ -19,9 +16,8 @@ from briskrl.run.evaluate.evaluator import Evaluator
 from briskrl.run.evaluate.scheduler import EvalScheduler
 from briskrl.run.evaluate.selection import PolicySelection
 from briskrl.run.evaluate.spread import spread_over
-from briskrl.run.plan.evaluation import for_evaluation
+from briskrl.run.plan.evaluation import evaluator_elsewhere
 from briskrl.run.plan.prepare import Plan
-from briskrl.run.plan.spec import RunSpec
 from briskrl.run.race.heats import Heats, evaluation_steps
 from briskrl.run.race.race import Candidate, Race
 from briskrl.run.train.clock import Clock
@@ -89,17 +85,10 @@ def _interleave(pool: Pool, candidate: Candidate) -> None:
 
 
 def _share_evaluation(plan: Plan, pool: Pool, evaluator: Evaluator, stop: Stop) -> None:
-    """Only for Atari: a user's environment may carry state from one episode to the next."""
     _, run_spec, layout, _, _, (task, _) = plan.candidates[0]
-    is_atari = isinstance(task.source, Game) and not plan.is_race
-    if is_atari and isinstance(pool, LocalPool) and pool.size > 1:
-        make = functools.partial(_game_evaluator, task, run_spec, layout.engine)
+    make = evaluator_elsewhere(task, run_spec, layout.engine)
+    if make and not plan.is_race and isinstance(pool, LocalPool) and pool.size > 1:
         evaluator.helpers = spread_over(pool, make, stop)
-
-
-def _game_evaluator(task: Task, run_spec: RunSpec, engine: str) -> Evaluator:
-    env = for_evaluation(replace(task, wrapper=None), run_spec.policy, None)
-    return Evaluator(task, env, run_spec.players(engine), run_spec.settings)
 
 
 def _selection(plan: Plan, stop: Stop) -> PolicySelection:
