@@ -24,7 +24,7 @@ class _Trail:
 class LoopBreaker:
     """Replaces a discrete action with a random one, after `patience` steps with nothing new.
 
-    The chance is drawn from the observation and the step, so an episode still repeats exactly.
+    The action is a hash of the observation and the step, so an episode still repeats exactly.
     """
 
     def __init__(self, patience: int) -> None:

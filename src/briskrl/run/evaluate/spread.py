@@ -24,7 +24,7 @@ class _Start(NamedTuple):
 
 
 def _take_turn(start: _Start | None, kept: dict[str, Any]) -> list[EpisodeResult] | None:
-    """Plays on, and returns the episode if it has ended. None is from a process that is new."""
+    """Plays on, and returns the episode if it has ended. After a restart it returns None."""
     if start:
         if "evaluator" not in kept:
             kept["evaluator"] = start.make()
