@@ -19,7 +19,7 @@ bench-first-run:
 	$(PYTHON) -m venv .venv-problems
 	.venv-problems/bin/pip install --quiet -r requirements-demo.txt -r benchmarks/problems/requirements.txt
 	.venv-problems/bin/pip install --quiet --no-deps --no-build-isolation --editable .
-	MUJOCO_GL=disable .venv-problems/bin/python -m benchmarks first_run named_first_run
+	MUJOCO_GL=disable .venv-problems/bin/python -m benchmarks first_run
 
 .venv-peers/ready: benchmarks/peers/requirements.txt
 .venv-rl-games/ready: benchmarks/peers/rl-games.txt

@@ -1,6 +1,7 @@
 """Runs the `short` benchmarks, the `long` ones, or those named, and publishes each result."""
 
 import sys
+from pprint import pprint
 
 from benchmarks import (
     agents,
@@ -16,7 +17,6 @@ from benchmarks import (
     first_run,
     hardware,
     insight,
-    named,
     owners,
     publish,
     search,
@@ -34,26 +34,26 @@ SHORT = (
     *(continuous.sac_throughput, continuous.td3_throughput),
     *(batches.batch_throughput, compiled.compiled_throughput, sets.sets_throughput),
     *(small.cartpole_race, small.first_compilation, owners.header),
-    *(insight.diagnoses, everything.everything),
+    insight.diagnoses,
 )
 LONG = (
     *(atari.pong, atari.pong_running_reward, atari.sticky_pong, atari.race),
     *(atari5.atari5_short, atari5.atari5_long, atari5.breakout),
-    *(sections.section_a3c, sections.section_impala, sections.section_apex, sections.section_r2d2),
-    *(suite.suite_auto, suite.suite_sb3_ppo, named.named_suite),
-    *(owners.long_first_run, continuous.sac_cheetah),
-    *(owners.battery_limits, owners.hopper_limit, owners.critic_inputs, compiled.compiled_drone),
+    sections.sections,
+    *(suite.suite_auto, suite.suite_sb3_ppo),
+    *(continuous.sac_cheetah, owners.battery_limits, compiled.compiled_drone),
     *(sets.jobs, sets.tours, agents.connect_four, agents.simple_spread),
-    *(doom.doom_health, doom.doom_battle, doom.doom_goals),
-    *(search.tune_lander, search.tune_sb3, soak.soak),
+    *(doom.doom_battle, doom.doom_goals),
+    *(search.tune_lander, search.tune_sb3),
     *(cluster.cluster, cluster.learner_cost, cluster.ray_scaling),
     *(cluster.lost_node, cluster.tune_nodes),
     *(hardware.pong_cores, hardware.pong_gpu, hardware.crossover, hardware.gpu_throughput),
 )
+CHECKS = (soak.soak, everything.everything)  # for developers: the manual has no figure from them
 
 
 def main(names: list[str]) -> None:
-    every = (*SHORT, *LONG, first_run.first_run, named.named_first_run)  # these need more packages
+    every = (*SHORT, *LONG, *CHECKS, first_run.first_run)  # the last needs more packages
     known = {"short": SHORT, "long": LONG} | {each.__name__: (each,) for each in every}
     if not names or not set(names) <= set(known):
         sys.exit(f"name some of these benchmarks: {', '.join(known)}.")
@@ -62,6 +62,8 @@ def main(names: list[str]) -> None:
         result = benchmark()
         if "skipped" in result:
             print(f"Skipped: {result['skipped']}.")
+        elif benchmark in CHECKS:
+            pprint(result)
         else:
             print(publish.save(benchmark.__name__, result), flush=True)
             publish.refresh()

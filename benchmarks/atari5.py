@@ -1,7 +1,6 @@
 """Atari-5 (Aitchison et al. 2022), which estimates the median over 57 games from five."""
 
 import math
-import os
 from statistics import fmean
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import gymnasium
 from benchmarks.atari import warm_timer
 from benchmarks.harness import Result, episodes_of, traced
 
-_EPISODES = 10
+_EPISODES, _SEEDS = 10, (11, 12)
 
 
 class Game(NamedTuple):
@@ -45,31 +44,26 @@ def _score(run: Result, name: str, random: float) -> Result:
     return run | {"fresh": fmean(scores), "scores": scores, "cut": sum(cut for _, cut in played)}
 
 
-def _atari5(benchmark: str, in_e: float) -> Result:
-    """With GAMES=Name,Name it plays those again, and keeps the results of the others.
-
-    That is for a run whose budget came from a reading of E that proved to be far off.
-    """
-    from benchmarks import publish  # whose tables import this module
-
-    again = os.environ.get("GAMES")
-    timer, runs = warm_timer(), publish.load()[benchmark]["runs"] if again else {}
-    for name in again.split(",") if again else GAMES:
-        run = timer(traced(f"ALE/{name}-v5", "--seconds", in_e * timer.e))
-        runs[name] = _score(run, name, GAMES[name].random)
-        print(name, f"{run['in_E']:.2f} E", runs[name]["scores"], flush=True)
-    return {"atari5": estimate({name: run["fresh"] for name, run in runs.items()}), "runs": runs}
+def _atari5(in_e: float) -> Result:
+    timer, runs = warm_timer(), {name: [] for name in GAMES}
+    for seed in _SEEDS:
+        for name, game in GAMES.items():
+            run = timer(traced(f"ALE/{name}-v5", "--seconds", in_e * timer.e, "--seed", seed))
+            runs[name].append(_score(run, name, game.random))
+            print(name, seed, f"{run['in_E']:.2f} E", runs[name][-1]["scores"], flush=True)
+    means = {name: fmean(run["fresh"] for run in own) for name, own in runs.items()}
+    return {"atari5": estimate(means), "runs": runs}
 
 
 def atari5_short() -> Result:
-    return _atari5("atari5_short", in_e=2)
+    return _atari5(in_e=2)
 
 
 def atari5_long() -> Result:
-    return _atari5("atari5_long", in_e=6)
+    return _atari5(in_e=6)
 
 
 def breakout() -> Result:
     timer = warm_timer()
-    run = timer(traced("ALE/Breakout-v5", "--seconds", 14 * timer.e))
+    run = timer(traced("ALE/Breakout-v5", "--seconds", 14 * timer.e, "--seed", _SEEDS[0]))
     return _score(run, "Breakout", random=1.7)

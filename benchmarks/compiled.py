@@ -1,4 +1,4 @@
-"""Environments of two plain functions, beside their Gymnasium forms and beside rejax."""
+"""Environments of two plain functions, beside rejax and on the drone."""
 
 from functools import partial
 from statistics import fmean, median
@@ -7,22 +7,16 @@ from benchmarks.batches import SETTINGS, WIDTH
 from benchmarks.harness import Result, episodes_of, ours, peer, train
 from benchmarks.owners import SEEDS
 from benchmarks.problems.drone import Quad
-from benchmarks.release import as_released
 
 _CARTPOLE, _DRONE = "benchmarks.problems.cartpole:compiled", "benchmarks.problems.drone:compiled"
 
 
 def compiled_throughput() -> Result:
-    """PPO on 1,024 CartPoles. None of the sides evaluates."""
+    """PPO on 1,024 CartPoles. Neither side evaluates."""
     own = SETTINGS | {"num_envs": WIDTH, "eval_episodes": 0}
     job = partial(ours, algo="ppo", settings=own, steps=10**8, rollouts=60, quiet=True)
-    batch = partial(
-        job, env="gymnasium:make_vec", env_args={"id": "CartPole-v1", "num_envs": WIDTH}
-    )
     sides = {
         "compiled": partial(job, env=_CARTPOLE),
-        "batch": batch,
-        "released": as_released()(batch),
         "rejax": partial(peer, "rejax", **own, rollouts=30),
     }
     rounds = [{name: side()["rate"] for name, side in sides.items()} for _ in range(3)]

@@ -6,14 +6,13 @@ import os
 import random
 import time
 from pathlib import Path
-from statistics import fmean
 
 from benchmarks.harness import Result, evaluate, traced
 from briskrl.envs.adapters.doom import scenarios as doom_scenarios
 from briskrl.envs.adapters.doom.engine import Engine
 from briskrl.system.machine import usable_cores
 
-_SECONDS = 6
+_SECONDS, _BATTLE_SECONDS = 6, 45 * 60
 _WHOLE_EPISODE = 525  # steps
 
 
@@ -37,9 +36,11 @@ def _bare(name: str) -> float:
         return sum(pool.map(_bare_rate, [name] * usable_cores()))
 
 
-def _train(name: str, minutes: int) -> Result:
+def doom_battle() -> Result:
+    if not (name := os.environ.get("BATTLE")):
+        return {"skipped": "BATTLE names no D3_battle.cfg"}
     before = _bare(name)
-    run = traced(name, "--algo", "dfp", "--seconds", 60 * minutes)
+    run = traced(name, "--algo", "dfp", "--seconds", _BATTLE_SECONDS)
     bare = (before + _bare(name)) / 2
     rate = json.loads(Path(run["out"], "summary.json").read_text())["steps_per_second"]
     played = evaluate(run, 50)
@@ -48,18 +49,7 @@ def _train(name: str, minutes: int) -> Result:
         "bare_rate": bare,
         "share_of_bare": rate / bare,
         **{key: played[key] for key in ("mean", "final")},
-        "survived": fmean(length == _WHOLE_EPISODE for length in played["lengths"]),
     }
-
-
-def doom_health() -> Result:
-    return _train("health_gathering", 15)
-
-
-def doom_battle() -> Result:
-    if not (config := os.environ.get("BATTLE")):
-        return {"skipped": "BATTLE names no D3_battle.cfg"}
-    return _train(config, 45)
 
 
 def doom_goals() -> Result:

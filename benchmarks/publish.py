@@ -33,7 +33,9 @@ def _tidy(value: Any) -> Any:
 
 
 def save(name: str, result: Result) -> str:
-    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
+    """The commit is the last that changed the product, since saving a result makes another."""
+    latest = ["git", "log", "-1", "--format=%h", "--", "src"]
+    commit = subprocess.check_output(latest, cwd=ROOT, text=True)
     record = {"hardware": _hardware(), "commit": commit.strip(), "result": _tidy(result)}
     text = json.dumps(record, indent=2)
     text = re.sub(r"\[\n[^][{}]*\]", lambda flat: json.dumps(json.loads(flat[0])), text)

@@ -1,19 +1,19 @@
-"""Each section of the config.json that SECTIONS names, on Pong: to 10, within 45 minutes."""
+"""Each section of the config.json that SECTIONS names, on Pong: to 10, in 45 minutes of a core."""
 
 import json
 import os
 from pathlib import Path
 
 from benchmarks.atari import PONG
+from benchmarks.cores import on_each_core
 from benchmarks.harness import Result, evaluate, fresh_folder, train
 
+_NAMES = ("a3c", "r2d2", "apex", "impala")
 _SECONDS, _TARGET, _PONG_ACTIONS = 45 * 60, 10, 6
 
 
-def _section(name: str) -> Result:
+def _section(config: str, name: str) -> Result:
     """Its actors stay as many as they were, since they share the processes that there are."""
-    if not (config := os.environ.get("SECTIONS")):
-        return {"skipped": "SECTIONS names no config.json"}
     section = json.loads(Path(config).read_text())[name]
     actors = section["num_actors"]
     section |= {"env": [PONG] * actors, "available_action": [_PONG_ACTIONS] * actors}
@@ -23,17 +23,8 @@ def _section(name: str) -> Result:
     return run | {"fresh": evaluate(run, episodes=30)["mean"]}
 
 
-def section_a3c() -> Result:
-    return _section("a3c")
-
-
-def section_impala() -> Result:
-    return _section("impala")
-
-
-def section_apex() -> Result:
-    return _section("apex")
-
-
-def section_r2d2() -> Result:
-    return _section("r2d2")
+def sections() -> Result:
+    if not (config := os.environ.get("SECTIONS")):
+        return {"skipped": "SECTIONS names no config.json"}
+    runs = on_each_core(_section, [(config, name) for name in _NAMES])
+    return {name: runs[config, name] for name in _NAMES}

@@ -20,19 +20,21 @@ def _beside(run: Result, env: str, rule: str, **arguments: int) -> Result:
     return {"cost": -result.mean, "rule": -result.details["baseline"]["mean"]}
 
 
-def jobs_run(name: str, seed: int, is_fine_tuned: bool) -> Result:
-    env, words = f"{_JOBS}:{name}", ("--seconds=120", f"--seed={seed}")
+def jobs_run(seed: int) -> Result:
+    env, words = f"{_JOBS}:Jobs", ("--seconds=120", f"--seed={seed}")
     run = train(env, *words)
-    result = {"seed": seed, "steps": run["steps"], "20 jobs": _beside(run, env, f"{_JOBS}:rule")}
-    result["50 jobs, as it is"] = _beside(run, env, f"{_JOBS}:rule_50", jobs=50)
-    if is_fine_tuned:
-        run = train(env, *words, "--env-arg=jobs=50", "--init-from", run["out"])
-        result["50 jobs, fine-tuned"] = _beside(run, env, f"{_JOBS}:rule_50", jobs=50)
-    return result
+    tuned = train(env, *words, "--env-arg=jobs=50", "--init-from", run["out"])
+    return {
+        "seed": seed,
+        "steps": run["steps"],
+        "20 jobs": _beside(run, env, f"{_JOBS}:rule"),
+        "50 jobs, as it is": _beside(run, env, f"{_JOBS}:rule_50", jobs=50),
+        "50 jobs, fine-tuned": _beside(tuned, env, f"{_JOBS}:rule_50", jobs=50),
+    }
 
 
 def jobs() -> Result:
-    return {x: [jobs_run(x, seed, x == "Jobs") for seed in SEEDS] for x in ("Jobs", "JobList")}
+    return {"Jobs": [jobs_run(seed) for seed in SEEDS]}
 
 
 def tours_run(seed: int) -> Result:
@@ -42,7 +44,7 @@ def tours_run(seed: int) -> Result:
 
 
 def tours() -> Result:
-    return {"Tour": [tours_run(seed) for seed in SEEDS]}
+    return {"Tour": [tours_run(SEEDS[0])]}
 
 
 class Rows(gymnasium.Env):

@@ -8,7 +8,6 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.harness import Result, ours, peer, side_by_side, train
-from benchmarks.release import RELEASE, as_released
 
 PENDULUM = "benchmarks.problems.pendulum:compiled"
 
@@ -65,11 +64,8 @@ def _cold_and_warm(*words: object) -> list[float]:
 
 def first_compilation() -> Result:
     """A whole process's seconds with an empty cache, and then with a full one."""
-    pole = partial(_cold_and_warm, "CartPole-v1", "--target=475")
-    pairs = [(pole(), as_released()(pole)()) for _ in range(3)]
-    today, released = np.median(pairs, axis=0).tolist()
+    jobs = ("CartPole-v1 --target 475", "PongDeterministic-v4 --steps 1500")
     return {
-        "CartPole-v1 --target 475": today,
-        f"The same, on {RELEASE}": released,
-        "PongDeterministic-v4 --steps 1500": _cold_and_warm("PongDeterministic-v4", "--steps=1500"),
+        job: np.median([_cold_and_warm(*job.split()) for _ in range(3)], axis=0).tolist()
+        for job in jobs
     }

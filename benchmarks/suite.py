@@ -1,18 +1,14 @@
 """Default settings on many kinds of task, for a given time. Each run has one core to itself."""
 
-import multiprocessing
-import os
 from collections.abc import Callable
-from multiprocessing.queues import Queue
 from statistics import fmean
-from typing import Any
 
 from benchmarks import emulator
+from benchmarks.cores import on_each_core
 from benchmarks.harness import Result, peer, play, train
 from benchmarks.suite_tasks import TASKS
 
 SEEDS = (0, 1, 2)  # the recipes were tuned on seeds from 100 up
-Job = tuple[Any, ...]  # arguments, of which the first names a task
 
 
 def run_of(name: str, algo: str, seed: int) -> Result:
@@ -29,23 +25,9 @@ def _theirs(name: str, algo: str, seed: int) -> Result:
     return {key: run[key] for key in ("score", "steps", "seconds")}
 
 
-def _take_a_core(cores: Queue) -> None:
-    os.sched_setaffinity(0, {cores.get()})
-
-
-def on_each_core(run: Callable[..., Result], jobs: list[Job]) -> dict[Job, Result]:
-    """The longest go first."""
-    jobs = sorted(jobs, key=lambda job: -TASKS[job[0]].seconds)
-    context, usable = multiprocessing.get_context("spawn"), os.sched_getaffinity(0)
-    cores = context.Queue()
-    for core in usable:
-        cores.put(core)
-    with context.Pool(len(usable), _take_a_core, (cores,)) as pool:
-        return dict(zip(jobs, pool.starmap(run, jobs, chunksize=1), strict=True))
-
-
 def _suite(run: Callable[..., Result], algo: str, seeds: tuple[int, ...]) -> Result:
-    runs = on_each_core(run, [(name, algo, seed) for name in TASKS for seed in seeds])
+    longest_first = sorted(TASKS, key=lambda name: -TASKS[name].seconds)
+    runs = on_each_core(run, [(name, algo, seed) for name in longest_first for seed in seeds])
     by_task = {name: [runs[name, algo, seed] for seed in seeds] for name in TASKS}
     return {"E": emulator.measure(), "runs": by_task}
 

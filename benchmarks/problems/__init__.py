@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-NEAR = 0.9  # a share of the gain over random play, at which one score is as good as another
-
 
 class Problem(NamedTuple):
     env: str
@@ -16,7 +14,6 @@ class Problem(NamedTuple):
     most_terminated: float = 1.0  # of those episodes
     is_held_out: bool = False  # of every sweep of the recipes
     published: float | None = None  # SAC's in TD-MPC2's results, or gymnax's PPO's
-    ceiling: float | None = None  # that no score can pass
 
 
 def _owned(module: str, env: str, rule: str, **more: Any) -> Problem:
@@ -24,7 +21,7 @@ def _owned(module: str, env: str, rule: str, **more: Any) -> Problem:
 
 
 def _simulated(name: str, mark: float, **more: Any) -> Problem:
-    return Problem(f"shimmy:dm_control/{name}-v0", mark, episodes=20, ceiling=1000, **more)
+    return Problem(f"shimmy:dm_control/{name}-v0", mark, episodes=20, **more)
 
 
 def _played(game: str, mark: float, episodes: int, **more: Any) -> Problem:

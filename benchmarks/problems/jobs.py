@@ -1,8 +1,7 @@
 """Orders jobs on one machine, with set-ups between families. The score is minus weighted tardiness.
 
 A job is a row: its time, weight, slack, the set-up that it would need now, and its family, one-hot.
-`Jobs` pads with zeros and has a mask. `JobList` gives the rows that are left, as a `Sequence`.
-In both, the action is a row's index.
+Finished jobs are rows of zeros, and are masked. The action is a row's index.
 """
 
 import gymnasium
@@ -44,18 +43,6 @@ class Jobs(gymnasium.Env):
         self.left[action], self.family = False, self.families[action]
         late = self.weights[action] * max(self.now - self.dues[action], 0.0)
         return self._seen(), -float(late), not self.left.any(), False, {}
-
-
-class JobList(Jobs):
-    def __init__(self, jobs=20):
-        super().__init__(jobs)
-        self.observation_space = spaces.Dict(jobs=spaces.Sequence(ROW, stack=True))
-
-    def _seen(self):
-        return {"jobs": self._rows()[self.left]}
-
-    def step(self, action):
-        return super().step(np.flatnonzero(self.left)[action])
 
 
 def rule(observation, k1=3.0, k2=0.7):

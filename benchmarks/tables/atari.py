@@ -10,7 +10,8 @@ from benchmarks.tables.cells import NAMES, Rows, each_of, score
 
 def minutes(result: Result) -> str:
     """That a game of Atari-5 had."""
-    return f"{median(run['seconds'] for run in result['runs'].values()) / 60:.0f} minutes"
+    seconds = median(run["seconds"] for runs in result["runs"].values() for run in runs)
+    return f"{seconds / 60:.0f} minutes"
 
 
 def atari(results: Result) -> Rows:
@@ -37,8 +38,8 @@ def atari5(results: Result) -> Rows:
     taken = [results[name] for name in ("atari5_short", "atari5_long") if name in results]
     yield "Game", "Random", "Human", "CleanRL's PPO", *(f"briskrl, {minutes(x)}" for x in taken)
     for name, game in GAMES.items():
-        ours = (result["runs"][name]["fresh"] for result in taken)
-        yield name, *map(score, (game.random, game.human, game.cleanrl, *ours))
+        ours = ("; ".join(score(run["fresh"]) for run in x["runs"][name]) for x in taken)
+        yield name, *map(score, (game.random, game.human, game.cleanrl)), *ours
     columns = ("random", "human", "cleanrl")
     others = (estimate({name: getattr(game, c) for name, game in GAMES.items()}) for c in columns)
     totals = (*others, *(result["atari5"] for result in taken))
@@ -60,11 +61,8 @@ def race(results: Result) -> Rows:
 
 def sections(results: Result) -> Rows:
     yield "Section", "Seconds", "Steps", "Saved policy, from all 30 starts"
-    for name in ("a3c", "impala", "apex", "r2d2"):
-        if run := results.get(f"section_{name}"):
-            yield f"`{name}`", f"{run['seconds']:,.0f}", f"{run['steps']:,}", f"{run['fresh']:.1f}"
-        else:
-            yield f"`{name}`", "Unmeasured", "", ""
+    for name, run in sorted(results.get("sections", {}).items()):
+        yield f"`{name}`", f"{run['seconds']:,.0f}", f"{run['steps']:,}", f"{run['fresh']:.1f}"
 
 
 TABLES = (atari, atari5, race, sections)

@@ -1,4 +1,4 @@
-"""Where the figures come from, and that briskrl diagnoses and lasts."""
+"""Where the figures come from, and how often a diagnosis is right."""
 
 from collections import defaultdict
 
@@ -22,10 +22,4 @@ def diagnoses(results: Result) -> Rows:
         yield "Healthy: nothing is found", f"{r['healthy'] - r['false_alarms']} of {r['healthy']}"
 
 
-def soak(results: Result) -> Rows:
-    yield "Stops", "The slowest exit"
-    if kinds := results.get("soak", {}).values():
-        yield sum(x["stops"] for x in kinds), f"{max(x['longest'] for x in kinds):.1f} s"
-
-
-TABLES = (origins, diagnoses, soak)
+TABLES = (origins, diagnoses)

@@ -1,7 +1,7 @@
-"""Limits, inputs for the critic, the C header, and sets."""
+"""Limits, the C header, and sets."""
 
 from benchmarks.harness import Result
-from benchmarks.tables.cells import Rows, each_of
+from benchmarks.tables.cells import Rows
 
 
 def battery_limits(results: Result) -> Rows:
@@ -12,21 +12,6 @@ def battery_limits(results: Result) -> Rows:
             f"`{limit}`",
             *("; ".join(f"{r[k]:{form}}" for r in runs) for k, form in forms.items()),
         )
-
-
-def hopper_limit(results: Result) -> Rows:
-    yield "Trained with", "Return", "Steps over the speed limit"
-    if result := results.get("hopper_limit"):
-        rows = {"`--cost-limit speeding=25`": result["limit"]}
-        rows |= {f"A penalty of {run['penalty']:g}": [run] for run in result["penalties"]}
-        for name, runs in rows.items():
-            yield name, each_of(runs, "score", ".0f"), each_of(runs, "cost", ".1f")
-
-
-def critic_inputs(results: Result) -> Rows:
-    yield "Task", "With the critic's inputs", "Without"
-    for name, own in results.get("critic_inputs", {}).items():
-        yield name, *(each_of(own[key], "score", ".1f") for key in ("with", "without"))
 
 
 def header(results: Result) -> Rows:
@@ -53,11 +38,4 @@ def sets_throughput(results: Result) -> Rows:
         yield rows, f"{ours:,.0f}", f"{theirs:,.0f}", f"**{ours / theirs:.1f}**"
 
 
-TABLES = (
-    sets,
-    sets_throughput,
-    battery_limits,
-    hopper_limit,
-    critic_inputs,
-    header,
-)
+TABLES = (sets, sets_throughput, battery_limits, header)

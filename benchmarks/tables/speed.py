@@ -3,7 +3,6 @@
 from statistics import median
 
 from benchmarks.harness import Result
-from benchmarks.release import RELEASE
 from benchmarks.tables.cells import SB3, Rows, each_of
 
 
@@ -65,15 +64,7 @@ def time_to_score(results: Result) -> Rows:
 def first_compilation(results: Result) -> Rows:
     yield "`briskrl train`", "The first time", "Again"
     for name, seconds in results.get("first_compilation", {}).items():
-        if RELEASE not in name:
-            yield name, *(f"{each:.1f} s" for each in seconds)
+        yield name, *(f"{each:.1f} s" for each in seconds)
 
 
-def slowest_corners(results: Result) -> Rows:
-    yield "Case", "Size", "Seconds", "Times its bound"
-    for row in results.get("everything", {}).get("rows", ())[:8]:
-        distance = row["seconds"] / row["floor"]
-        yield row["name"], row["scale"], f"{row['seconds']:.2g}", f"{distance:.0f}"
-
-
-TABLES = (throughput, time_to_score, compiled_drone, first_compilation, slowest_corners)
+TABLES = (throughput, time_to_score, compiled_drone, first_compilation)

@@ -1,11 +1,9 @@
 """Scores on tasks other than Atari."""
 
 from benchmarks.harness import Result
-from benchmarks.problems import NEAR, PROBLEMS
+from benchmarks.problems import PROBLEMS
 from benchmarks.suite_tasks import TASKS
-from benchmarks.tables.cells import NAMES, SB3, Rows, score
-
-_ZOO_SAC = {"Ant-v5": 4616}  # after a million steps
+from benchmarks.tables.cells import SB3, Rows, score
 
 
 def _against(runs: list[Result], other: float) -> str:
@@ -27,9 +25,6 @@ def simulators(results: Result) -> Rows:
         if published := (problem := PROBLEMS[name]).published:
             label = name + " †" * problem.is_held_out
             yield label, problem.seconds, score(published), _against(own["runs"], published)
-    for name, run in results.get("long_first_run", {}).items():
-        theirs = score(_ZOO_SAC[name]) if name in _ZOO_SAC else ""
-        yield name, f"{run['seconds']:,.0f}", theirs, _against([run], _ZOO_SAC.get(name, 0))
 
 
 def suite(results: Result) -> Rows:
@@ -38,21 +33,6 @@ def suite(results: Result) -> Rows:
     for name, task in TASKS.items():
         scores = ("; ".join(score(run["score"]) for run in side.get(name, ())) for side in sides)
         yield name + " †" * task.is_held_out, task.seconds, *scores
-
-
-def race_cost(results: Result) -> Rows:
-    yield "Task", "The race", "The best named algorithm", "Share of its gain"
-    tasks = results.get("named_first_run", {}) | results.get("named_suite", {})
-    behind = []
-    for name, own in tasks.items():
-        if own["named"]:
-            algo, best = max(own["named"].items(), key=lambda each: each[1])
-            share = (own["auto"] - own["random"]) / (best - own["random"])
-            row = name, score(own["auto"]), f"{score(best)} ({NAMES[algo]})", f"{share:.0%}"
-            behind += [row] * (share < NEAR)
-    yield from behind
-    if tasks:
-        yield f"The other {len(tasks) - len(behind)}", "", "", f"{NEAR:.0%} or more"
 
 
 def agents(results: Result) -> Rows:
@@ -77,14 +57,11 @@ def search(results: Result) -> Rows:
 
 
 def doom(results: Result) -> Rows:
-    yield "Benchmark", "Minutes", "Result", "Steps a second", "Of the bare engine's"
-    for name in ("doom_health", "doom_battle"):
-        if run := results.get(name):
-            figure = f"survives {run['survived']:.0%} of episodes"
-            if name == "doom_battle":
-                figure = f"{run['final']['frags']:.1f} frags an episode"
-            rates = (f"{run['rate']:,.0f}", f"{run['share_of_bare']:.0%}")
-            yield f"`{name}`", f"{run['seconds'] / 60:.0f}", figure, *rates
+    yield "Minutes", "Steps", "Frags in an episode", "Steps a second", "Of the bare engine's"
+    if run := results.get("doom_battle"):
+        frags = f"{run['final']['frags']:.1f}"
+        rates = (f"{run['rate']:,.0f}", f"{run['share_of_bare']:.0%}")
+        yield f"{run['seconds'] / 60:.0f}", f"{run['steps']:,}", frags, *rates
 
 
 def doom_goals(results: Result) -> Rows:
@@ -94,4 +71,4 @@ def doom_goals(results: Result) -> Rows:
             yield f"`{goal}=1`", f"{final['ammo']:.1f}", f"{final['frags']:.1f}"
 
 
-TABLES = (owners_problems, simulators, suite, race_cost, agents, search, doom, doom_goals)
+TABLES = (owners_problems, simulators, suite, agents, search, doom, doom_goals)

@@ -108,8 +108,7 @@ class LocalPool:
 
         with ExitStack() as replies:  # none may be left unread, whatever is raised
             for number in errands.keys() - {0}:
-                while self._owed(number):
-                    self._take_report(number)
+                self._catch_up(number)
                 self._processes[number].send("errand", cloudpickle.dumps(errands[number]))
                 replies.callback(take_result, number)
             if 0 in errands:
@@ -170,11 +169,15 @@ class LocalPool:
         except WorkerLost as death:
             self._replace(number, death)
 
+    def _catch_up(self, number: int) -> None:
+        """Its replies come in order, so its reports must be read before any other."""
+        while self._owed(number):
+            self._take_report(number)
+
     def _ask(self, number: int, command: str, argument: Any = None) -> Any:
         process = self._processes[number]
         while True:
-            while self._owed(number):  # its replies come in order
-                self._take_report(number)
+            self._catch_up(number)
             try:
                 process.send(command, argument)
                 return process.receive(self._timeout)
