@@ -20,19 +20,20 @@ def test_tanh_is_good_to_rounding():
 
 
 @pytest.mark.parametrize("changed", [0.0, 0.01, 1.0])
-@pytest.mark.parametrize(("size", "stride"), [(4, 2), (8, 4), (3, 1)])
+@pytest.mark.parametrize(("size", "stride"), [((4, 4), 2), ((5, 4), 2), ((8, 8), 4), ((3, 5), 1)])
 def test_distinct_patches_are_those_that_numpy_finds(changed, size, stride):
     rng, shape = np.random.default_rng(0), (5, 2, 21, 18)
     images = (rng.integers(3, size=shape) * (rng.random(shape) < changed)).astype("uint32")
-    windows = np.lib.stride_tricks.sliding_window_view(images, (size, size), (2, 3))
-    expected = np.moveaxis(windows[:, :, ::stride, ::stride], 1, -1).reshape(5, -1, 2 * size**2)
+    words = 2 * size[0] * size[1]
+    windows = np.lib.stride_tricks.sliding_window_view(images, size, (2, 3))
+    expected = np.moveaxis(windows[:, :, ::stride, ::stride], 1, -1).reshape(5, -1, words)
     index, patches = (
         np.zeros(expected.shape[:2], "uint32"),
-        np.zeros_like(expected.reshape(-1, 2 * size**2)),
+        np.zeros_like(expected.reshape(-1, words)),
     )
     slots = np.zeros(4 * index.size, "int32")
     count = distinct_patches(
-        images.reshape(5, -1), (*shape[1:], size, stride), index, patches, slots
+        images.reshape(5, -1), (*shape[1:], *size, stride), index, patches, slots
     )
     np.testing.assert_array_equal(patches[index], expected)
     assert count == len(np.unique(expected.reshape(patches.shape), axis=0))

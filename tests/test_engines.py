@@ -17,6 +17,7 @@ from briskrl.core.distribution import KL
 from briskrl.core.scaling import Scaling
 from briskrl.core.seeds import generator
 from briskrl.core.specs import Head, ModelSpec, OptimizerSpec, Part
+from briskrl.engines import encoders
 from briskrl.engines.architecture import Architecture
 from briskrl.engines.compiled import grouped
 from briskrl.engines.compiled.network import CompiledNetwork
@@ -190,6 +191,7 @@ def test_tensorflow_rmsprop_by_hand():
     [
         ("pong", {"network": "small"}, 1),
         ("pong", {"network": "medium"}, 4),
+        ("pong", {"network": "medium", "screen": [49, 41]}, 2),
         ("pong", {"network": "nature"}, 3),
         ("continuous image", {"hidden": [7]}, 2),
     ],
@@ -302,6 +304,21 @@ def test_small_network_fits_any_image(shape):
     rollout, _ = collect(spec_for(make, network="small", num_envs=1, rollout_length=2), "torch")
     assert rollout.observations[0].dtype == np.uint8
     np.testing.assert_allclose(np.exp(rollout.head).sum(2), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("network", ["small", "medium", "grid"])
+@pytest.mark.parametrize("sides", [(84, 84), (24, 24), (17, 21), (42, 40), (3, 101)])
+def test_a_network_sees_every_pixel(network, sides):
+    seen = image = torch.ones(1, 1, *sides, requires_grad=True)
+    for conv in encoders.branch(network, (1, *sides), covers_edges=True)[:-1]:
+        seen = torch.conv2d(seen, torch.ones(1, 1, *conv.kernel), None, conv.stride, conv.padding)
+    seen.sum().backward()
+    assert image.grad.all()
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper", "sb3"])
+def test_every_preset_covers_an_images_edges(preset):
+    assert spec_for("ALE/Pong-v5", preset=preset, network="small").policy.covers_edges
 
 
 @pytest.mark.slow

@@ -115,6 +115,7 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     network: NetworkName = "mlp"
     stack: Stack = 1
     differences: bool = False
+    covers_edges: bool = False  # whether strided convolutions reach the last row and column
     encoder_norm: bool = False  # whether each plain layer of the encoder has a LayerNorm
     memory: Natural = 0  # LSTM units
     heads: Annotated[tuple[Head, ...], Meta(max_length=32)] = ()

@@ -86,7 +86,9 @@ class Architecture:
         self.branches: list[list[Layer]] = [[custom]]
         encoded = custom.outputs
         if spec.network != "custom":
-            self.branches = [encoders.branch(spec.network, shape) for shape in self.shapes]
+            self.branches = [
+                encoders.branch(spec.network, shape, spec.covers_edges) for shape in self.shapes
+            ]
             if spec.encoder_norm:
                 self.branches = [[*map(_normalized, layers)] for layers in self.branches]
             encoded = sum(

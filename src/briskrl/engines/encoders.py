@@ -14,13 +14,21 @@ _MOST_CELLS = 256
 _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # filters, kernel and stride
 
 
-def small(shape: Shape, later_filters: int = 16) -> list[Layer]:
+def _halving_kernel(side: int, covers_edges: bool) -> int:
+    """At a stride of 2, a kernel of 4 never reaches the last line of an odd side."""
+    return 4 + side % 2 * covers_edges
+
+
+def small(shape: Shape, covers_edges: bool, later_filters: int = 16) -> list[Layer]:
     """At least two convolutions, which halve the image until it is small."""
     channels, sides = shape[0], (shape[1], shape[2])
     convs: list[Conv] = []
     while len(convs) < 2 or math.prod(sides) > 100:
         # A short side is left as it is.
-        (k0, s0, p0), (k1, s1, p1) = ((4, 2, 0) if side > 10 else (3, 1, 1) for side in sides)
+        (k0, s0, p0), (k1, s1, p1) = (
+            (_halving_kernel(side, covers_edges), 2, 0) if side > 10 else (3, 1, 1)
+            for side in sides
+        )
         filters = later_filters if convs else 16
         convs.append(
             Conv(channels, sides, filters, kernel=(k0, k1), stride=(s0, s1), padding=(p0, p1))
@@ -36,11 +44,14 @@ def board(shape: Shape) -> list[Layer]:
     return [conv, Dense(conv.outputs, 128, "relu", norm=True)]
 
 
-def grid(shape: Shape) -> list[Layer]:
+def grid(shape: Shape, covers_edges: bool) -> list[Layer]:
     """Young and Tian 2019. A large grid is halved, or the dense layer would take all the time."""
     sides = shape[1], shape[2]
-    side, stride = (4, 2) if math.prod(sides) > _MOST_CELLS else (3, 1)
-    conv = Conv(shape[0], sides, 16, (min(side, *sides),) * 2, (stride, stride))
+    stride = 2 if math.prod(sides) > _MOST_CELLS else 1
+    down, across = (
+        min(side, _halving_kernel(side, covers_edges) if stride == 2 else 3) for side in sides
+    )
+    conv = Conv(shape[0], sides, 16, (down, across), (stride, stride))
     return [conv, Dense(conv.outputs, 128, "relu", norm=True)]
 
 
@@ -84,18 +95,18 @@ def dfp(shape: Shape) -> list[Layer]:
     return [*layers, Dense(conv.outputs, 512, "leaky_relu")]
 
 
-_FOR_IMAGES: dict[str, Callable[[Shape], list[Layer]]] = {
+_HALVING: dict[str, Callable[[Shape, bool], list[Layer]]] = {
     "small": small,
     "medium": functools.partial(small, later_filters=32),
-    "board": board,
     "grid": grid,
-    "nature": nature,
-    "impala": impala,
 }
+_FIXED = {"board": board, "nature": nature, "impala": impala}
 
 
-def branch(network: str, shape: Shape) -> list[Layer]:
+def branch(network: str, shape: Shape, covers_edges: bool) -> list[Layer]:
     """With no layers, the input is passed on as it is."""
     if network == "dfp":
         return dfp(shape)
-    return _FOR_IMAGES[network](shape) if network in _FOR_IMAGES and len(shape) == 3 else []
+    if len(shape) == 3 and network in _HALVING:
+        return _HALVING[network](shape, covers_edges)
+    return _FIXED[network](shape) if len(shape) == 3 and network in _FIXED else []

@@ -154,7 +154,8 @@ class Request:
         keys = {*SHAPING, *self.definition.settings.shaping}
         # A setting that is newer than the parent had no effect on it, as its default has none.
         own, net = self.definition.settings, NetSettings()
-        values = {key: getattr(own, key) for key in own.shaping} | {"feedback": net.feedback}
+        values = {key: getattr(own, key) for key in own.shaping}
+        values |= {"feedback": net.feedback, "cover_edges": net.cover_edges}
         values |= dict.fromkeys(("critic_inputs", "entities"))
         values |= {key: value for key, value in parent.values.items() if key in keys}
         self.from_parent = _checked(Layer(values, parent.origin), self.definition)

@@ -92,6 +92,7 @@ class EvalSettings(Struct, frozen=True, kw_only=True):
 
 class NetSettings(Struct, frozen=True, kw_only=True):
     network: NetworkName = "mlp"
+    cover_edges: bool = False
     hidden: Widths | None = None
     value_hidden: Widths | None = None
     activation: Activation = "tanh"

@@ -30,18 +30,19 @@ def distinct_patches(
 ) -> int:
     """Lists the distinct `patches` of `images`, fills `index`, and returns their count.
 
-    `shape` is (channels, height, width, kernel, stride). `images` holds a channels-first row of
-    32-bit words for each image: the bits of floats, or the index of the layer below. A patch is
-    channels-last. `slots` is room for a hash table, at least four times as long as `index` is big.
+    `shape` is the channels, height and width, the kernel's height and width, and the stride.
+    `images` holds a channels-first row of 32-bit words for each image: the bits of floats, or the
+    index of the layer below. A patch is channels-last. `slots` is room for a hash table, at least
+    four times as long as `index` is big.
     """
-    channels, height, width, size, stride = shape
-    rows, columns = (height - size) // stride + 1, (width - size) // stride + 1
-    words, cells = channels * size * size, rows * columns
+    channels, height, width, tall, wide, stride = shape
+    rows, columns = (height - tall) // stride + 1, (width - wide) // stride + 1
+    words, cells = channels * tall * wide, rows * columns
     places, salts = np.empty(words, u32), np.empty(words, u32)
     salt = _MIX
     for i in range(words):
         tap, channel = divmod(i, channels)
-        places[i] = (channel * height + tap // size) * width + tap % size
+        places[i] = (channel * height + tap // wide) * width + tap % wide
         salt = (salt ^ (salt >> u64(29))) * _MIX
         salts[i] = salt >> u64(32)
     wrap = u64(2 ** int(np.log2(4 * len(images) * cells)) - 1)
@@ -56,13 +57,13 @@ def distinct_patches(
         for y in range(rows):
             for x in range(width):
                 line[x] = 0
-            for down in range(size):
+            for down in range(tall):
                 start = (y * stride + down) * width
                 for x in range(width):
                     line[x] |= changed[u64(start + x)]
             for x in range(columns):
                 cell, differs = u64(y * columns + x), u32(0)
-                for along in range(size):
+                for along in range(wide):
                     differs |= line[u64(x * stride + along)]
                 if not differs:
                     index[n, cell] = index[n - 1, cell]

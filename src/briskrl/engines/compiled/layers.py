@@ -18,12 +18,12 @@ _ACTIVATIONS = {None: mlp.LINEAR, "relu": mlp.RELU, "tanh": mlp.TANH}
 
 
 def can_compile(architecture: Architecture) -> bool:
-    """Dense layers on the inputs, or on one image's square and unpadded convolutions; any LSTM."""
+    """Dense layers on the inputs, or on one image's unpadded convolutions; any LSTM."""
 
     def has_kernel(layer: Layer) -> bool:
         if isinstance(layer, Conv):
-            is_square = len({*layer.kernel}) == len({*layer.stride}) == 1
-            return is_square and not any(layer.padding) and layer.activation == "relu"
+            has_one_stride = len({*layer.stride}) == 1
+            return has_one_stride and not any(layer.padding) and layer.activation == "relu"
         if isinstance(layer, LSTM):
             return True
         return isinstance(layer, Dense) and layer.activation in _ACTIVATIONS
@@ -96,7 +96,7 @@ class _Patches:
     """Finds the distinct patches of one convolution's input."""
 
     def __init__(self, layer: Conv, words: int, capacity: int) -> None:
-        self._shape = (words, *layer.sides, layer.kernel[0], layer.stride[0])
+        self._shape = (words, *layer.sides, *layer.kernel, layer.stride[0])
         self._index = np.zeros((capacity, math.prod(layer.output_sides)), np.uint32)
         self.most = self._index.size
         self._patches = np.zeros((self.most, words * math.prod(layer.kernel)), np.uint32)

@@ -95,6 +95,7 @@ def describe(
         network=kind,
         stack=net.stack,
         differences=net.differences,
+        covers_edges=net.cover_edges,
         memory=net.memory_size if net.memory else 0,
         encoder_norm=design.encoder_norm,
         heads=design.heads,

@@ -85,7 +85,7 @@ def _spaces(interface: Interface) -> dict[str, Any]:
 def _network(spec: PolicySpec) -> dict[str, Any]:
     described = {
         name: getattr(spec, name)
-        for name in ("network", "stack", "differences", "encoder_norm", "memory")
+        for name in ("network", "stack", "differences", "covers_edges", "encoder_norm", "memory")
     }
     described["kind of policy"] = msgspec.to_builtins(spec.distribution)["kind"]
     described["heads"] = [head.name for head in spec.heads]
