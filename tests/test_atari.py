@@ -202,7 +202,7 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
     [
         ("ALE/Pong-v5", {}, {"horizon": 400_000, "steps": 2_000_000, "idle_penalty": 0}),
         ("PongDeterministic-v4", {"target": 0}, {"horizon": 400_000, "noop_max": 30}),
-        ("ALE/Pong-v5", {"seconds": 3600}, {"learning_rate": 7e-4, "minibatch_size": 256}),
+        ("ALE/Pong-v5", {"seconds": 3600}, {"learning_rate": 1e-3, "minibatch_size": 512}),
         ("ALE/Pong-v5", {"seconds": 3600, "steps": 1000}, {"learning_rate": 1.5e-3}),
         ("ALE/DoubleDunk-v5", {}, {"idle_penalty": 0.02}),
     ],

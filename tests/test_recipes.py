@@ -43,7 +43,7 @@ def test_values_follow_the_budget_with_no_cliff():
     assert length_of({"horizon": 10**9, "horizon_seconds": 100}) == 0
     request = functools.partial(resolved, ["image", "atari", "atari_screen"])
     rates = [request(seconds=10 * 1.1**k)["learning_rate"] for k in range(70)]
-    assert (rates[0], rates[-1]) == (1.5e-3, 7e-4) and min(np.divide(rates[1:], rates[:-1])) > 0.96
+    assert (rates[0], rates[-1]) == (1.5e-3, 1e-3) and min(np.divide(rates[1:], rates[:-1])) > 0.96
 
 
 @pytest.mark.parametrize("traits", [[], ["image", "atari", "atari_screen", "deterministic"]])

@@ -6,12 +6,16 @@ from importlib import resources
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from briskrl.algorithms import BUILT_IN
+from briskrl.engines.architecture import Architecture
+from briskrl.engines.compiled.layers import can_compile
 from briskrl.settings import files
 from briskrl.settings.layers import Layer
 from briskrl.settings.resolve import Request
 from briskrl.settings.schema import PRESETS
+from briskrl.settings.traits import between
 from helpers import column, rows, spec_for
 from tasks import Counter, Quiz
 
@@ -61,6 +65,14 @@ def test_every_preset_table_is_valid(preset):
 def test_the_fast_atari_preset_is_one_recipe():
     pong, other = (spec_for(id).settings.flat() for id in ("PongDeterministic-v4", "ALE/Boxing-v5"))
     assert {key for key in pong if pong[key] != other[key]} == {"env", "noop_max"}
+
+
+def test_an_atari_screen_grows_with_the_budget_and_stays_compiled():
+    short, long = (spec_for("ALE/Boxing-v5", seconds=seconds).policy for seconds in (100, 1500))
+    assert [each.parts[0].shape for each in (short, long)] == [(1, 42, 40), (1, 72, 80)]
+    for length in range(101):
+        part = replace(short.parts[0], shape=(1, *between([42, 40], [72, 80], length / 100)))
+        assert can_compile(Architecture(replace(short, parts=(part,)))), part.shape
 
 
 def test_sb3_preset_on_atari_is_rl_zoos():
