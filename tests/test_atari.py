@@ -182,7 +182,7 @@ def test_a_pong_run_from_end_to_end(cli, tmp_path):
     summary = json.loads((run / "summary.json").read_text())
     assert status == 0 and "no longer registers" in out
     assert "frameskip 4, repeat_action_probability 0," in out
-    assert summary["protocol"]["frameskip"] == 4 and summary["network"] == "small"
+    assert summary["protocol"]["frameskip"] == 4 and summary["network"] == "medium"
     assert rows(run) and all(-21 <= float(row["Training Reward"]) <= -15 for row in rows(run))
 
     env, policy = gymnasium.make("ALE/Pong-v5", repeat_action_probability=0), briskrl.load(run)
