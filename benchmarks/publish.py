@@ -33,7 +33,7 @@ def _tidy(value: Any) -> Any:
 
 
 def save(name: str, result: Result) -> str:
-    """The commit is the last that changed the product, since saving a result makes another."""
+    """It records the last commit that changed `src`, so that results of the same code agree."""
     latest = ["git", "log", "-1", "--format=%h", "--", "src"]
     commit = subprocess.check_output(latest, cwd=ROOT, text=True)
     record = {"hardware": _hardware(), "commit": commit.strip(), "result": _tidy(result)}
