@@ -45,6 +45,7 @@ def doom_battle() -> Result:
     rate = json.loads(Path(run["out"], "summary.json").read_text())["steps_per_second"]
     played = evaluate(run, 50)
     return run | {
+        "env": Path(name).name,
         "rate": rate,
         "bare_rate": bare,
         "share_of_bare": rate / bare,
