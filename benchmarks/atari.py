@@ -11,8 +11,8 @@ from benchmarks.harness import Result, ours, peer, play, side_by_side, traced, t
 PONG, UNSKIPPED = "PongDeterministic-v4", "PongNoFrameskip-v4"
 STICKY = "ALE/Pong-v5"
 _SEEDS = (0, *range(11, 17))  # the demo's, and six that no recipe was chosen by
-_RACERS, _RACE_SEEDS = ("ppo", "a2c", "a3c", "impala", "dqn", "pqn", "apex", "r2d2"), _SEEDS[1:4]
-_RACE_IN_E = 2.5
+_RACERS, _RACE_SEEDS = ("ppo", "a2c", "a3c", "impala", "dqn", "pqn", "apex", "r2d2"), _SEEDS[1:3]
+_RACE_SECONDS = 120
 
 
 class _IdleStart(gymnasium.Wrapper):
@@ -26,6 +26,11 @@ class _IdleStart(gymnasium.Wrapper):
         return ale.getScreenRGB(), info
 
 
+def _from_varied_starts(run: Result) -> float:
+    stock = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=0.0)
+    return fmean(play(run["out"], _IdleStart(stock), 10))
+
+
 def warm_timer() -> Timer:
     train(PONG, "--steps", 1500)  # fills Numba's cache
     return Timer()
@@ -35,8 +40,7 @@ def pong() -> Result:
     timer = warm_timer()
     runs = [timer(traced(PONG, "--target", 19.7, "--seed", seed)) for seed in _SEEDS]
     for run in runs:
-        stock = gymnasium.make("ale_py:ALE/Pong-v5", repeat_action_probability=0.0)
-        run["stock"] = fmean(play(run["out"], _IdleStart(stock), 10))
+        run["stock"] = _from_varied_starts(run)
     return {"median_in_E": median(run["in_E"] for run in runs), "runs": runs}
 
 
@@ -51,15 +55,15 @@ def sticky_pong() -> Result:
 
 
 def race() -> Result:
-    """Each algorithm that learns from rewards, to 18 on Pong: the same seeds, and one try each."""
+    """Each algorithm that learns from rewards, on Pong, with the same seconds and seeds."""
     runs = {algo: [] for algo in _RACERS}
     for algo in _RACERS:
         train(PONG, "--algo", algo, "--steps", 7000)  # compiles its kernels
-    timer, words = Timer(), (PONG, "--target", 18, "--seconds")
     for seed in _RACE_SEEDS:
         for algo, done in runs.items():
-            done.append(timer(traced(*words, _RACE_IN_E * timer.e, "--algo", algo, "--seed", seed)))
-            print(algo, seed, done[-1]["in_E"], done[-1]["stopped_by"], flush=True)
+            run = traced(PONG, "--algo", algo, "--seconds", _RACE_SECONDS, "--seed", seed)
+            done.append(run | {"fresh": _from_varied_starts(run)})
+            print(algo, seed, done[-1]["fresh"], flush=True)
     return runs
 
 

@@ -1,7 +1,6 @@
 """Scores and times on Atari."""
 
-import math
-from statistics import median
+from statistics import fmean, median
 
 from benchmarks.atari5 import GAMES, estimate
 from benchmarks.harness import Result
@@ -46,17 +45,12 @@ def atari5(results: Result) -> Rows:
     yield "**Atari-5**", *(f"**{total:.0f}**" for total in totals)
 
 
-def _seconds(run: Result) -> float:
-    return run["seconds"] if run["stopped_by"] == "target" else math.inf
-
-
 def race(results: Result) -> Rows:
-    yield "Algorithm", "Seconds, for each seed", "Steps (median)"
-    by_speed = sorted(results.get("race", {}).items(), key=lambda x: median(map(_seconds, x[1])))
-    for algo, runs in by_speed:
-        is_short = any(run["stopped_by"] != "target" for run in runs)
-        seconds = each_of(runs, "seconds", ".0f") + " (some stopped short)" * is_short
-        yield NAMES[algo], seconds, f"{median(run['steps'] for run in runs):,.0f}"
+    yield "Algorithm", "Score, for each seed", "Steps (mean)"
+    raced = results.get("race", {})
+    for algo in sorted(raced, key=lambda algo: -fmean(run["fresh"] for run in raced[algo])):
+        steps = fmean(run["steps"] for run in raced[algo])
+        yield NAMES[algo], each_of(raced[algo], "fresh", ".1f"), f"{steps:,.0f}"
 
 
 def sections(results: Result) -> Rows:
