@@ -1,6 +1,6 @@
 """Where the figures come from, and how often a diagnosis is right."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from benchmarks.harness import Result
 from benchmarks.tables.cells import Rows
@@ -16,10 +16,13 @@ def origins(results: Result) -> Rows:
 
 
 def diagnoses(results: Result) -> Rows:
-    yield "Runs", "Right"
+    yield "Runs", "What `diagnose` finds", "Count"
     if r := results.get("diagnoses"):
-        yield "Broken on purpose: the cause ranks first", f"{r['right']} of {r['broken']}"
-        yield "Healthy: nothing is found", f"{r['healthy'] - r['false_alarms']} of {r['healthy']}"
+        yield "Broken on purpose", "The cause, ranked first", f"{r['right']} of {r['broken']}"
+        others = [run["found"] for run in r["runs"] if not run["cause"]]
+        for codes, count in Counter(map(tuple, others)).most_common():
+            found = ", ".join(f"`{code}`" for code in codes) or "Nothing"
+            yield "Left as they are", found, f"{count} of {len(others)}"
 
 
 TABLES = (origins, diagnoses)
