@@ -116,6 +116,4 @@ def diagnoses(seed: int = 0) -> Result:
         for (code, case), codes in zip(cases, found, strict=True)
     ]
     broken = [run["found"][:1] == [run["cause"]] for run in runs if run["cause"]]
-    alarms = [bool(run["found"]) for run in runs if not run["cause"]]
-    counts = {"right": sum(broken), "broken": len(broken)}
-    return counts | {"false_alarms": sum(alarms), "healthy": len(alarms), "runs": runs}
+    return {"right": sum(broken), "broken": len(broken), "runs": runs}

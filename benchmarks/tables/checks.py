@@ -22,7 +22,7 @@ def diagnoses(results: Result) -> Rows:
         others = [run["found"] for run in r["runs"] if not run["cause"]]
         for codes, count in Counter(map(tuple, others)).most_common():
             found = ", ".join(f"`{code}`" for code in codes) or "Nothing"
-            yield "Left as they are", found, f"{count} of {len(others)}"
+            yield "Not broken", found, f"{count} of {len(others)}"
 
 
 TABLES = (origins, diagnoses)
