@@ -38,9 +38,10 @@ def estimate(scores: dict[str, float]) -> float:
 
 
 def _score(run: Result, name: str, random: float) -> Result:
-    """A game that runs to the frame limit counts for no more than random play."""
+    """Where points can be lost, stalling pays. So there, a cut game counts as random at best."""
     played = list(episodes_of(run["out"], gymnasium.make(f"ale_py:ALE/{name}-v5"), _EPISODES))
-    scores = [min(score, random) if is_cut else score for score, is_cut in played]
+    scores = [min(score, random) if is_cut and random < 0 else score for score, is_cut in played]
+    print(name, f"{run['in_E']:.2f} E", played, flush=True)
     return run | {"fresh": fmean(scores), "scores": scores, "cut": sum(cut for _, cut in played)}
 
 
@@ -50,7 +51,6 @@ def _atari5(in_e: float) -> Result:
         for name, game in GAMES.items():
             run = timer(traced(f"ALE/{name}-v5", "--seconds", in_e * timer.e, "--seed", seed))
             runs[name].append(_score(run, name, game.random))
-            print(name, seed, f"{run['in_E']:.2f} E", runs[name][-1]["scores"], flush=True)
     means = {name: fmean(run["fresh"] for run in own) for name, own in runs.items()}
     return {"atari5": estimate(means), "runs": runs}
 

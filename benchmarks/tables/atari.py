@@ -33,11 +33,16 @@ def atari(results: Result) -> Rows:
             yield f"{job} (`{name}`)", f"{run['seconds']:,.0f}", f"{run['steps']:,}", fresh
 
 
+def _fresh(run: Result) -> str:
+    cut = f" ({run['cut']} cut)" if run["cut"] else ""
+    return f"{score(run['fresh'])}{cut}"
+
+
 def atari5(results: Result) -> Rows:
     taken = [results[name] for name in ("atari5_short", "atari5_long") if name in results]
     yield "Game", "Random", "Human", "CleanRL's PPO", *(f"briskrl, {minutes(x)}" for x in taken)
     for name, game in GAMES.items():
-        ours = ("; ".join(score(run["fresh"]) for run in x["runs"][name]) for x in taken)
+        ours = ("; ".join(map(_fresh, x["runs"][name])) for x in taken)
         yield name, *map(score, (game.random, game.human, game.cleanrl)), *ours
     columns = ("random", "human", "cleanrl")
     others = (estimate({name: getattr(game, c) for name, game in GAMES.items()}) for c in columns)
