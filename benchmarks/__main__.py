@@ -25,6 +25,7 @@ from benchmarks import (
     small,
     soak,
     suite,
+    unfinished,
 )
 
 SHORT = (
@@ -66,6 +67,7 @@ def main(names: list[str]) -> None:
             pprint(result)
         else:
             print(publish.save(benchmark.__name__, result), flush=True)
+            unfinished.forget(benchmark.__name__)
             publish.refresh()
 
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import gymnasium
 
 from benchmarks.atari import warm_timer
+from benchmarks.emulator import Timer
 from benchmarks.harness import Result, episodes_of, traced
+from benchmarks.unfinished import once
 
 _EPISODES, _SEEDS = 10, (11, 12)
 
@@ -45,25 +47,28 @@ def _score(run: Result, name: str, random: float) -> Result:
     return run | {"fresh": fmean(scores), "scores": scores, "cut": sum(cut for _, cut in played)}
 
 
-def _atari5(in_e: float) -> Result:
+def _run(timer: Timer, name: str, random: float, in_e: float, seed: int) -> Result:
+    run = timer(traced(f"ALE/{name}-v5", "--seconds", in_e * timer.e, "--seed", seed))
+    return _score(run, name, random)
+
+
+def _atari5(benchmark: str, in_e: float) -> Result:
     timer, runs = warm_timer(), {name: [] for name in GAMES}
     for seed in _SEEDS:
         for name, game in GAMES.items():
-            run = timer(traced(f"ALE/{name}-v5", "--seconds", in_e * timer.e, "--seed", seed))
-            runs[name].append(_score(run, name, game.random))
+            run = once(benchmark, f"{name}-{seed}", _run, timer, name, game.random, in_e, seed)
+            runs[name].append(run)
     means = {name: fmean(run["fresh"] for run in own) for name, own in runs.items()}
     return {"atari5": estimate(means), "runs": runs}
 
 
 def atari5_short() -> Result:
-    return _atari5(in_e=2)
+    return _atari5("atari5_short", in_e=2)
 
 
 def atari5_long() -> Result:
-    return _atari5(in_e=6)
+    return _atari5("atari5_long", in_e=6)
 
 
 def breakout() -> Result:
-    timer = warm_timer()
-    run = timer(traced("ALE/Breakout-v5", "--seconds", 14 * timer.e, "--seed", _SEEDS[0]))
-    return _score(run, "Breakout", random=1.7)
+    return _run(warm_timer(), "Breakout", random=1.7, in_e=14, seed=_SEEDS[0])

@@ -1,15 +1,17 @@
 """No flag but the budget, on owners' problems and on simulators. Each run has all the cores."""
 
-import os
 import pkgutil
 from statistics import fmean
 from typing import Any
 
 import gymnasium
 
-from benchmarks import emulator, publish
+from benchmarks import emulator
 from benchmarks.harness import Result, episodes_of, train
 from benchmarks.problems import PROBLEMS, Problem
+from benchmarks.unfinished import once
+
+_SEEDS = (3, 4, 5)
 
 
 def made(problem: Problem) -> gymnasium.Env[Any, Any]:
@@ -34,31 +36,22 @@ def _rules_score(problem: Problem) -> float:
     return score_of(pkgutil.resolve_name(problem.rule), made(problem), problem.episodes)
 
 
-def run_of(problem: Problem, seed: int, algo: str = "auto") -> Result:
+def run_of(problem: Problem, seed: int) -> Result:
     words = [f"--env-arg={key}={value}" for key, value in problem.arguments.items()]
-    run = train(
-        problem.env, *words, f"--algo={algo}", f"--seconds={problem.seconds}", f"--seed={seed}"
-    )
+    run = train(problem.env, *words, f"--seconds={problem.seconds}", f"--seed={seed}")
     scores, are_whole = zip(*episodes_of(run["out"], made(problem), problem.episodes), strict=True)
     kept = {key: run[key] for key in ("seed", "steps", "seconds", "winner")}
     return kept | {"score": fmean(scores), "terminated": 1 - fmean(are_whole)}
 
 
 def first_run() -> Result:
-    """With TASKS=Name,Name or SEEDS=0,1 it measures those, and keeps the results of the others."""
-    names = os.environ.get("TASKS", ",".join(PROBLEMS)).split(",")
-    seeds = [int(seed) for seed in os.environ.get("SEEDS", "3,4,5").split(",")]
-    tasks = publish.load().get("first_run", {}).get("tasks", {})
-    for name in names:
-        problem = PROBLEMS[name]
-        runs = {run["seed"]: run for run in tasks.get(name, {}).get("runs", ())}
-        for seed in seeds:
-            runs[seed] = run_of(problem, seed)
+    tasks = {}
+    for name, problem in PROBLEMS.items():
+        runs = [once("first_run", f"{name}-{seed}", run_of, problem, seed) for seed in _SEEDS]
         rule = _rules_score(problem) if problem.rule else None
-        for run in runs.values():
+        for run in runs:
             is_safe = run["terminated"] <= problem.most_terminated + 1e-9
             run["passes"] = is_safe and run["score"] >= (problem.mark or rule)
             print(name, run, flush=True)
-        tasks[name] = {"rule": rule, "runs": [runs[seed] for seed in sorted(runs)]}
-        publish.save("first_run", {"tasks": tasks})  # in case a later task fails
+        tasks[name] = {"rule": rule, "runs": runs}
     return {"E": emulator.measure(), "tasks": tasks}

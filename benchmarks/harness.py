@@ -24,6 +24,12 @@ ROOT = Path(__file__).parent.parent
 OUT = ROOT / "bench" / time.strftime("%Y%m%d-%H%M%S")
 
 
+def source_commit() -> str:
+    """The last commit that changed `src`, so that results of the same code agree."""
+    latest = ["git", "log", "-1", "--format=%h", "--", "src"]
+    return subprocess.check_output(latest, cwd=ROOT, text=True).strip()
+
+
 def resident_mb(pid: int | str) -> float:
     """A process and its children. Shared pages count once for each, so this errs high."""
     with contextlib.suppress(OSError, IndexError):

@@ -2,12 +2,11 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 from typing import Any
 
 from benchmarks import plots, reference, tables
-from benchmarks.harness import ROOT, Result
+from benchmarks.harness import ROOT, Result, source_commit
 from briskrl.system.machine import usable_cores
 
 TABLES = tables.TABLES | reference.TABLES
@@ -33,10 +32,7 @@ def _tidy(value: Any) -> Any:
 
 
 def save(name: str, result: Result) -> str:
-    """It records the last commit that changed `src`, so that results of the same code agree."""
-    latest = ["git", "log", "-1", "--format=%h", "--", "src"]
-    commit = subprocess.check_output(latest, cwd=ROOT, text=True)
-    record = {"hardware": _hardware(), "commit": commit.strip(), "result": _tidy(result)}
+    record = {"hardware": _hardware(), "commit": source_commit(), "result": _tidy(result)}
     text = json.dumps(record, indent=2)
     text = re.sub(r"\[\n[^][{}]*\]", lambda flat: json.dumps(json.loads(flat[0])), text)
     RESULTS.mkdir(exist_ok=True)
